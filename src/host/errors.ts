@@ -1,0 +1,27 @@
+/** A failure that a person can act on. It is shown as its message and next step, with no stack trace. */
+export class TenderError extends Error {
+  override name = 'TenderError';
+  /** A stable word for programs to decide by, such as `NotFound` or `TooLarge`. */
+  readonly reason: string;
+  /** What to do about it. */
+  readonly next: string | undefined;
+
+  constructor(reason: string, message: string, options: { next?: string; cause?: unknown } = {}) {
+    super(message, { cause: options.cause });
+    this.reason = reason;
+    this.next = options.next;
+  }
+}
+
+export function hasReason(error: unknown, ...reasons: string[]): error is TenderError {
+  return error instanceof TenderError && reasons.includes(error.reason);
+}
+
+/** The code of a system or SQLite error, such as `ENOENT`. */
+export function codeOf(error: unknown): string | undefined {
+  return error instanceof Error && 'code' in error && typeof error.code === 'string' ? error.code : undefined;
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

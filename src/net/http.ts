@@ -1,0 +1,155 @@
+import type { LookupAddress } from 'node:dns';
+import { lookup } from 'node:dns/promises';
+import http, { type IncomingHttpHeaders } from 'node:http';
+import https from 'node:https';
+import { isIP, type LookupFunction } from 'node:net';
+import ipaddr from 'ipaddr.js';
+import { WebSocket } from 'ws';
+import { SECOND } from '../host/clock.ts';
+import { codeOf, messageOf, TenderError } from '../host/errors.ts';
+
+export interface HttpRequest {
+  method?: string;
+  headers?: Record<string, string>;
+  body?: string | Uint8Array;
+  /** For the whole exchange. Default: 10 s. */
+  timeoutMs?: number;
+  /** Of the reply's body. Default: 2 MiB. */
+  maxBytes?: number;
+}
+
+export interface HttpReply {
+  status: number;
+  headers: IncomingHttpHeaders;
+  body: Buffer;
+}
+
+/** The only way out to a URL that a peer named. Failures are `Blocked` or `Unreachable`. Redirects are not followed. */
+export interface Http {
+  request(url: string | URL, request?: HttpRequest): Promise<HttpReply>;
+  /** Resolves once the socket is open, and paused: attach listeners, then call `resume`. Takes http(s) and ws(s) URLs. */
+  socket(url: string | URL, options?: { maxPayload?: number }): Promise<WebSocket>;
+  /** Ends every connection, so that calls under way fail at once. */
+  close(): void;
+}
+
+export const MAX_BODY_BYTES = 2 * 1024 * 1024;
+const TIMEOUT = 10 * SECOND;
+
+export type Resolve = (hostname: string) => Promise<LookupAddress[]>;
+
+/**
+ * A client that dials public addresses only, unless `allowedHosts` has the URL's `host` or `host:port`.
+ * The address that was checked is the one dialled, so a name cannot change its answer in between.
+ */
+export function guardedHttp(
+  allowedHosts: readonly string[],
+  resolve: Resolve = (hostname) => lookup(hostname, { all: true }),
+): Http {
+  // Shorter than any server's keep-alive, so that we never write to a socket which it is closing.
+  const pool = { keepAlive: true, timeout: 4 * SECOND };
+  const agents = { plain: new http.Agent(pool), secure: new https.Agent(pool) };
+  const sockets = new Set<WebSocket>();
+  let closed = false;
+
+  function admit(target: string | URL, protocols: RegExp): { url: URL; lookup: LookupFunction } {
+    const url = URL.canParse(String(target)) ? new URL(target) : undefined;
+    if (!url || !protocols.test(url.protocol) || url.username || url.password) {
+      throw new TenderError('Blocked', 'not a plain http(s) URL');
+    }
+    if (closed) throw new TenderError('Unreachable', 'the client has been closed');
+    const allowed = allowedHosts.includes(url.host) || allowedHosts.includes(url.hostname);
+    const check = (address: string) => {
+      if (allowed || ipaddr.process(address).range() === 'unicast') return;
+      throw new TenderError('Blocked', `${url.host} is not a public address`, {
+        next: `If you trust it, add "${url.host}" to spec.allowedHosts.`,
+      });
+    };
+    // Node calls `lookup` for names only.
+    const literal = url.hostname.replace(/^\[|\]$/g, '');
+    if (isIP(literal)) check(literal);
+    return { url, lookup: checkedLookup(resolve, check) };
+  }
+
+  return {
+    async request(target, request = {}) {
+      const { url, lookup } = admit(target, /^https?:$/);
+      const [client, agent] = url.protocol === 'https:' ? [https, agents.secure] : [http, agents.plain];
+      const outgoing = client.request(url, {
+        method: request.method,
+        headers: request.headers,
+        agent,
+        lookup,
+      });
+      return exchange(outgoing, request).catch((error: unknown) => Promise.reject(unreachable(url, error)));
+    },
+
+    async socket(target, { maxPayload = MAX_BODY_BYTES } = {}) {
+      const { url, lookup } = admit(target, /^(http|ws)s?:$/);
+      const options = { lookup, maxPayload, handshakeTimeout: TIMEOUT, perMessageDeflate: false };
+      const socket = new WebSocket(url, options);
+      sockets.add(socket);
+      socket.once('close', () => sockets.delete(socket));
+      return new Promise((opened, reject) => {
+        socket.on('error', (error) => reject(unreachable(url, error)));
+        socket.once('open', () => {
+          socket.pause();
+          opened(socket);
+        });
+      });
+    },
+
+    close() {
+      closed = true;
+      agents.plain.destroy();
+      agents.secure.destroy();
+      for (const socket of sockets) socket.terminate();
+    },
+  };
+}
+
+function checkedLookup(resolve: Resolve, check: (address: string) => void): LookupFunction {
+  return (hostname, options, callback) => {
+    resolve(hostname)
+      .then((addresses) => {
+        for (const { address } of addresses) check(address);
+        const [first] = addresses;
+        if (!first) throw new Error('the name has no address');
+        if (options.all) callback(null, addresses);
+        else callback(null, first.address, first.family);
+      })
+      .catch((error: Error) => callback(error, '', 0));
+  };
+}
+
+function exchange(outgoing: http.ClientRequest, request: HttpRequest): Promise<HttpReply> {
+  const { timeoutMs = TIMEOUT, maxBytes = MAX_BODY_BYTES } = request;
+  let timer: NodeJS.Timeout;
+  return new Promise<HttpReply>((resolve, reject) => {
+    const fail = (error: Error) => {
+      reject(error);
+      outgoing.destroy();
+    };
+    timer = setTimeout(() => fail(new Error(`no answer within ${timeoutMs / SECOND} s`)), timeoutMs);
+    outgoing.on('error', fail).on('response', (incoming) => {
+      const chunks: Buffer[] = [];
+      let size = 0;
+      incoming.on('error', fail).on('data', (chunk: Buffer) => {
+        size += chunk.length;
+        if (size > maxBytes) fail(new Error(`the reply is over ${maxBytes} bytes`));
+        else chunks.push(chunk);
+      });
+      incoming.on('end', () => {
+        resolve({ status: incoming.statusCode ?? 0, headers: incoming.headers, body: Buffer.concat(chunks) });
+      });
+    });
+    outgoing.end(request.body);
+  }).finally(() => clearTimeout(timer));
+}
+
+function unreachable(url: URL, error: unknown): TenderError {
+  if (error instanceof TenderError) return error;
+  return new TenderError('Unreachable', `cannot reach ${url.host}: ${codeOf(error) ?? messageOf(error)}`, {
+    cause: error,
+  });
+}

@@ -1,0 +1,62 @@
+import { once } from 'node:events';
+import { createServer, type IncomingMessage, type Server } from 'node:http';
+import type { AddressInfo, ListenOptions } from 'node:net';
+import type { Duplex } from 'node:stream';
+import { getRequestListener } from '@hono/node-server';
+
+/** What a listener serves. A Hono app is one as it stands. */
+export interface Site {
+  fetch(request: Request): Response | Promise<Response>;
+  /** Takes over a connection that asked to switch protocols, as a WebSocket does. */
+  upgrade?(request: IncomingMessage, socket: Duplex, head: Buffer): void;
+}
+
+export interface Listener {
+  /** The origin, such as `http://127.0.0.1:40123`. Empty for a unix socket. */
+  url: string;
+  port: number;
+  /** Requests get 503 until this is called, since most sites need to know their URL first. */
+  serve(site: Site): void;
+  /** Stops listening and ends every connection. */
+  close(): Promise<void>;
+}
+
+export async function listen(address: ListenOptions): Promise<Listener> {
+  let site: Site = {
+    fetch: () => Response.json({ error: 'Unavailable', message: 'starting' }, { status: 503 }),
+  };
+  const server = createServer(getRequestListener((request) => site.fetch(request)));
+  const upgraded = new Set<Duplex>();
+  server.on('upgrade', (request, socket, head) => {
+    upgraded.add(socket);
+    socket.on('error', () => socket.destroy()).once('close', () => upgraded.delete(socket));
+    if (site.upgrade) site.upgrade(request, socket, head);
+    else refuseUpgrade(socket, 404);
+  });
+  await once(server.listen(address), 'listening');
+  return {
+    ...originOf(server),
+    serve(next) {
+      site = next;
+    },
+    async close() {
+      const closed = new Promise((resolve) => server.close(resolve));
+      server.closeAllConnections();
+      for (const socket of upgraded) socket.destroy();
+      await closed;
+    },
+  };
+}
+
+export function refuseUpgrade(socket: Duplex, status: number, body: unknown = {}): void {
+  const text = JSON.stringify(body);
+  const headers = `Connection: close\r\nContent-Type: application/json\r\nContent-Length: ${Buffer.byteLength(text)}`;
+  socket.end(`HTTP/1.1 ${status} Refused\r\n${headers}\r\n\r\n${text}`);
+}
+
+function originOf(server: Server): { url: string; port: number } {
+  const bound = server.address() as AddressInfo | string;
+  if (typeof bound === 'string') return { url: '', port: 0 };
+  const host = bound.family === 'IPv6' ? `[${bound.address}]` : bound.address;
+  return { url: `http://${host}:${bound.port}`, port: bound.port };
+}

@@ -1,0 +1,139 @@
+import { closeSync, openSync } from 'node:fs';
+import Libsql from 'libsql';
+import { codeOf, messageOf, TenderError } from '../host/errors.ts';
+
+export type SqlValue = string | number | Uint8Array | null;
+
+interface Job {
+  work(): unknown;
+  resolve(result: unknown): void;
+  reject(error: unknown): void;
+}
+
+/**
+ * One SQLite file, private to its owner, with a format version and group commit.
+ *
+ *     const db = new Database(file, ['CREATE TABLE notes (text TEXT)']);
+ *     await db.write(() => db.run('INSERT INTO notes VALUES (?)', 'hello'));
+ */
+export class Database {
+  readonly #connection: Libsql.Database;
+  readonly #statements = new Map<string, Libsql.Statement>();
+  #jobs: Job[] = [];
+  #closed = false;
+
+  /** Migration n takes the file from version n to n + 1. A released migration never changes. */
+  constructor(file: string, migrations: readonly string[]) {
+    createPrivately(file);
+    try {
+      this.#connection = new Libsql(file);
+      this.#prepareFile(file, migrations);
+    } catch (error) {
+      throw explainDamage(file, error);
+    }
+  }
+
+  get<Row>(sql: string, ...values: SqlValue[]): Row | undefined {
+    return this.#statement(sql).get(values) as Row | undefined;
+  }
+
+  /** libsql returns a blob as an ArrayBuffer here, and as a Buffer from `get`. `new Uint8Array(x)` takes both. */
+  all<Row>(sql: string, ...values: SqlValue[]): Row[] {
+    return this.#statement(sql).all(values) as Row[];
+  }
+
+  /** Call this only inside `write`. */
+  run(sql: string, ...values: SqlValue[]): void {
+    this.#statement(sql).run(values);
+  }
+
+  /**
+   * Runs `work` atomically, and resolves once its changes are on disk. Work queued in the same turn of
+   * the event loop shares one sync, and resolves in order. Readers never see an uncommitted change.
+   */
+  write<T>(work: () => T): Promise<T> {
+    return new Promise((resolve, reject) => {
+      if (this.#jobs.push({ work, resolve, reject }) === 1) setImmediate(() => this.#commit());
+    });
+  }
+
+  close(): void {
+    if (this.#closed) return;
+    this.#commit();
+    this.#closed = true;
+    this.#statements.clear();
+    this.#connection.close();
+  }
+
+  #commit(): void {
+    const jobs = this.#jobs;
+    this.#jobs = [];
+    if (jobs.length === 0) return;
+    try {
+      this.run('BEGIN IMMEDIATE');
+      const outcomes = jobs.map((job) => this.#attempt(job));
+      this.run('COMMIT');
+      for (const settle of outcomes) settle();
+    } catch (error) {
+      if (!this.#closed && this.#connection.inTransaction) this.#connection.exec('ROLLBACK');
+      for (const job of jobs) job.reject(error);
+    }
+  }
+
+  #attempt(job: Job): () => void {
+    this.run('SAVEPOINT job');
+    try {
+      const result = job.work();
+      return () => job.resolve(result);
+    } catch (error) {
+      // A full disk ends the whole transaction, and so every job in it.
+      if (!this.#connection.inTransaction) throw error;
+      this.run('ROLLBACK TO job');
+      return () => job.reject(error);
+    } finally {
+      if (this.#connection.inTransaction) this.run('RELEASE job');
+    }
+  }
+
+  #statement(sql: string): Libsql.Statement {
+    // libsql aborts the process when a closed connection is used.
+    if (this.#closed) throw new TenderError('Unavailable', 'the database is closed');
+    let statement = this.#statements.get(sql);
+    if (!statement) this.#statements.set(sql, (statement = this.#connection.prepare(sql)));
+    return statement;
+  }
+
+  #prepareFile(file: string, migrations: readonly string[]): void {
+    const version = this.get<{ user_version: number }>('PRAGMA user_version')?.user_version ?? 0;
+    if (version > migrations.length) {
+      throw new TenderError('NewerFormat', `${file} was written by a newer Tender (format ${version})`, {
+        next: 'Upgrade Tender, or point TENDER_HOME at another folder.',
+      });
+    }
+    const verdict = this.get<{ quick_check: string }>('PRAGMA quick_check(1)')?.quick_check;
+    if (verdict !== 'ok') throw damaged(file, verdict ?? 'it cannot be checked');
+    this.#connection.exec('PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL');
+    const pending = migrations.slice(version).join(';');
+    if (pending)
+      this.#connection.exec(`BEGIN; ${pending}; PRAGMA user_version = ${migrations.length}; COMMIT`);
+  }
+}
+
+/** SQLite would create the file readable by all. An existing file is not opened: closing it would drop its locks. */
+function createPrivately(file: string): void {
+  try {
+    closeSync(openSync(file, 'wx', 0o600));
+  } catch (error) {
+    if (codeOf(error) !== 'EEXIST') throw error;
+  }
+}
+
+function explainDamage(file: string, error: unknown): unknown {
+  return /^SQLITE_(NOTADB|CORRUPT)/.test(codeOf(error) ?? '') ? damaged(file, messageOf(error)) : error;
+}
+
+function damaged(file: string, detail: string): TenderError {
+  return new TenderError('CorruptDatabase', `${file} is damaged (${detail.replace(/\s+/g, ' ')})`, {
+    next: 'The file was left as it is. Restore it from a backup, or start afresh with another TENDER_HOME.',
+  });
+}

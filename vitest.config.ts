@@ -1,0 +1,16 @@
+import { defineConfig } from 'vitest/config';
+
+const limits = {
+  testTimeout: 30_000,
+  hookTimeout: 30_000,
+  expect: { poll: { timeout: 15_000, interval: 10 } },
+};
+
+export default defineConfig({
+  test: {
+    projects: [
+      { test: { ...limits, name: 'quick', include: ['src/**/*.test.ts', 'test/*.test.ts'] } },
+      { test: { ...limits, name: 'full', include: ['test/full/*.test.ts'], testTimeout: 600_000 } },
+    ],
+  },
+});
