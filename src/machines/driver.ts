@@ -1,0 +1,46 @@
+import type { Duplex } from 'node:stream';
+
+export interface MachineSpec {
+  /** A uid, in lower-case letters, digits and hyphens. */
+  id: string;
+  hostname: string;
+  cpus: number;
+  memBytes: number;
+  diskBytes: number;
+}
+
+export type LostReason = 'GuestPoweroff' | 'VMMExited' | 'OOMKilled' | 'HostRebooted';
+
+export type MachineState =
+  | { state: 'Absent' }
+  | { state: 'Running' }
+  | { state: 'Ended'; reason: LostReason };
+
+/** One thing that a driver needs from its host, and how far the host provides it. */
+export interface Finding {
+  name: string;
+  status: 'ok' | 'partial' | 'failed';
+  detail: string;
+  fix?: string;
+}
+
+/** Runs machines that outlive the process that started them. A new instance adopts those of an earlier one. */
+export interface Driver {
+  /** Whether guests run on the host's kernel, so that one kernel bug stands between them and the host. */
+  readonly sharesKernel: boolean;
+  /** Probes the host, quickly and without leaving anything. No machine can start while a finding is `failed`. */
+  check(): Promise<Finding[]>;
+  /**
+   * Resolves as soon as `connect` will work. A repeat joins the running machine, or clears away a start that was
+   * cut short and begins again. A machine that has run and ended is never booted again: that throws `MachineEnded`.
+   */
+  start(spec: MachineSpec): Promise<void>;
+  /** A machine that was never started, has not finished starting or was destroyed is `Absent`. Throws if unknown. */
+  inspect(id: string): Promise<MachineState>;
+  /** A new byte stream to the machine's agent, for `openChannel`. Throws `NotRunning` if there is none. */
+  connect(id: string): Promise<Duplex>;
+  /** Resolves only when nothing of the machine is left. A repeat, or a missing machine, succeeds. */
+  destroy(id: string): Promise<void>;
+  /** Every id of which there is any trace, including starts and destroys that were cut short. */
+  list(): Promise<string[]>;
+}
