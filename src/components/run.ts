@@ -1,0 +1,142 @@
+import { mkdir } from 'node:fs/promises';
+import type { Runtime } from '../control/runtime.ts';
+import { backoff, delay, MINUTE, SECOND, timestamp } from '../host/clock.ts';
+import { codeOf, messageOf, TenderError } from '../host/errors.ts';
+import type { Component, ServiceRef } from '../kinds/component.ts';
+import type { Kind } from '../kinds/kind.ts';
+import { listen, type Listener } from '../net/listen.ts';
+import type { Instance, Service } from './service.ts';
+
+/** After a run this long, the next restart is quick again. */
+const STABLE_AFTER = 5 * MINUTE;
+const STOP_TIMEOUT = 30 * SECOND;
+
+export type RunState<I> =
+  | { phase: 'Starting'; waitingFor?: string }
+  | { phase: 'Ready'; instance: I; url: string; startedAt: string }
+  | { phase: 'Failed'; reason: 'Failed' | 'ServiceExited'; error: unknown };
+
+export interface RunHost {
+  runtime: Runtime;
+  dir: string;
+  /** The URL of a component in the same workspace, once it is ready. `onWait` is called if it is not. */
+  endpoint(kind: Kind, name: string, signal: AbortSignal, onWait: () => void): Promise<string>;
+  onChange(): void;
+}
+
+/** One generation of one component: started, and started again as its restart policy says, until stopped. */
+export class Run<T extends Component, I extends Instance> {
+  readonly object: T;
+  state: RunState<I> = { phase: 'Starting' };
+  port: number | undefined;
+  restarts: number;
+  readonly #service: Service<T, I>;
+  readonly #host: RunHost;
+  readonly #stop = new AbortController();
+  readonly #ended: Promise<void>;
+
+  constructor(service: Service<T, I>, object: T, host: RunHost) {
+    this.object = object;
+    this.port = object.spec.serve.port || object.status.port;
+    this.restarts = object.status.restarts ?? 0;
+    this.#service = service;
+    this.#host = host;
+    this.#ended = this.#supervise();
+  }
+
+  /** Throws if the service has not stopped in time. It may then be called again. */
+  async stop(): Promise<void> {
+    this.#stop.abort();
+    const ended = new AbortController();
+    void this.#ended.then(() => ended.abort());
+    await delay(this.#host.runtime.clock, STOP_TIMEOUT, ended.signal);
+    if (!ended.signal.aborted) throw new TenderError('StopTimeout', 'the service has not stopped after 30 s');
+  }
+
+  async #supervise(): Promise<void> {
+    const { clock, log } = this.#host.runtime;
+    const { signal } = this.#stop;
+    const { restartPolicy } = this.object.spec;
+    for (let attempt = 0; !signal.aborted; attempt++) {
+      const began = clock.now();
+      const error = await this.#once().catch((thrown: unknown) => thrown);
+      if (signal.aborted) return;
+      log.warn({ error: error && messageOf(error) }, 'service ended');
+      const again = restartPolicy === 'Always' || (restartPolicy === 'OnFailure' && error !== undefined);
+      if (again) this.restarts++;
+      this.#report({
+        phase: 'Failed',
+        reason: this.state.phase === 'Ready' ? 'ServiceExited' : 'Failed',
+        error,
+      });
+      if (!again) return;
+      if (clock.now() - began >= STABLE_AFTER) attempt = 0;
+      await delay(clock, backoff(attempt, SECOND, 30 * SECOND), signal);
+      if (!signal.aborted) this.#report({ phase: 'Starting' });
+    }
+  }
+
+  /** Runs the service until it exits or is stopped. Resolves to the error that it exited with. */
+  async #once(): Promise<unknown> {
+    const { runtime, dir } = this.#host;
+    const { signal } = this.#stop;
+    let exit: (error?: unknown) => void = () => {};
+    const exited = new Promise((resolve) => (exit = resolve));
+    const onStop = () => exit();
+    signal.addEventListener('abort', onStop);
+    let listener: Listener | undefined;
+    let instance: I | undefined;
+    try {
+      await mkdir(dir, { recursive: true, mode: 0o700 });
+      listener = await this.#listen();
+      const { url } = listener;
+      const resolve = (kind: Kind, ref: ServiceRef) => this.#resolve(kind, ref);
+      instance = await this.#service.start({
+        object: this.object,
+        url,
+        dir,
+        log: runtime.log,
+        resolve,
+        exit,
+      });
+      listener.serve(instance.site);
+      this.#report({ phase: 'Ready', instance, url, startedAt: timestamp(runtime.clock.now()) });
+      return await exited;
+    } finally {
+      signal.removeEventListener('abort', onStop);
+      await listener?.close();
+      await instance?.stop();
+    }
+  }
+
+  async #listen(): Promise<Listener> {
+    try {
+      const listener = await listen({ host: this.object.spec.serve.host, port: this.port ?? 0 });
+      this.port = listener.port;
+      return listener;
+    } catch (error) {
+      if (codeOf(error) !== 'EADDRINUSE') throw error;
+      throw new TenderError(
+        'PortInUse',
+        `another program has taken port ${this.port}, which signed records name`,
+        {
+          next: `Stop that program. To find it: ss -ltnp 'sport = :${this.port}'`,
+        },
+      );
+    }
+  }
+
+  async #resolve(kind: Kind, ref: ServiceRef): Promise<string> {
+    if ('url' in ref) return new URL(ref.url).origin;
+    const waitingFor = `${kind.kind.toLowerCase()}/${ref.name}`;
+    const onWait = () => this.#report({ phase: 'Starting', waitingFor });
+    const url = await this.#host.endpoint(kind, ref.name, this.#stop.signal, onWait);
+    if (this.state.phase === 'Starting' && this.state.waitingFor) this.#report({ phase: 'Starting' });
+    return url;
+  }
+
+  #report(state: RunState<I>): void {
+    this.state = state;
+    this.#host.onChange();
+  }
+}

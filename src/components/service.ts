@@ -1,0 +1,35 @@
+import type { Log } from '../host/log.ts';
+import type { Component, ComponentStatus, ServiceRef } from '../kinds/component.ts';
+import type { Kind } from '../kinds/kind.ts';
+import type { Site } from '../net/listen.ts';
+
+/** How to run the objects of one kind. */
+export interface Service<T extends Component, I extends Instance = Instance> {
+  kind: Kind<T>;
+  /** Holds a deleted object, and keeps its service running, until the instance has drained. */
+  finalizer?: string;
+  /** Resolves when the service is ready. If it throws, it must leave nothing running. */
+  start(context: ServiceContext<T>): Promise<I>;
+}
+
+export interface ServiceContext<T> {
+  object: T;
+  /** Where its listener is bound. */
+  url: string;
+  /** A private folder for its data. */
+  dir: string;
+  log: Log;
+  /** The URL of another service, once that is ready. */
+  resolve(kind: Kind, ref: ServiceRef): Promise<string>;
+  /** Says that the service has ended by itself, with the error if there was one. */
+  exit(error?: unknown): void;
+}
+
+export interface Instance {
+  site: Site;
+  /** What it adds to its status. */
+  status?: Pick<ComponentStatus, 'did'>;
+  /** Takes on no new work, and resolves once nothing depends on it. */
+  drain?(): Promise<void>;
+  stop(): Promise<void> | void;
+}

@@ -1,0 +1,178 @@
+import { isDeepStrictEqual } from 'node:util';
+import { MINUTE } from '../host/clock.ts';
+import { hasReason, messageOf } from '../host/errors.ts';
+import { type Draft, type Key, keyText, type Kind, type Resource } from '../kinds/kind.ts';
+import { GROUP } from '../kinds/names.ts';
+import { asStored } from '../store/json.ts';
+import type { Patch, Selector } from '../store/store.ts';
+import { Cache } from './cache.ts';
+import { recordWarning } from './events.ts';
+import type { Runtime } from './runtime.ts';
+import { WorkQueue } from './work-queue.ts';
+
+/**
+ * How a pass ends. Nothing: there is no more to do, and a deleting object may go. Otherwise it is
+ * waiting, for a watch event or for `after` ms. A pass that throws is retried with backoff.
+ */
+export type Result = { after?: number } | undefined | void;
+
+export const WAIT: Result = {};
+export const AGAIN: Result = { after: 0 };
+
+/** A timer stands still while the machine sleeps, so waiting objects are also looked at this often. */
+const SWEEP_INTERVAL = MINUTE;
+
+export interface ControllerOptions<T> {
+  /** Names its log and its field manager. */
+  name: string;
+  selector?: Selector;
+  workers?: number;
+  /** Added before the first pass, and removed when a pass over the deleting object has no more to do. */
+  finalizer?: string;
+  /** Gets the object as the store has it now, and never learns which event woke it. */
+  reconcile(object: T): Promise<Result>;
+  /** Runs when a pass finds the object gone. */
+  removed?(key: Key): Promise<void> | void;
+}
+
+type StatusOf<T> = T extends { status: infer Status } ? Status : never;
+
+export class Controller<T extends Resource> {
+  readonly cache: Cache<T>;
+  readonly manager: string;
+  readonly #runtime: Runtime;
+  readonly #kind: Kind<T>;
+  readonly #options: ControllerOptions<T>;
+  readonly #queue: WorkQueue;
+  /** When, by the wall clock, each waiting object is due. */
+  readonly #deadlines = new Map<string, number>();
+  #cancelSweep = () => {};
+  #stopped = false;
+
+  constructor(runtime: Runtime, kind: Kind<T>, options: ControllerOptions<T>) {
+    this.#runtime = runtime;
+    this.#kind = kind;
+    this.#options = options;
+    this.manager = `${GROUP}/${options.name}`;
+    this.#queue = new WorkQueue(runtime.clock, options.workers ?? 1, (key) => this.#pass(key));
+    this.cache = new Cache(runtime, kind, options.selector);
+    this.cache.listen((key, now, before) => {
+      if (!now || !before || concerns(now.metadata, before.metadata)) this.wake(key);
+    });
+  }
+
+  async start(): Promise<void> {
+    await this.cache.start();
+    this.#queue.open();
+    this.#sweep();
+  }
+
+  async stop(): Promise<void> {
+    this.#stopped = true;
+    this.#cancelSweep();
+    this.cache.stop();
+    await this.#queue.close();
+  }
+
+  wake(key: Key): void {
+    this.#queue.add(keyText(key));
+  }
+
+  /** Wakes the object that `keyOf` names whenever an object in another cache changes. */
+  follow<Other extends Resource>(cache: Cache<Other>, keyOf: (object: Other) => Key | undefined): () => void {
+    return cache.listen((_, now, before) => {
+      const key = keyOf((now ?? before) as Other);
+      if (key) this.wake(key);
+    });
+  }
+
+  /**
+   * Replaces the status that this controller wrote last, unless it is the same. If the object has changed
+   * since it was read, the pass ends here and a new one starts, so no decision rests on a stale spec.
+   */
+  async setStatus(object: T, status: StatusOf<T>): Promise<T> {
+    const { namespace, name, uid, resourceVersion, generation } = object.metadata;
+    const next = asStored({ ...(status as object), observedGeneration: generation });
+    if (isDeepStrictEqual(next, (object as { status?: unknown }).status)) return object;
+    const draft = { metadata: { namespace, name, uid, resourceVersion }, status: next } as Draft<object>;
+    return this.#runtime.store.apply(this.#kind, draft, {
+      manager: this.manager,
+      subresource: 'status',
+      force: true,
+    });
+  }
+
+  /** Deletes the object `keepMs` after `since`. Until then, says how long to wait. */
+  async deleteAfter({ metadata }: T, since: string, keepMs: number): Promise<Result> {
+    const after = Date.parse(since) + keepMs - this.#runtime.clock.now();
+    if (after > 0) return { after };
+    await this.#runtime.store.delete(this.#kind, metadata, { uid: metadata.uid });
+  }
+
+  async #pass(text: string): Promise<number | undefined> {
+    const { store, clock, log } = this.#runtime;
+    const [namespace = '', name = ''] = text.split('/');
+    const key = { namespace, name };
+    this.#deadlines.delete(text);
+    let object: T | undefined;
+    try {
+      object = await store.get(this.#kind, key);
+      const result = object ? await this.#reconcile(object) : await this.#options.removed?.(key);
+      if (result?.after) this.#deadlines.set(text, clock.now() + result.after);
+      return result?.after;
+    } catch (error) {
+      if (
+        this.#stopped ||
+        (object && hasReason(error, 'Conflict', 'NotFound') && (await this.#isStale(object)))
+      )
+        return 0;
+      log.warn(
+        { controller: this.#options.name, workspace: namespace, name, error: messageOf(error) },
+        'pass failed',
+      );
+      if (object) await recordWarning(this.#runtime, object, 'Retrying', messageOf(error));
+      throw error;
+    }
+  }
+
+  async #reconcile(found: T): Promise<Result> {
+    const { finalizer, reconcile } = this.#options;
+    if (!finalizer) return reconcile(found);
+    const { deletionTimestamp, finalizers = [] } = found.metadata;
+    const held = finalizers.includes(finalizer);
+    if (!deletionTimestamp)
+      return reconcile(held ? found : await this.#setFinalizers(found, [...finalizers, finalizer]));
+    if (!held) return;
+
+    const result = await reconcile(found);
+    if (result) return result;
+    // The pass may have written the status, and so changed the version.
+    const latest = await this.#runtime.store.get(this.#kind, found.metadata);
+    if (latest?.metadata.uid !== found.metadata.uid) return;
+    await this.#setFinalizers(
+      latest,
+      latest.metadata.finalizers?.filter((other) => other !== finalizer) ?? [],
+    );
+  }
+
+  #setFinalizers({ metadata }: T, finalizers: string[]): Promise<T> {
+    const patch = { metadata: { resourceVersion: metadata.resourceVersion, finalizers } } as Patch<T>;
+    return this.#runtime.store.patch(this.#kind, metadata, patch, { manager: this.manager });
+  }
+
+  async #isStale({ metadata }: T): Promise<boolean> {
+    const latest = await this.#runtime.store.get(this.#kind, metadata);
+    return latest?.metadata.resourceVersion !== metadata.resourceVersion;
+  }
+
+  #sweep(): void {
+    const { clock } = this.#runtime;
+    for (const [key, due] of this.#deadlines) if (due <= clock.now()) this.#queue.add(key);
+    if (!this.#stopped) this.#cancelSweep = clock.after(SWEEP_INTERVAL, () => this.#sweep());
+  }
+}
+
+/** A change to status, labels or annotations alone is no reason for a pass. */
+function concerns(now: Resource['metadata'], before: Resource['metadata']): boolean {
+  return now.uid !== before.uid || now.generation !== before.generation;
+}

@@ -1,0 +1,10 @@
+import type { Clock } from '../host/clock.ts';
+import type { Log } from '../host/log.ts';
+import type { Store } from '../store/store.ts';
+
+/** All that a controller takes from the world, so that a test or a simulation can supply its own. */
+export interface Runtime {
+  store: Store;
+  clock: Clock;
+  log: Log;
+}

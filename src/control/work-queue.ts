@@ -1,0 +1,73 @@
+import { backoff, type Clock, MINUTE } from '../host/clock.ts';
+
+const FIRST_RETRY = 500;
+const LONGEST_RETRY = 5 * MINUTE;
+
+/** Does the work for one key. Resolves to the delay before the key is due again, if it is. */
+type Work = (key: string) => Promise<number | undefined>;
+
+/** Runs work for keys: never two at once for one key, and once more for a key added in the meantime. */
+export class WorkQueue {
+  readonly #clock: Clock;
+  readonly #workers: number;
+  readonly #work: Work;
+  readonly #due = new Set<string>();
+  readonly #running = new Map<string, Promise<void>>();
+  readonly #timers = new Map<string, () => void>();
+  readonly #failures = new Map<string, number>();
+  #state: 'new' | 'open' | 'closed' = 'new';
+
+  constructor(clock: Clock, workers: number, work: Work) {
+    this.#clock = clock;
+    this.#workers = workers;
+    this.#work = work;
+  }
+
+  add(key: string): void {
+    this.#due.add(key);
+    // Not at once, so that whoever added it, and their fellow listeners, finish first.
+    queueMicrotask(() => this.#dispatch());
+  }
+
+  open(): void {
+    this.#state = 'open';
+    this.#dispatch();
+  }
+
+  /** Starts nothing more, and resolves when the work under way has ended. */
+  async close(): Promise<void> {
+    this.#state = 'closed';
+    for (const cancel of this.#timers.values()) cancel();
+    await Promise.all(this.#running.values());
+  }
+
+  #dispatch(): void {
+    for (const key of this.#due) {
+      if (this.#state !== 'open' || this.#running.size >= this.#workers) return;
+      if (this.#running.has(key)) continue;
+      this.#due.delete(key);
+      this.#running.set(key, this.#run(key));
+    }
+  }
+
+  async #run(key: string): Promise<void> {
+    this.#timers.get(key)?.();
+    this.#timers.delete(key);
+    const failures = this.#failures.get(key) ?? 0;
+    this.#failures.delete(key);
+    const after = await this.#work(key).catch(() => {
+      this.#failures.set(key, failures + 1);
+      return backoff(failures, FIRST_RETRY, LONGEST_RETRY);
+    });
+    this.#running.delete(key);
+    if (after !== undefined && this.#state === 'open') {
+      if (after <= 0) this.#due.add(key);
+      else
+        this.#timers.set(
+          key,
+          this.#clock.after(after, () => this.add(key)),
+        );
+    }
+    this.#dispatch();
+  }
+}

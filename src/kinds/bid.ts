@@ -1,0 +1,51 @@
+import * as z from 'zod';
+import { commonStatus, did, size, strongRef, time } from './fields.ts';
+import { defineKind, type ObjectOf } from './kind.ts';
+
+export const machineSize = { cpus: z.int().positive(), mem: size, disk: size };
+
+export const releaseRequest = z.strictObject({
+  requestedAt: time,
+  request: strongRef.optional().describe("The requester's vm.delete record."),
+  reason: z.enum(['deleted_on_request', 'expired']).default('deleted_on_request'),
+});
+
+export const Bid = defineKind({
+  kind: 'Bid',
+  plural: 'bids',
+  description: "A bidder's verdict on one request, and its reservation.",
+  fields: {
+    spec: z.strictObject({
+      rfp: strongRef,
+      requesterDid: did,
+      askedAt: time.describe('A declined request is judged again when this changes.'),
+      accept: strongRef.optional(),
+      release: releaseRequest.optional(),
+    }),
+    status: z
+      .strictObject({
+        phase: z
+          .enum(['Pending', 'Declined', 'Offered', 'Lapsed', 'Refused', 'Reserved', 'Won', 'Ended'])
+          .default('Pending')
+          .describe('Reserved and Won hold capacity.'),
+        ...commonStatus,
+        reason: z.string().optional(),
+        next: z.string().optional().describe('What the requester can do about it.'),
+        vm: z.strictObject(machineSize).optional(),
+        bid: strongRef.optional(),
+        openUntil: time.optional().describe('The bid cannot be accepted after this.'),
+        receipt: strongRef.optional(),
+        expiresAt: time.optional().describe('The machine is ended at this time.'),
+        finishedAt: time.optional(),
+      })
+      .prefault({}),
+  },
+  mutable: ['askedAt', 'accept', 'release'],
+  columns: {
+    Phase: ({ status }) => status.phase,
+    Requester: ({ spec }) => spec.requesterDid,
+    Size: ({ status: { vm } }) => vm && `${vm.cpus}cpu/${vm.mem}/${vm.disk}`,
+    Reason: ({ status }) => status.reason,
+  },
+});
+export type Bid = ObjectOf<typeof Bid>;

@@ -1,0 +1,47 @@
+import * as z from 'zod';
+import { commonStatus, name, time } from './fields.ts';
+import type { Resource } from './kind.ts';
+
+export const componentSpec = {
+  suspend: z.boolean().optional().describe('Stop the service until this is cleared.'),
+  restartPolicy: z.enum(['Always', 'OnFailure', 'Never']).default('Always'),
+  restartedAt: time.optional().describe('Changing it restarts the service.'),
+  serve: z
+    .strictObject({
+      host: z.union([z.ipv4(), z.ipv6()]).default('127.0.0.1'),
+      port: z.int().min(0).max(65_535).default(0).describe('0: any free port, which is then kept.'),
+    })
+    .prefault({}),
+};
+
+const status = z.strictObject({
+  phase: z.enum(['Pending', 'Starting', 'Ready', 'Suspended', 'Failed']).default('Pending'),
+  ready: z.boolean().default(false),
+  ...commonStatus,
+  next: z.string().optional().describe('What a person can do about it.'),
+  restarts: z.int().optional(),
+  startedAt: time.optional(),
+  endpoint: z.string().optional().describe('Where it serves, while it is ready.'),
+  endpoints: z.array(z.strictObject({ name: z.string(), url: z.string() })).optional(),
+  port: z.int().optional().describe('The port last bound. Signed records hold it, so it is bound again.'),
+  did: z.string().optional().describe('The account that it acts as.'),
+});
+export const componentStatus = status.prefault({});
+export type ComponentStatus = z.output<typeof status>;
+
+/** An object that describes one long-running service. */
+export interface Component extends Resource {
+  spec: z.output<z.ZodObject<typeof componentSpec>>;
+  status: ComponentStatus;
+}
+
+export const componentColumns = {
+  Phase: ({ status }: Component) => status.phase,
+  Endpoint: ({ status }: Component) => status.endpoint,
+  Restarts: ({ status }: Component) => status.restarts ?? 0,
+};
+
+export const serviceRef = z
+  .union([z.strictObject({ name }), z.strictObject({ url: z.url({ protocol: /^https?$/ }) })])
+  .describe('A component in this workspace, by name, or any server, by URL.');
+export type ServiceRef = z.output<typeof serviceRef>;

@@ -1,0 +1,152 @@
+import * as z from 'zod';
+import { commonStatus, did, explanation, hostKey, name, seconds, size, strongRef, time } from './fields.ts';
+import { defineKind, type ObjectOf } from './kind.ts';
+import { formatDuration } from './quantity.ts';
+
+const DAY = 86_400;
+
+const jsonObject = z.string().refine((text) => {
+  try {
+    return z.record(z.string(), z.unknown()).safeParse(JSON.parse(text)).success;
+  } catch {
+    return false;
+  }
+}, 'expected a JSON object, as text');
+
+export const policyFields = {
+  policy: z.string().max(253).default('tangled-vouch').describe('Whom to deal with.'),
+  policyArgs: jsonObject.optional().describe("The policy's arguments, as JSON text."),
+};
+
+/** What is asked of the market. */
+const template = {
+  vmName: name.optional().describe("The guest's name. Default: the contract's."),
+  cpus: z.int().min(1).max(4096).default(1),
+  mem: size.default('1G'),
+  disk: size.default('10G'),
+  ttlSeconds: seconds
+    .max(3650 * DAY)
+    .default(DAY)
+    .describe('The bidder ends the machine this long after it was asked for.'),
+  userData: z
+    .string()
+    .max(65_536)
+    .optional()
+    .describe('A cloud-config or a shell script, run at boot. It is public, so it must hold no secret.'),
+  sshAuthorizedKeys: z
+    .array(z.string().regex(/^[^\r\n]{1,16384}\n?$/, 'expected one public key, on one line'))
+    .max(64)
+    .optional()
+    .describe("Public keys for root, beside the Requester's own."),
+  bidderDids: z.array(did).max(256).optional().describe('Ask only these bidders.'),
+  denyBidderDids: z.array(did).max(256).optional().describe('Never ask these bidders.'),
+  ...policyFields,
+  vmReadyTimeoutSec: seconds
+    .default(120)
+    .describe('How long the guest may take to boot and run its user data.'),
+};
+
+const answer = z.strictObject({
+  did,
+  verdict: z.enum([
+    'considered',
+    'chosen',
+    'notChosen',
+    'denied',
+    'policyRejected',
+    'declined',
+    'refused',
+    'offline',
+  ]),
+  uri: z.string().optional(),
+  cost: z.number().optional(),
+  arrivedAt: time.optional(),
+  reason: z.string().optional(),
+  message: z.string().optional(),
+  next: z.string().optional(),
+});
+
+const step = z.enum([
+  'requested',
+  'rfp_submitted',
+  'winner_selected',
+  'accepted',
+  'receipt',
+  'network',
+  'released',
+]);
+
+const progress = z.strictObject({
+  phase: step,
+  timestamps: z.partialRecord(step, time),
+  requesterDid: did,
+  rfpUri: z.string().describe('Chosen before the request is written, so that a repeat finds it.'),
+  rfp: strongRef.optional(),
+  winner: z.strictObject({ did }).optional(),
+  bid: strongRef.optional(),
+  accept: strongRef.optional(),
+  receipt: strongRef.optional(),
+  hostKeys: z.strictObject({ keys: z.array(hostKey) }).optional(),
+  networks: z.array(z.strictObject({ tag: z.string(), kind: z.string(), address: z.string() })).optional(),
+  warnings: z
+    .array(z.string())
+    .optional()
+    .describe('What the guest ignored or failed to run in the user data.'),
+  termination: z
+    .strictObject({ reason: z.string(), observedAt: z.string(), event: strongRef })
+    .optional()
+    .describe("The bidder's signed word that the machine is gone."),
+});
+
+export const ComputeContract = defineKind({
+  kind: 'ComputeContract',
+  plural: 'computecontracts',
+  shortNames: ['contract', 'contracts', 'cc'],
+  description: 'One rental, from the request to the release.',
+  fields: {
+    spec: z
+      .strictObject({
+        ...template,
+        release: z.boolean().optional().describe('Give the machine back. This cannot be undone.'),
+        releaseRequestedAt: time.optional().describe('Changing it retries a release at once.'),
+        ttlSecondsAfterFinished: z
+          .int()
+          .min(0)
+          .default(8 * DAY)
+          .describe('How long the contract is kept once it is Released or Failed.'),
+      })
+      .prefault({}),
+    status: z
+      .strictObject({
+        phase: z
+          .enum(['Pending', 'Requesting', 'Held', 'Releasing', 'Released', 'Failed'])
+          .default('Pending')
+          .describe('Released and Failed both mean that no machine runs.'),
+        ...commonStatus,
+        reason: z.string().optional(),
+        next: z.string().optional().describe('What a person can do about it.'),
+        expiresAt: time.optional(),
+        finishedAt: time.optional(),
+        failure: explanation
+          .optional()
+          .describe('Set while a failed rental gives its machine back, and after.'),
+        bids: z.array(answer).optional().describe("Each bidder's answer, and what became of it."),
+        release: z.strictObject({ requestedAt: time }).optional(),
+        contract: progress.optional(),
+      })
+      .prefault({}),
+  },
+  mutable: ['release', 'releaseRequestedAt', 'ttlSecondsAfterFinished'],
+  columns: {
+    Phase: ({ status }) => status.phase,
+    Size: ({ spec }) => `${spec.cpus}cpu/${spec.mem}/${spec.disk}`,
+    Bidder: ({ status }) => status.contract?.winner?.did,
+    Expires: ({ status }, now) =>
+      status.expiresAt && !status.finishedAt ? formatDuration(Date.parse(status.expiresAt) - now) : undefined,
+    Reason: ({ status }) => status.reason,
+  },
+});
+export type ComputeContract = ObjectOf<typeof ComputeContract>;
+export type ContractSpecInput = NonNullable<NonNullable<typeof ComputeContract.input>['spec']>;
+export type BidderAnswer = z.output<typeof answer>;
+export type Progress = z.output<typeof progress>;

@@ -1,0 +1,34 @@
+import * as z from 'zod';
+import { machineSize, releaseRequest } from './bid.ts';
+import { did, name, strongRef } from './fields.ts';
+import { defineKind, type ObjectOf } from './kind.ts';
+import { machineStatus, userDataRef } from './machine.ts';
+
+export const ComputeVM = defineKind({
+  kind: 'ComputeVM',
+  plural: 'computevms',
+  shortNames: ['vm', 'vms'],
+  description: 'A machine that a bidder has sold, whichever backend runs it.',
+  fields: {
+    spec: z.strictObject({
+      backendRef: z.strictObject({ kind: z.string().min(1), name }),
+      vm: z.strictObject({ ...machineSize, role: z.string() }),
+      owner: z.strictObject({ handle: name.describe('The name of the Bidder.'), did }),
+      requester: z.strictObject({ did }),
+      userData: userDataRef,
+      contract: z
+        .strictObject({ accept: strongRef, receipt: strongRef, submitEventUrl: z.string().optional() })
+        .optional(),
+      release: releaseRequest.optional(),
+    }),
+    status: machineStatus,
+  },
+  mutable: ['release'],
+  columns: {
+    Phase: ({ status }) => status.phase,
+    Role: ({ spec }) => spec.vm.role,
+    Requester: ({ spec }) => spec.requester.did,
+    Backend: ({ spec }) => spec.backendRef.kind,
+  },
+});
+export type ComputeVM = ObjectOf<typeof ComputeVM>;

@@ -1,0 +1,66 @@
+import * as z from 'zod';
+import { DID_PATTERN, DNS_LABEL_PATTERN, NAME_PATTERN } from './names.ts';
+import { parseSize } from './quantity.ts';
+
+export const name = z
+  .string()
+  .max(253)
+  .regex(
+    NAME_PATTERN,
+    'use lower-case letters, digits, "-" and ".", and begin and end with a letter or digit',
+  );
+
+export const dnsLabel = z
+  .string()
+  .regex(DNS_LABEL_PATTERN, 'use up to 63 lower-case letters, digits and "-", with no "-" at either end');
+
+export const did = z.string().regex(DID_PATTERN, 'expected a DID, such as did:plc:abc123');
+
+export const time = z.iso.datetime({ offset: true });
+
+export const seconds = z.int().positive();
+
+export const size = z
+  .union([z.string(), z.number()])
+  .refine((value) => parseSize(value) !== undefined, 'expected a size such as 512M, 4G or 4096 (MiB)');
+
+export const strongRef = z.strictObject({ uri: z.string(), cid: z.string() });
+
+export const secretRef = z
+  .strictObject({
+    path: z
+      .string()
+      .max(1024)
+      .regex(/^\w[\w.:-]*(\/\w[\w.:-]*)*$/, 'expected words joined by "/", such as accounts/alice'),
+    key: z.string().max(253).optional(),
+  })
+  .describe("A secret in this workspace's vault.");
+export type SecretRef = z.output<typeof secretRef>;
+
+export const hostKey = z.strictObject({ type: z.string(), publicKey: z.string() });
+export type HostKey = z.output<typeof hostKey>;
+
+export const condition = z.strictObject({
+  type: z.string(),
+  status: z.enum(['True', 'False', 'Unknown']),
+  reason: z.string(),
+  message: z.string(),
+  observedGeneration: z.int().optional(),
+  lastTransitionTime: time,
+});
+export type Condition = z.output<typeof condition>;
+
+/** What every status has. */
+export const commonStatus = {
+  message: z.string().optional().describe('What is happening, or what went wrong.'),
+  observedGeneration: z.int().optional(),
+  conditions: z.array(condition).optional(),
+};
+
+/** Why something waits or has failed, and what a person can do about it. */
+export const explanation = z.strictObject({
+  reason: z.string(),
+  message: z.string(),
+  next: z.string().optional(),
+});
+export type Explanation = z.output<typeof explanation>;

@@ -1,0 +1,23 @@
+// Names that clients need too. Nothing here may load zod, which takes longer than Node does to start.
+
+export const GROUP = 'socialweb.computer';
+export const VERSION = 'v1alpha1';
+export const API_VERSION = `${GROUP}/${VERSION}`;
+
+export const DEFAULT_WORKSPACE = 'default';
+
+export const CONTRACT_FINALIZER = `computecontract.${GROUP}/release`;
+
+/** On a contract that ends with its client: the id of the connection which that client keeps open. */
+export const SESSION_ANNOTATION = `tender.${GROUP}/session`;
+/** On everything that a bidder makes: the name of its Bidder. */
+export const BIDDER_LABEL = `tender.${GROUP}/bidder`;
+
+export const NAME_PATTERN = /^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/;
+export const DNS_LABEL_PATTERN = /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/;
+export const DID_PATTERN = /^did:[a-z]+:[a-zA-Z0-9._:%-]{0,2000}[a-zA-Z0-9._-]$/;
+
+/** Where an API server serves a group and version. */
+export function apiPath(apiVersion: string): string {
+  return apiVersion.includes('/') ? `/apis/${apiVersion}` : `/api/${apiVersion}`;
+}

@@ -1,0 +1,38 @@
+import * as z from 'zod';
+import {
+  componentColumns as columns,
+  componentSpec,
+  componentStatus as status,
+  serviceRef,
+} from './component.ts';
+import { defineKind, type ObjectOf } from './kind.ts';
+
+export const Plc = defineKind({
+  kind: 'Plc',
+  plural: 'plcs',
+  description: 'A directory of did:plc identities.',
+  fields: { spec: z.strictObject(componentSpec).prefault({}), status },
+  columns,
+});
+export type Plc = ObjectOf<typeof Plc>;
+
+export const Pds = defineKind({
+  kind: 'Pds',
+  plural: 'pds',
+  description: 'A host of accounts and their signed repos.',
+  fields: { spec: z.strictObject({ ...componentSpec, plcRef: serviceRef }), status },
+  columns,
+});
+export type Pds = ObjectOf<typeof Pds>;
+
+export const Relay = defineKind({
+  kind: 'Relay',
+  plural: 'relays',
+  description: 'Follows repo hosts, merges their firehoses, and says which repos hold a collection.',
+  fields: {
+    spec: z.strictObject({ ...componentSpec, plcRef: serviceRef, pdsRefs: z.array(serviceRef).max(256) }),
+    status,
+  },
+  columns,
+});
+export type Relay = ObjectOf<typeof Relay>;

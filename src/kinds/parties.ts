@@ -1,0 +1,96 @@
+import * as z from 'zod';
+import { machineSize } from './bid.ts';
+import {
+  type Component,
+  componentColumns,
+  componentSpec,
+  componentStatus as status,
+  serviceRef,
+} from './component.ts';
+import { policyFields } from './compute-contract.ts';
+import { did, seconds, secretRef } from './fields.ts';
+import { defineKind, type ObjectOf } from './kind.ts';
+
+const peers = {
+  plcRef: serviceRef,
+  pdsRef: serviceRef,
+  allowedHosts: z
+    .array(z.string().max(261))
+    .default([])
+    .describe('Hosts, or host:port, that peers may name although their addresses are not public.'),
+};
+
+const party = {
+  ...componentSpec,
+  ...peers,
+  accountRef: secretRef.describe("The account's credentials, in the vault."),
+};
+export type PartySpec = z.output<z.ZodObject<typeof party>>;
+
+const columns = { ...componentColumns, DID: ({ status }: Component) => status.did };
+
+export const Requester = defineKind({
+  kind: 'Requester',
+  plural: 'requesters',
+  description: "Runs its workspace's contracts on the market. It is deleted only after they have finished.",
+  fields: {
+    spec: z.strictObject({
+      ...party,
+      relayRefs: z.array(serviceRef).max(16).default([]).describe('Where to look for bidders.'),
+      bidderDIDs: z.array(did).max(256).default([]).describe('Bidders to ask, beside those that are found.'),
+      bidWindowSeconds: seconds.default(30).describe('The longest wait for bids. A free bid ends it.'),
+      receiptTimeoutSeconds: seconds.default(300),
+    }),
+    status,
+  },
+  columns,
+});
+export type Requester = ObjectOf<typeof Requester>;
+
+export const Bidder = defineKind({
+  kind: 'Bidder',
+  plural: 'bidders',
+  description: 'Sells machines on the market. It is deleted only after they are gone.',
+  fields: {
+    spec: z.strictObject({
+      ...party,
+      ...policyFields,
+      guestControlPlaneRef: serviceRef,
+      operator: did.optional().describe('The person who runs this bidder.'),
+      sharedKernel: z
+        .enum(['Operator', 'Trusted'])
+        .default('Operator')
+        .describe(
+          "Who may rent a guest that shares the host's kernel: the operator, or all whom the policy allows.",
+        ),
+      capacity: z.strictObject(machineSize).describe('What the host has to sell. No one guest gets more.'),
+      overcommit: z
+        .strictObject({
+          cpus: z.number().min(1).default(1),
+          mem: z.number().min(1).default(1),
+          disk: z.number().min(1).default(1),
+        })
+        .prefault({})
+        .describe('How many times over each part of the capacity is sold.'),
+      maxConcurrentGuests: z.int().min(0).optional(),
+      suspendParticipation: z
+        .boolean()
+        .optional()
+        .describe('Make no new bids. Running guests are untouched.'),
+      heartbeatIntervalSeconds: seconds.max(240).default(60),
+      bidTtlSeconds: seconds.max(86_400).default(86_400),
+    }),
+    status,
+  },
+  columns,
+});
+export type Bidder = ObjectOf<typeof Bidder>;
+
+export const GuestControlPlane = defineKind({
+  kind: 'GuestControlPlane',
+  plural: 'guestcontrolplanes',
+  description: "Answers the calls of its workspace's guests, and issues their identity tokens.",
+  fields: { spec: z.strictObject({ ...componentSpec, ...peers }), status },
+  columns: componentColumns,
+});
+export type GuestControlPlane = ObjectOf<typeof GuestControlPlane>;

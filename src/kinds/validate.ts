@@ -1,0 +1,39 @@
+import { isDeepStrictEqual } from 'node:util';
+import type * as z from 'zod';
+import { TenderError } from '../host/errors.ts';
+import type { Kind, Resource } from './kind.ts';
+
+/** The object with its defaults filled in. Throws `Invalid`, naming each wrong field. */
+export function validate<T extends Resource>(kind: Kind<T>, object: Resource, previous?: T): T {
+  const result = kind.schema.safeParse(object);
+  const problems = result.success
+    ? frozenFields(kind, result.data, previous)
+    : result.error.issues.flatMap(describe);
+  if (result.success && problems.length === 0) return result.data;
+  const name = String(object.metadata.name).slice(0, 253);
+  throw new TenderError('Invalid', `${kind.kind} "${name}" is invalid: ${problems.slice(0, 10).join('; ')}`);
+}
+
+function describe(issue: z.core.$ZodIssue): string[] {
+  if (issue.code !== 'unrecognized_keys') return [`${fieldPath(issue.path)}: ${issue.message}`];
+  return issue.keys.map((key) => `${fieldPath([...issue.path, key])}: unknown field`);
+}
+
+function fieldPath(path: PropertyKey[]): string {
+  return path
+    .map((part, i) => (typeof part === 'number' ? `[${part}]` : `${i ? '.' : ''}${String(part)}`))
+    .join('');
+}
+
+/** An edit that no controller would act on is refused, so that it is not ignored in silence. */
+function frozenFields({ mutable }: Kind, object: Resource, previous?: Resource): string[] {
+  if (!mutable || !previous) return [];
+  const [before, after] = [specOf(previous), specOf(object)];
+  return Object.keys({ ...before, ...after })
+    .filter((field) => !mutable.includes(field) && !isDeepStrictEqual(before[field], after[field]))
+    .map((field) => `spec.${field}: cannot be changed after creation`);
+}
+
+export function specOf(object: Resource): Record<string, unknown> {
+  return (object as { spec?: Record<string, unknown> }).spec ?? {};
+}

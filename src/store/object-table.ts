@@ -1,0 +1,103 @@
+import { TenderError } from '../host/errors.ts';
+import type { Key, Resource } from '../kinds/kind.ts';
+import type { Change } from './change-feed.ts';
+import { Database } from './database.ts';
+
+const MIGRATIONS = [
+  `CREATE TABLE objects (
+     kind TEXT NOT NULL, namespace TEXT NOT NULL, name TEXT NOT NULL, uid TEXT NOT NULL UNIQUE, json TEXT NOT NULL,
+     PRIMARY KEY (kind, namespace, name));
+   CREATE TABLE owners (owner TEXT NOT NULL, uid TEXT NOT NULL, PRIMARY KEY (uid, owner)) WITHOUT ROWID;
+   CREATE INDEX dependents ON owners (owner);
+   CREATE TABLE version (latest INTEGER NOT NULL);
+   INSERT INTO version VALUES (1)`,
+];
+
+/** The same as etcd's, so that what fits here fits in Kubernetes. */
+const MAX_OBJECT_BYTES = 1.5 * 2 ** 20;
+
+interface Row {
+  json: string;
+}
+
+const parse = ({ json }: Row) => JSON.parse(json) as Resource;
+
+/** How objects lie in SQLite. `save` and `remove` belong inside `db.write`. */
+export class ObjectTable {
+  readonly db: Database;
+
+  constructor(file: string) {
+    this.db = new Database(file, MIGRATIONS);
+  }
+
+  get version(): number {
+    return this.db.get<{ latest: number }>('SELECT latest FROM version')?.latest ?? 0;
+  }
+
+  get(kind: string, { namespace, name }: Key): Resource | undefined {
+    const sql = 'SELECT json FROM objects WHERE kind = ? AND namespace = ? AND name = ?';
+    const row = this.db.get<Row>(sql, kind, namespace, name);
+    return row && parse(row);
+  }
+
+  list(kind: string, namespace?: string): Resource[] {
+    const rows =
+      namespace === undefined
+        ? this.db.all<Row>('SELECT json FROM objects WHERE kind = ? ORDER BY namespace, name', kind)
+        : this.db.all<Row>(
+            'SELECT json FROM objects WHERE kind = ? AND namespace = ? ORDER BY name',
+            kind,
+            namespace,
+          );
+    return rows.map(parse);
+  }
+
+  dependentsOf({ metadata }: Resource): Resource[] {
+    const sql = 'SELECT json FROM owners JOIN objects USING (uid) WHERE owner = ?';
+    return this.db.all<Row>(sql, metadata.uid).map(parse);
+  }
+
+  /** Whether it names owners, and none of them exists in its namespace. */
+  isOrphan({ metadata: { ownerReferences = [], namespace } }: Resource): boolean {
+    const sql = 'SELECT 1 FROM objects WHERE uid = ? AND namespace = ?';
+    return ownerReferences.length > 0 && !ownerReferences.some(({ uid }) => this.db.get(sql, uid, namespace));
+  }
+
+  save(before: Resource | undefined, next: Resource): Change {
+    const change = this.#stamp(before, next);
+    const { kind, metadata } = change.object;
+    const { namespace, name, uid, ownerReferences = [] } = metadata;
+    const json = JSON.stringify(change.object);
+    if (Buffer.byteLength(json) > MAX_OBJECT_BYTES) {
+      throw new TenderError('RequestEntityTooLarge', `${kind} "${name}" is over the limit of 1.5 MiB`);
+    }
+    if (before) this.db.run('UPDATE objects SET json = ? WHERE uid = ?', json, uid);
+    else this.db.run('INSERT INTO objects VALUES (?, ?, ?, ?, ?)', kind, namespace, name, uid, json);
+    if (ownerUids(before) !== ownerUids(next)) {
+      this.db.run('DELETE FROM owners WHERE uid = ?', uid);
+      for (const owner of ownerReferences)
+        this.db.run('INSERT OR IGNORE INTO owners VALUES (?, ?)', owner.uid, uid);
+    }
+    return change;
+  }
+
+  remove(before: Resource, last: Resource): Change {
+    this.db.run('DELETE FROM objects WHERE uid = ?', last.metadata.uid);
+    this.db.run('DELETE FROM owners WHERE uid = ?', last.metadata.uid);
+    return { ...this.#stamp(before, last), removed: true };
+  }
+
+  #stamp(before: Resource | undefined, next: Resource): Change {
+    const version = this.version + 1;
+    this.db.run('UPDATE version SET latest = ?', version);
+    return {
+      version,
+      before,
+      object: { ...next, metadata: { ...next.metadata, resourceVersion: String(version) } },
+    };
+  }
+}
+
+function ownerUids(object: Resource | undefined): string {
+  return object?.metadata.ownerReferences?.map(({ uid }) => uid).join() ?? '';
+}

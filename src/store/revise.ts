@@ -1,0 +1,133 @@
+import { randomUUID } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import { TenderError } from '../host/errors.ts';
+import type { Key, Kind, Metadata, Resource } from '../kinds/kind.ts';
+import { specOf, validate } from '../kinds/validate.ts';
+import { FieldManagers, type Writer } from './field-managers.ts';
+import { flatten, unflatten } from './field-paths.ts';
+import { asStored, type JsonObject } from './json.ts';
+import type { Preconditions, WriteOptions } from './store.ts';
+
+export interface Submission {
+  metadata: Key & Partial<Metadata>;
+}
+
+export interface Write extends WriteOptions {
+  /** Apply merges the submission into the object. Update replaces the object with it. */
+  operation: 'Apply' | 'Update';
+  force?: boolean;
+}
+
+/** What an object becomes after one write: the rules of an API server, with no storage. */
+export function revise<T extends Resource>(
+  kind: Kind<T>,
+  current: T | undefined,
+  submitted: Submission,
+  write: Write,
+  now: string,
+): T {
+  checkIdentity(kind, current, submitted);
+  const { manager, operation, subresource, force = false } = write;
+  const writer: Writer = {
+    manager,
+    operation,
+    apiVersion: kind.apiVersion,
+    ...(subresource && { subresource }),
+  };
+  const managers = new FieldManagers(current?.metadata.managedFields ?? [], writer);
+
+  const base = current ?? newborn(kind, submitted.metadata, now);
+  const before = flatten(writable(base, subresource));
+  const wanted = flatten(asStored(writable(submitted, subresource)));
+  if (operation === 'Update') managers.update(before, wanted);
+  const written = unflatten(operation === 'Apply' ? managers.apply(before, wanted, force) : wanted);
+
+  const next = validate(kind, combine(base, written, subresource), current);
+  if (current && !isDeepStrictEqual(specOf(current), specOf(next))) next.metadata.generation++;
+  next.metadata.managedFields = managers.entries();
+  if (current?.metadata.deletionTimestamp && addsFinalizer(current, next)) {
+    throw new TenderError(
+      'Invalid',
+      `${describe(kind, base.metadata)} is being deleted, and takes no new finalizer`,
+    );
+  }
+  return next;
+}
+
+export function checkPreconditions(kind: Kind, { metadata }: Resource, wanted: Preconditions): void {
+  const { uid = metadata.uid, resourceVersion = metadata.resourceVersion } = wanted;
+  if (uid === metadata.uid && resourceVersion === metadata.resourceVersion) return;
+  throw new TenderError('Conflict', `${describe(kind, metadata)} has changed since it was read`, {
+    next: 'Read it again, then repeat the change.',
+  });
+}
+
+export function notFound(kind: Kind, key: Key): TenderError {
+  return new TenderError('NotFound', `there is no ${describe(kind, key)} in workspace "${key.namespace}"`, {
+    next: `See what there is with: tender get ${kind.plural} -A`,
+  });
+}
+
+export function describe(kind: Kind, { name }: Key): string {
+  return `${kind.kind} "${name}"`;
+}
+
+function checkIdentity(kind: Kind, current: Resource | undefined, submitted: Submission): void {
+  const { apiVersion = kind.apiVersion, kind: name = kind.kind } = submitted as Partial<Resource>;
+  if (apiVersion !== kind.apiVersion || name !== kind.kind) {
+    throw new TenderError('Invalid', `expected apiVersion ${kind.apiVersion} and kind ${kind.kind}`);
+  }
+  if (current) checkPreconditions(kind, current, submitted.metadata);
+}
+
+function newborn({ apiVersion, kind }: Kind, { namespace, name }: Key, now: string): Resource {
+  const metadata = {
+    name,
+    namespace,
+    uid: randomUUID(),
+    resourceVersion: '',
+    generation: 1,
+    creationTimestamp: now,
+  };
+  return { apiVersion, kind, metadata };
+}
+
+/** The fields of metadata that only the server sets. */
+const SERVER_FIELDS = new Set<string>([
+  'name',
+  'namespace',
+  'uid',
+  'resourceVersion',
+  'generation',
+  'creationTimestamp',
+  'deletionTimestamp',
+  'managedFields',
+] satisfies (keyof Metadata)[]);
+
+/** The part of an object that a write may change. */
+function writable(object: Submission, subresource?: 'status'): JsonObject {
+  const { apiVersion: _version, kind: _kind, status, metadata, ...body } = object as Submission & JsonObject;
+  if (subresource) return { status };
+  const own = Object.entries(metadata).filter(([field]) => !SERVER_FIELDS.has(field));
+  return { ...body, metadata: own.length > 0 ? Object.fromEntries(own) : undefined };
+}
+
+function combine(base: Resource, written: JsonObject, subresource?: 'status'): Resource {
+  const { managedFields: _, ...metadata } = base.metadata;
+  const { status, ...rest } = { ...base, metadata } as Resource & JsonObject;
+  if (subresource) return { ...rest, ...written };
+  const kept = Object.fromEntries(Object.entries(metadata).filter(([field]) => SERVER_FIELDS.has(field)));
+  return {
+    apiVersion: base.apiVersion,
+    kind: base.kind,
+    ...written,
+    metadata: { ...(written.metadata as JsonObject), ...kept } as Metadata,
+    ...(status !== undefined && { status }),
+  };
+}
+
+function addsFinalizer(current: Resource, next: Resource): boolean {
+  return (
+    next.metadata.finalizers?.some((finalizer) => !current.metadata.finalizers?.includes(finalizer)) ?? false
+  );
+}

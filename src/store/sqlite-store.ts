@@ -1,0 +1,144 @@
+import { isDeepStrictEqual } from 'node:util';
+import { type Clock, timestamp } from '../host/clock.ts';
+import { TenderError } from '../host/errors.ts';
+import type { Draft, Key, Kind, Resource } from '../kinds/kind.ts';
+import { type Change, ChangeFeed } from './change-feed.ts';
+import { mergePatch } from './json.ts';
+import { ObjectTable } from './object-table.ts';
+import { checkPreconditions, describe, notFound, revise, type Submission, type Write } from './revise.ts';
+import { matcher } from './selector.ts';
+import type { Patch, Preconditions, Selector, Store, WriteOptions } from './store.ts';
+
+/** The embedded store. A write is on disk before anyone hears of it. */
+export class SqliteStore implements Store {
+  readonly #table: ObjectTable;
+  readonly #feed: ChangeFeed;
+  readonly #clock: Clock;
+
+  constructor(file: string, clock: Clock) {
+    this.#table = new ObjectTable(file);
+    this.#feed = new ChangeFeed(this.#table.version);
+    this.#clock = clock;
+  }
+
+  async get<T extends Resource>(kind: Kind<T>, key: Key) {
+    return this.#table.get(kind.kind, key) as T | undefined;
+  }
+
+  async list<T extends Resource>(kind: Kind<T>, selector: Selector = {}) {
+    const { namespace, name } = selector;
+    const found =
+      namespace && name
+        ? [this.#table.get(kind.kind, { namespace, name }) ?? []].flat()
+        : this.#table.list(kind.kind, namespace);
+    return { items: found.filter(matcher(selector)) as T[], resourceVersion: String(this.#table.version) };
+  }
+
+  watch<T extends Resource>(kind: Kind<T>, selector: Selector, resourceVersion: string, signal: AbortSignal) {
+    const matches = matcher(selector);
+    return this.#feed.watch<T>(
+      Number(resourceVersion),
+      (object) => object.kind === kind.kind && matches(object),
+      signal,
+    );
+  }
+
+  create<T extends Resource, I>(kind: Kind<T, I>, draft: Draft<I>, { manager }: WriteOptions) {
+    return this.#write(kind, draft.metadata, { manager, operation: 'Update' }, (current) => {
+      if (current) throw new TenderError('AlreadyExists', `${describe(kind, draft.metadata)} already exists`);
+      return draft;
+    });
+  }
+
+  update<T extends Resource>(kind: Kind<T>, object: T, options: WriteOptions) {
+    return this.#write(kind, object.metadata, { ...options, operation: 'Update' }, (current) => {
+      if (!current) throw notFound(kind, object.metadata);
+      return object;
+    });
+  }
+
+  patch<T extends Resource>(kind: Kind<T>, key: Key, patch: Patch<T>, options: WriteOptions) {
+    return this.#write(kind, key, { ...options, operation: 'Update' }, (current) => {
+      if (!current) throw notFound(kind, key);
+      const patched = mergePatch(current, patch) as Partial<Resource> | null;
+      if (patched?.metadata?.name !== key.name || patched.metadata.namespace !== key.namespace) {
+        throw new TenderError(
+          'Invalid',
+          `a patch cannot change the name or workspace of ${describe(kind, key)}`,
+        );
+      }
+      return patched as Resource;
+    });
+  }
+
+  apply<T extends Resource, I>(
+    kind: Kind<T, I>,
+    draft: Draft<Partial<I>>,
+    options: WriteOptions & { force?: boolean },
+  ) {
+    return this.#write(kind, draft.metadata, { ...options, operation: 'Apply' }, (current) => {
+      if (!current && (options.subresource || draft.metadata.uid)) throw notFound(kind, draft.metadata);
+      return draft;
+    });
+  }
+
+  delete<T extends Resource>(kind: Kind<T>, key: Key, preconditions: Preconditions = {}) {
+    return this.#commit((changes) => {
+      const current = this.#table.get(kind.kind, key);
+      if (!current) return undefined;
+      checkPreconditions(kind, current, preconditions);
+      return this.#delete(current, changes) as T;
+    });
+  }
+
+  close(): void {
+    this.#table.db.close();
+  }
+
+  #write<T extends Resource>(
+    kind: Kind<T>,
+    key: Key,
+    write: Write,
+    submit: (current?: T) => Submission,
+  ): Promise<T> {
+    return this.#commit((changes) => {
+      const current = this.#table.get(kind.kind, key) as T | undefined;
+      const next = revise(kind, current, submit(current), write, timestamp(this.#clock.now()));
+      if (current && isDeepStrictEqual(current, next)) return current;
+      const saved = this.#save(current, next, changes);
+      if (!saved.metadata.deletionTimestamp && this.#table.isOrphan(saved)) this.#delete(saved, changes);
+      return saved as T;
+    });
+  }
+
+  #delete(current: Resource, changes: Change[]): Resource {
+    const { metadata } = current;
+    if (metadata.deletionTimestamp) return current;
+    const deletionTimestamp = timestamp(this.#clock.now());
+    const marked = {
+      ...current,
+      metadata: { ...metadata, deletionTimestamp, generation: metadata.generation + 1 },
+    };
+    return this.#save(current, marked, changes);
+  }
+
+  /** Stores the object, or removes it if it is being deleted and no finalizer holds it. */
+  #save(current: Resource | undefined, next: Resource, changes: Change[]): Resource {
+    const done = current && next.metadata.deletionTimestamp && !next.metadata.finalizers?.length;
+    const change = done ? this.#table.remove(current, next) : this.#table.save(current, next);
+    changes.push(change);
+    for (const { kind, metadata } of done ? this.#table.dependentsOf(next) : []) {
+      // Read again: it may have gone with a sibling that owned it too.
+      const dependent = this.#table.get(kind, metadata);
+      if (dependent && this.#table.isOrphan(dependent)) this.#delete(dependent, changes);
+    }
+    return change.object;
+  }
+
+  async #commit<R>(work: (changes: Change[]) => R): Promise<R> {
+    const changes: Change[] = [];
+    const result = await this.#table.db.write(() => work(changes));
+    for (const change of changes) this.#feed.publish(change);
+    return result;
+  }
+}

@@ -1,0 +1,85 @@
+import type { Draft, Key, Kind, Resource } from '../kinds/kind.ts';
+
+export interface Selector {
+  /** Default: every namespace. */
+  namespace?: string;
+  name?: string;
+  /** As in Kubernetes: `a=b,c!=d,e in (f,g),!h`. */
+  labels?: string;
+}
+
+export interface WatchEvent<T> {
+  type: 'ADDED' | 'MODIFIED' | 'DELETED';
+  object: T;
+}
+
+export interface WriteOptions {
+  /** Who is recorded as the owner of the fields written. */
+  manager: string;
+  /** A write changes either the status or all the rest, never both. */
+  subresource?: 'status';
+}
+
+export type Preconditions = Partial<Pick<Resource['metadata'], 'uid' | 'resourceVersion'>>;
+
+/** A JSON merge patch: null removes a field, and a list is replaced whole. */
+export type Patch<T> = T extends unknown[]
+  ? T
+  : T extends object
+    ? { [K in keyof T]?: Patch<T[K]> | null }
+    : T;
+
+/**
+ * Objects, with no more promised than Kubernetes promises. Treat what is returned as read-only.
+ *
+ * A write that carries `metadata.uid` or `metadata.resourceVersion` happens only if they still match.
+ * Failures are TenderErrors with Kubernetes' reasons: `NotFound`, `AlreadyExists`, `Conflict`, `Invalid`, `Expired`.
+ */
+export interface Store {
+  /** Undefined means that the object surely does not exist. A failed read throws. */
+  get<T extends Resource>(kind: Kind<T>, key: Key): Promise<T | undefined>;
+
+  list<T extends Resource>(
+    kind: Kind<T>,
+    selector?: Selector,
+  ): Promise<{ items: T[]; resourceVersion: string }>;
+
+  /** Each change after `resourceVersion`, until `signal` aborts. Throws `Expired` once some would be missed. */
+  watch<T extends Resource>(
+    kind: Kind<T>,
+    selector: Selector,
+    resourceVersion: string,
+    signal: AbortSignal,
+  ): AsyncIterable<WatchEvent<T>>;
+
+  create<T extends Resource, I>(
+    kind: Kind<T, I>,
+    draft: Draft<NoInfer<I>>,
+    options: WriteOptions,
+  ): Promise<T>;
+
+  update<T extends Resource>(kind: Kind<T>, object: T, options: WriteOptions): Promise<T>;
+
+  patch<T extends Resource>(
+    kind: Kind<T>,
+    key: Key,
+    patch: Patch<NoInfer<T>>,
+    options: WriteOptions,
+  ): Promise<T>;
+
+  /**
+   * Server-side apply: creates the object if need be, and removes the fields that this manager applied
+   * before and now leaves out. Changing another manager's field is a `Conflict` unless forced.
+   */
+  apply<T extends Resource, I>(
+    kind: Kind<T, I>,
+    draft: Draft<Partial<NoInfer<I>>>,
+    options: WriteOptions & { force?: boolean },
+  ): Promise<T>;
+
+  /**
+   * Removes the object, or marks it as deleting while it has finalizers. What it alone owns goes after it.
+   * Returns the object, or undefined if there was none.
+   */
+  delete<T extends Resource>(kind: Kind<T>, key: Key, preconditions?: Preconditions): Promise<T | undefined>;
+}

@@ -1,0 +1,104 @@
+import { createCipheriv, createDecipheriv, randomBytes } from 'node:crypto';
+import { mkdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { codeOf, TenderError } from '../host/errors.ts';
+import { writeDurably } from '../host/files.ts';
+import type { SecretRef } from '../kinds/fields.ts';
+import { Database } from '../store/database.ts';
+import type { Secrets, Vault } from './vault.ts';
+
+const MIGRATIONS = [
+  `CREATE TABLE secrets (
+     workspace TEXT NOT NULL, path TEXT NOT NULL, key TEXT NOT NULL, sealed BLOB NOT NULL,
+     PRIMARY KEY (workspace, path, key))`,
+];
+
+const KEY_FILE = /^tender-vault-key-1:([0-9a-f]{64})\s*$/;
+const CIPHER = 'aes-256-gcm';
+const NONCE_BYTES = 12;
+const TAG_BYTES = 16;
+
+type Place = [workspace: string, path: string, key: string];
+
+/** Secrets in SQLite, each sealed with its place, so that a row moved to another place does not open. */
+export class LocalVault implements Vault {
+  readonly #db: Database;
+  readonly #keyFile: string;
+  readonly #key: Buffer;
+
+  constructor(dir: string) {
+    mkdirSync(dir, { recursive: true, mode: 0o700 });
+    this.#db = new Database(join(dir, 'secrets.db'), MIGRATIONS);
+    this.#keyFile = join(dir, 'key');
+    this.#key = this.#loadKey();
+  }
+
+  workspace(workspace: string): Secrets {
+    const placeOf = ({ path, key = 'value' }: SecretRef): Place => [workspace, path, key];
+    const db = this.#db;
+    return {
+      get: async (ref) => this.#read(placeOf(ref)),
+      put: (ref, value) => db.write(() => this.#write(placeOf(ref), value)),
+      ensure: async (ref, make) => {
+        const place = placeOf(ref);
+        const known = this.#read(place);
+        if (known !== undefined) return known;
+        const made = await make();
+        return db.write(() => {
+          const value = this.#read(place) ?? made;
+          this.#write(place, value);
+          return value;
+        });
+      },
+      remove: (path) =>
+        db.write(() => db.run('DELETE FROM secrets WHERE workspace = ? AND path = ?', workspace, path)),
+    };
+  }
+
+  close(): void {
+    this.#db.close();
+  }
+
+  #write(place: Place, value: string): void {
+    const nonce = randomBytes(NONCE_BYTES);
+    const cipher = createCipheriv(CIPHER, this.#key, nonce).setAAD(Buffer.from(JSON.stringify(place)));
+    const sealed = Buffer.concat([nonce, cipher.update(value, 'utf8'), cipher.final(), cipher.getAuthTag()]);
+    this.#db.run('INSERT OR REPLACE INTO secrets VALUES (?, ?, ?, ?)', ...place, sealed);
+  }
+
+  #read(place: Place): string | undefined {
+    const sql = 'SELECT sealed FROM secrets WHERE workspace = ? AND path = ? AND key = ?';
+    const sealed = this.#db.get<{ sealed: Buffer }>(sql, ...place)?.sealed;
+    if (!sealed) return undefined;
+    try {
+      const decipher = createDecipheriv(CIPHER, this.#key, sealed.subarray(0, NONCE_BYTES));
+      decipher.setAAD(Buffer.from(JSON.stringify(place))).setAuthTag(sealed.subarray(-TAG_BYTES));
+      return Buffer.concat([
+        decipher.update(sealed.subarray(NONCE_BYTES, -TAG_BYTES)),
+        decipher.final(),
+      ]).toString();
+    } catch {
+      throw this.#wrongKey(`does not open the secret at ${place[1]}`);
+    }
+  }
+
+  #loadKey(): Buffer {
+    try {
+      const hex = KEY_FILE.exec(readFileSync(this.#keyFile, 'utf8'))?.[1];
+      if (!hex) throw this.#wrongKey('is damaged, or from a newer Tender');
+      return Buffer.from(hex, 'hex');
+    } catch (error) {
+      if (codeOf(error) !== 'ENOENT') throw error;
+    }
+    if (this.#db.get('SELECT 1 FROM secrets')) throw this.#wrongKey('is missing');
+    const key = randomBytes(32);
+    writeDurably(this.#keyFile, `tender-vault-key-1:${key.toString('hex')}\n`);
+    return key;
+  }
+
+  #wrongKey(problem: string): TenderError {
+    return new TenderError('VaultKey', `the vault's key, ${this.#keyFile}, ${problem}`, {
+      next: 'Restore that file from a backup, or start afresh with another TENDER_HOME.',
+    });
+  }
+}
