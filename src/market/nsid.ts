@@ -1,0 +1,39 @@
+const BASE = 'com.publicdomainrelay.temp';
+
+export const NSID = {
+  vm: `${BASE}.compute.vm`,
+  wifConfig: `${BASE}.compute.config.wif.simple`,
+  rfp: `${BASE}.market.rfp`,
+  bid: `${BASE}.market.bid`,
+  freeTerms: `${BASE}.market.bids.free`,
+  x402Terms: `${BASE}.market.bids.x402`,
+  accept: `${BASE}.market.accept`,
+  receipt: `${BASE}.market.receipt`,
+  event: `${BASE}.market.event`,
+  offering: `${BASE}.market.offering`,
+  heartbeat: `${BASE}.market.heartbeat`,
+  keyBinding: `${BASE}.badgeBlueKeys`,
+
+  onNetwork: `${BASE}.compute.events.vm.onNetwork`,
+  hostKeys: `${BASE}.compute.events.vm.hostKeys`,
+  delete: `${BASE}.compute.events.vm.delete`,
+  terminated: `${BASE}.compute.events.vm.terminated`,
+
+  submitRfp: `${BASE}.market.submitRfp`,
+  submitBid: `${BASE}.market.submitBid`,
+  submitAccept: `${BASE}.market.submitAccept`,
+  submitEvent: `${BASE}.market.submitEvent`,
+
+  signature: 'network.attested.signature',
+  strongRef: 'com.atproto.repo.strongRef',
+  vouch: 'sh.tangled.graph.vouch',
+  rbac: 'com.fedproxy.rbac',
+  policy: 'computer.socialweb.temp.policy.ghalite',
+} as const;
+
+export const EVENT_TYPES = [NSID.onNetwork, NSID.hostKeys, NSID.delete, NSID.terminated] as const;
+export type EventType = (typeof EVENT_TYPES)[number];
+
+export function isEventType(collection: string): collection is EventType {
+  return EVENT_TYPES.some((type) => type === collection);
+}

@@ -1,0 +1,130 @@
+import { atUri } from '../atproto/records.ts';
+import { MINUTE, timestamp } from '../host/clock.ts';
+import { parseSize } from '../kinds/quantity.ts';
+import { NSID } from './nsid.ts';
+import type { Party } from './party.ts';
+import { find } from './read.ts';
+import { authorOf } from './refs.ts';
+import type { Fields, Vm } from './shapes.ts';
+import { compose, placed } from './write.ts';
+
+export const HEARTBEAT_INTERVAL = MINUTE;
+const HEARTBEAT_LIFE = 5 * MINUTE;
+
+/** What a `compute.vm` asks for by leaving a size out. */
+export const VM_DEFAULTS = { cpus: 2, mem: '4G', disk: '50G' } as const;
+
+type Offering = Fields<typeof NSID.offering>;
+
+/** What a bidder says about itself. */
+export interface Listing {
+  offering?: Offering;
+  heartbeat?: Fields<typeof NSID.heartbeat>;
+}
+
+export type Judgement =
+  | { usable: true; endpoint: string }
+  | { usable: false; code: 'Offline' | 'Unsupported' | 'TooLarge'; reason: string };
+
+/** Replaces the party's offering, and counts as a heartbeat. `endpoint` is an http(s) origin. */
+export async function publishOffering(
+  party: Party,
+  {
+    endpoint,
+    ...limits
+  }: { endpoint: string } & Pick<Offering, 'maxCpus' | 'maxMem' | 'maxDisk' | 'nestedVirt'>,
+): Promise<void> {
+  const offering = await compose(party, NSID.offering, self(party.did, NSID.offering), {
+    ...limits,
+    appliesTo: [NSID.vm],
+    endpoints: [{ kind: 'https', address: endpoint }],
+  });
+  // A commit of several records cannot say "create or replace".
+  const writes = [offering, await composeHeartbeat(party)].map(async (record) => ({
+    action: (await party.repos.get(record.uri)) ? ('update' as const) : ('create' as const),
+    ...placed(record),
+  }));
+  await party.account.write(await Promise.all(writes));
+}
+
+export async function publishHeartbeat(party: Party): Promise<void> {
+  await party.account.put(NSID.heartbeat, 'self', (await composeHeartbeat(party)).value);
+}
+
+/** The endpoints stay, since those who hold a guest still need them to release it. */
+export async function withdrawOffering(party: Party): Promise<void> {
+  const offering = await find(party, NSID.offering, self(party.did, NSID.offering));
+  if (!offering) return;
+  const withdrawnAt = timestamp(party.clock.now());
+  await party.account.put(NSID.offering, 'self', { ...offering.value, appliesTo: [], withdrawnAt });
+}
+
+export async function readListing(party: Party, bidder: string): Promise<Listing> {
+  const [offering, heartbeat] = await Promise.all([
+    find(party, NSID.offering, self(bidder, NSID.offering)),
+    find(party, NSID.heartbeat, self(bidder, NSID.heartbeat)),
+  ]);
+  const named = heartbeat?.value.offering;
+  const elsewhere =
+    !offering && named && authorOf({ uri: named }) === bidder
+      ? await find(party, NSID.offering, named)
+      : undefined;
+  return { offering: (offering ?? elsewhere)?.value, heartbeat: heartbeat?.value };
+}
+
+/** Where a bidder takes calls, whether or not it is still selling. */
+export function endpointOf({ offering }: Listing): string | undefined {
+  for (const { kind, address } of offering?.endpoints ?? []) {
+    const url = kind === 'https' && URL.canParse(address) ? new URL(address) : undefined;
+    if (url && /^https?:$/.test(url.protocol) && !url.username && !url.password) return url.origin;
+  }
+  return undefined;
+}
+
+/** Whether a bidder is worth asking for `vm`. One that the user `named` needs no heartbeat. A reason follows its DID. */
+export function judgeListing(
+  listing: Listing,
+  { vm, now, named = false }: { vm: Omit<Vm, 'role'>; now: number; named?: boolean },
+): Judgement {
+  const { offering, heartbeat } = listing;
+  const no = (code: 'Offline' | 'Unsupported' | 'TooLarge', reason: string) => ({
+    usable: false as const,
+    code,
+    reason,
+  });
+  if (!offering) return no('Offline', 'offers nothing');
+  if (offering.withdrawnAt && offering.appliesTo.length === 0)
+    return no('Offline', 'has withdrawn its offering');
+  const alive = heartbeat && now - Date.parse(heartbeat.createdAt) <= HEARTBEAT_LIFE;
+  if (!alive && !named) return no('Offline', 'has sent no heartbeat in the last 5 minutes');
+  if (!offering.appliesTo.includes(NSID.vm)) return no('Unsupported', 'does not sell machines');
+  const endpoint = endpointOf(listing);
+  if (!endpoint) return no('Unsupported', 'has no http(s) endpoint');
+  if (vm.nestedVirt && !offering.nestedVirt) return no('Unsupported', 'has no nested virtualisation');
+  if (vm.image && !offering.images) return no('Unsupported', 'boots only its own images');
+  const limit = exceededLimit(offering, vm);
+  return limit ? no('TooLarge', `offers at most ${limit}`) : { usable: true, endpoint };
+}
+
+function exceededLimit(
+  { maxCpus = Infinity, maxMem, maxDisk }: Offering,
+  vm: Omit<Vm, 'role'>,
+): string | undefined {
+  const { cpus = VM_DEFAULTS.cpus, mem = VM_DEFAULTS.mem, disk = VM_DEFAULTS.disk } = vm;
+  // A limit that we cannot read is left for the bidder to apply.
+  const exceeds = (size: string, limit = '') => (parseSize(size) ?? 0) > (parseSize(limit) ?? Infinity);
+  if (cpus > maxCpus) return `${maxCpus} ${maxCpus === 1 ? 'CPU' : 'CPUs'}`;
+  if (exceeds(mem, maxMem)) return `${maxMem} of memory`;
+  if (exceeds(disk, maxDisk)) return `${maxDisk} of disk`;
+  return undefined;
+}
+
+function composeHeartbeat(party: Party) {
+  return compose(party, NSID.heartbeat, self(party.did, NSID.heartbeat), {
+    offering: self(party.did, NSID.offering),
+  });
+}
+
+function self(did: string, collection: string): string {
+  return atUri(did, collection, 'self');
+}

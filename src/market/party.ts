@@ -1,0 +1,34 @@
+import type { Account } from '../atproto/account.ts';
+import type { Directory } from '../atproto/directory.ts';
+import type { SigningKey } from '../atproto/keys.ts';
+import type { Repos } from '../atproto/repos.ts';
+import type { Clock } from '../host/clock.ts';
+import type { Http } from '../net/http.ts';
+import { KeyBindings } from './key-bindings.ts';
+import { VerifiedRecords } from './verified-records.ts';
+
+export interface PartyOptions {
+  account: Account;
+  /** Signs records. Peers believe it once `bindKey` has run. */
+  key: SigningKey;
+  directory: Directory;
+  repos: Repos;
+  http: Http;
+  clock: Clock;
+}
+
+/** One DID that takes part in the market, as a requester or as a bidder. */
+export interface Party extends PartyOptions {
+  did: string;
+  bindings: KeyBindings;
+  verified: VerifiedRecords;
+}
+
+export function createParty(options: PartyOptions): Party {
+  return {
+    ...options,
+    did: options.account.did,
+    bindings: new KeyBindings(options),
+    verified: new VerifiedRecords(options.clock),
+  };
+}

@@ -1,0 +1,54 @@
+import type { Hono } from 'hono';
+import { z } from 'zod';
+import type { StrongRef } from '../atproto/records.ts';
+import { verifyServiceToken } from '../atproto/service-auth.ts';
+import { invalidRequest, readBody, XrpcError } from '../atproto/xrpc.ts';
+import { NSID } from './nsid.ts';
+import type { Party } from './party.ts';
+import { type Output, type Procedure, procedures, SERVICE_IDS } from './procedures.ts';
+import { authorOf, collectionOf } from './refs.ts';
+import { shapeFault, withoutSignatures } from './shapes.ts';
+
+/** `caller` is proven, and is the author of `ref`. The record itself is still to be read and checked. */
+export type Handler<P extends Procedure> = (
+  ref: StrongRef,
+  caller: string,
+) => Promise<Omit<Output<P>, 'ok'> | void>;
+
+const Body = z.looseObject({ record: z.looseObject({}).transform(withoutSignatures).optional() });
+
+/**
+ * Mounts a market procedure on an `xrpcApp` that is reached at `url`. A handler refuses by throwing an XrpcError.
+ *
+ *     serveProcedure(app, { party, url }, NSID.submitBid, async (bid) => queue.add(bid));
+ */
+export function serveProcedure<P extends Procedure>(
+  app: Hono,
+  { party, url }: { party: Party; url: string },
+  nsid: P,
+  handler: Handler<P>,
+): void {
+  const { schema, announces } = procedures[nsid];
+  const expected = { audiences: audiencesOf(party.did, new URL(url)), lxm: nsid };
+  app.post(`/xrpc/${nsid}`, async (c) => {
+    const caller = await verifyServiceToken(party, c.req.header('authorization'), expected);
+    const body = await readBody(c, Body);
+    const fault = shapeFault(schema.input.schema, body);
+    if (fault) throw invalidRequest(fault);
+    const ref = { uri: String(body[announces.uri]), cid: String(body[announces.cid]) };
+    if (collectionOf(ref) !== announces.collection)
+      throw invalidRequest(`${ref.uri} is not a ${announces.collection}`);
+    if (authorOf(ref) !== caller)
+      throw new XrpcError(403, 'Forbidden', 'only its author may submit a record');
+    const reply = { ok: true, ...(await handler(ref, caller)) };
+    return nsid === NSID.submitAccept
+      ? c.json({ ...reply, acceptUri: ref.uri, acceptCid: ref.cid }, 202)
+      : c.json(reply);
+  });
+}
+
+/** Peers address a party by its DID or by its host, with or without port and service id. */
+function audiencesOf(did: string, { host, hostname }: URL): string[] {
+  const names = [did, ...[hostname, host, encodeURIComponent(host)].map((name) => `did:web:${name}`)];
+  return names.flatMap((name) => [name, ...Object.values(SERVICE_IDS).map((id) => `${name}#${id}`)]);
+}

@@ -1,0 +1,77 @@
+import type { StrongRef } from '../atproto/records.ts';
+import { procedure } from '../atproto/xrpc.ts';
+import { TenderError } from '../host/errors.ts';
+import { NSID } from './nsid.ts';
+import type { Party } from './party.ts';
+import { type Declined, type Output, type Procedure, procedures, SERVICE_IDS } from './procedures.ts';
+import { authorOf } from './refs.ts';
+import { type Bid, type Envelope, shapeFault } from './shapes.ts';
+
+// All four calls may be repeated. Success means that the peer has heard, and nothing more. A refusal is an XrpcError.
+
+export interface Callee {
+  did: string;
+  /** An http(s) URL, or `<did>#<service id>`. */
+  service: string;
+}
+
+/** Returns the bidder's refusal, if it gave one at once, with its words made safe to print. */
+export async function submitRfp(
+  party: Party,
+  bidder: Callee,
+  rfp: StrongRef,
+): Promise<{ declined?: Declined }> {
+  const body = { rfpUri: rfp.uri, rfpCid: rfp.cid };
+  const { declined } = await call(party, NSID.submitRfp, bidder, 'bidder', body);
+  if (!declined) return {};
+  const { kind, reason, code, next } = declined;
+  return {
+    declined: {
+      kind: printable(kind),
+      reason: printable(reason),
+      code: code && printable(code),
+      next: next && printable(next),
+    },
+  };
+}
+
+export async function submitBid(party: Party, requester: Callee, { uri, cid, value }: Bid): Promise<void> {
+  await call(party, NSID.submitBid, requester, 'requester', { uri, cid, record: value });
+}
+
+export async function submitAccept(party: Party, bidder: Callee, accept: StrongRef): Promise<void> {
+  await call(party, NSID.submitAccept, bidder, 'bidder', { acceptUri: accept.uri, acceptCid: accept.cid });
+}
+
+export async function submitEvent(party: Party, to: Callee, { uri, cid, value }: Envelope): Promise<void> {
+  const role = to.did === authorOf(value.receipt) ? 'bidder' : 'requester';
+  await call(party, NSID.submitEvent, to, role, { uri, cid, record: value });
+}
+
+async function call<P extends Procedure>(
+  party: Party,
+  nsid: P,
+  { did, service }: Callee,
+  role: 'bidder' | 'requester',
+  body: object,
+): Promise<Output<P>> {
+  const [origin, token] = await Promise.all([
+    locate(party, service),
+    party.account.serviceToken(role === 'bidder' ? `${did}#${SERVICE_IDS.market}` : did, nsid),
+  ]);
+  const reply = await procedure(party.http, origin, nsid, body, { token });
+  const fault = shapeFault(procedures[nsid].schema.output.schema, reply);
+  if (fault) throw new TenderError('InvalidReply', `the reply from ${did} is malformed: ${fault}`);
+  return reply as Output<P>;
+}
+
+async function locate({ directory }: Party, service: string): Promise<string> {
+  const [, did, id] = /^(did:[^#]+)#(.+)$/.exec(service) ?? [];
+  const url = did && id ? await directory.service(did, id) : service;
+  if (url && URL.canParse(url)) return new URL(url).origin;
+  throw new TenderError('Unreachable', `"${printable(service)}" does not lead to a URL`);
+}
+
+function printable(text: string): string {
+  return text.slice(0, 500).replace(/[\p{Cc}\p{Cf}]/gu, ' ');
+}

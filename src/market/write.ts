@@ -1,0 +1,66 @@
+import { parseAtUri, recordCid, type StoredRecord } from '../atproto/records.ts';
+import { timestamp } from '../host/clock.ts';
+import { attest } from './attestation.ts';
+import { NSID } from './nsid.ts';
+import type { Party } from './party.ts';
+import { find } from './read.ts';
+import { checkShape, type Collection, type Fields, isSigned, type MarketRecord } from './shapes.ts';
+import { keyBindingUri } from './uris.ts';
+
+/** A record's fields, where `createdAt` defaults to now. */
+export type Draft<C extends Collection> = Omit<Fields<C>, 'createdAt'> & { createdAt?: string };
+
+/** Makes a record, signed if its kind is, without publishing it. Its CID is known, so others can refer to it. */
+export async function compose<C extends Collection>(
+  party: Party,
+  collection: C,
+  uri: string,
+  draft: Draft<C>,
+): Promise<MarketRecord<C>> {
+  const createdAt = draft.createdAt ?? timestamp(party.clock.now());
+  // Hash what the PDS will receive, in which a field set to undefined is no field.
+  const body: object = JSON.parse(JSON.stringify({ ...draft, $type: collection, createdAt }));
+  const value = isSigned(collection) ? await attest(body, party.did, party.key) : body;
+  return checkShape(collection, { uri, cid: recordCid(value), value });
+}
+
+/**
+ * Creates `record` and the `parts` it refers to, in one commit. If its key is taken, the record that is there
+ * is returned instead: peers may already have pinned its CID.
+ */
+export async function publishOnce<C extends Collection>(
+  party: Party,
+  record: MarketRecord<C>,
+  parts: readonly StoredRecord<object>[] = [],
+): Promise<MarketRecord<C>> {
+  const records = [...parts, record];
+  try {
+    await party.account.write(records.map((each) => ({ action: 'create', ...placed(each) })));
+  } catch (error) {
+    const earlier = await find<C>(party, record.value.$type, record.uri);
+    if (earlier) return earlier;
+    throw error;
+  }
+  for (const each of records) party.verified.add(each);
+  return record;
+}
+
+/** A record as a write to its repo names it. */
+export function placed({ uri, value }: StoredRecord<object>): {
+  collection: string;
+  rkey: string;
+  value: object;
+} {
+  const { collection, rkey } = parseAtUri(uri);
+  return { collection, rkey, value };
+}
+
+/** Declares the party's key as its own. Until then, peers reject whatever it signs. */
+export async function bindKey(
+  party: Party,
+  service: 'bidder_attestation' | 'market_requester',
+): Promise<void> {
+  const { did, key } = party;
+  const binding = { keyId: key.did, challenge: did, service };
+  await publishOnce(party, await compose(party, NSID.keyBinding, keyBindingUri(did, key.did), binding));
+}
