@@ -1,0 +1,134 @@
+import {
+  chmodSync,
+  existsSync,
+  lchownSync,
+  lstatSync,
+  mkdirSync,
+  readFileSync,
+  readlinkSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
+import { dirname } from 'node:path';
+import type { Agent } from '../agent.ts';
+import type { MachineSpec } from '../driver.ts';
+import type { Host } from './host.ts';
+import type { Mount } from './mount-table.ts';
+
+export const AGENT = {
+  node: '/run/tender/bin/node',
+  libraries: '/run/tender/lib',
+  bundle: '/run/tender/agent.cjs',
+  log: '/var/log/tender-agent.log',
+};
+
+const FOLDERS = ['/home', '/mnt', '/opt', '/srv', '/var/lib', '/var/local/bin', '/var/log'];
+const DEVICES = ['null', 'zero', 'full', 'random', 'urandom', 'tty'];
+
+/** Programs, and the parts of /etc that they do not work without and that hold no secrets. */
+const SHARED = ['/bin', '/sbin', '/lib', '/lib32', '/lib64', '/etc/alternatives', '/etc/ssl/certs'];
+const COPIED = ['/etc/ld.so.cache', '/etc/os-release', '/etc/protocols', '/etc/services'];
+
+const LINKS = {
+  '/dev/fd': '/proc/self/fd',
+  '/dev/stdin': 'fd/0',
+  '/dev/stdout': 'fd/1',
+  '/dev/stderr': 'fd/2',
+  '/dev/ptmx': 'pts/ptmx',
+  '/etc/mtab': '/proc/self/mounts',
+  '/var/run': '/run',
+};
+
+const FILES = {
+  '/etc/passwd': `root:x:0:0:root:/root:${existsSync('/bin/bash') ? '/bin/bash' : '/bin/sh'}
+nobody:x:65534:65534:nobody:/:/bin/false\n`,
+  '/etc/group': 'root:x:0:\nnogroup:x:65534:\n',
+  '/etc/hosts': '127.0.0.1 localhost\n::1 localhost\n',
+  '/etc/profile': String.raw`[ "$BASH" ] && [ "$PS1" ] && PS1='\u@\h:\w\$ '
+for script in /etc/profile.d/*.sh; do [ -r "$script" ] && . "$script"; done
+unset script
+`,
+  [AGENT.log]: '',
+};
+
+/**
+ * Fills the folder `root` with a guest's first files, and returns what must be mounted on them, in order.
+ * With `owner`, the files belong to that uid and gid.
+ */
+export function buildRoot(
+  root: string,
+  spec: MachineSpec,
+  host: Host,
+  agent: Agent,
+  owner?: number,
+): Mount[] {
+  const tree = new Tree(root, owner);
+  const mounts: Mount[] = [];
+  const mount = (source: string, target: string, type: string, options: string) =>
+    mounts.push({ source, target, type, options });
+  const share = (source: string, target = source) => mount(source, target, 'none', 'rbind,ro,nosuid,nodev');
+
+  for (const path of FOLDERS) tree.folder(path);
+  for (const path of ['/tmp', '/var/tmp']) tree.folder(path, 0o1777);
+  for (const path of ['/root', '/root/.ssh']) tree.folder(path, 0o700);
+  for (const [path, content] of Object.entries(FILES)) tree.file(path, content);
+  for (const [path, target] of Object.entries(LINKS)) tree.link(path, target);
+  for (const path of COPIED.filter(existsSync)) tree.file(path, readFileSync(path));
+  tree.file(AGENT.bundle, agent.bundle);
+
+  for (const path of ['/usr', ...SHARED.filter(existsSync)]) {
+    if (lstatSync(path).isSymbolicLink()) {
+      tree.link(path, readlinkSync(path));
+      continue;
+    }
+    share(tree.folder(path));
+    // Read-only applies to one mount at a time, not to those below it.
+    for (const { point } of host.mounts) if (point.startsWith(`${path}/`)) share(point);
+  }
+  // The host's is hidden, as its operator may keep anything there.
+  if (existsSync('/usr/local')) mount(`./root${tree.folder('/var/local')}`, '/usr/local', 'none', 'bind');
+  share(agent.node, tree.file(AGENT.node));
+  for (const { name, path } of agent.libraries) share(path, tree.file(`${AGENT.libraries}/${name}`));
+
+  for (const name of DEVICES) mount(`/dev/${name}`, tree.file(`/dev/${name}`), 'none', 'bind');
+  mount('devpts', tree.folder('/dev/pts'), 'devpts', 'nosuid,noexec,newinstance,ptmxmode=0666,max=128');
+  const shmBytes = Math.floor(spec.memBytes / 2);
+  mount('shm', tree.folder('/dev/shm'), 'tmpfs', `nosuid,nodev,size=${shmBytes},nr_inodes=16k`);
+  mount('proc', tree.folder('/proc'), 'proc', 'nosuid,nodev,noexec');
+  return mounts;
+}
+
+/** Makes files with their parents, with exact modes whatever the umask is. Each method returns the path. */
+class Tree {
+  readonly #root: string;
+  readonly #owner: number | undefined;
+  readonly #folders = new Set<string>();
+
+  constructor(root: string, owner: number | undefined) {
+    this.#root = root;
+    this.#owner = owner;
+  }
+
+  folder(path: string, mode = 0o755): string {
+    if (this.#folders.has(path)) return path;
+    this.#folders.add(path);
+    return this.#make(path, mkdirSync, mode);
+  }
+
+  file(path: string, content: string | Buffer = ''): string {
+    return this.#make(path, (at) => writeFileSync(at, content), 0o644);
+  }
+
+  link(path: string, target: string): string {
+    return this.#make(path, (at) => symlinkSync(target, at));
+  }
+
+  #make(path: string, create: (at: string) => void, mode?: number): string {
+    this.folder(dirname(path));
+    const at = this.#root + path;
+    create(at);
+    if (mode !== undefined) chmodSync(at, mode);
+    if (this.#owner !== undefined) lchownSync(at, this.#owner, this.#owner);
+    return path;
+  }
+}
