@@ -69,6 +69,11 @@ export class Directory {
     return method && didKeyOf(method);
   }
 
+  /** Makes the next lookup ask again. */
+  forget(did: string): void {
+    this.#documents.delete(did);
+  }
+
   async #fetch(did: string): Promise<DidDocument | undefined> {
     const url = this.#locate(did);
     if (!url) return undefined;

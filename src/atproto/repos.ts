@@ -2,12 +2,10 @@ import { z } from 'zod';
 import { hasReason, TenderError } from '../host/errors.ts';
 import type { Http } from '../net/http.ts';
 import type { Directory } from './directory.ts';
+import { allPages } from './pages.ts';
 import { parseAtUri, recordCid, type StoredRecord } from './records.ts';
 import { Did, RecordValue } from './syntax.ts';
 import { type Params, parseReply, query, XrpcError } from './xrpc.ts';
-
-const MAX_PAGES = 100;
-const MAX_LISTED_BYTES = 32 * 1024 * 1024;
 
 const Cursor = z.string().nullish();
 const FetchedRecord = z.object({ uri: z.string(), cid: z.string().optional(), value: RecordValue });
@@ -88,20 +86,4 @@ function checked(
   const cid = recordCid(value);
   if (cid !== (claimed ?? cid)) throw new TenderError('InvalidRecord', `${uri} does not match its CID`);
   return { uri, cid, value };
-}
-
-async function allPages<Item>(
-  what: string,
-  fetchPage: (cursor?: string) => Promise<{ items: Item[]; cursor?: string | null }>,
-): Promise<Item[]> {
-  let all: Item[] = [];
-  let cursor: string | undefined;
-  for (let pages = 0, size = 0; pages <= MAX_PAGES && size <= MAX_LISTED_BYTES; pages++) {
-    const page = await fetchPage(cursor);
-    all = all.concat(page.items);
-    if (!page.cursor || page.items.length === 0) return all;
-    cursor = page.cursor;
-    size += JSON.stringify(page.items).length;
-  }
-  throw new TenderError('TooLarge', `${what} is too long to read`);
 }

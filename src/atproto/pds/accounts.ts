@@ -1,0 +1,121 @@
+import { timingSafeEqual } from 'node:crypto';
+import { type Clock, timestamp } from '../../host/clock.ts';
+import { sha256 } from '../../host/hash.ts';
+import type { Database } from '../../store/database.ts';
+import type { EventLog } from '../firehose/event-log.ts';
+import { generateSecret, importKey } from '../keys.ts';
+import { Turns } from '../turns.ts';
+import { XrpcError } from '../xrpc.ts';
+import type { Committer } from './committer.ts';
+import type { Keyring, Secrets } from './keyring.ts';
+import type { Registrar } from './registrar.ts';
+
+/** `url` is the PDS address last written to the account's DID document. */
+export const ACCOUNT_TABLES = `
+  CREATE TABLE accounts (
+    did TEXT PRIMARY KEY, handle TEXT NOT NULL UNIQUE, passwordHash TEXT NOT NULL, url TEXT NOT NULL
+  ) WITHOUT ROWID`;
+
+/** Passwords are random tokens that cannot be guessed, which is what makes a quick hash safe. */
+const MIN_PASSWORD_LENGTH = 32;
+
+export interface Identity {
+  did: string;
+  handle: string;
+}
+
+interface Parts {
+  db: Database;
+  events: EventLog;
+  committer: Committer;
+  registrar: Registrar;
+  keyring: Keyring;
+  secrets: Secrets;
+  clock: Clock;
+  url: string;
+}
+
+export class Accounts {
+  readonly #parts: Parts;
+  readonly #turns = new Turns();
+
+  constructor(parts: Parts) {
+    this.#parts = parts;
+  }
+
+  /** By DID or handle. Throws `RepoNotFound`. */
+  get(identifier: string): Identity {
+    const row = this.#find(identifier);
+    if (!row) throw new XrpcError(400, 'RepoNotFound', 'no such account is hosted here');
+    return { did: row.did, handle: row.handle };
+  }
+
+  didOf(handle: string): string | undefined {
+    return this.#find(handle)?.did;
+  }
+
+  authenticate(identifier: string, password: string): Identity {
+    const row = this.#find(identifier);
+    if (!row || !isSame(row.passwordHash, hashPassword(row.did, password))) {
+      throw new XrpcError(401, 'AuthenticationRequired', 'the identifier or the password is wrong');
+    }
+    return { did: row.did, handle: row.handle };
+  }
+
+  /** The account exists only after the last step. A crash before it leaves a DID that nobody was told of. */
+  async create(handle: string, password: string, inviteCode = ''): Promise<Identity> {
+    const { db, events, committer, registrar, keyring, secrets, clock, url } = this.#parts;
+    const invitation = await secrets.get('invite-code');
+    if (!invitation || !isSame(invitation, inviteCode)) {
+      throw new XrpcError(400, 'InvalidInviteCode', 'a valid invite code is needed');
+    }
+    if (password.length < MIN_PASSWORD_LENGTH) {
+      throw new XrpcError(400, 'InvalidPassword', `use at least ${MIN_PASSWORD_LENGTH} random characters`);
+    }
+    return this.#turns.take(handle, async () => {
+      if (this.#find(handle)) throw new XrpcError(400, 'HandleNotAvailable', `${handle} is taken`);
+      const secret = generateSecret();
+      const key = await importKey(secret);
+      const did = await registrar.register(handle, key.did);
+      await keyring.add(did, secret, key);
+      await committer.create(did, () => {
+        db.run('INSERT INTO accounts VALUES (?, ?, ?, ?)', did, handle, hashPassword(did, password), url);
+        this.#announce({ did, handle });
+        events.append({ type: '#account', did, body: { did, active: true, time: timestamp(clock.now()) } });
+      });
+      return { did, handle };
+    });
+  }
+
+  /** Updates the DID documents that were written when this PDS had another address. */
+  async relocate(): Promise<void> {
+    const { db, registrar, url } = this.#parts;
+    for (const account of db.all<Identity>('SELECT did, handle FROM accounts WHERE url != ?', url)) {
+      // Should we crash in between, the document is in doubt whichever address we come back at.
+      await db.write(() => db.run("UPDATE accounts SET url = '' WHERE did = ?", account.did));
+      await registrar.pointHere(account.did);
+      await db.write(() => {
+        db.run('UPDATE accounts SET url = ? WHERE did = ?', url, account.did);
+        this.#announce(account);
+      });
+    }
+  }
+
+  #announce({ did, handle }: Identity): void {
+    const { events, clock } = this.#parts;
+    events.append({ type: '#identity', did, body: { did, handle, time: timestamp(clock.now()) } });
+  }
+
+  #find(identifier: string): (Identity & { passwordHash: string }) | undefined {
+    const sql = 'SELECT did, handle, passwordHash FROM accounts WHERE did = ? OR handle = ?';
+    return this.#parts.db.get(sql, identifier, identifier.toLowerCase());
+  }
+}
+
+function hashPassword(did: string, password: string): string {
+  return sha256(`${did} ${password}`).toString('hex');
+}
+
+function isSame(secret: string, guess: string): boolean {
+  return timingSafeEqual(sha256(secret), sha256(guess));
+}
