@@ -1,0 +1,155 @@
+import type { IncomingMessage } from 'node:http';
+import { performServerHandshake, type ServerHttp2Stream } from 'node:http2';
+import type { Duplex } from 'node:stream';
+import { WebSocketServer } from 'ws';
+import type { Clock } from '../../host/clock.ts';
+import { messageOf, TenderError } from '../../host/errors.ts';
+import type { Log } from '../../host/log.ts';
+import { splice } from '../../host/streams.ts';
+import type { TunnelIdentity } from './identity.ts';
+import { Link } from './link.ts';
+import { MAX_MESSAGE_BYTES } from './tls.ts';
+import {
+  describeRefusal,
+  HANDSHAKE_DEADLINE,
+  HELLO,
+  MAX_STREAMS,
+  type Message,
+  OPEN,
+  pack,
+  sessionOptions,
+  unpack,
+} from './wire.ts';
+
+/** Anyone can make a DID, so a link is a stranger's until it has been let through to a guest. */
+export const MAX_STRANGERS = 64;
+const MAX_LINKS_PER_PEER = 32;
+
+export interface TunnelServerOptions {
+  identity: TunnelIdentity;
+  clock: Clock;
+  log: Log;
+  /** Decides whether `peer`, which is proven, may have this stream. A TenderError is passed on to it. */
+  connect(peer: string, receipt: string, port: number): Promise<Duplex>;
+}
+
+export interface TunnelServer {
+  upgrade(request: IncomingMessage, socket: Duplex, head: Buffer): void;
+  close(): void;
+}
+
+export function tunnelServer({ identity, clock, log, connect }: TunnelServerOptions): TunnelServer {
+  const sockets = new WebSocketServer({
+    noServer: true,
+    clientTracking: false,
+    maxPayload: MAX_MESSAGE_BYTES,
+  });
+  const links = new Set<Link>();
+  const strangers = new Set<Link>();
+  const peers = new Map<Link, string>();
+
+  function admit(link: Link): void {
+    // The oldest gives way. Refusing the newest would let a few silent connections lock everyone out.
+    const [oldest] = strangers;
+    if (strangers.size >= MAX_STRANGERS) oldest?.cut('too many strangers');
+    links.add(link);
+    strangers.add(link);
+    link.ended.addEventListener('abort', () => {
+      for (const group of [links, strangers, peers]) group.delete(link);
+    });
+  }
+
+  async function serve(link: Link): Promise<void> {
+    const inTime = link.deadline(HANDSHAKE_DEADLINE, 'the handshake took too long');
+    const { session, binding } = await link.secure((tls) => performServerHandshake(tls, sessionOptions));
+    let greeted = false;
+    session.on('stream', (stream, headers) => {
+      link.carry(stream);
+      const refuse = (error: unknown) => reply(stream, 403, describeRefusal(fitToShare(error)));
+      const peer = peers.get(link);
+      if (peer !== undefined && headers[':path'] === OPEN) {
+        open(link, peer, stream, unpack(headers)).catch(refuse);
+      } else if (greeted) {
+        link.cut('a request came out of turn');
+      } else if (headers[':path'] === HELLO) {
+        hello(link, binding, unpack(headers)).then((answer) => {
+          inTime();
+          reply(stream, 200, answer);
+        }, refuse);
+      } else if (headers[':path'] === OPEN) {
+        refuse(new TenderError('Unauthenticated', 'a tunnel starts with a hello'));
+      } else {
+        refuse(new TenderError('UnsupportedVersion', 'this peer speaks version 1 of the tunnel only'));
+      }
+      greeted = true;
+    });
+  }
+
+  async function hello(link: Link, binding: string, { did, proof }: Message): Promise<Message> {
+    if (typeof did !== 'string') throw new TenderError('InvalidRequest', 'the hello names no DID');
+    await identity.verify(did, { binding, role: 'client', peer: identity.did }, proof);
+    const answer = { proof: await identity.prove({ binding, role: 'server', peer: did }) };
+    if ([...peers.values()].filter((peer) => peer === did).length >= MAX_LINKS_PER_PEER) {
+      throw new TenderError(
+        'TooManyTunnels',
+        `${did} already has ${MAX_LINKS_PER_PEER} tunnels to this peer`,
+      );
+    }
+    link.ended.throwIfAborted();
+    peers.set(link, did);
+    return answer;
+  }
+
+  async function open(link: Link, peer: string, stream: ServerHttp2Stream, { receipt, port }: Message) {
+    if (typeof receipt !== 'string' || !isPort(port)) {
+      throw new TenderError('InvalidRequest', 'a stream needs a receipt, and a port from 1 to 65535');
+    }
+    if (link.streams > MAX_STREAMS) {
+      throw new TenderError('TooManyStreams', `a tunnel carries at most ${MAX_STREAMS} connections at once`, {
+        next: 'Close some of them.',
+      });
+    }
+    const guest = await connect(peer, receipt, port);
+    if (isGone(stream)) return void guest.destroy();
+    strangers.delete(link);
+    stream.respond({ ':status': 200 });
+    // Without an error, the dialler would take the reset for the end of the data.
+    guest.once('error', (error) => stream.destroy(error));
+    splice(stream, guest);
+  }
+
+  function fitToShare(error: unknown): TenderError {
+    if (error instanceof TenderError) return error;
+    log.warn({ error: messageOf(error) }, 'tunnel request failed');
+    return new TenderError('Unavailable', 'the other end of the tunnel could not serve the request');
+  }
+
+  return {
+    upgrade(request, socket, head) {
+      sockets.handleUpgrade(request, socket, head, (websocket) => {
+        const link = new Link(websocket, 'server', clock);
+        admit(link);
+        serve(link).catch((error: unknown) => {
+          link.cut('the handshake failed');
+          log.debug({ error: messageOf(error) }, 'tunnel handshake failed');
+        });
+      });
+    },
+    close() {
+      sockets.close();
+      for (const link of links) link.cut('Tender is stopping');
+    },
+  };
+}
+
+function reply(stream: ServerHttp2Stream, status: number, message: Message): void {
+  if (!isGone(stream)) stream.respond({ ':status': status, ...pack(message) }, { endStream: true });
+}
+
+function isGone(stream: ServerHttp2Stream): boolean {
+  return stream.closed || stream.destroyed;
+}
+
+function isPort(port: unknown): port is number {
+  return typeof port === 'number' && Number.isInteger(port) && port >= 1 && port <= 65535;
+}

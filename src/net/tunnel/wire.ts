@@ -1,0 +1,56 @@
+import type { IncomingHttpHeaders, OutgoingHttpHeaders, SessionOptions } from 'node:http2';
+import { SECOND } from '../../host/clock.ts';
+import { TenderError } from '../../host/errors.ts';
+
+/** The two requests of a tunnel. Their paths carry its version. */
+export const HELLO = '/v1/hello';
+export const OPEN = '/v1/open';
+
+/** From the WebSocket being open to both proofs being verified. */
+export const HANDSHAKE_DEADLINE = 15 * SECOND;
+
+export const MAX_STREAMS = 128;
+const MiB = 1024 * 1024;
+
+/** A stream's window is also the most that a reader who has stopped can make us hold. */
+const STREAM_WINDOW = 2 * MiB;
+export const SESSION_WINDOW = 16 * MiB;
+
+export const sessionOptions: SessionOptions = {
+  // Above our own cap, so that one stream too many gets a reason and does not just queue.
+  settings: { initialWindowSize: STREAM_WINDOW, maxConcurrentStreams: 2 * MAX_STREAMS, enablePush: false },
+  maxSessionMemory: 64,
+};
+
+/** Requests and replies say everything in one header, which leaves their bodies to the bytes being carried. */
+const HEADER = 'tender-message';
+
+export type Message = Record<string, unknown>;
+
+export function pack(message: Message): OutgoingHttpHeaders {
+  return { [HEADER]: Buffer.from(JSON.stringify(message)).toString('base64url') };
+}
+
+/** An unreadable message is an empty one. */
+export function unpack(headers: IncomingHttpHeaders): Message {
+  try {
+    return { ...JSON.parse(Buffer.from(String(headers[HEADER]), 'base64url').toString()) };
+  } catch {
+    return {};
+  }
+}
+
+export function describeRefusal({ reason, message, next }: TenderError): Message {
+  return { reason, message, next };
+}
+
+export function readRefusal({ reason, message, next }: Message): TenderError {
+  return new TenderError(printable(reason) ?? 'Refused', printable(message) ?? 'the tunnel was refused', {
+    next: printable(next),
+  });
+}
+
+/** A peer's words end up on a terminal. */
+function printable(text: unknown): string | undefined {
+  return typeof text === 'string' ? text.slice(0, 1000).replace(/\p{Cc}/gu, ' ') : undefined;
+}
