@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
+import { setImmediate as turn } from 'node:timers/promises';
 import { onTestFinished } from 'vitest';
 import { Account, createAccount } from '../../src/atproto/account.ts';
 import { Directory } from '../../src/atproto/directory.ts';
@@ -37,6 +38,9 @@ export async function serve(create) {
       await listener.close();
       await site?.close?.();
       site = undefined;
+      // Let clients in this process see that their pooled connections have ended.
+      await turn();
+      await turn();
     },
   };
   onTestFinished(() => service.stop());
