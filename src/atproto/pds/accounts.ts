@@ -2,6 +2,7 @@ import { timingSafeEqual } from 'node:crypto';
 import { type Clock, timestamp } from '../../host/clock.ts';
 import { sha256 } from '../../host/hash.ts';
 import type { Database } from '../../store/database.ts';
+import { Cache } from '../cache.ts';
 import type { EventLog } from '../firehose/event-log.ts';
 import { generateSecret, importKey } from '../keys.ts';
 import { Turns } from '../turns.ts';
@@ -38,6 +39,8 @@ interface Parts {
 export class Accounts {
   readonly #parts: Parts;
   readonly #turns = new Turns();
+  /** Nearly every request names an account, and an account's DID and handle never change. */
+  readonly #known = new Cache<Identity>(1024);
 
   constructor(parts: Parts) {
     this.#parts = parts;
@@ -45,9 +48,11 @@ export class Accounts {
 
   /** By DID or handle. Throws `RepoNotFound`. */
   get(identifier: string): Identity {
-    const row = this.#find(identifier);
-    if (!row) throw new XrpcError(400, 'RepoNotFound', 'no such account is hosted here');
-    return { did: row.did, handle: row.handle };
+    const account = this.#known.get(identifier) ?? this.#find(identifier);
+    if (!account) throw new XrpcError(400, 'RepoNotFound', 'no such account is hosted here');
+    const identity = { did: account.did, handle: account.handle };
+    this.#known.set(identifier, identity);
+    return identity;
   }
 
   didOf(handle: string): string | undefined {

@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { z } from 'zod';
 import { backoff, delay, SECOND } from '../../host/clock.ts';
 import { hasReason } from '../../host/errors.ts';
@@ -73,11 +74,13 @@ export class Follower {
 
   async #ingest(messages: readonly Buffer[]): Promise<void> {
     const { source, catalog, signal } = this.#parts;
-    if (signal.aborted) return;
     const start = catalog.cursor(source);
     const batch: News[][] = [];
     let cursor = start;
     for (const frame of messages.map(readFrame)) {
+      // Checking a signature holds the event loop, so let requests through in between.
+      await nextTurn();
+      if (signal.aborted) return;
       const { seq, name, error } = frame.body;
       const wasReset = frame.type === 'error' && error === 'FutureCursor';
       const hasLoss = wasReset || (frame.type === '#info' && name === 'OutdatedCursor');
