@@ -49,10 +49,12 @@ export async function openChannel(
   stream: Duplex,
   onCall: (connection: Duplex) => void,
 ): Promise<GuestChannel> {
+  // A call that the guest dropped at once has already emitted `close`, so `onCall` would hold it for ever.
+  const answer = (call: Duplex) => call.destroyed || onCall(call);
   const mux = new Mux(stream, {
     side: 'host',
     maxIncoming: MAX_CALLS,
-    route: async (target) => (target === 'control' ? onCall : undefined),
+    route: async (target) => (target === 'control' ? answer : undefined),
   });
   const cancel = systemClock.after(GREETING_DEADLINE, () => mux.close('the agent did not answer'));
   await mux.ready.finally(cancel);

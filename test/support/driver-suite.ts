@@ -43,6 +43,13 @@ export function driverSuite(makeDriver) {
     await expect(channel.dial(22)).rejects.toMatchObject({ reason: 'ChannelClosed' });
   });
 
+  test('several machines start at once', async () => {
+    const { driver } = driverUnderTest(makeDriver);
+    const specs = Array.from({ length: 6 }, () => machineSpec());
+    await Promise.all(specs.map((spec) => driver.start(spec)));
+    for (const { id } of specs) expect(await driver.inspect(id)).toEqual({ state: 'Running' });
+  });
+
   test('an id cannot name a path', async () => {
     const { driver } = driverUnderTest(makeDriver);
     await expect(driver.destroy('..')).rejects.toMatchObject({ reason: 'Invalid' });

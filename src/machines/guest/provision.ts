@@ -1,6 +1,7 @@
 import { appendFileSync, closeSync, fchmodSync, mkdirSync, openSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { dirname } from 'node:path';
+import { gunzipSync } from 'node:zlib';
 import { codeOf } from '../../host/errors.ts';
 import type { Plan, RunStep, WriteStep } from '../plan.ts';
 import { type Exit, exitOf, launch } from './processes.ts';
@@ -39,8 +40,7 @@ async function setHostname(name: string): Promise<Exit> {
 
 async function write({ path, base64, mode, gzip, append }: WriteStep): Promise<void> {
   let content = Buffer.from(base64, 'base64');
-  if (gzip)
-    content = (await import('node:zlib')).gunzipSync(content, { maxOutputLength: MAX_UNZIPPED_BYTES });
+  if (gzip) content = gunzipSync(content, { maxOutputLength: MAX_UNZIPPED_BYTES });
   mkdirSync(dirname(path), { recursive: true });
   const file = openSync(path, append ? 'a' : 'w', mode);
   try {

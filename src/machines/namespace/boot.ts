@@ -77,7 +77,12 @@ exec ${shellWords(...becomeUser(uid), 'sh', '-c', initScript(spec, host), 'init'
  * start a program or open a file: it passes on the start of the agent's log with builtins alone.
  */
 function initScript(spec: MachineSpec, host: Host): string {
-  const agent = shellWords(...fallbackLimits(spec, host), ...ENTER_INNER, AGENT.node, AGENT.bundle);
+  const agent = shellWords(
+    ...fallbackLimits(spec, host),
+    ...ENTER_INNER,
+    AGENT.node,
+    `${AGENT.files}/start.cjs`,
+  );
   return `exec 5<${AGENT.log}
 (LD_LIBRARY_PATH=${AGENT.libraries} exec ${agent} >>${AGENT.log} 2>&1 4>&- 5<&-) &
 exec 3<&-

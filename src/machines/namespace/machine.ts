@@ -39,6 +39,7 @@ const REMOVE_ROOT = 'rm -rf root 2>/dev/null || { chmod -R u+rwx root; rm -rf ro
  *     cgroups.json  written before the groups are made    process.json  the detached process
  *     boot, fstab   how it is set up                      log           what went wrong with that
  *     root, disk    its files, or their first version     agent.sock    where its agent listens
+ *     agent         the agent's program
  *     booted        there once the agent has answered     exit-status   the agent's, written by init
  */
 export class Machine {
@@ -100,7 +101,7 @@ export class Machine {
     const cgroupEntries = cgroups.map((cgroup) => createCgroup(cgroup, spec));
 
     const uid = host.isRoot ? spareUid(spec.id) : undefined;
-    const mounts = buildRoot(this.#path('root'), spec, host, loadAgent(), uid);
+    const mounts = buildRoot(this.#folder, spec, host, loadAgent(), uid);
     if (host.hasDiskImages) writeFileSync(this.#path('disk'), '', { mode: 0o600 });
     writeFileSync(
       this.#path('fstab'),

@@ -18,7 +18,7 @@ import type { Mount } from './mount-table.ts';
 export const AGENT = {
   node: '/run/tender/bin/node',
   libraries: '/run/tender/lib',
-  bundle: '/run/tender/agent.cjs',
+  files: '/run/tender/agent',
   log: '/var/log/tender-agent.log',
 };
 
@@ -52,17 +52,17 @@ unset script
 };
 
 /**
- * Fills the folder `root` with a guest's first files, and returns what must be mounted on them, in order.
+ * Fills `root`, in the machine's folder, with a guest's first files, and returns what must be mounted on them, in order.
  * With `owner`, the files belong to that uid and gid.
  */
 export function buildRoot(
-  root: string,
+  folder: string,
   spec: MachineSpec,
   host: Host,
   agent: Agent,
   owner?: number,
 ): Mount[] {
-  const tree = new Tree(root, owner);
+  const tree = new Tree(`${folder}/root`, owner);
   const mounts: Mount[] = [];
   const mount = (source: string, target: string, type: string, options: string) =>
     mounts.push({ source, target, type, options });
@@ -74,7 +74,6 @@ export function buildRoot(
   for (const [path, content] of Object.entries(FILES)) tree.file(path, content);
   for (const [path, target] of Object.entries(LINKS)) tree.link(path, target);
   for (const path of COPIED.filter(existsSync)) tree.file(path, readFileSync(path));
-  tree.file(AGENT.bundle, agent.bundle);
 
   for (const path of ['/usr', ...SHARED.filter(existsSync)]) {
     if (lstatSync(path).isSymbolicLink()) {
@@ -87,6 +86,10 @@ export function buildRoot(
   }
   // The host's is hidden, as its operator may keep anything there.
   if (existsSync('/usr/local')) mount(`./root${tree.folder('/var/local')}`, '/usr/local', 'none', 'bind');
+  // Beside the root rather than in it, so that a megabyte is not copied into each disk image.
+  const beside = new Tree(`${folder}/agent`, owner);
+  for (const [name, content] of Object.entries(agent.files)) beside.file(`/${name}`, content);
+  share('./agent', tree.folder(AGENT.files));
   share(agent.node, tree.file(AGENT.node));
   for (const { name, path } of agent.libraries) share(path, tree.file(`${AGENT.libraries}/${name}`));
 
