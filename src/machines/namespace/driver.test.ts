@@ -1,4 +1,6 @@
 import { describe } from 'vitest';
 import { canRunGuests, namespaceSuite } from '../../../test/support/namespace-suite.ts';
 
-describe.runIf(await canRunGuests())('the namespace driver', namespaceSuite);
+describe.runIf(await canRunGuests())('the namespace driver', () => {
+  namespaceSuite();
+});

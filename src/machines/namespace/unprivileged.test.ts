@@ -17,4 +17,6 @@ if (wasRoot) {
 }
 
 const runnable = wasRoot && existsSync(process.execPath) && (await canRunGuests());
-describe.runIf(runnable)('the namespace driver, as an ordinary user', namespaceSuite);
+describe.runIf(runnable)('the namespace driver, as an ordinary user', () => {
+  namespaceSuite();
+});
