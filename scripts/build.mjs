@@ -1,6 +1,11 @@
 // Bundles each program. Node starts a bundle several times faster than a tree of modules, and
 // users install no dependency's install script.
+import { execFileSync } from 'node:child_process';
+import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { build } from 'rolldown';
+
+process.chdir(join(import.meta.dirname, '..'));
 
 const common = { platform: 'node', external: ['libsql', 'cpu-features', /\.node$/] };
 
@@ -16,10 +21,44 @@ const sshServerOnly = {
   },
 };
 
-// A guest sees this one file and nothing else of the package.
-await build({
-  ...common,
-  input: 'src/machines/guest/main.ts',
-  plugins: [sshServerOnly],
-  output: { file: 'dist/guest.cjs', format: 'cjs', codeSplitting: false },
+/** CommonJS, because Node's loader of ES modules adds a third to its start-up. */
+const program = (name, input, output) => ({
+  input,
+  output: {
+    dir: 'dist',
+    format: 'cjs',
+    entryFileNames: `${name}.cjs`,
+    chunkFileNames: `${name}/[name].cjs`,
+    ...output,
+  },
 });
+
+const bundles = [
+  program('tender', 'src/cli/main.ts', { banner: (chunk) => (chunk.isEntry ? '#!/usr/bin/env node' : '') }),
+  program('daemon', 'src/daemon/main.ts'),
+  // A guest sees this one file and nothing else of the package.
+  { ...program('guest', 'src/machines/guest/main.ts', { codeSplitting: false }), plugins: [sshServerOnly] },
+  {
+    input: 'src/client/index.ts',
+    transform: { define: { __dirname: 'import.meta.dirname' } },
+    output: { dir: 'dist', format: 'esm', entryFileNames: 'index.js', chunkFileNames: 'library/[name].js' },
+  },
+];
+
+/** The licence of each package that went into a bundle. */
+function notices(results) {
+  const modules = results.flatMap(({ output }) => output.flatMap((chunk) => chunk.moduleIds ?? []));
+  const folders = new Set(modules.flatMap((id) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(id)?.[0] ?? []));
+  return [...folders].toSorted().map((folder) => {
+    const { name, version, license } = JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8'));
+    const file = readdirSync(folder).find((each) => /^licen[cs]e/i.test(each));
+    return `${name} ${version}\n\n${file ? readFileSync(join(folder, file), 'utf8') : license}`;
+  });
+}
+
+rmSync('dist', { recursive: true, force: true });
+const results = await Promise.all(bundles.map((bundle) => build({ ...common, ...bundle })));
+chmodSync('dist/tender.cjs', 0o755);
+execFileSync('node_modules/.bin/tsc', ['-p', 'tsconfig.types.json'], { stdio: 'inherit' });
+// Written last, so that it also marks a finished build.
+writeFileSync('dist/THIRD-PARTY-NOTICES', notices(results).join(`\n${'-'.repeat(80)}\n`));

@@ -3,11 +3,12 @@ import { statusOf } from './errors.ts';
 /** A response of one JSON value a line. `produce` is aborted when the client goes; its error becomes the last line. */
 export function linesResponse(produce: (signal: AbortSignal) => AsyncIterable<unknown>): Response {
   const gone = new AbortController();
+  const values = produce(gone.signal);
   const lines = (async function* () {
     // Without a first chunk the client would not get the headers until something happens.
     yield '\n';
     try {
-      for await (const value of produce(gone.signal)) yield `${JSON.stringify(value)}\n`;
+      for await (const value of values) yield `${JSON.stringify(value)}\n`;
     } catch (error) {
       yield `${JSON.stringify({ type: 'ERROR', object: statusOf(error) })}\n`;
     }

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { type Clock, MINUTE, SECOND } from '../host/clock.ts';
 import { hasReason } from '../host/errors.ts';
 import type { Http } from '../net/http.ts';

@@ -1,5 +1,5 @@
 import { isAtprotoWebDid, isPlcDid, webDidToDocumentUrl } from '@atcute/identity';
-import { z } from 'zod';
+import * as z from 'zod';
 import { type Clock, MINUTE } from '../host/clock.ts';
 import { TenderError } from '../host/errors.ts';
 import type { Http } from '../net/http.ts';

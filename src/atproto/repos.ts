@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { hasReason, TenderError } from '../host/errors.ts';
 import type { Http } from '../net/http.ts';
 import type { Directory } from './directory.ts';

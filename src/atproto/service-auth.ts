@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { z } from 'zod';
+import * as z from 'zod';
 import { type Clock, SECOND } from '../host/clock.ts';
 import { shortHash } from '../host/hash.ts';
 import { Cache } from './cache.ts';

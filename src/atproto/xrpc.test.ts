@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { z } from 'zod';
+import * as z from 'zod';
 import { log } from '../../test/support/log.ts';
 import { loopbackHttp, serve } from '../../test/support/network.ts';
 import { MAX_BODY_BYTES } from '../net/http.ts';

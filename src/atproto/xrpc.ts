@@ -1,6 +1,6 @@
 import { type Context, Hono, type MiddlewareHandler } from 'hono';
 import { bodyLimit } from 'hono/body-limit';
-import { z } from 'zod';
+import * as z from 'zod';
 import { hasReason, TenderError } from '../host/errors.ts';
 import type { Log } from '../host/log.ts';
 import { type Http, type HttpReply, MAX_BODY_BYTES } from '../net/http.ts';

@@ -21,6 +21,8 @@ export interface RunHost {
   dir: string;
   /** The URL of a component in the same workspace, once it is ready. `onWait` is called if it is not. */
   endpoint(kind: Kind, name: string, signal: AbortSignal, onWait: () => void): Promise<string>;
+  /** Another component that stands in this one's way, by name. */
+  rival(): string | undefined;
   onChange(): void;
 }
 
@@ -87,6 +89,14 @@ export class Run<T extends Component, I extends Instance> {
     let listener: Listener | undefined;
     let instance: I | undefined;
     try {
+      const rival = this.#host.rival();
+      if (rival) {
+        throw new TenderError(
+          'Duplicate',
+          `a workspace has one ${this.object.kind}, and this one has "${rival}"`,
+          { next: 'Delete one of them.' },
+        );
+      }
       await mkdir(dir, { recursive: true, mode: 0o700 });
       listener = await this.#listen();
       const { url } = listener;

@@ -8,6 +8,8 @@ export interface Service<T extends Component, I extends Instance = Instance> {
   kind: Kind<T>;
   /** Holds a deleted object, and keeps its service running, until the instance has drained. */
   finalizer?: string;
+  /** A workspace can have only one running, since two would do the same work twice. */
+  single?: boolean;
   /** Resolves when the service is ready. If it throws, it must leave nothing running. */
   start(context: ServiceContext<T>): Promise<I>;
 }

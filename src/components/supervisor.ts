@@ -2,6 +2,7 @@ import { EventEmitter, once } from 'node:events';
 import { join } from 'node:path';
 import { Controller, type Result, WAIT } from '../control/controller.ts';
 import type { Runtime } from '../control/runtime.ts';
+import { SECOND } from '../host/clock.ts';
 import { messageOf } from '../host/errors.ts';
 import type { Component } from '../kinds/component.ts';
 import { type Key, keyText } from '../kinds/kind.ts';
@@ -73,6 +74,12 @@ export class Supervisor<T extends Component = Component, I extends Instance = In
     }
   }
 
+  /** Resolves once a deleted object has gone, or after a few seconds if something still holds it. */
+  async removed({ metadata }: T): Promise<void> {
+    const { cache } = this.#controller;
+    await cache.until(() => cache.get(metadata)?.metadata.uid !== metadata.uid, 5 * SECOND);
+  }
+
   async #reconcile(object: T): Promise<Result> {
     const { metadata, spec } = object;
     let run = this.#runs.get(keyText(metadata));
@@ -115,6 +122,7 @@ export class Supervisor<T extends Component = Component, I extends Instance = In
         if (!peer) throw new Error(`nothing runs the kind ${other.kind}`);
         return peer.#endpoint({ namespace, name }, signal, onWait);
       },
+      rival: () => (this.service.single ? this.#activeBeside(metadata) : undefined),
       onChange: () => {
         this.#controller.wake(metadata);
         this.#changes.emit('change');
@@ -123,6 +131,13 @@ export class Supervisor<T extends Component = Component, I extends Instance = In
     const run = new Run(this.service, object, host);
     this.#runs.set(keyText(metadata), run);
     return run;
+  }
+
+  #activeBeside({ namespace, name }: Key): string | undefined {
+    const active = [...this.#runs.values()].filter(({ state }) => state.phase !== 'Failed');
+    return active
+      .map(({ object }) => object.metadata)
+      .find((other) => other.namespace === namespace && other.name !== name)?.name;
   }
 
   async #stopRun(key: Key): Promise<void> {

@@ -12,7 +12,8 @@ export const machineStatus = z
       .describe('Lost and Failed are final, and mean that nothing of the machine is left.'),
     ...commonStatus,
     lostReason: z.enum(['GuestPoweroff', 'VMMExited', 'OOMKilled', 'HostRebooted']).optional(),
-    bootedAt: time.optional(),
+    startedAt: time.optional(),
+    bootedAt: time.optional().describe('When the guest was ready, with its user data run.'),
     guest: z
       .strictObject({ hostKeys: z.array(hostKey), warnings: z.array(z.string()) })
       .optional()

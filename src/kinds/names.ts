@@ -21,3 +21,6 @@ export const DID_PATTERN = /^did:[a-z]+:[a-zA-Z0-9._:%-]{0,2000}[a-zA-Z0-9._-]$/
 export function apiPath(apiVersion: string): string {
   return apiVersion.includes('/') ? `/apis/${apiVersion}` : `/api/${apiVersion}`;
 }
+
+/** The reason of a contract that waits because nothing runs its workspace's contracts. */
+export const NO_REQUESTER = 'NoRequester';

@@ -23,9 +23,8 @@ const peers = {
 const party = {
   ...componentSpec,
   ...peers,
-  accountRef: secretRef.describe("The account's credentials, in the vault."),
+  accountRef: secretRef.pick({ path: true }).describe("The account's credentials, in the vault."),
 };
-export type PartySpec = z.output<z.ZodObject<typeof party>>;
 
 const columns = { ...componentColumns, DID: ({ status }: Component) => status.did };
 

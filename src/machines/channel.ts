@@ -1,5 +1,5 @@
 import type { Duplex } from 'node:stream';
-import { z } from 'zod';
+import * as z from 'zod';
 import { SECOND, systemClock } from '../host/clock.ts';
 import { codeOf, TenderError } from '../host/errors.ts';
 import { readJson } from './mux/json.ts';

@@ -22,6 +22,8 @@ export interface Finding {
   status: 'ok' | 'partial' | 'failed';
   detail: string;
   fix?: string;
+  /** The Debian packages that would mend it. */
+  packages?: string[];
 }
 
 /** Runs machines that outlive the process that started them. A new instance adopts those of an earlier one. */

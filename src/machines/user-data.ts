@@ -1,8 +1,8 @@
 import { posix } from 'node:path';
 import { isPair, isScalar, parseDocument, visit } from 'yaml';
-import { z } from 'zod';
+import * as z from 'zod';
+import { shellWords } from '../host/shell.ts';
 import { AUTHORIZED_KEYS, type Plan, type RunStep, type Step, type WriteStep } from './plan.ts';
-import { shellWords } from './shell.ts';
 
 export interface GuestSetup {
   /** Used unless the user data names another. */

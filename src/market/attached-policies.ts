@@ -1,4 +1,5 @@
-import { z } from 'zod';
+import { parse } from 'yaml';
+import * as z from 'zod';
 import type { StrongRef } from '../atproto/records.ts';
 import { NSID } from './nsid.ts';
 import type { Party } from './party.ts';
@@ -35,14 +36,13 @@ async function recognise(party: Party, ref: StrongRef): Promise<Policy> {
   const fetched = await party.repos.get(ref.uri);
   if (fetched?.cid !== ref.cid) throw invalid(ref, 'does not exist in the version that was named');
   const record = PolicyRecord.safeParse(fetched.value).data;
-  const workflow = typeof record?.workflow === 'string' ? await parseYaml(record.workflow) : record?.workflow;
+  const workflow = typeof record?.workflow === 'string' ? parseYaml(record.workflow) : record?.workflow;
   const [step] = StockWorkflow.safeParse(workflow).data?.jobs.evaluate.steps ?? [];
   const [, name] = STOCK_ACTION.exec(step?.uses ?? '') ?? [];
   return name ? { name, args: record?.args ?? {} } : UNRECOGNISED;
 }
 
-async function parseYaml(text: string): Promise<unknown> {
-  const { parse } = await import('yaml');
+function parseYaml(text: string): unknown {
   try {
     return parse(text, { logLevel: 'error' });
   } catch {

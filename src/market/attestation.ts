@@ -1,6 +1,6 @@
 import * as CID from '@atcute/cid';
 import { toBase64 } from '@atcute/multibase';
-import { z } from 'zod';
+import * as z from 'zod';
 import { type SigningKey, verifySignature } from '../atproto/keys.ts';
 import { recordCid } from '../atproto/records.ts';
 import { NSID } from './nsid.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { StoredRecord } from '../atproto/records.ts';
 import { hasReason, TenderError } from '../host/errors.ts';
 import { Links } from './audit-links.ts';

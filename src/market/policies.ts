@@ -65,6 +65,18 @@ const checks: Record<string, Check> = {
 
 export const POLICY_NAMES = Object.keys(checks);
 
+/** The policy that an object's spec names. Checks take their arguments as text. */
+export function configuredPolicy({
+  policy,
+  policyArgs = '{}',
+}: {
+  policy: string;
+  policyArgs?: string;
+}): Policy {
+  const args = Object.entries(JSON.parse(policyArgs) as object).map(([name, value]) => [name, String(value)]);
+  return { name: policy, args: Object.fromEntries(args) as Record<string, string> };
+}
+
 /** Runs the policies in order, and the first to object decides. Throws if a vouch that matters cannot be read. */
 export async function evaluate(party: Party, policies: readonly Policy[], deal: Deal): Promise<Verdict> {
   for (const { name, args = {} } of policies) {

@@ -1,5 +1,5 @@
 import type { Hono } from 'hono';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { StrongRef } from '../atproto/records.ts';
 import { verifyServiceToken } from '../atproto/service-auth.ts';
 import { invalidRequest, readBody, XrpcError } from '../atproto/xrpc.ts';

@@ -1,5 +1,5 @@
 import type { StrongRef } from '../atproto/records.ts';
-import { procedure } from '../atproto/xrpc.ts';
+import { procedure, XrpcError } from '../atproto/xrpc.ts';
 import { TenderError } from '../host/errors.ts';
 import { NSID } from './nsid.ts';
 import type { Party } from './party.ts';
@@ -46,6 +46,11 @@ export async function submitAccept(party: Party, bidder: Callee, accept: StrongR
 export async function submitEvent(party: Party, to: Callee, { uri, cid, value }: Envelope): Promise<void> {
   const role = to.did === authorOf(value.receipt) ? 'bidder' : 'requester';
   await call(party, NSID.submitEvent, to, role, { uri, cid, record: value });
+}
+
+/** Whether the peer has understood and said no, so that asking again is of no use. */
+export function isFinalRefusal(error: unknown): boolean {
+  return error instanceof XrpcError && error.status < 500 && ![404, 408, 425, 429].includes(error.status);
 }
 
 async function call<P extends Procedure>(

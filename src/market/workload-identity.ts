@@ -1,9 +1,7 @@
 import { is } from '@atcute/lexicons/validations';
-import { hasReason } from '../host/errors.ts';
 import { ComFedproxyRbac } from './generated/index.ts';
-import { NSID } from './nsid.ts';
+import type { NSID } from './nsid.ts';
 import type { Party } from './party.ts';
-import { find } from './read.ts';
 import type { Fields } from './shapes.ts';
 import { rbacUri } from './uris.ts';
 
@@ -59,14 +57,12 @@ export function guestAudience(guest: string): string {
 
 /** The audiences that the author of `accept` allows its guest at this moment. A malformed grant allows none. */
 export async function grantedAudiences(
-  party: Party,
+  { repos }: Pick<Party, 'repos'>,
   accept: { uri: string },
   { subject, issuer }: { subject: string; issuer: string },
 ): Promise<string[]> {
-  const grant = await find(party, NSID.rbac, rbacUri(accept)).catch((error: unknown) => {
-    if (!hasReason(error, 'InvalidRecord')) throw error;
-  });
-  return Object.values(grant?.value.roles ?? {})
+  const roles = (await repos.get(rbacUri(accept)))?.value.roles;
+  return Object.values(roles ?? {})
     .flatMap((role) => (is(ComFedproxyRbac.roleSchema, role) ? [role.definition] : []))
     .filter(({ sub, iss }) => sub === subject && (!iss || iss === issuer))
     .map(({ aud }) => aud);

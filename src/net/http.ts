@@ -75,13 +75,17 @@ export function guardedHttp(
     async request(target, request = {}) {
       const { url, lookup } = admit(target, /^https?:$/);
       const [client, agent] = url.protocol === 'https:' ? [https, agents.secure] : [http, agents.plain];
-      const outgoing = client.request(url, {
-        method: request.method,
-        headers: request.headers,
-        agent,
-        lookup,
-      });
-      return exchange(outgoing, request).catch((error: unknown) => Promise.reject(unreachable(url, error)));
+      const { method = 'GET', headers } = request;
+      for (;;) {
+        const outgoing = client.request(url, { method, headers, agent, lookup });
+        try {
+          return await exchange(outgoing, request);
+        } catch (error) {
+          // A pooled connection may have been closed under us, as when its server restarts. A read can go again.
+          const stale = outgoing.reusedSocket && ['ECONNRESET', 'EPIPE'].includes(codeOf(error) ?? '');
+          if (!stale || method !== 'GET' || closed) throw unreachable(url, error);
+        }
+      }
     },
 
     async socket(target, { maxPayload = MAX_BODY_BYTES } = {}) {

@@ -15,6 +15,8 @@ export interface Listener {
   /** The origin, such as `http://127.0.0.1:40123`. Empty for a unix socket. */
   url: string;
   port: number;
+  /** How many clients are connected now. */
+  readonly connections: number;
   /** Requests get 503 until this is called, since most sites need to know their URL first. */
   serve(site: Site): void;
   /** Stops listening and ends every connection. */
@@ -26,23 +28,28 @@ export async function listen(address: ListenOptions): Promise<Listener> {
     fetch: () => Response.json({ error: 'Unavailable', message: 'starting' }, { status: 503 }),
   };
   const server = createServer(getRequestListener((request) => site.fetch(request)));
-  const upgraded = new Set<Duplex>();
+  const sockets = new Set<Duplex>();
+  server.on('connection', (socket) => {
+    sockets.add(socket);
+    socket.once('close', () => sockets.delete(socket));
+  });
   server.on('upgrade', (request, socket, head) => {
-    upgraded.add(socket);
-    socket.on('error', () => socket.destroy()).once('close', () => upgraded.delete(socket));
+    socket.on('error', () => socket.destroy());
     if (site.upgrade) site.upgrade(request, socket, head);
     else refuseUpgrade(socket, 404);
   });
   await once(server.listen(address), 'listening');
   return {
     ...originOf(server),
+    get connections() {
+      return sockets.size;
+    },
     serve(next) {
       site = next;
     },
     async close() {
       const closed = new Promise((resolve) => server.close(resolve));
-      server.closeAllConnections();
-      for (const socket of upgraded) socket.destroy();
+      for (const socket of sockets) socket.destroy();
       await closed;
     },
   };

@@ -134,6 +134,6 @@ function explainDamage(file: string, error: unknown): unknown {
 
 function damaged(file: string, detail: string): TenderError {
   return new TenderError('CorruptDatabase', `${file} is damaged (${detail.replace(/\s+/g, ' ')})`, {
-    next: 'The file was left as it is. Restore it from a backup, or start afresh with another TENDER_HOME.',
+    next: 'Restore it from a backup.',
   });
 }

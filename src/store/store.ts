@@ -1,3 +1,4 @@
+import { hasReason } from '../host/errors.ts';
 import type { Draft, Key, Kind, Resource } from '../kinds/kind.ts';
 
 export interface Selector {
@@ -82,4 +83,20 @@ export interface Store {
    * Returns the object, or undefined if there was none.
    */
   delete<T extends Resource>(kind: Kind<T>, key: Key, preconditions?: Preconditions): Promise<T | undefined>;
+}
+
+/** For a create under a derived name, where finding the work already done is as good as doing it. */
+export function unlessExists(error: unknown): void {
+  if (!hasReason(error, 'AlreadyExists')) throw error;
+}
+
+/** Repeats a read and a conditional write for as long as another writer gets in between them. */
+export async function retryOnConflict<T>(attempt: () => Promise<T>): Promise<T> {
+  for (let attempts = 1; ; attempts++) {
+    try {
+      return await attempt();
+    } catch (error) {
+      if (attempts === 10 || !hasReason(error, 'Conflict', 'AlreadyExists')) throw error;
+    }
+  }
 }

@@ -98,7 +98,7 @@ export class LocalVault implements Vault {
 
   #wrongKey(problem: string): TenderError {
     return new TenderError('VaultKey', `the vault's key, ${this.#keyFile}, ${problem}`, {
-      next: 'Restore that file from a backup, or start afresh with another TENDER_HOME.',
+      next: 'Restore that file from a backup.',
     });
   }
 }

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { type WebSocket, WebSocketServer } from 'ws';
-import { z } from 'zod';
+import * as z from 'zod';
 import { refuseUpgrade } from '../../net/listen.ts';
 import type { EventLog, LoggedEvent } from './event-log.ts';
 import { errorFrame, messageFrame, SUBSCRIBE_REPOS } from './frames.ts';

@@ -1,5 +1,5 @@
 import type { Hono } from 'hono';
-import { z } from 'zod';
+import * as z from 'zod';
 import { type Clock, SECOND } from '../../host/clock.ts';
 import { signServiceToken } from '../service-auth.ts';
 import { Handle, Nsid } from '../syntax.ts';

@@ -1,6 +1,6 @@
 import { createHmac, timingSafeEqual } from 'node:crypto';
 import type { Context } from 'hono';
-import { z } from 'zod';
+import * as z from 'zod';
 import { type Clock, HOUR, SECOND } from '../../host/clock.ts';
 import { readBearerJwt, writeJwt } from '../jwt.ts';
 import { XrpcError } from '../xrpc.ts';

@@ -1,5 +1,5 @@
 import type { Context, Hono } from 'hono';
-import { z } from 'zod';
+import * as z from 'zod';
 import { type Head, writeCar } from '../commit.ts';
 import { Did, pageSize } from '../syntax.ts';
 import { readParams, XrpcError } from '../xrpc.ts';

@@ -1,5 +1,5 @@
 import type { Context, Hono } from 'hono';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Clock } from '../../host/clock.ts';
 import { atUri, newTid } from '../records.ts';
 import { Nsid, RecordKey, RecordValue } from '../syntax.ts';

@@ -1,6 +1,6 @@
 import { encode } from '@atcute/cbor';
 import { toBase32 } from '@atcute/multibase';
-import { z } from 'zod';
+import * as z from 'zod';
 import { sha256 } from '../../host/hash.ts';
 import { type SigningKey, verifySignature } from '../keys.ts';
 

@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { z } from 'zod';
+import * as z from 'zod';
 import { backoff, delay, SECOND } from '../../host/clock.ts';
 import { hasReason } from '../../host/errors.ts';
 import { type Frame, MAX_FRAME_BYTES, readFrame, SUBSCRIBE_REPOS } from '../firehose/frames.ts';

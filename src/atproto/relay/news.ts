@@ -1,5 +1,5 @@
 import { BytesWrapper, CidLinkWrapper } from '@atcute/cbor';
-import { z } from 'zod';
+import * as z from 'zod';
 import { TenderError } from '../../host/errors.ts';
 import { verifyCommit } from '../commit.ts';
 import type { Directory } from '../directory.ts';

@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import { z } from 'zod';
+import * as z from 'zod';
 import { type Clock, delay, SECOND } from '../../host/clock.ts';
 import type { Log } from '../../host/log.ts';
 import type { Http } from '../../net/http.ts';

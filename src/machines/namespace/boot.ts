@@ -1,7 +1,7 @@
+import { shellWords } from '../../host/shell.ts';
 // A guest has two layers of namespaces. The outer (mount, pid, network, ipc) is where its files are put in place and
 // where its init then waits. The inner user namespace makes the agent root, with no power over the outer layer.
 import type { MachineSpec } from '../driver.ts';
-import { shellWords } from '../shell.ts';
 import { MAX_PROCESSES } from './cgroups.ts';
 import { cgroupFor, type Host, pickCpus } from './host.ts';
 import { AGENT } from './root.ts';

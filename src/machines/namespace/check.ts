@@ -10,7 +10,7 @@ const REQUIRED = ['unshare', 'mount', 'umount', 'pivot_root', 'setpriv', 'prlimi
 
 const OPTIONAL = [
   { program: 'ip', from: 'iproute2', without: 'guests have no loopback network' },
-  { program: 'script', from: 'util-linux (bsdutils on Debian)', without: 'guests have no terminals' },
+  { program: 'script', from: 'bsdutils', without: 'guests have no terminals' },
   { program: 'hostname', from: 'hostname', without: "guests may keep the host's name" },
 ];
 
@@ -59,16 +59,24 @@ function checkPrograms(): Finding {
   const missing = REQUIRED.filter((program) => !hasProgram(program));
   if (missing.length > 0) {
     const fix = 'Install util-linux. On Debian and Ubuntu: sudo apt-get install util-linux mount';
-    return { name, status: 'failed', detail: `cannot find ${missing.join(', ')}`, fix };
+    return {
+      name,
+      status: 'failed',
+      detail: `cannot find ${missing.join(', ')}`,
+      fix,
+      packages: ['util-linux', 'mount'],
+    };
   }
   const lacking = OPTIONAL.filter(({ program }) => !hasProgram(program));
   if (lacking.length === 0)
     return { name, status: 'ok', detail: 'util-linux, ip and hostname are installed' };
+  const packages = lacking.map(({ from }) => from);
   return {
     name,
     status: 'partial',
     detail: lacking.map(({ program, without }) => `without ${program}, ${without}`).join('; '),
-    fix: `Install ${lacking.map(({ from }) => from).join(' and ')}.`,
+    fix: `On Debian and Ubuntu: sudo apt-get install ${packages.join(' ')}`,
+    packages,
   };
 }
 

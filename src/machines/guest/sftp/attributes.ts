@@ -1,6 +1,6 @@
 import type { Stats } from 'node:fs';
 import { chmod, chown, truncate, utimes } from 'node:fs/promises';
-import { type Reader, uint32, uint64 } from '../wire.ts';
+import { type Reader, uint32, uint64 } from '../../../host/ssh-wire.ts';
 
 interface Attributes {
   size?: number;

@@ -1,8 +1,8 @@
 import { constants, existsSync } from 'node:fs';
 import * as fs from 'node:fs/promises';
 import { codeOf } from '../../../host/errors.ts';
+import type { Reader } from '../../../host/ssh-wire.ts';
 import { HOME } from '../processes.ts';
-import type { Reader } from '../wire.ts';
 import { applyAttributes, readAttributes } from './attributes.ts';
 import type { Handles } from './handles.ts';
 import * as reply from './replies.ts';

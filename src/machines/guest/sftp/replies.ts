@@ -1,6 +1,6 @@
 import type { Stats } from 'node:fs';
 import { codeOf, messageOf } from '../../../host/errors.ts';
-import { sized, uint32 } from '../wire.ts';
+import { sized, uint32 } from '../../../host/ssh-wire.ts';
 import { describe, encodeAttributes, NO_ATTRIBUTES } from './attributes.ts';
 
 export interface Reply {

@@ -1,6 +1,6 @@
 // SFTP version 3, as OpenSSH speaks it. ssh2 has a server too, but without backpressure, extensions or an exit status.
 import type { Duplex, Readable } from 'node:stream';
-import { Reader, sized, uint32 } from '../wire.ts';
+import { Reader, sized, uint32 } from '../../../host/ssh-wire.ts';
 import { Handles } from './handles.ts';
 import { EXTENSIONS, perform } from './operations.ts';
 import { failure, OK } from './replies.ts';

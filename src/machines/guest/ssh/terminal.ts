@@ -1,5 +1,5 @@
 import type { ChildProcessWithoutNullStreams } from 'node:child_process';
-import { shellWords } from '../../shell.ts';
+import { shellWords } from '../../../host/shell.ts';
 import { exitOf, launch, SHELL } from '../processes.ts';
 import { type Command, shellArguments, signalGroup } from './command.ts';
 

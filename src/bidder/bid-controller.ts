@@ -1,0 +1,196 @@
+import { shorten } from '../control/conditions.ts';
+import { AGAIN, Controller, type Result, WAIT } from '../control/controller.ts';
+import { HOUR, SECOND, timestamp } from '../host/clock.ts';
+import { hasReason } from '../host/errors.ts';
+import { Bid } from '../kinds/bid.ts';
+import { ComputeVM } from '../kinds/compute-vm.ts';
+import type { Explanation } from '../kinds/fields.ts';
+import { ownedBy } from '../kinds/kind.ts';
+import { hasEnded } from '../kinds/machine.ts';
+import { GROUP } from '../kinds/names.ts';
+import { formatSize } from '../kinds/quantity.ts';
+import { publishBid } from '../market/bid.ts';
+import { findEvent } from '../market/events.ts';
+import { NSID } from '../market/nsid.ts';
+import { read } from '../market/read.ts';
+import { refOf } from '../market/refs.ts';
+import { wifConfig } from '../market/workload-identity.ts';
+import { announceGuest } from './announce.ts';
+import { type BidStep, nextBidStep } from './bid-step.ts';
+import type { Capacity } from './capacity.ts';
+import { type BidderOptions, selectorOf } from './context.ts';
+import { deliverBid } from './deliver-bid.ts';
+import { Inquiry } from './inquiry.ts';
+import type { Outbox } from './outbox.ts';
+import { guestSecretsPath, issueReceipt, orderMachine } from './sale.ts';
+import { terminationByLoss, terminationByRelease } from './termination.ts';
+import { objection, requestedSize, type Situation } from './verdict.ts';
+
+export const BID_FINALIZER = `bid.${GROUP}/release`;
+
+const DEFAULT_LIFETIME = 24 * HOUR;
+/** As long as any bid stays open, so that a replayed accept always meets the verdict that it got before. */
+const RETENTION = 24 * HOUR;
+
+type Status = Bid['status'];
+
+/** Takes a Bid from the request, through the reservation and the receipt, to the end of its machine. */
+export function bidController(
+  options: BidderOptions,
+  outbox: Outbox,
+  capacity: Capacity,
+  stopped: AbortSignal,
+): Controller<Bid> {
+  const { runtime, party, object, secrets } = options;
+  const { store, clock } = runtime;
+  const inquiry = new Inquiry(options, capacity);
+  const controller: Controller<Bid> = new Controller(runtime, Bid, {
+    name: 'bidder',
+    selector: selectorOf(object),
+    workers: 16,
+    finalizer: BID_FINALIZER,
+    reconcile: (bid) => steps[nextBidStep(bid, clock.now())](bid),
+  });
+
+  const steps: Record<BidStep, (bid: Bid) => Promise<Result>> = {
+    judge: (bid: Bid) =>
+      unlessObjected(bid, 'Declined', async ({ vm }) => {
+        const config = wifConfig(party.did, options.issuer);
+        const offer = await publishBid(party, { rfp: bid.spec.rfp, config, submitAccept: options.url });
+        const { cpus, mem, disk } = requestedSize(vm);
+        const offered = await controller.setStatus(bid, {
+          phase: 'Offered',
+          vm: { cpus, mem: formatSize(mem), disk: formatSize(disk) },
+          bid: refOf(offer),
+          openUntil: timestamp(Date.parse(offer.value.createdAt ?? '') + object.spec.bidTtlSeconds * SECOND),
+        });
+        void deliverBid(options, offered, stopped);
+        return AGAIN;
+      }),
+
+    await: async ({ status }: Bid) => ({ after: Date.parse(status.openUntil ?? '') - clock.now() }),
+
+    lapse: (bid: Bid) => finish(bid, 'Lapsed', { reason: 'Lapsed', message: 'no longer holds its bid open' }),
+
+    reserve: (bid: Bid) =>
+      unlessObjected(bid, 'Refused', ({ vm, now }) => {
+        // Nothing is awaited between the check and this, so two accepts cannot both get the last place.
+        capacity.reserve(bid.metadata.name, requestedSize(vm));
+        const expiresAt = timestamp(vm.expiresAt ? Date.parse(vm.expiresAt) : now + DEFAULT_LIFETIME);
+        return advance(bid, { phase: 'Reserved', expiresAt });
+      }),
+
+    async fulfil(bid: Bid) {
+      const receipt = await issueReceipt(options, bid);
+      if (!receipt)
+        return finish(bid, 'Refused', {
+          reason: 'Withdrawn',
+          message: 'found that the accept was taken back',
+        });
+      const ended = await Promise.all([
+        outbox.find(receipt, NSID.terminated),
+        findEvent(party, party.did, receipt, { type: NSID.terminated }),
+      ]);
+      // A receipt buys one machine. With none ordered, the next step reports the end.
+      if (!ended.some(Boolean) && !releaseOf(bid)) {
+        await orderMachine(options, bid, receipt, controller.manager).catch((error: unknown) => {
+          if (!hasReason(error, 'InvalidRecord')) throw error;
+        });
+      }
+      return advance(bid, { phase: 'Won', receipt: refOf(receipt) });
+    },
+
+    async tend(bid: Bid) {
+      const vm = await store.get(ComputeVM, bid.metadata);
+      if (!vm) return end(bid);
+      if (vm.metadata.deletionTimestamp || vm.spec.release) return WAIT;
+      if (hasEnded(vm.status)) {
+        // The ComputeVM is about to go, and what it knows of the cause with it.
+        await controller.setStatus(bid, {
+          ...bid.status,
+          reason: vm.status.phase,
+          message: vm.status.message,
+        });
+        await store.delete(ComputeVM, vm.metadata, { uid: vm.metadata.uid });
+        return WAIT;
+      }
+      const release = releaseOf(bid);
+      if (release) {
+        await store.patch(ComputeVM, vm.metadata, { spec: { release } }, { manager: controller.manager });
+        return WAIT;
+      }
+      await announceGuest(options, outbox, vm);
+      return { after: Date.parse(bid.status.expiresAt ?? '') - clock.now() };
+    },
+
+    async retire(bid: Bid) {
+      const { receipt, finishedAt } = bid.status;
+      if (!bid.metadata.deletionTimestamp)
+        return controller.deleteAfter(bid, finishedAt ?? bid.spec.askedAt, RETENTION);
+      capacity.free(bid.metadata.name);
+      // Its messages go with it, and the requester's release rests on this one.
+      const termination = receipt && (await outbox.find(receipt, NSID.terminated));
+      if (termination && !termination.status.acked) return WAIT;
+    },
+  };
+
+  async function unlessObjected(
+    bid: Bid,
+    phase: Status['phase'],
+    proceed: (situation: Situation) => Promise<Result>,
+  ) {
+    let situation: Situation;
+    try {
+      situation = await inquiry.situationOf(bid);
+    } catch (error) {
+      if (!hasReason(error, 'InvalidRecord')) throw error;
+      return finish(bid, phase, { reason: 'InvalidRequest', message: `found that ${error.message}` });
+    }
+    const found = objection(situation);
+    return found ? finish(bid, phase, found) : proceed(situation);
+  }
+
+  /** Why the machine is to end, once it is. */
+  function releaseOf({ metadata, spec, status }: Bid): Bid['spec']['release'] {
+    if (spec.release) return spec.release;
+    if (metadata.deletionTimestamp)
+      return { reason: 'deleted_on_request', requestedAt: metadata.deletionTimestamp };
+    const { expiresAt } = status;
+    return expiresAt && clock.now() >= Date.parse(expiresAt)
+      ? { reason: 'expired', requestedAt: expiresAt }
+      : undefined;
+  }
+
+  /** There is no ComputeVM: it has gone, with its end queued, or it was never made. */
+  async function end(bid: Bid): Promise<Result> {
+    const { receipt, reason = 'Ended', message = 'the machine is gone' } = bid.status;
+    if (receipt) {
+      const release = releaseOf(bid);
+      const termination = release
+        ? terminationByRelease(release)
+        : terminationByLoss(undefined, timestamp(clock.now()));
+      const { submitEvent } = (await read(party, NSID.receipt, receipt)).value;
+      await outbox.queue({ receipt, submitEventUrl: submitEvent, owners: [ownedBy(bid)] }, termination);
+    }
+    await secrets.remove(guestSecretsPath(bid.metadata.name));
+    return finish(bid, 'Ended', { reason, message });
+  }
+
+  function finish(bid: Bid, phase: Status['phase'], { reason, message, next }: Explanation): Promise<Result> {
+    capacity.free(bid.metadata.name);
+    return advance(bid, {
+      phase,
+      reason,
+      message: shorten(message),
+      next,
+      finishedAt: timestamp(clock.now()),
+    });
+  }
+
+  async function advance(bid: Bid, change: Partial<Status>): Promise<Result> {
+    await controller.setStatus(bid, { ...bid.status, ...change });
+    return AGAIN;
+  }
+
+  return controller;
+}

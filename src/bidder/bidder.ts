@@ -1,0 +1,98 @@
+import type { Duplex } from 'node:stream';
+import type { Instance } from '../components/service.ts';
+import { TenderError } from '../host/errors.ts';
+import { ownerKey } from '../kinds/kind.ts';
+import { withdrawOffering } from '../market/offering.ts';
+import { tunnelIdentity } from '../market/tunnel-identity.ts';
+import { bindKey } from '../market/write.ts';
+import { refuseUpgrade } from '../net/listen.ts';
+import { tunnelServer } from '../net/tunnel/server.ts';
+import { TUNNEL_PATH } from './announce.ts';
+import { bidController } from './bid-controller.ts';
+import { holdsCapacity } from './bid-step.ts';
+import { Capacity, sizeOf } from './capacity.ts';
+import type { BidderOptions } from './context.ts';
+import { Outbox } from './outbox.ts';
+import { beat, offer } from './presence.ts';
+import { bidderRoutes } from './routes.ts';
+import { ownVmOf, vmController } from './vm-controller.ts';
+
+export interface BidderInstance extends Instance {
+  party: BidderOptions['party'];
+  /** How many machines it has sold that are not gone yet. */
+  sales(): number;
+}
+
+/** The selling side of the market, for one account. */
+export async function startBidder(options: BidderOptions): Promise<BidderInstance> {
+  const { party, object, machines, runtime } = options;
+  let bidding = !object.spec.suspendParticipation;
+  await Promise.all([bindKey(party, 'bidder_attestation'), offer(options)]);
+  if (!bidding) await withdrawOffering(party);
+
+  const stopping = new AbortController();
+  const capacity = new Capacity(object.spec);
+  const outbox = new Outbox(options);
+  const vms = vmController(options, outbox, capacity);
+  const bids = bidController(options, outbox, capacity, stopping.signal);
+  const controllers = [outbox.controller, vms, bids];
+
+  const sold = bids.cache.index(holdsCapacity);
+  const unpublished = outbox.controller.cache.index(({ status }) => !status.acked);
+  const withReceipt = vms.cache.index(({ spec }) => spec.contract?.receipt.uri);
+  // What was sold before a restart is counted as the cache fills, and so before any pass.
+  bids.cache.listen((_, bid, before) => {
+    if (bid?.status.vm && !before && holdsCapacity(bid))
+      capacity.reserve(bid.metadata.name, sizeOf(bid.status.vm));
+  });
+  bids.follow(vms.cache, ownerKey);
+  bids.follow(outbox.controller.cache, (message) => {
+    const key = ownerKey(message);
+    return key && bids.cache.get(key)?.metadata.deletionTimestamp ? key : undefined;
+  });
+  const unfollow = vms.follow(machines.controller.cache, (backend) => ownVmOf(vms, backend));
+
+  async function connect(peer: string, receipt: string, port: number): Promise<Duplex> {
+    const [vm] = withReceipt(receipt);
+    // Whether someone else's guest exists is not the caller's to know.
+    if (vm?.spec.requester.did !== peer || vm.spec.release || vm.metadata.deletionTimestamp) {
+      throw new TenderError('NotHeld', 'the bidder has no machine of yours under that receipt');
+    }
+    return machines.dial({ namespace: vm.metadata.namespace, name: vm.spec.backendRef.name }, port);
+  }
+  const tunnels = tunnelServer({ ...runtime, identity: tunnelIdentity(party), connect });
+
+  async function stop(): Promise<void> {
+    stopping.abort();
+    unfollow();
+    tunnels.close();
+    await Promise.all(controllers.map((controller) => controller.stop()));
+  }
+
+  try {
+    for (const controller of controllers) await controller.start();
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+  void beat(options, stopping.signal);
+  const app = bidderRoutes(options, bids, () => bidding);
+
+  return {
+    party,
+    sales: () => sold(true).length,
+    status: { did: party.did },
+    site: {
+      fetch: app.fetch,
+      upgrade: (request, socket, head) =>
+        request.url === TUNNEL_PATH ? tunnels.upgrade(request, socket, head) : refuseUpgrade(socket, 404),
+    },
+    async drain() {
+      bidding = false;
+      await withdrawOffering(party);
+      await bids.cache.until(() => sold(true).length === 0);
+      await outbox.controller.cache.until(() => unpublished(true).length === 0);
+    },
+    stop,
+  };
+}

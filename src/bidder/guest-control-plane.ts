@@ -1,0 +1,103 @@
+import { createPrivateKey, createPublicKey, generateKeyPairSync } from 'node:crypto';
+import { createServer } from 'node:http';
+import { getRequestListener, type HttpBindings } from '@hono/node-server';
+import { Hono } from 'hono';
+import { calculateJwkThumbprint } from 'jose/jwk/thumbprint';
+import { SignJWT } from 'jose/jwt/sign';
+import type { Repos } from '../atproto/repos.ts';
+import type { Instance } from '../components/service.ts';
+import type { Runtime } from '../control/runtime.ts';
+import { SECOND } from '../host/clock.ts';
+import { messageOf } from '../host/errors.ts';
+import { ComputeVM } from '../kinds/compute-vm.ts';
+import { isOwnedBy, ownerKey } from '../kinds/kind.ts';
+import type { Machine } from '../kinds/machine.ts';
+import type { GuestControlPlane } from '../kinds/parties.ts';
+import type { Machines } from '../machines/machines.ts';
+import {
+  grantedAudiences,
+  guestAudience,
+  guestSubject,
+  IDENTITY_ROUTES,
+  issuerUri,
+} from '../market/workload-identity.ts';
+import type { Secrets } from '../vault/vault.ts';
+
+const TOKEN_LIFE_SECONDS = 300;
+
+export interface GuestControlPlaneOptions {
+  runtime: Runtime;
+  object: GuestControlPlane;
+  url: string;
+  repos: Repos;
+  secrets: Secrets;
+  machines: Machines;
+}
+
+/** Issues workload identity. The keys are public; a token goes only down a guest's own channel, which is its login. */
+export async function startGuestControlPlane(options: GuestControlPlaneOptions): Promise<Instance> {
+  const { runtime, object, repos, secrets, machines } = options;
+  const { namespace, name } = object.metadata;
+  const issuer = issuerUri(options.url);
+  const key = createPrivateKey(
+    await secrets.ensure({ path: `guestcontrolplanes/${name}/signing-key` }, newKey),
+  );
+  const jwk = createPublicKey(key).export({ format: 'jwk' });
+  const header = { alg: 'ES256', kid: await calculateJwkThumbprint(jwk) };
+
+  /** Undefined if this guest may not have a token for that audience. */
+  async function issue(machine: Machine, audience: string): Promise<string | undefined> {
+    const owner = ownerKey(machine);
+    const vm = owner && (await runtime.store.get(ComputeVM, owner));
+    if (!vm || !isOwnedBy(machine, vm) || vm.spec.release || vm.metadata.deletionTimestamp) return undefined;
+    const { owner: bidder, requester, contract } = vm.spec;
+    const subject = guestSubject({ bidder: bidder.did, requester: requester.did, role: vm.spec.vm.role });
+    const own = audience === guestAudience(vm.metadata.name);
+    const granted =
+      own ||
+      (contract &&
+        (await grantedAudiences({ repos }, contract.accept, { subject, issuer })).includes(audience));
+    if (!granted) return undefined;
+    const iat = Math.floor(runtime.clock.now() / SECOND);
+    const claims = { iss: issuer, sub: subject, aud: audience, iat, exp: iat + TOKEN_LIFE_SECONDS };
+    return new SignJWT({ ...claims, ...(own ? { computevm: vm.metadata.name } : { wid_sub: subject }) })
+      .setProtectedHeader(header)
+      .sign(key);
+  }
+
+  const callers = new WeakMap<object, Machine>();
+  const guests = new Hono<{ Bindings: HttpBindings }>()
+    .get(IDENTITY_ROUTES.token, async (c) => {
+      const machine = callers.get(c.env.incoming.socket) as Machine;
+      const token = await issue(
+        machine,
+        c.req.query('audience') ?? guestAudience(ownerKey(machine)?.name ?? ''),
+      );
+      if (token) return c.json({ data: { token } });
+      return c.json(
+        { error: 'Forbidden', message: 'the requester has not granted this guest that audience' },
+        403,
+      );
+    })
+    .onError((error, c) => {
+      runtime.log.warn({ error: messageOf(error) }, 'guest call failed');
+      return c.json({ error: 'Unavailable', message: 'the grant cannot be read for now' }, 503);
+    });
+  const server = createServer(getRequestListener(guests.fetch));
+
+  machines.callHandlers.set(namespace, (machine, connection) => {
+    callers.set(connection, machine);
+    server.emit('connection', connection);
+  });
+
+  return {
+    site: new Hono().get(IDENTITY_ROUTES.keys, (c) => c.json({ keys: [{ ...jwk, ...header, use: 'sig' }] })),
+    stop: () => void machines.callHandlers.delete(namespace),
+  };
+}
+
+function newKey(): string {
+  return generateKeyPairSync('ec', { namedCurve: 'P-256' })
+    .privateKey.export({ format: 'pem', type: 'pkcs8' })
+    .toString();
+}

@@ -1,0 +1,87 @@
+import type { StrongRef } from '../atproto/records.ts';
+import { hasReason } from '../host/errors.ts';
+import type { Bid } from '../kinds/bid.ts';
+import { ComputeVM } from '../kinds/compute-vm.ts';
+import { ownedBy } from '../kinds/kind.ts';
+import { formatSize } from '../kinds/quantity.ts';
+import { NSID } from '../market/nsid.ts';
+import { find, read } from '../market/read.ts';
+import { publishReceipt } from '../market/receipt.ts';
+import { linkTo, refOf } from '../market/refs.ts';
+import { readRfp } from '../market/rfp.ts';
+import type { Receipt } from '../market/shapes.ts';
+import { receiptUri } from '../market/uris.ts';
+import { GUEST_FILES } from '../market/workload-identity.ts';
+import { unlessExists } from '../store/store.ts';
+import { type BidderOptions, metadataFor } from './context.ts';
+import { requestedSize } from './verdict.ts';
+import { VM_FINALIZER } from './vm-controller.ts';
+
+/** The receipt for a Bid's accept, old or new. Undefined if the requester took the accept back before there was one. */
+export async function issueReceipt({ party }: BidderOptions, { spec }: Bid): Promise<Receipt | undefined> {
+  if (!spec.accept) return undefined;
+  try {
+    const [accept, { vm }] = await Promise.all([
+      read(party, NSID.accept, spec.accept),
+      readRfp(party, spec.rfp),
+    ]);
+    return await publishReceipt(party, accept, vm);
+  } catch (error) {
+    if (!hasReason(error, 'InvalidRecord')) throw error;
+    return find(party, NSID.receipt, receiptUri(party.did, spec.accept));
+  }
+}
+
+/** Puts what the guest needs in the vault, then asks for the guest. A repeat changes nothing. */
+export async function orderMachine(
+  options: BidderOptions,
+  bid: Bid,
+  receipt: Receipt,
+  manager: string,
+): Promise<void> {
+  const { party, secrets, machines, object, issuer, runtime } = options;
+  const { name } = bid.metadata;
+  const { vm } = await readRfp(party, bid.spec.rfp);
+  const { cpus, mem, disk } = requestedSize(vm.value);
+  const { rfp, bid: offer, accept, submitEvent } = receipt.value;
+
+  const acceptFile = {
+    $type: NSID.accept,
+    accept: linkTo(accept),
+    rfp: linkTo(rfp),
+    bid: linkTo(offer),
+    bid_config: await configOf(options, offer),
+    vm,
+  };
+  const files = [
+    { path: GUEST_FILES.accept, content: JSON.stringify(acceptFile), mode: 0o600 },
+    { path: GUEST_FILES.url, content: `${issuer}\n`, mode: 0o600 },
+  ];
+  const vault = { path: guestSecretsPath(name), key: 'userData' };
+  await Promise.all([
+    secrets.put(vault, vm.value.user_data ?? ''),
+    secrets.put({ ...vault, key: 'files' }, JSON.stringify(files)),
+  ]);
+
+  const draft = {
+    metadata: { ...metadataFor(object, name), ownerReferences: [ownedBy(bid)], finalizers: [VM_FINALIZER] },
+    spec: {
+      backendRef: { kind: machines.kind.kind, name },
+      vm: { cpus, mem: formatSize(mem), disk: formatSize(disk), role: vm.value.role },
+      owner: { handle: object.metadata.name, did: party.did },
+      requester: { did: bid.spec.requesterDid },
+      userData: { vault },
+      contract: { accept: refOf(accept), receipt: refOf(receipt), submitEventUrl: submitEvent },
+    },
+  };
+  await runtime.store.create(ComputeVM, draft, { manager }).catch(unlessExists);
+}
+
+export function guestSecretsPath(name: string): string {
+  return `guests/${name}/user-data`;
+}
+
+async function configOf({ party }: BidderOptions, offer: StrongRef) {
+  const { config } = (await read(party, NSID.bid, offer)).value;
+  return config && read(party, NSID.wifConfig, config);
+}

@@ -1,0 +1,43 @@
+import { constants } from 'node:os';
+import type { ExecOptions } from '../client/exec.ts';
+import type { Machine } from '../client/machine.ts';
+import { codeOf } from '../host/errors.ts';
+
+const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
+
+export const exitCodeFor = (signal: NodeJS.Signals) => 128 + constants.signals[signal];
+
+/** Aborts, with the signal's name as the reason, when the user interrupts. A second interrupt ends the process. */
+export function interruption(): AbortSignal {
+  const controller = new AbortController();
+  for (const name of SIGNALS) {
+    process.on(name, () =>
+      controller.signal.aborted ? process.exit(exitCodeFor(name)) : controller.abort(name),
+    );
+  }
+  return controller.signal;
+}
+
+/** Runs a command, or a shell if there is none, on this process's own stdin, stdout and stderr. */
+export async function attach(
+  machine: Machine,
+  argv: string[],
+  options: Pick<ExecOptions, 'cwd' | 'env' | 'signal'> & { tty?: boolean },
+): Promise<number> {
+  const { stdin, stdout, stderr } = process;
+  // A PTY mixes stderr into stdout, so there is none where either is redirected.
+  const { tty = stdin.isTTY && stdout.isTTY && stderr.isTTY, ...rest } = options;
+  const screen = stdout.isTTY ? stdout : Object.assign(stdout, { rows: 24, columns: 80 });
+  const raw = tty && stdin.isTTY;
+  if (raw) stdin.setRawMode(true);
+  try {
+    return (await machine.exec(argv, { ...rest, stdin, stdout, stderr, terminal: tty ? screen : undefined }))
+      .exitCode;
+  } catch (error) {
+    if (codeOf(error) === 'EPIPE') return exitCodeFor('SIGPIPE');
+    throw error;
+  } finally {
+    if (raw && !stdin.destroyed) stdin.setRawMode(false);
+    stdin.destroy();
+  }
+}

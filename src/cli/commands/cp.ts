@@ -1,0 +1,42 @@
+import type { Api } from '../../client/api.ts';
+import { machineNamed } from '../../client/rent.ts';
+import { exitCodeFor, interruption } from '../attach.ts';
+import { action, command } from '../command.ts';
+import { badInput } from '../failure.ts';
+import { Progress } from '../progress.ts';
+
+export const cp = command('cp', 'Copy a file or folder to or from a held machine', {
+  Upload: 'tender cp notes.txt dev:/root/',
+  Download: 'tender cp dev:/var/log logs',
+})
+  .argument('<from>', 'a path here, or NAME:PATH')
+  .argument('<to>', 'NAME:PATH, or a path here')
+  .action(action(copy));
+
+/** As in scp, a colon before any slash marks a machine, so "./a:b" is a local file. */
+function remote(text: string): { name: string; path: string } | undefined {
+  const [, name, path] = /^([^/:]+):(.*)$/s.exec(text) ?? [];
+  return name && path !== undefined ? { name, path } : undefined;
+}
+
+async function copy(api: Api, from: string, to: string) {
+  const [source, target] = [remote(from), remote(to)];
+  const place = source ?? target;
+  if (!place || (source && target)) {
+    throw badInput(
+      'exactly one of the two paths must be on a machine',
+      'Write that one as NAME:PATH, such as dev:/root/file.',
+    );
+  }
+  const machine = await machineNamed(api, place.name);
+  const signal = interruption();
+  new Progress().waiting(`copying ${from}`);
+  try {
+    await (source
+      ? machine.download(place.path, to, { signal })
+      : machine.upload(from, place.path, { signal }));
+  } catch (error) {
+    if (signal.aborted) return exitCodeFor(signal.reason as NodeJS.Signals);
+    throw error;
+  }
+}

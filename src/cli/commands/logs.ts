@@ -1,0 +1,50 @@
+import { on } from 'node:events';
+import { createReadStream, existsSync, watch } from 'node:fs';
+import type { Api } from '../../client/api.ts';
+import { action, command } from '../command.ts';
+import { type Format, formatOption, note, print, printData } from '../output.ts';
+import * as parse from '../parse.ts';
+
+export const logs = command('logs', "Print the daemon's log", {
+  'Follow it': 'tender logs -f',
+  'The last lines, as JSON': 'tender logs --tail 20 -o json',
+})
+  .option('-f, --follow', 'go on to print new lines')
+  .option('--tail <count>', 'how many earlier lines', parse.whole(0, 10 ** 9), 200)
+  .addOption(formatOption())
+  .action(action(show));
+
+async function show(api: Api, { follow, tail, output }: { follow?: boolean; tail: number; output?: Format }) {
+  const file = api.home.path('daemon.log');
+  if (!existsSync(file)) return note(`No daemon has run in ${api.home.dir} yet.`);
+  let start = 0;
+  async function printNew(most: number): Promise<void> {
+    const bytes = Buffer.concat((await createReadStream(file, { start }).toArray()) as Buffer[]);
+    const whole = bytes.subarray(0, bytes.lastIndexOf('\n') + 1);
+    start += whole.length;
+    const lines = whole.toString().split('\n').slice(0, -1);
+    for (const entry of lines.slice(Math.max(0, lines.length - most)).map(entryOf)) {
+      if (output === 'yaml') await printData([entry], output);
+      else print(output ? JSON.stringify(entry) : describe(entry));
+    }
+  }
+  const changes = follow ? on(watch(file), 'change') : [];
+  await printNew(tail);
+  for await (const _ of changes) await printNew(Infinity);
+}
+
+type Entry = Record<string, unknown>;
+
+/** A line that is not JSON is what Node itself printed, as when it crashed. */
+function entryOf(line: string): Entry {
+  try {
+    return { ...(JSON.parse(line) as Entry) };
+  } catch {
+    return { msg: line };
+  }
+}
+
+function describe({ time, level, msg, ...fields }: Entry): string {
+  const details = Object.entries(fields).map(([name, value]) => `${name}=${JSON.stringify(value)}`);
+  return [time, level, msg, ...details].filter(Boolean).join(' ');
+}

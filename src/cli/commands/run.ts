@@ -1,0 +1,163 @@
+import { posix } from 'node:path';
+import type { Api } from '../../client/api.ts';
+import type { Machine } from '../../client/machine.ts';
+import { rentThrough } from '../../client/rent.ts';
+import { attach, exitCodeFor, interruption } from '../attach.ts';
+import { action, command } from '../command.ts';
+import { OWN_FAILURE, report } from '../failure.ts';
+import { note, print } from '../output.ts';
+import * as parse from '../parse.ts';
+import { Progress, type ProgressOptions } from '../progress.ts';
+
+const WORKDIR = '/root/work';
+const MAX_USER_DATA = 64 * 1024;
+
+interface Options extends ProgressOptions {
+  name?: string;
+  hold?: boolean;
+  cpus?: number;
+  mem?: string;
+  disk?: string;
+  ttl?: number;
+  readyTimeout?: number;
+  userData?: string;
+  env?: [string, string][];
+  copy?: string;
+  output?: string[];
+  bidder?: string[];
+  deny?: string[];
+  tty?: boolean;
+}
+
+export const run = command('run', 'Rent a machine, run a command or a shell in it, and release it', {
+  'Run one command': 'tender run -- uname -a',
+  'Build this project elsewhere, and bring the results back':
+    'tender run --copy . --output out -- sh build.sh',
+  'Keep a machine for two hours': 'tender run --hold --name dev --mem 2G --ttl 2h',
+})
+  .argument('[command...]', 'what to run, after "--" (default: a shell)')
+  .option('--name <name>', 'name the contract (default: a random name)', parse.name)
+  .option('--hold', 'keep the machine until it is released or expires')
+  .option('--cpus <count>', 'CPUs (default: 1)', parse.whole(1, 4096))
+  .option('--mem <size>', 'memory (default: 1G)', parse.size)
+  .option('--disk <size>', 'disk (default: 10G)', parse.size)
+  .option('--ttl <time>', 'when the bidder ends the machine (default: 24h)', parse.duration)
+  .option('--user-data <file>', 'a script or cloud-config to run at boot; it is public')
+  .option(
+    '--ready-timeout <time>',
+    'how long the boot and the user data may take (default: 2m)',
+    parse.duration,
+  )
+  .option(
+    '-e, --env <name=value>',
+    'set a variable for the command; repeatable',
+    parse.repeated(parse.variable),
+  )
+  .option(
+    '--copy <folder>',
+    `upload a project, less what git ignores, and work in it (${WORKDIR})`,
+    parse.folder,
+  )
+  .option('--output <path>', 'bring this back, even if the command fails; repeatable', parse.repeated(String))
+  .option('--bidder <did>', 'ask only this bidder; repeatable', parse.repeated(parse.did))
+  .option('--deny <did>', 'never ask this bidder; repeatable', parse.repeated(parse.did))
+  .option('-t, --tty', 'run on a terminal (default: when this is one)')
+  .option('--no-tty', 'run without a terminal')
+  .option('--timings', 'show how long each step took (default: on a terminal)')
+  .option('-q, --quiet', 'show no progress')
+  .action(action(rentAndRun, OWN_FAILURE));
+
+async function rentAndRun(api: Api, argv: string[], options: Options): Promise<number> {
+  const { name, hold, cpus, mem, disk } = options;
+  const userData =
+    options.userData === undefined ? undefined : parse.readText(options.userData, MAX_USER_DATA);
+  const progress = new Progress(options);
+  const signal = interruption();
+  api.onStarted = () => progress.done('started the local market');
+  let machine: Machine | undefined;
+  let exitCode: number;
+  try {
+    machine = await rentThrough(api, {
+      name,
+      hold,
+      cpus,
+      mem,
+      disk,
+      userData,
+      signal,
+      ttlSeconds: options.ttl,
+      vmReadyTimeoutSec: options.readyTimeout,
+      bidderDids: options.bidder,
+      denyBidderDids: options.deny,
+      onProgress: progress.rental,
+    });
+    for (const warning of machine.contract.status.contract?.warnings ?? [])
+      note(`warning: user data: ${warning}`);
+    exitCode = await work(machine, argv, options, progress, signal);
+  } catch (error) {
+    progress.settle();
+    exitCode = signal.aborted ? exitCodeFor(signal.reason as NodeJS.Signals) : report(error, OWN_FAILURE);
+  }
+
+  if (machine && hold) {
+    progress.done(
+      `holding ${machine.name}. Use it with "tender ssh ${machine.name}", and end it with "tender release ${machine.name}"`,
+    );
+  } else if (machine) {
+    await machine.release({ onProgress: progress.object });
+    progress.done(`released ${machine.name}`);
+  }
+  return exitCode;
+}
+
+async function work(
+  machine: Machine,
+  argv: string[],
+  options: Options,
+  progress: Progress,
+  signal: AbortSignal,
+): Promise<number> {
+  const cwd = options.copy === undefined ? undefined : WORKDIR;
+  if (options.copy !== undefined) {
+    progress.waiting(`copying ${options.copy}`);
+    await machine.upload(options.copy, WORKDIR, { gitignore: true, contents: true, signal });
+    progress.done(`copied ${options.copy}`);
+  }
+
+  let exitCode = 0;
+  // A script that holds a machine wants its name, not a shell that waits on the script's own stdin.
+  if (options.hold && argv.length === 0 && !(process.stdin.isTTY && process.stdout.isTTY)) {
+    print(machine.name);
+  } else {
+    exitCode = await attach(machine, argv, {
+      cwd,
+      env: Object.fromEntries(options.env ?? []),
+      tty: options.tty,
+      signal,
+    });
+    progress.done(`${argv[0] ?? 'the shell'} exited with code ${exitCode}`);
+  }
+
+  for (const path of options.output ?? []) {
+    progress.waiting(`fetching ${path}`);
+    try {
+      await machine.download(posix.resolve(cwd ?? '/root', path), localPathFor(path), {
+        contents: true,
+        signal,
+      });
+      progress.done(`fetched ${path}`);
+    } catch (error) {
+      signal.throwIfAborted();
+      // The command's own failure is the likelier cause, and the more useful code.
+      report(error);
+      exitCode ||= OWN_FAILURE;
+    }
+  }
+  return exitCode;
+}
+
+/** The same path here, unless that would lead out of the current folder. */
+function localPathFor(path: string): string {
+  const normal = posix.normalize(path).replace(/(.)\/$/, '$1');
+  return /^(\/|\.\.(\/|$))/.test(normal) ? posix.basename(posix.resolve('/', normal)) || '.' : normal;
+}

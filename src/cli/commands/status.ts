@@ -1,0 +1,67 @@
+import type { Api } from '../../client/api.ts';
+import { daemonStatus, liveContracts } from '../../client/daemon.ts';
+import { formatDuration } from '../../kinds/quantity.ts';
+import { action, command } from '../command.ts';
+import { columns, type Format, formatOption, print, printData } from '../output.ts';
+
+export const status = command(
+  'status',
+  'Show the daemon, its services and what is rented. It starts nothing',
+  {
+    'Look it over': 'tender status',
+    "Get the daemon's pid": 'tender status -o json | jq .pid',
+  },
+)
+  .addOption(formatOption())
+  .action(action(show));
+
+async function show(api: Api, { output }: { output?: Format }) {
+  const home = api.home.dir;
+  const daemon = await daemonStatus(api);
+  if (!daemon) {
+    return output
+      ? printData({ running: false, home }, output)
+      : print(`No daemon serves ${home}. Start one with: tender up`);
+  }
+  const components = daemon.components.map(
+    ({ kind, metadata: { namespace, name }, status: { phase, endpoint, did, message } }) => ({
+      kind,
+      namespace,
+      name,
+      phase,
+      endpoint,
+      did,
+      message,
+    }),
+  );
+  const contracts = (await liveContracts(api)).map(
+    ({ metadata: { namespace, name }, status: { phase, expiresAt } }) => ({
+      namespace,
+      name,
+      phase,
+      expiresAt,
+    }),
+  );
+  if (output) return printData({ running: true, home, ...daemon, components, contracts }, output);
+
+  const label = ({ namespace, name }: { namespace: string; name: string }) =>
+    namespace === api.workspace ? name : `${name} (-n ${namespace})`;
+  const age = formatDuration(Date.now() - Date.parse(daemon.startedAt));
+  const left = (time?: string) => (time ? `expires in ${formatDuration(Date.parse(time) - Date.now())}` : '');
+  print(
+    `Tender ${daemon.version} has served ${home} for ${age} (pid ${daemon.pid}${daemon.automatic ? '; it leaves when idle' : ''}).`,
+    '',
+    ...columns(
+      components.map((each) => [
+        `${each.kind.toLowerCase()}/${label(each)}`,
+        each.phase,
+        each.endpoint ?? '',
+        each.message ?? each.did ?? '',
+      ]),
+    ),
+    '',
+    ...(contracts.length > 0
+      ? columns(contracts.map((each) => [`contract/${label(each)}`, each.phase, left(each.expiresAt)]))
+      : ['Nothing is rented.']),
+  );
+}

@@ -1,0 +1,42 @@
+import { Option } from 'commander';
+import type { Api } from '../../client/api.ts';
+import { bringUp, daemonStatus } from '../../client/daemon.ts';
+import { startDaemon } from '../../client/spawn.ts';
+import { TenderError } from '../../host/errors.ts';
+import { MAX_LOCAL_BIDDERS, type MarketSettings } from '../../kinds/local-api.ts';
+import { action, command } from '../command.ts';
+import { print } from '../output.ts';
+import * as parse from '../parse.ts';
+
+export const up = command('up', 'Start the daemon and its local market, and keep them running', {
+  'Start a market with three bidders': 'tender up --bidders 3',
+  'Run under a service manager': 'tender up --foreground',
+})
+  .addOption(new Option('--profile <profile>', 'what to run').choices(['local']).default('local'))
+  .addOption(
+    new Option('--backend <backend>', 'what guests are made of').choices(['namespace']).default('namespace'),
+  )
+  .option(
+    '--bidders <count>',
+    'how many local bidders (default: as before, or 1)',
+    parse.whole(0, MAX_LOCAL_BIDDERS),
+  )
+  .option('--max-guests <count>', 'the most guests that each of them runs at once', parse.whole(0, 100_000))
+  .option('--foreground', 'stay attached, and log to stdout')
+  .action(action(start));
+
+async function start(
+  api: Api,
+  { bidders, maxGuests, foreground }: MarketSettings & { foreground?: boolean },
+) {
+  const running = foreground ? await daemonStatus(api) : undefined;
+  if (running) {
+    throw new TenderError('AlreadyRunning', `a daemon already serves ${api.home.dir} (pid ${running.pid})`, {
+      next: 'Stop it first with: tender down --keep',
+    });
+  }
+  const attached = foreground ? await startDaemon(api.home, true) : undefined;
+  const { pid } = await bringUp(api, { bidders, maxGuests });
+  if (attached) return attached.exited;
+  print(`The local market is up (pid ${pid}, home ${api.home.dir}).`);
+}

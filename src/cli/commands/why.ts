@@ -1,0 +1,73 @@
+import type { Api } from '../../client/api.ts';
+import { kindNamed } from '../../client/kinds.ts';
+import { Objects } from '../../client/objects.ts';
+import { type Account, explain } from '../../client/why.ts';
+import { formatDuration } from '../../kinds/quantity.ts';
+import { action, command } from '../command.ts';
+import { columns, type Format, formatOption, print, printData } from '../output.ts';
+import { objectName } from '../parse.ts';
+
+export const why = command('why', 'Explain the state of an object, and what to do about it', {
+  'See what a rental waits for, or why it failed': 'tender why contract/dev',
+  'See why a bidder is down': 'tender why bidder/local-1',
+})
+  .argument('<kind/name>', 'a name alone means a contract')
+  .argument('[name]')
+  .addOption(formatOption())
+  .action(action(tell));
+
+async function tell(api: Api, first: string, second: string | undefined, { output }: { output?: Format }) {
+  const { kind, name = '' } = objectName(first, second, 'contract');
+  const accounts = await explain(api, await new Objects(api, await kindNamed(api, kind)).get(name));
+  if (output) return printData({ items: accounts }, output);
+  print(...accounts.flatMap((account, depth) => describe(account).map((line) => '  '.repeat(depth) + line)));
+}
+
+function describe({
+  kind,
+  name,
+  phase,
+  reason,
+  message,
+  next,
+  deleting,
+  timeline,
+  bids = [],
+  warnings = [],
+  events,
+}: Account): string[] {
+  const state = [phase && `is ${phase}`, reason && reason !== phase && `(${reason})`]
+    .filter(Boolean)
+    .join(' ');
+  const details = [
+    next && ['next', next],
+    deleting && ['deleting', `held by ${deleting.join(', ')}`],
+    timeline && ['steps', stepsOf(timeline)],
+    ...bids.map(({ did, verdict, message: said }) => [
+      'bidder',
+      `${did} ${verdict}${said ? `: ${said}` : ''}`,
+    ]),
+    ...warnings.map((warning) => ['warning', warning]),
+    ...events.map((event) => {
+      const age = formatDuration(Date.now() - Date.parse(event.lastTimestamp));
+      return ['event', `${event.reason} (${event.count}x, last ${age} ago): ${event.message}`];
+    }),
+  ].filter((row) => Array.isArray(row));
+  return [
+    `${kind.toLowerCase()}/${name} ${state}${message ? `: ${message}` : ''}`,
+    ...columns(details).map((line) => `  ${line}`),
+  ];
+}
+
+function stepsOf(timeline: Record<string, string>): string {
+  const steps = Object.entries(timeline).map(([step, time]) => ({ step, at: Date.parse(time) }));
+  const inOrder = steps.toSorted((a, b) => a.at - b.at);
+  return inOrder
+    .map(({ step, at }, index) => {
+      const gap = at - (inOrder[index - 1]?.at ?? at);
+      return index === 0
+        ? `${step} at ${new Date(at).toISOString()}`
+        : `${step} +${gap < 10_000 ? `${gap}ms` : formatDuration(gap)}`;
+    })
+    .join(', ');
+}

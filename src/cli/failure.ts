@@ -1,0 +1,24 @@
+import { codeOf, hasReason, messageOf, TenderError } from '../host/errors.ts';
+import { note } from './output.ts';
+
+export const FAILED = 1;
+export const BAD_INPUT = 2;
+/** For commands that pass on a program's exit code, so that their own failure is not taken for the program's. */
+export const OWN_FAILURE = 125;
+
+export function badInput(message: string, next?: string): TenderError {
+  return new TenderError('Invalid', message, { next });
+}
+
+/** Shows an error as its cause and the next step, and returns the exit code for it. */
+export function report(error: unknown, failed = FAILED): number {
+  note(`tender: ${messageOf(error)}`);
+  if (error instanceof TenderError) {
+    if (error.next) note(`  ${error.next}`);
+  } else if (process.env.TENDER_DEBUG) {
+    console.error(error);
+  } else if (!codeOf(error)) {
+    note('  This is a bug in Tender. TENDER_DEBUG=1 shows where it happened.');
+  }
+  return hasReason(error, 'Invalid', 'InvalidInput', 'InvalidUserData', 'BadRequest') ? BAD_INPUT : failed;
+}

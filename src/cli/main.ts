@@ -1,0 +1,67 @@
+import { Command, CommanderError } from 'commander';
+import { codeOf } from '../host/errors.ts';
+import { packageVersion } from '../host/package.ts';
+import { cp } from './commands/cp.ts';
+import { remove } from './commands/delete.ts';
+import { doctor } from './commands/doctor.ts';
+import { down } from './commands/down.ts';
+import { get } from './commands/get.ts';
+import { logs } from './commands/logs.ts';
+import { proxy } from './commands/proxy.ts';
+import { release } from './commands/release.ts';
+import { run } from './commands/run.ts';
+import { sshConfig } from './commands/ssh-config.ts';
+import { ssh } from './commands/ssh.ts';
+import { status } from './commands/status.ts';
+import { up } from './commands/up.ts';
+import { verify } from './commands/verify.ts';
+import { vouch } from './commands/vouch.ts';
+import { why } from './commands/why.ts';
+import { BAD_INPUT, report } from './failure.ts';
+import { printable } from './output.ts';
+
+const GROUPS = {
+  'Rent:': [run, ssh, cp, proxy, sshConfig, release],
+  'Look and change:': [get, remove, why, verify, vouch],
+  'Look after Tender:': [up, down, status, logs, doctor],
+};
+
+const program = new Command('tender')
+  .description('Rent machines from an open compute market on atproto.')
+  .version(packageVersion())
+  .option('-n, --namespace <workspace>', 'the workspace to act in (default: "default")')
+  .addHelpText('after', '\nStart with: tender run -- uname -a\nEach command has --help, with examples.')
+  .configureHelp({ showGlobalOptions: true })
+  .configureOutput({
+    outputError: (text, write) =>
+      write(
+        text
+          .replace(/^error:/, 'tender:')
+          .split('\n')
+          .map(printable)
+          .join('\n'),
+      ),
+  })
+  .exitOverride();
+
+for (const [heading, commands] of Object.entries(GROUPS)) {
+  for (const command of commands) {
+    command
+      .copyInheritedSettings(program)
+      .helpGroup(heading)
+      .showHelpAfterError(`  See: tender ${command.name()} --help`);
+    program.addCommand(command);
+  }
+}
+
+// A reader that has seen enough, as `head` does, is no error. Commands that own a machine listen too, and release it.
+for (const stream of [process.stdout, process.stderr]) {
+  stream.on('error', (error) => {
+    if (stream === process.stdout && stream.listenerCount('error') === 1)
+      process.exit(codeOf(error) === 'EPIPE' ? 0 : report(error));
+  });
+}
+
+program.parseAsync().catch((error: unknown) => {
+  process.exitCode = error instanceof CommanderError ? (error.exitCode === 0 ? 0 : BAD_INPUT) : report(error);
+});

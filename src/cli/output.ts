@@ -1,0 +1,46 @@
+import { Option } from 'commander';
+
+export type Format = 'json' | 'yaml';
+
+export const formatOption = () =>
+  new Option('-o, --output <format>', 'print as data').choices(['json', 'yaml']);
+
+/** Much of what is shown comes from peers, who must not be able to steer a terminal or forge a line. */
+export function printable(text: string): string {
+  return text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, ' ');
+}
+
+/** Results go to stdout. */
+export function print(...lines: string[]): void {
+  process.stdout.write(lines.map((line) => `${printable(line)}\n`).join(''));
+}
+
+/** Everything else goes to stderr. */
+export function note(...lines: string[]): void {
+  process.stderr.write(lines.map((line) => `${printable(line)}\n`).join(''));
+}
+
+export async function printData(value: unknown, format: Format): Promise<void> {
+  // Who owns which field is noise to a reader, so it is left out, as kubectl does.
+  const json = JSON.stringify(
+    value,
+    (key, field: unknown) => (key === 'managedFields' ? undefined : field),
+    2,
+  );
+  const escaped = json.replace(/[\u007f-\u009f]/g, (control) => `\\u00${control.charCodeAt(0).toString(16)}`);
+  process.stdout.write(
+    format === 'json' ? `${escaped}\n` : (await import('yaml')).stringify(JSON.parse(json)),
+  );
+}
+
+/** Rows with their columns lined up. `widths` carries over between calls, so that later rows line up too. */
+export function columns(rows: string[][], widths: number[] = []): string[] {
+  for (const row of rows)
+    row.forEach((cell, index) => (widths[index] = Math.max(widths[index] ?? 0, cell.length)));
+  return rows.map((row) =>
+    row
+      .map((cell, index) => cell.padEnd(widths[index] ?? 0))
+      .join('   ')
+      .trimEnd(),
+  );
+}

@@ -1,0 +1,99 @@
+import { readFileSync, statSync } from 'node:fs';
+import { InvalidArgumentError } from 'commander';
+import { codeOf } from '../host/errors.ts';
+import { DID_PATTERN, NAME_PATTERN } from '../kinds/names.ts';
+import { formatSize, parseDuration, parseSize } from '../kinds/quantity.ts';
+import { badInput } from './failure.ts';
+
+// Parsers of flags and arguments. They run before anything is started or rented.
+
+function expect<T>(value: T | undefined | false, hint: string): T {
+  if (value === undefined || value === false) throw new InvalidArgumentError(hint);
+  return value;
+}
+
+export function whole(min: number, max: number): (text: string) => number {
+  return (text) => {
+    const value = /^\d+$/.test(text) ? Number(text) : Number.NaN;
+    return expect(value >= min && value <= max && value, `Give a whole number from ${min} to ${max}.`);
+  };
+}
+
+export const port = whole(1, 65_535);
+
+export function size(text: string): string {
+  return formatSize(expect(parseSize(text), 'Give a size such as 512M or 4G. A bare number is MiB.'));
+}
+
+export function duration(text: string): number {
+  return expect(parseDuration(text), 'Give a time such as 90s, 30m, 2h or 1h30m.');
+}
+
+export function did(text: string): string {
+  return expect(
+    DID_PATTERN.test(text) && text,
+    'Give a DID such as did:plc:abc123. To see some: tender get bidders',
+  );
+}
+
+export function name(text: string): string {
+  const hint =
+    'Use up to 253 lower-case letters, digits, "-" and ".", and begin and end with a letter or digit.';
+  return expect(text.length <= 253 && NAME_PATTERN.test(text) && text, hint);
+}
+
+/** As in docker, a name alone passes on this shell's value. */
+export function variable(text: string): [string, string] {
+  const [, key = '', value = process.env[key]] = /^([a-z_]\w*)(?:=(.*))?$/is.exec(text) ?? [];
+  return [key, expect(key !== '' && value, 'Give NAME=VALUE, or the name of a variable that is set here.')];
+}
+
+export function folder(text: string): string {
+  return expect(
+    statSync(text, { throwIfNoEntry: false })?.isDirectory() && text,
+    'Give a folder that exists.',
+  );
+}
+
+/** For a flag that may be given several times. */
+export function repeated<T>(parse: (text: string) => T): (text: string, earlier?: T[]) => T[] {
+  return (text, earlier = []) => [...earlier, parse(text)];
+}
+
+/** `KIND NAME`, `KIND/NAME` or, where there is a usual kind, `NAME`. */
+export function objectName(first: string, second?: string, usual?: string): { kind: string; name?: string } {
+  const [kind = '', inline, ...rest] = first.split('/');
+  if (rest.length > 0 || (inline !== undefined && second !== undefined) || inline === '') {
+    throw badInput(
+      `"${[first, second].join(' ').trim()}" does not name one object`,
+      'Write KIND/NAME or KIND NAME.',
+    );
+  }
+  const given = inline ?? second;
+  return given === undefined && usual ? { kind: usual, name: kind } : { kind, name: given };
+}
+
+/** A text file as editors save them: UTF-8, or UTF-16 with its mark. `-` is stdin. */
+export function readText(path: string, maxBytes: number): string {
+  const tooLarge = () =>
+    badInput(`${path} is over the limit of ${formatSize(maxBytes)}`, 'Give a smaller file.');
+  let bytes: Buffer;
+  try {
+    if (path !== '-' && statSync(path).size > maxBytes) throw tooLarge();
+    bytes = readFileSync(path === '-' ? 0 : path);
+  } catch (error) {
+    const problem = {
+      ENOENT: 'there is no such file',
+      EISDIR: 'it is a folder',
+      EACCES: 'permission denied',
+    }[codeOf(error) ?? ''];
+    throw problem ? badInput(`cannot read ${path}: ${problem}`, 'Check the path.') : error;
+  }
+  if (bytes.length > maxBytes) throw tooLarge();
+  const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[bytes.toString('hex', 0, 2)] ?? 'utf-8';
+  try {
+    return new TextDecoder(encoding, { fatal: true }).decode(bytes);
+  } catch {
+    throw badInput(`${path} is not text in UTF-8`, 'Save it as UTF-8.');
+  }
+}

@@ -1,0 +1,22 @@
+import { TenderError } from '../host/errors.ts';
+import { shellWords } from '../host/shell.ts';
+
+export function checkVariableName(name: string): string {
+  if (/^[a-z_]\w*$/i.test(name)) return name;
+  throw new TenderError('Invalid', `"${name}" cannot be the name of an environment variable`, {
+    next: 'Use letters, digits and "_", and do not begin with a digit.',
+  });
+}
+
+/** The line for the guest's shell. An empty list of arguments means a login shell. */
+export function commandLine(
+  command: string | readonly string[],
+  { cwd, env = {} }: { cwd?: string; env?: Record<string, string> },
+): string {
+  const setup = Object.entries(env).map(
+    ([name, value]) => `export ${checkVariableName(name)}=${shellWords(value)}`,
+  );
+  if (cwd !== undefined) setup.push(`cd -- ${shellWords(cwd)} || exit 125`);
+  if (typeof command === 'string') return [...setup, command].join('\n');
+  return [...setup, command.length > 0 ? shellWords(...command) : 'exec "${SHELL:-sh}" -l'].join('\n');
+}

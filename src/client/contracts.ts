@@ -1,0 +1,54 @@
+import { TenderError } from '../host/errors.ts';
+import type { ComputeContract } from '../kinds/compute-contract.ts';
+import { isFinished, wantsRelease } from '../kinds/contract-phase.ts';
+import { NO_REQUESTER } from '../kinds/names.ts';
+import type { Api } from './api.ts';
+import { contractsOf, unlessGone } from './objects.ts';
+
+/** Sees each state of a contract while a call waits on it. */
+export type OnProgress = (contract: ComputeContract) => void;
+
+/** Resolves once the machine is gone, on the bidder's signed word. It does no harm to repeat it. */
+export async function releaseContract(
+  api: Api,
+  contract: ComputeContract,
+  onProgress?: OnProgress,
+): Promise<void> {
+  if (isFinished(contract)) return;
+  const { namespace, name, uid } = contract.metadata;
+  const contracts = contractsOf(api, namespace);
+  const spec = { release: true, releaseRequestedAt: new Date().toISOString() };
+  await contracts.patch(name, { metadata: { uid }, spec }).catch(unlessGone);
+  for await (const state of contracts.follow(contract)) {
+    onProgress?.(state);
+    if (isFinished(state)) return;
+  }
+}
+
+/** Resolves once the machine is ready. Throws as soon as it is clear that it never will be. */
+export async function untilHeld(
+  api: Api,
+  contract: ComputeContract,
+  { onProgress, signal }: { onProgress?: OnProgress; signal?: AbortSignal } = {},
+): Promise<ComputeContract> {
+  if (contract.status.phase === 'Held' && !wantsRelease(contract)) return contract;
+  for await (const state of contractsOf(api).follow(contract, signal)) {
+    onProgress?.(state);
+    const obstacle = obstacleOf(state);
+    if (obstacle) throw obstacle;
+    if (state.status.phase === 'Held') return state;
+  }
+  throw new TenderError('NotFound', `the contract "${contract.metadata.name}" was deleted`);
+}
+
+/** Why the contract has no machine to use and will get none, if that is so. */
+export function obstacleOf(contract: ComputeContract): TenderError | undefined {
+  const { failure, reason, message = '', next } = contract.status;
+  if (failure) return new TenderError(failure.reason, failure.message, failure);
+  if (reason === NO_REQUESTER) return new TenderError(reason, message, { next });
+  if (!isFinished(contract) && !wantsRelease(contract)) return undefined;
+  const cause = isFinished(contract) ? message : 'it is being released';
+  return new TenderError('Released', `the machine "${contract.metadata.name}" is gone: ${cause}`, {
+    next: 'Rent another with: tender run',
+  });
+}

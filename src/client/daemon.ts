@@ -1,0 +1,43 @@
+import { hasReason } from '../host/errors.ts';
+import type { Component } from '../kinds/component.ts';
+import type { ComputeContract } from '../kinds/compute-contract.ts';
+import { isFinished } from '../kinds/contract-phase.ts';
+import { type DaemonInfo, LOCAL_API, type MarketSettings } from '../kinds/local-api.ts';
+import type { Api } from './api.ts';
+import { contractsOf } from './objects.ts';
+
+export type DaemonStatus = DaemonInfo & { components: Component[] };
+
+/** Undefined if no daemon runs. None is started. */
+export function daemonStatus(api: Api): Promise<DaemonStatus | undefined> {
+  return api.json<DaemonStatus>(`${LOCAL_API}/status`, { passive: true }).catch(unlessAbsent);
+}
+
+/** Applies the settings, and makes the daemon stay when idle. */
+export function bringUp(api: Api, settings: MarketSettings): Promise<DaemonInfo> {
+  return api.json(`${LOCAL_API}/up`, { method: 'POST', body: settings });
+}
+
+/** Resolves once the daemon has gone. Unless `keep` is set, it refuses while any contract is unfinished. */
+export async function bringDown(api: Api, keep: boolean): Promise<void> {
+  try {
+    const { values } = await api.lines(`${LOCAL_API}/down`, {
+      method: 'POST',
+      body: { keep },
+      passive: true,
+    });
+    await values[Symbol.asyncIterator]().next();
+  } catch (error) {
+    unlessAbsent(error);
+  }
+}
+
+export async function liveContracts(api: Api): Promise<ComputeContract[]> {
+  return (await contractsOf(api).list({ allWorkspaces: true })).items.filter(
+    (contract) => !isFinished(contract),
+  );
+}
+
+function unlessAbsent(error: unknown): undefined {
+  if (!hasReason(error, 'NoDaemon', 'Disconnected')) throw error;
+}

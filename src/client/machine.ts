@@ -1,0 +1,111 @@
+import type { Duplex } from 'node:stream';
+import { hasReason, TenderError } from '../host/errors.ts';
+import type { ComputeContract } from '../kinds/compute-contract.ts';
+import type { Api } from './api.ts';
+import { obstacleOf, type OnProgress, releaseContract } from './contracts.ts';
+import { type ExecOptions, execOver, type ExecResult } from './exec.ts';
+import { contractsOf } from './objects.ts';
+import type { Session } from './session.ts';
+import { logIn, openPort, type SshConnection } from './ssh.ts';
+
+export interface CopyOptions {
+  /** Put a folder's contents at `to` itself, even if that exists already. */
+  contents?: boolean;
+  signal?: AbortSignal;
+}
+
+export interface UploadOptions extends CopyOptions {
+  /** Leave out what git ignores, and `.git` itself. */
+  gitignore?: boolean;
+}
+
+/** A rented machine. It keeps the process alive only while a call is under way. */
+export class Machine {
+  /** The contract, as it stood when the machine was ready. */
+  readonly contract: ComputeContract;
+  readonly #api: Api;
+  readonly #session: Session | undefined;
+  #ssh: Promise<SshConnection> | undefined;
+  #running = 0;
+
+  /** @internal */
+  constructor(api: Api, contract: ComputeContract, session?: Session) {
+    this.contract = contract;
+    this.#api = api;
+    this.#session = session;
+  }
+
+  get name(): string {
+    return this.contract.metadata.name;
+  }
+
+  /**
+   * Runs a program as root. A list is its arguments, each passed as it is; a string is a line for the shell.
+   * A program that fails does not throw: look at `exitCode`.
+   */
+  async exec(command: string | readonly string[], options: ExecOptions = {}): Promise<ExecResult> {
+    const { client, socket } = await this.#connect().catch((error: unknown) => this.#explain(error));
+    if (this.#running++ === 0) socket.ref();
+    try {
+      return await execOver(client, command, options).catch((error: unknown) => this.#explain(error));
+    } finally {
+      if (--this.#running === 0) socket.unref();
+    }
+  }
+
+  /** Copies a file or folder to the machine. As with `cp -r`, it goes inside `to` if that is a folder already. */
+  async upload(from: string, to: string, options: UploadOptions = {}): Promise<void> {
+    await (await import('./copy.ts')).upload(this.#execUntil(options.signal), from, to, options);
+  }
+
+  /** Copies a file or folder from the machine. As with `cp -r`, it goes inside `to` if that is a folder already. */
+  async download(from: string, to: string, options: CopyOptions = {}): Promise<void> {
+    await (await import('./copy.ts')).download(this.#execUntil(options.signal), from, to, options);
+  }
+
+  /** A TCP stream to a port on the machine's loopback. */
+  connect(port: number): Promise<Duplex> {
+    return openPort(this.#api, this.contract, port);
+  }
+
+  /** Gives the machine back, and resolves once it is gone. It does no harm to repeat it. */
+  async release({ onProgress }: { onProgress?: OnProgress } = {}): Promise<void> {
+    try {
+      await releaseContract(this.#api, this.contract, onProgress);
+    } finally {
+      this.#session?.close();
+      void this.#ssh?.then(
+        ({ socket }) => socket.destroy(),
+        () => {},
+      );
+    }
+  }
+
+  #execUntil(signal?: AbortSignal) {
+    return (command: readonly string[], options?: ExecOptions) => this.exec(command, { ...options, signal });
+  }
+
+  #connect(): Promise<SshConnection> {
+    const forget = () => (this.#ssh = undefined);
+    return (this.#ssh ??= logIn(this.#api, this.contract).then(
+      (connection) => {
+        connection.socket.once('close', forget);
+        return connection;
+      },
+      (error: unknown) => {
+        forget();
+        throw error;
+      },
+    ));
+  }
+
+  /** A broken connection is usually the sign of something that the contract can name. */
+  async #explain(error: unknown): Promise<never> {
+    if (!hasReason(error, 'ConnectionLost', 'LoginFailed', 'NotHeld')) throw error;
+    const contract = await contractsOf(this.#api)
+      .find(this.name)
+      .catch(() => undefined);
+    const next = `See how it is with: tender why contract/${this.name}`;
+    throw (contract && obstacleOf(contract)) ?? new TenderError(error.reason, error.message, { next });
+  }
+}

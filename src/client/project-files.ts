@@ -1,0 +1,49 @@
+import { execFile } from 'node:child_process';
+import { lstatSync, mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { codeOf, TenderError } from '../host/errors.ts';
+
+const git = (cwd: string, ...args: string[]) =>
+  promisify(execFile)('git', args, { cwd, maxBuffer: Infinity });
+
+const LIST = ['ls-files', '-z', '--cached', '--others', '--exclude-standard'];
+
+/** The files below `dir` that git does not ignore, as relative paths, whether or not `dir` is in a repository. */
+export async function projectFiles(dir: string): Promise<string[]> {
+  const listed = new Set((await listing(dir)).split('\0').filter(Boolean));
+  const found = [...listed].map(async (path) => {
+    const stats = lstatSync(join(dir, path), { throwIfNoEntry: false });
+    if (!stats?.isDirectory()) return stats ? [path] : [];
+    // git names a submodule or a nested repository, but does not look inside it.
+    return path === './' ? [] : (await projectFiles(join(dir, path))).map((inner) => join(path, inner));
+  });
+  return (await Promise.all(found)).flat();
+}
+
+async function listing(dir: string): Promise<string> {
+  if (await isTrackable(dir)) return (await git(dir, ...LIST)).stdout;
+  // An empty repository elsewhere lets git apply the folder's own .gitignore files.
+  const empty = mkdtempSync(join(tmpdir(), 'tender-git-'));
+  try {
+    await git(empty, 'init', '--bare', '--quiet', '--template=');
+    return (await git(dir, `--git-dir=${empty}`, '--work-tree=.', ...LIST)).stdout;
+  } finally {
+    rmSync(empty, { recursive: true });
+  }
+}
+
+/** Whether `dir` is in a repository that does not ignore all of it. */
+async function isTrackable(dir: string): Promise<boolean> {
+  try {
+    await git(dir, 'check-ignore', '--quiet', '.');
+    // A pattern such as "*" matches the top of a work tree too.
+    return (await git(dir, 'rev-parse', '--show-prefix')).stdout.trim() === '';
+  } catch (error) {
+    if (codeOf(error) !== 'ENOENT') return (error as { code?: unknown }).code === 1;
+    throw new TenderError('MissingProgram', 'git is needed to tell which files of a project to leave out', {
+      next: 'Install git, or copy the whole folder with: tender cp',
+    });
+  }
+}

@@ -1,0 +1,99 @@
+import { hasReason, TenderError } from '../host/errors.ts';
+import type { ComputeContract, ContractSpecInput } from '../kinds/compute-contract.ts';
+import { isFinished } from '../kinds/contract-phase.ts';
+import { CONTRACT_FINALIZER, SESSION_ANNOTATION } from '../kinds/names.ts';
+import { Api, type ClientOptions } from './api.ts';
+import { type OnProgress, releaseContract, untilHeld } from './contracts.ts';
+import { Machine } from './machine.ts';
+import { contractsOf } from './objects.ts';
+import { openSession, type Session } from './session.ts';
+import { loadSsh } from './ssh.ts';
+
+type Template = Omit<ContractSpecInput, 'release' | 'releaseRequestedAt'>;
+
+export interface RentOptions extends ClientOptions, Template {
+  /** The contract's name. Default: a random one. The name of a finished contract can be used again. */
+  name?: string;
+  /** Keep the machine after this process has ended, until it is released or expires. */
+  hold?: boolean;
+  /** Gives up on the rental. Whatever had been rented by then is released. */
+  signal?: AbortSignal;
+  onProgress?: OnProgress;
+}
+
+/**
+ * Rents a machine, and resolves once its user data has run. Unless held, it ends with this process.
+ *
+ *     const machine = await rent({ cpus: 2, mem: '2G' });
+ *     const { stdout } = await machine.exec(['uname', '-a']);
+ *     await machine.release();
+ */
+export async function rent(options: RentOptions = {}): Promise<Machine> {
+  return rentThrough(new Api(options), options);
+}
+
+/** A machine that is already rented, by the name of its contract. Waits if it is still on its way. */
+export async function getMachine(name: string, options: ClientOptions = {}): Promise<Machine> {
+  return machineNamed(new Api(options), name);
+}
+
+export async function machineNamed(api: Api, name: string, onProgress?: OnProgress): Promise<Machine> {
+  return new Machine(api, await untilHeld(api, await contractsOf(api).get(name), { onProgress }));
+}
+
+export async function rentThrough(api: Api, options: RentOptions): Promise<Machine> {
+  const { home: _home, workspace: _workspace, name, hold, signal, onProgress, ...spec } = options;
+  // Even a machine that is to be held ends with its client until the client has been given it.
+  const session = await openSession(api);
+  try {
+    signal?.throwIfAborted();
+    const created = await createContract(api, name ?? `run-${session.id.slice(0, 8)}`, spec, session);
+    void loadSsh();
+    const contract = await untilHeld(api, created, { onProgress, signal }).catch(async (error: unknown) => {
+      if (signal?.aborted) await releaseContract(api, created, onProgress);
+      throw error;
+    });
+    if (!hold) return new Machine(api, contract, session);
+    const metadata = { uid: contract.metadata.uid, annotations: { [SESSION_ANNOTATION]: null } };
+    const held = await contractsOf(api).patch(contract.metadata.name, { metadata });
+    session.close();
+    return new Machine(api, held);
+  } catch (error) {
+    session.close();
+    throw error;
+  }
+}
+
+async function createContract(
+  api: Api,
+  name: string,
+  spec: Template,
+  session: Session,
+): Promise<ComputeContract> {
+  const contracts = contractsOf(api);
+  const metadata = {
+    name,
+    annotations: { [SESSION_ANNOTATION]: session.id },
+    finalizers: [CONTRACT_FINALIZER],
+  };
+  for (;;) {
+    try {
+      return await contracts.create({ metadata, spec });
+    } catch (error) {
+      if (!hasReason(error, 'AlreadyExists')) throw error;
+    }
+    const other = await contracts.find(name);
+    // It is ours if the daemon died before it could answer, and the call was repeated.
+    if (other?.metadata.annotations?.[SESSION_ANNOTATION] === session.id) return other;
+    if (other && !isFinished(other)) {
+      throw new TenderError(
+        'NameInUse',
+        `the name "${name}" is taken by a contract that is ${other.status.phase}`,
+        {
+          next: `Use that machine (tender ssh ${name}), give it back (tender release ${name}), or pick another name.`,
+        },
+      );
+    }
+    if (other) await contracts.delete(other);
+  }
+}

@@ -1,0 +1,46 @@
+import { spawn } from 'node:child_process';
+import { closeSync, openSync } from 'node:fs';
+import { TenderError } from '../host/errors.ts';
+import type { Home } from '../host/home.ts';
+import { packageFile } from '../host/package.ts';
+import type { StartReport } from '../kinds/local-api.ts';
+
+/**
+ * Starts a daemon for the home, and resolves when one serves it: this one, or another that got there first.
+ * In the foreground it shares our terminal, and `exited` resolves to its exit code.
+ */
+export async function startDaemon(home: Home, foreground = false): Promise<{ exited: Promise<number> }> {
+  home.prepare();
+  const log = openSync(home.path('daemon.log'), 'a', 0o600);
+  const output = foreground ? 'inherit' : log;
+  const daemon = spawn(
+    process.execPath,
+    [packageFile('dist/daemon.cjs'), ...(foreground ? ['--foreground'] : [])],
+    {
+      cwd: '/',
+      detached: !foreground,
+      env: { ...process.env, TENDER_HOME: home.dir },
+      stdio: ['ignore', output, output, 'ipc'],
+    },
+  );
+  closeSync(log);
+
+  const exited = new Promise<number>((resolve) => daemon.once('close', (code) => resolve(code ?? 1)));
+  const report = await new Promise<StartReport | undefined>((resolve, reject) => {
+    daemon.once('message', resolve).once('error', reject).once('disconnect', resolve);
+  });
+  if (!report) {
+    throw new TenderError('DaemonDied', 'the daemon ended while it was starting', {
+      next: 'See why with: tender logs',
+    });
+  }
+  if (foreground) {
+    for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const)
+      process.on(signal, () => daemon.kill(signal));
+  } else {
+    if (daemon.connected) daemon.disconnect();
+    daemon.unref();
+  }
+  if (!report.ready) throw new TenderError(report.reason, report.message, { next: report.next });
+  return { exited };
+}

@@ -1,0 +1,54 @@
+import type { Instance, Service } from '../components/service.ts';
+import { Supervisor } from '../components/supervisor.ts';
+import type { Runtime } from '../control/runtime.ts';
+import { hasReason } from '../host/errors.ts';
+import type { Component } from '../kinds/component.ts';
+import type { Machines } from '../machines/machines.ts';
+import type { Vault } from '../vault/vault.ts';
+import { defineServices } from './services.ts';
+
+export type Components = ReturnType<typeof superviseComponents>;
+
+/** A supervisor for each kind of component, started in the order in which they need each other. */
+export function superviseComponents(runtime: Runtime, vault: Vault, machines: Machines, dir: string) {
+  const services = defineServices(runtime, vault, machines);
+  const peers = new Map<string, Supervisor>();
+  const supervise = <T extends Component, I extends Instance>(service: Service<T, I>) =>
+    new Supervisor(runtime, service, dir, peers);
+  return {
+    plc: supervise(services.plc),
+    pds: supervise(services.pds),
+    relay: supervise(services.relay),
+    guestControlPlane: supervise(services.guestControlPlane),
+    // Before the requester, so that a contract which is resumed finds its bidders there.
+    bidder: supervise(services.bidder),
+    requester: supervise(services.requester),
+
+    /** A service that fails is left to its restart policy, unless its data is damaged: no restart mends that. */
+    async start(): Promise<void> {
+      for (const supervisor of peers.values()) {
+        await supervisor.start();
+        for (const object of (await runtime.store.list(supervisor.service.kind)).items) {
+          const state = await supervisor.settled(object);
+          if (
+            state?.phase === 'Failed' &&
+            hasReason(state.error, 'CorruptDatabase', 'NewerFormat', 'VaultKey')
+          )
+            throw state.error;
+        }
+      }
+    },
+
+    async stop(): Promise<void> {
+      for (const supervisor of [...peers.values()].toReversed()) await supervisor.stop();
+    },
+
+    /** Every component, with those that others need first. */
+    async list(): Promise<Component[]> {
+      const lists = await Promise.all(
+        [...peers.values()].map(({ service }) => runtime.store.list(service.kind)),
+      );
+      return lists.flatMap(({ items }) => items);
+    },
+  };
+}

@@ -1,0 +1,117 @@
+import { rmSync } from 'node:fs';
+import { destination, pino, stdTimeFunctions } from 'pino';
+import { createApiServer } from '../apiserver/apiserver.ts';
+import { SECOND, systemClock as clock, timestamp } from '../host/clock.ts';
+import { hasReason } from '../host/errors.ts';
+import type { Home } from '../host/home.ts';
+import type { Log } from '../host/log.ts';
+import { packageVersion } from '../host/package.ts';
+import { shortSocketPath } from '../host/socket-path.ts';
+import { KINDS } from '../kinds/all.ts';
+import { isFinished } from '../kinds/contract-phase.ts';
+import { LOCAL_API } from '../kinds/local-api.ts';
+import { NamespaceVM } from '../kinds/machine.ts';
+import { loadAgent } from '../machines/agent.ts';
+import { Machines } from '../machines/machines.ts';
+import { namespaceDriver } from '../machines/namespace/driver.ts';
+import { listen } from '../net/listen.ts';
+import { SqliteStore } from '../store/sqlite-store.ts';
+import { LocalVault } from '../vault/local-vault.ts';
+import { superviseComponents } from './components.ts';
+import { Lifetime } from './lifetime.ts';
+import { LocalMarket } from './local-market.ts';
+import { daemonRoutes } from './routes.ts';
+import { Sessions } from './sessions.ts';
+import { readSettings } from './settings.ts';
+import { unservedContracts } from './unserved.ts';
+
+/** Wires everything together, and resolves once clients are served. The caller holds the home's lock. */
+export async function runDaemon(home: Home, { foreground }: { foreground: boolean }): Promise<void> {
+  const socketFile = home.path('daemon.sock');
+  rmSync(socketFile, { force: true });
+  const settings = readSettings(home);
+  const log = openLog();
+  // A promise that nobody awaits is a bug, but no reason to drop every tunnel.
+  process.on('unhandledRejection', (error) => log.error({ err: error }, 'unhandled rejection'));
+  if (process.platform === 'linux') loadAgent();
+
+  const store = new SqliteStore(home.path('store.db'), clock);
+  const vault = new LocalVault(home.path('vault'));
+  const runtime = { store, clock, log };
+  const machines = new Machines(runtime, NamespaceVM, namespaceDriver({ dir: home.path('machines') }), vault);
+  const components = superviseComponents(runtime, vault, machines, home.path('components'));
+  const market = new LocalMarket(runtime, vault, components, home.dir);
+  const unserved = unservedContracts(runtime, components, market);
+  const sessions = new Sessions(runtime);
+
+  await machines.start();
+  await components.start();
+  await market.arrange(settings).catch((error: unknown) => {
+    if (!hasReason(error, 'BidderBusy')) throw error;
+  });
+  await unserved.start();
+
+  const listener = await listen({ path: shortSocketPath(socketFile).path });
+  const finished = unserved.cache.index(isFinished);
+  const anyMachines = machines.controller.cache.index(() => true);
+  const lifetime = new Lifetime({
+    clock,
+    idleMs: settings.idleSeconds * SECOND,
+    contracts: () => finished(false).map(({ metadata }) => metadata.name),
+    isBusy: () => listener.connections > 0 || anyMachines(true).length > 0,
+    leave: () => void leave(),
+  });
+  const startedAt = timestamp(clock.now());
+  const version = packageVersion();
+  const info = () => ({ pid: process.pid, version, startedAt, automatic: lifetime.automatic });
+  const { app, upgrade } = daemonRoutes({ runtime, components, market, sessions, lifetime, info });
+  const api = createApiServer(runtime, KINDS).route(LOCAL_API, app);
+  listener.serve({
+    fetch(request) {
+      lifetime.touch();
+      return api.fetch(request);
+    },
+    upgrade,
+  });
+  unserved.cache.listen(() => lifetime.touch());
+  if (foreground) lifetime.pin();
+  lifetime.touch();
+  await sessions.start();
+  for (const signal of ['SIGTERM', 'SIGINT', 'SIGHUP']) process.on(signal, () => void leave());
+  log.info({ version, home: home.dir }, 'daemon ready');
+
+  let leaving = false;
+  async function leave(): Promise<void> {
+    if (leaving) return;
+    leaving = true;
+    // From here on a new client starts the next daemon, which waits for our lock.
+    rmSync(socketFile, { force: true });
+    try {
+      await sessions.stop();
+      await unserved.stop();
+      await components.stop();
+      await machines.stop();
+      vault.close();
+      store.close();
+      log.info({}, 'daemon stopped');
+    } finally {
+      process.exit(0);
+    }
+  }
+}
+
+function openLog(): Log {
+  const output = destination({ fd: 1, sync: true });
+  // A full disk must not stop a release.
+  output.on('error', () => {});
+  const formatters = { level: (level: string) => ({ level }) };
+  return pino(
+    {
+      level: process.env.TENDER_DEBUG ? 'debug' : 'info',
+      base: null,
+      timestamp: stdTimeFunctions.isoTime,
+      formatters,
+    },
+    output,
+  );
+}

@@ -1,0 +1,47 @@
+import type { Clock } from '../host/clock.ts';
+import { TenderError } from '../host/errors.ts';
+
+export interface LifetimeOptions {
+  clock: Clock;
+  idleMs: number;
+  /** The names of the contracts that have not finished. */
+  contracts(): string[];
+  /** Whether anything else depends on the daemon, such as a machine or a client that is connected. */
+  isBusy(): boolean;
+  leave(): void;
+}
+
+/** Decides when the daemon leaves: when told to, or once idle if nobody asked for it to be there. */
+export class Lifetime {
+  readonly #options: LifetimeOptions;
+  #cancel = () => {};
+  automatic = true;
+
+  constructor(options: LifetimeOptions) {
+    this.#options = options;
+  }
+
+  /** Starts the idle time afresh. */
+  touch(): void {
+    const { clock, idleMs, contracts, isBusy, leave } = this.#options;
+    this.#cancel();
+    if (!this.automatic) return;
+    this.#cancel = clock.after(idleMs, () => (contracts().length > 0 || isBusy() ? this.touch() : leave()));
+  }
+
+  pin(): void {
+    this.automatic = false;
+    this.#cancel();
+  }
+
+  end({ keep }: { keep: boolean }): void {
+    const names = this.#options.contracts();
+    if (names.length > 0 && !keep) {
+      const listed = names.slice(0, 5).join(', ') + (names.length > 5 ? ` and ${names.length - 5} more` : '');
+      throw new TenderError('Conflict', `machines are still rented: ${listed}`, {
+        next: 'Give them back with "tender down --release", or leave them running with "tender down --keep".',
+      });
+    }
+    this.#options.leave();
+  }
+}

@@ -1,0 +1,180 @@
+import type { Instance } from '../components/service.ts';
+import type { Supervisor } from '../components/supervisor.ts';
+import type { Runtime } from '../control/runtime.ts';
+import { TenderError } from '../host/errors.ts';
+import type { Component } from '../kinds/component.ts';
+import type { MarketSettings } from '../kinds/local-api.ts';
+import { DEFAULT_WORKSPACE as namespace, GROUP } from '../kinds/names.ts';
+import { Bidder, Requester } from '../kinds/parties.ts';
+import type { Party } from '../market/party.ts';
+import { vouch } from '../market/vouch.ts';
+import type { Vault } from '../vault/vault.ts';
+import { ACCOUNT_KEYS, ensureAccount, newToken, openNetwork } from './accounts.ts';
+import type { Components } from './components.ts';
+import { hostCapacity } from './host-capacity.ts';
+import { pdsSecretsPath } from './services.ts';
+
+const LOCAL = 'local';
+const LOCAL_BIDDER = /^local-(\d+)$/;
+const WRITE = { manager: `${GROUP}/local-market` };
+
+const local = { name: LOCAL };
+const peers = { plcRef: local, pdsRef: local, allowedHosts: ['127.0.0.1'] };
+const accountRef = (name: string) => ({ path: `accounts/${name}` });
+
+/** A whole market in one process. It makes what is missing, and leaves alone what a person has changed. */
+export class LocalMarket {
+  readonly #runtime: Runtime;
+  readonly #vault: Vault;
+  readonly #components: Components;
+  readonly #dir: string;
+  #turn: Promise<unknown> = Promise.resolve();
+
+  constructor(runtime: Runtime, vault: Vault, components: Components, dir: string) {
+    this.#runtime = runtime;
+    this.#vault = vault;
+    this.#components = components;
+    this.#dir = dir;
+  }
+
+  /** A setting that is left out stays as it is. A new market has one bidder. */
+  arrange({ bidders, maxGuests }: MarketSettings): Promise<void> {
+    return this.#inTurn(async () => {
+      const { plc, pds, relay, guestControlPlane, requester } = this.#components;
+      await this.#ensure(plc, {});
+      await this.#ensure(pds, { plcRef: local });
+      await Promise.all([
+        this.#ensure(relay, { plcRef: local, pdsRefs: [local] }),
+        this.#ensure(guestControlPlane, peers),
+      ]);
+      // The Requester is made last, so its absence means that the first set-up has not finished.
+      const isNew = !(await this.#runtime.store.get(Requester, { namespace, name: LOCAL }));
+      const wanted = bidders ?? (isNew ? 1 : 0);
+      const names = Array.from({ length: wanted }, (_, index) => `${LOCAL}-${index + 1}`);
+      await this.#addBidders(names, isNew);
+      if (bidders !== undefined) await this.#removeBiddersBeyond(bidders);
+      if (maxGuests !== undefined) await this.#limitGuests(maxGuests);
+      await this.#ensure(requester, { ...peers, accountRef: accountRef('me'), relayRefs: [local] });
+    });
+  }
+
+  /** Gives a workspace with no Requester one that rents as the same person. Resolves once that has started, or failed to. */
+  serve(workspace: string): Promise<void> {
+    if (workspace === namespace) return this.arrange({});
+    return this.#inTurn(async () => {
+      const { store } = this.#runtime;
+      const { plc, pds, relay, requester } = this.#components;
+      const [existing] = (await store.list(Requester, { namespace: workspace })).items;
+      if (existing) return void (await requester.settled(existing));
+      // A reference cannot leave its workspace, so the servers go by URL and the account is copied.
+      const [from, to] = [this.#vault.workspace(namespace), this.#vault.workspace(workspace)];
+      for (const key of ACCOUNT_KEYS) {
+        const ref = { ...accountRef('me'), key };
+        await to.put(ref, (await from.get(ref)) ?? '');
+      }
+      const [plcRef, pdsRef, relayRef] = [
+        { url: await this.#urlOf(plc) },
+        { url: await this.#urlOf(pds) },
+        { url: await this.#urlOf(relay) },
+      ];
+      const spec = { ...peers, plcRef, pdsRef, relayRefs: [relayRef], accountRef: accountRef('me') };
+      await this.#ensure(requester, spec, { namespace: workspace, name: LOCAL });
+    });
+  }
+
+  async #addBidders(names: string[], isNew: boolean): Promise<void> {
+    const { store, clock } = this.#runtime;
+    const found = await Promise.all(names.map((name) => store.get(Bidder, { namespace, name })));
+    const missing = names.filter((_, index) => !found[index]);
+    if (missing.length === 0 && !isNew) return;
+
+    const { plc, pds, bidder } = this.#components;
+    const secrets = this.#vault.workspace(namespace);
+    const inviteCode = await secrets.ensure({ path: pdsSecretsPath(LOCAL), key: 'invite-code' }, newToken);
+    const network = openNetwork(clock, { plcUrl: await this.#urlOf(plc), pdsUrl: await this.#urlOf(pds) });
+    const account = (name: string) =>
+      ensureAccount(network, secrets, accountRef(name).path, `${name}.tender.test`, inviteCode);
+    const add = async (me: Party, name: string) => {
+      const seller = await account(name);
+      await Promise.all([vouch(me, seller.did), vouch(seller, me.did)]);
+      const spec = {
+        ...peers,
+        ...hostCapacity(this.#dir),
+        accountRef: accountRef(name),
+        operator: me.did,
+        guestControlPlaneRef: local,
+      };
+      await this.#ensure(bidder, spec, { namespace, name });
+    };
+    try {
+      const me = await account('me');
+      for (const name of missing) await add(me, name);
+    } finally {
+      network.http.close();
+    }
+  }
+
+  async #removeBiddersBeyond(count: number): Promise<void> {
+    const { bidder } = this.#components;
+    const surplus = (await this.#localBidders()).filter(
+      ({ metadata }) => Number(LOCAL_BIDDER.exec(metadata.name)?.[1]) > count,
+    );
+    const isSurplus = (name: string) => surplus.some(({ metadata }) => metadata.name === name);
+    const busy = bidder
+      .running(namespace)
+      .find(({ object, instance }) => isSurplus(object.metadata.name) && instance.sales() > 0);
+    if (busy) {
+      throw new TenderError(
+        'BidderBusy',
+        `the bidder ${busy.object.metadata.name} still runs machines, so it stays`,
+        {
+          next: 'Release them first. To see them: tender get vms',
+        },
+      );
+    }
+    for (const object of surplus) {
+      await this.#runtime.store.delete(Bidder, object.metadata);
+      await bidder.removed(object);
+    }
+  }
+
+  async #limitGuests(maxConcurrentGuests: number): Promise<void> {
+    for (const { metadata } of await this.#localBidders()) {
+      await this.#components.bidder.settled(
+        await this.#runtime.store.patch(Bidder, metadata, { spec: { maxConcurrentGuests } }, WRITE),
+      );
+    }
+  }
+
+  async #localBidders(): Promise<Bidder[]> {
+    return (await this.#runtime.store.list(Bidder, { namespace })).items.filter(({ metadata }) =>
+      LOCAL_BIDDER.test(metadata.name),
+    );
+  }
+
+  async #ensure<T extends Component, I extends Instance>(
+    supervisor: Supervisor<T, I>,
+    spec: object,
+    key = { namespace, name: LOCAL },
+  ): Promise<void> {
+    const { kind, finalizer } = supervisor.service;
+    const { store } = this.#runtime;
+    const draft = { metadata: { ...key, finalizers: finalizer ? [finalizer] : undefined }, spec };
+    await supervisor.settled((await store.get(kind, key)) ?? (await store.create(kind, draft, WRITE)));
+  }
+
+  async #urlOf<T extends Component>({ service: { kind } }: Supervisor<T>): Promise<string> {
+    const { status } = (await this.#runtime.store.get(kind, { namespace, name: LOCAL })) ?? {};
+    if (status?.endpoint) return status.endpoint;
+    const name = `${kind.kind.toLowerCase()}/${LOCAL}`;
+    throw new TenderError('NotReady', `${name} is not running: ${status?.message ?? status?.phase}`, {
+      next: status?.next ?? `tender why ${name}`,
+    });
+  }
+
+  #inTurn(work: () => Promise<void>): Promise<void> {
+    const turn = this.#turn.then(work);
+    this.#turn = turn.catch(() => {});
+    return turn;
+  }
+}

@@ -1,0 +1,47 @@
+import { readdirSync } from 'node:fs';
+import { hasReason, messageOf, TenderError } from '../host/errors.ts';
+import { Home } from '../host/home.ts';
+import { shellWords } from '../host/shell.ts';
+import type { StartReport } from '../kinds/local-api.ts';
+import { claimHome } from './lock.ts';
+
+/** The spawner may have been killed meanwhile, which is no reason to stop. */
+function report(outcome: StartReport): Promise<unknown> {
+  return new Promise((resolve) => (process.send ? process.send(outcome, resolve) : resolve(undefined)));
+}
+
+/** The machines' folder stays, so that the next daemon finds the guests that nothing answers for, and ends them. */
+function freshStart({ dir }: Home): string {
+  const state = readdirSync(dir).filter((name) => /^(store\.db(-wal|-shm)?|vault|components)$/.test(name));
+  const command = `(cd ${shellWords(dir)} && mv ${state.join(' ')} "$(mktemp -d damaged.XXXXXX)")`;
+  return `Nothing was changed. Restore the file from a backup, or start afresh, which ends any machines still running: ${command}`;
+}
+
+async function main(): Promise<void> {
+  const home = new Home();
+  try {
+    home.prepare();
+    const claimed = await claimHome(home);
+    // Loaded only now, so that those who lose the race for the home cost next to nothing.
+    if (claimed)
+      await (
+        await import('./daemon.ts')
+      ).runDaemon(home, { foreground: process.argv.includes('--foreground') });
+    await report({ ready: true });
+    if (!claimed) process.exit(0);
+  } catch (error) {
+    const { reason = 'InternalError', next = 'See more with: tender logs' } =
+      error instanceof TenderError ? error : {};
+    if (!(error instanceof TenderError)) console.error(error);
+    const damaged = hasReason(error, 'CorruptDatabase', 'VaultKey');
+    await report({
+      ready: false,
+      reason,
+      message: messageOf(error),
+      next: damaged ? freshStart(home) : next,
+    });
+    process.exit(1);
+  }
+}
+
+void main();

@@ -1,0 +1,141 @@
+import type { IncomingMessage } from 'node:http';
+import type { Duplex } from 'node:stream';
+import { type Context, Hono } from 'hono';
+import * as z from 'zod';
+import { readBody } from '../apiserver/body.ts';
+import { statusOf } from '../apiserver/errors.ts';
+import { linesResponse } from '../apiserver/lines.ts';
+import type { Runtime } from '../control/runtime.ts';
+import { TenderError } from '../host/errors.ts';
+import { splice } from '../host/streams.ts';
+import { ComputeContract } from '../kinds/compute-contract.ts';
+import { type DaemonInfo, LOCAL_API, STREAM_PROTOCOL } from '../kinds/local-api.ts';
+import { DID_PATTERN, DNS_LABEL_PATTERN } from '../kinds/names.ts';
+import { auditChain } from '../market/audit.ts';
+import { collectChain } from '../market/chain.ts';
+import type { Party } from '../market/party.ts';
+import { removeVouch, vouch } from '../market/vouch.ts';
+import { refuseUpgrade, type Site } from '../net/listen.ts';
+import type { RequesterInstance } from '../requester/requester.ts';
+import { notFound } from '../store/revise.ts';
+import type { Components } from './components.ts';
+import type { Lifetime } from './lifetime.ts';
+import type { LocalMarket } from './local-market.ts';
+import type { Sessions } from './sessions.ts';
+import { marketSettings } from './settings.ts';
+import { whyUnserved } from './unserved.ts';
+
+export interface Parts {
+  runtime: Runtime;
+  components: Components;
+  market: LocalMarket;
+  sessions: Sessions;
+  lifetime: Lifetime;
+  info(): DaemonInfo;
+}
+
+const PORT_PATH = new RegExp(
+  `^${LOCAL_API}/workspaces/([^/]+)/contracts/([^/]+)/ports/(\\d+)(?:\\?uid=(.*))?$`,
+);
+
+/** What the daemon serves beside objects: itself, and what only a Requester's keys can do. */
+export function daemonRoutes({ runtime, components, market, sessions, lifetime, info }: Parts): {
+  app: Hono;
+  upgrade: Site['upgrade'];
+} {
+  async function requesterOf(workspace = ''): Promise<RequesterInstance> {
+    if (!DNS_LABEL_PATTERN.test(workspace))
+      throw new TenderError('BadRequest', 'that is not the name of a workspace');
+    if (components.requester.running(workspace).length === 0) await market.serve(workspace);
+    const [running] = components.requester.running(workspace);
+    if (running) return running.instance;
+    const { reason, message, next } = await whyUnserved(components);
+    throw new TenderError(reason, message, { next });
+  }
+
+  async function contractAt(namespace = '', name = '', uid?: string): Promise<ComputeContract> {
+    const contract = await runtime.store.get(ComputeContract, { namespace, name });
+    if (contract && contract.metadata.uid === (uid ?? contract.metadata.uid)) return contract;
+    throw notFound(ComputeContract, { namespace, name });
+  }
+
+  async function voucherOf(c: Context): Promise<Party> {
+    const name = c.req.query('as');
+    if (name === undefined) return (await requesterOf(c.req.param('workspace'))).party;
+    const bidder = components.bidder
+      .running(c.req.param('workspace'))
+      .find(({ object }) => object.metadata.name === name);
+    if (bidder) return bidder.instance.party;
+    throw new TenderError('NotFound', `no bidder named "${name}" is running`, {
+      next: 'See: tender get bidders',
+    });
+  }
+
+  const app = new Hono()
+    .get('/status', async (c) => c.json({ ...info(), components: await components.list() }))
+    .post('/up', async (c) => {
+      await market.arrange(await readBody(c, marketSettings));
+      lifetime.pin();
+      return c.json(info());
+    })
+    .post('/down', async (c) => {
+      lifetime.end(await readBody(c, z.strictObject({ keep: z.boolean() })));
+      // The reply ends with the process, which tells the client that it has gone.
+      return linesResponse(() => ({
+        [Symbol.asyncIterator]: () => ({ next: () => new Promise<never>(() => {}) }),
+      }));
+    })
+    .get('/sessions/:id', (c) => linesResponse((gone) => sessions.attend(c.req.param('id'), gone)))
+    .get('/workspaces/:workspace/ssh-key', async (c) =>
+      c.json((await requesterOf(c.req.param('workspace'))).sshKey),
+    )
+    .get('/workspaces/:workspace/contracts/:name/records', async (c) => {
+      const { workspace, name } = c.req.param();
+      const { rfp, ...refs } = (await contractAt(workspace, name)).status.contract ?? {};
+      if (!rfp)
+        throw new TenderError('NoRecords', `the contract "${name}" has published nothing`, {
+          next: `See: tender why contract/${name}`,
+        });
+      return c.json(await collectChain((await requesterOf(workspace)).party, { rfp, ...refs }));
+    })
+    .post('/workspaces/:workspace/audit', async (c) => {
+      const { bindings } = (await requesterOf(c.req.param('workspace'))).party;
+      return c.json(await auditChain(await readBody(c, z.unknown()), { bindings }));
+    })
+    .on(['PUT', 'DELETE'], '/workspaces/:workspace/vouches/:did', async (c) => {
+      const subject = c.req.param('did');
+      if (!DID_PATTERN.test(subject)) throw new TenderError('BadRequest', `"${subject}" is not a DID`);
+      const party = await voucherOf(c);
+      await (c.req.method === 'PUT' ? vouch : removeVouch)(party, subject);
+      return c.json({ voucher: party.did, subject });
+    });
+
+  async function dial({ url = '', headers }: IncomingMessage): Promise<Duplex> {
+    const [, workspace, name, digits, uid] = PORT_PATH.exec(url) ?? [];
+    const port = Number(digits);
+    if (headers.upgrade !== STREAM_PROTOCOL || !(port >= 1 && port <= 65_535)) {
+      throw new TenderError(
+        'BadRequest',
+        `expected an upgrade to ${STREAM_PROTOCOL}, at a port from 1 to 65535`,
+      );
+    }
+    const contract = await contractAt(workspace, name, uid);
+    return (await requesterOf(workspace)).dial(contract, port);
+  }
+
+  function upgrade(request: IncomingMessage, socket: Duplex, head: Buffer): void {
+    dial(request).then(
+      (stream) => {
+        if (socket.destroyed) return void stream.destroy();
+        socket.write(
+          `HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: ${STREAM_PROTOCOL}\r\n\r\n`,
+        );
+        socket.unshift(head);
+        splice(socket, stream);
+      },
+      (error: unknown) => refuseUpgrade(socket, statusOf(error).code, statusOf(error)),
+    );
+  }
+
+  return { app, upgrade };
+}

@@ -1,0 +1,137 @@
+import { Directory } from '../atproto/directory.ts';
+import { createPds } from '../atproto/pds/pds.ts';
+import { createPlc } from '../atproto/plc/plc.ts';
+import { createRelay } from '../atproto/relay/relay.ts';
+import type { Server } from '../atproto/server.ts';
+import { type BidderInstance, startBidder } from '../bidder/bidder.ts';
+import { startGuestControlPlane } from '../bidder/guest-control-plane.ts';
+import type { Instance, Service, ServiceContext } from '../components/service.ts';
+import type { Runtime } from '../control/runtime.ts';
+import { GROUP } from '../kinds/names.ts';
+import { Pds, Plc, Relay } from '../kinds/network.ts';
+import { Bidder, GuestControlPlane, Requester } from '../kinds/parties.ts';
+import type { Machines } from '../machines/machines.ts';
+import { guardedHttp, type Http } from '../net/http.ts';
+import { type RequesterInstance, startRequester } from '../requester/requester.ts';
+import type { Vault } from '../vault/vault.ts';
+import { openNetwork, openParty } from './accounts.ts';
+
+export const pdsSecretsPath = (name: string) => `pds/${name}`;
+
+/** How each kind of component is run. */
+export function defineServices(shared: Runtime, vault: Vault, machines: Machines) {
+  const { clock } = shared;
+
+  async function networkOf(
+    { object: { spec }, resolve }: ServiceContext<GuestControlPlane>,
+    others: string[] = [],
+  ) {
+    const servers = {
+      plcUrl: await resolve(Plc, spec.plcRef),
+      pdsUrl: await resolve(Pds, spec.pdsRef),
+      others,
+    };
+    return openNetwork(clock, servers, spec.allowedHosts);
+  }
+
+  const optionsOf = <T extends GuestControlPlane>({ object, url, log }: ServiceContext<T>) => ({
+    object,
+    url,
+    runtime: { ...shared, log },
+    secrets: vault.workspace(object.metadata.namespace),
+  });
+
+  const plc: Service<Plc> = {
+    kind: Plc,
+    start: async ({ dir, log }) => instanceOf(createPlc({ dir, clock, log })),
+  };
+
+  const pds: Service<Pds> = {
+    kind: Pds,
+    async start({ object: { metadata, spec }, url, dir, log, resolve }) {
+      const plcUrl = await resolve(Plc, spec.plcRef);
+      const http = guardedHttp([new URL(plcUrl).host]);
+      const [stored, path] = [vault.workspace(metadata.namespace), pdsSecretsPath(metadata.name)];
+      const secrets = {
+        get: (key: string) => stored.get({ path, key }),
+        put: (key: string, value: string) => stored.put({ path, key }, value),
+      };
+      return using(http, async () =>
+        instanceOf(await createPds({ dir, url, plcUrl, http, clock, log, secrets })),
+      );
+    },
+  };
+
+  const relay: Service<Relay> = {
+    kind: Relay,
+    async start({ object: { spec }, dir, log, resolve }) {
+      const plcUrl = await resolve(Plc, spec.plcRef);
+      const sources = await Promise.all(spec.pdsRefs.map((ref) => resolve(Pds, ref)));
+      const http = guardedHttp([plcUrl, ...sources].map((url) => new URL(url).host));
+      const directory = new Directory({ http, clock, plcUrl });
+      return using(http, async () => instanceOf(createRelay({ dir, sources, directory, http, clock, log })));
+    },
+  };
+
+  const guestControlPlane: Service<GuestControlPlane> = {
+    kind: GuestControlPlane,
+    single: true,
+    async start(context) {
+      const { http, repos } = await networkOf(context);
+      return using(http, () => startGuestControlPlane({ ...optionsOf(context), repos, machines }));
+    },
+  };
+
+  const bidder: Service<Bidder, BidderInstance> = {
+    kind: Bidder,
+    finalizer: `bidder.${GROUP}/drain`,
+    async start(context) {
+      const { spec } = context.object;
+      const options = optionsOf(context);
+      const issuer = await context.resolve(GuestControlPlane, spec.guestControlPlaneRef);
+      const network = await networkOf(context);
+      return using(network.http, async () => {
+        const party = await openParty(network, options.secrets, spec.accountRef.path);
+        return startBidder({ ...options, party, issuer, machines });
+      });
+    },
+  };
+
+  const requester: Service<Requester, RequesterInstance> = {
+    kind: Requester,
+    finalizer: `requester.${GROUP}/drain`,
+    single: true,
+    async start(context) {
+      const { spec } = context.object;
+      const options = optionsOf(context);
+      const relayUrls = await Promise.all(spec.relayRefs.map((ref) => context.resolve(Relay, ref)));
+      const network = await networkOf(context, relayUrls);
+      return using(network.http, async () => {
+        const party = await openParty(network, options.secrets, spec.accountRef.path);
+        return startRequester({ ...options, party, relayUrls });
+      });
+    },
+  };
+
+  return { plc, pds, relay, guestControlPlane, bidder, requester };
+}
+
+function instanceOf(server: Server): Instance {
+  return { site: server, stop: () => server.close() };
+}
+
+/** Ties a client's life to an instance's. It closes as the stop begins, so that the stop waits for no peer. */
+async function using<I extends Instance>(http: Http, start: () => Promise<I>): Promise<I> {
+  try {
+    const instance = await start();
+    const stop = () => {
+      const stopped = instance.stop();
+      http.close();
+      return stopped;
+    };
+    return { ...instance, stop };
+  } catch (error) {
+    http.close();
+    throw error;
+  }
+}

@@ -1,0 +1,59 @@
+import { AGAIN, Controller, type Result } from '../control/controller.ts';
+import type { Runtime } from '../control/runtime.ts';
+import { SECOND } from '../host/clock.ts';
+import { messageOf } from '../host/errors.ts';
+import { ComputeContract } from '../kinds/compute-contract.ts';
+import { isFinished, wantsRelease } from '../kinds/contract-phase.ts';
+import type { Explanation } from '../kinds/fields.ts';
+import { NO_REQUESTER } from '../kinds/names.ts';
+import { CANCELLED } from '../requester/contract-controller.ts';
+import { explained, finished } from '../requester/transitions.ts';
+import type { Components } from './components.ts';
+import type { LocalMarket } from './local-market.ts';
+
+/** Looks after contracts in a workspace where no Requester runs: starts one if it can, and else says why they wait. */
+export function unservedContracts(
+  runtime: Runtime,
+  components: Components,
+  market: LocalMarket,
+): Controller<ComputeContract> {
+  // It writes as the requester does, whose first word then replaces its own.
+  const controller = new Controller(runtime, ComputeContract, { name: 'requester', reconcile });
+  const isServed = (namespace: string) => components.requester.running(namespace).length > 0;
+
+  async function reconcile(contract: ComputeContract): Promise<Result> {
+    const { metadata, status } = contract;
+    if (isServed(metadata.namespace) || (isFinished(contract) && !metadata.deletionTimestamp)) return;
+    const problem = await market.serve(metadata.namespace).catch((error: unknown) => messageOf(error));
+    if (isServed(metadata.namespace) || isFinished(contract)) return;
+
+    if (!status.contract && wantsRelease(contract)) {
+      await controller.setStatus(contract, finished(status, runtime.clock.now(), CANCELLED));
+      return AGAIN;
+    }
+    if (status.phase !== 'Held' || wantsRelease(contract)) {
+      await controller.setStatus(contract, explained(status, await whyUnserved(components, problem)));
+    }
+    return { after: 10 * SECOND };
+  }
+
+  return controller;
+}
+
+/** The first component that is down is the likeliest cause of the others' waiting. */
+export async function whyUnserved(components: Components, problem?: string | void): Promise<Explanation> {
+  const down = (await components.list()).find(({ kind, status }) => !status.ready && kind !== 'Bidder');
+  if (!down)
+    return {
+      reason: NO_REQUESTER,
+      message: problem ?? 'the Requester is not running',
+      next: 'See: tender status',
+    };
+  const name = `${down.kind.toLowerCase()}/${down.metadata.name}`;
+  const { phase, message, next = `See: tender why ${name} -n ${down.metadata.namespace}` } = down.status;
+  return {
+    reason: NO_REQUESTER,
+    message: `the Requester is not running, as ${name} is ${phase}${message ? `: ${message}` : ''}`,
+    next,
+  };
+}

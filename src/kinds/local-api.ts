@@ -1,0 +1,25 @@
+// What the daemon serves beside objects, shared by it and its clients.
+
+export const LOCAL_API = '/tender/v1';
+
+/** The protocol that a connection switches to when it becomes a stream to a guest's port. */
+export const STREAM_PROTOCOL = 'tender-stream/1';
+
+export interface DaemonInfo {
+  pid: number;
+  version: string;
+  startedAt: string;
+  /** Whether it started by itself, and so leaves when idle. */
+  automatic: boolean;
+}
+
+/** What a starting daemon tells the process that spawned it. */
+export type StartReport = { ready: true } | { ready: false; reason: string; message: string; next?: string };
+
+/** The settings of the local market that `tender up` can change. */
+export interface MarketSettings {
+  bidders?: number;
+  maxGuests?: number;
+}
+
+export const MAX_LOCAL_BIDDERS = 100;

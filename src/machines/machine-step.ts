@@ -1,0 +1,18 @@
+import { hasEnded, type Machine } from '../kinds/machine.ts';
+import type { LostReason, MachineState } from './driver.ts';
+
+export type MachineStep =
+  | { do: 'nothing' }
+  | { do: 'boot' }
+  | { do: 'attend' }
+  | { do: 'bury'; reason: LostReason };
+
+/** What to do about a machine that is still wanted, given what the driver sees. */
+export function nextMachineStep({ status }: Machine, seen: MachineState): MachineStep {
+  if (hasEnded(status)) return { do: 'nothing' };
+  if (status.lostReason) return { do: 'bury', reason: status.lostReason };
+  if (seen.state === 'Ended') return { do: 'bury', reason: seen.reason };
+  if (seen.state === 'Running') return { do: 'attend' };
+  // One that ran and has vanished is lost. Booting another would pass it off as the same machine.
+  return status.phase === 'Running' ? { do: 'bury', reason: 'VMMExited' } : { do: 'boot' };
+}

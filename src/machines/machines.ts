@@ -1,0 +1,236 @@
+import { EventEmitter, once } from 'node:events';
+import type { Duplex } from 'node:stream';
+import { conditionsFor, shorten } from '../control/conditions.ts';
+import { AGAIN, Controller, type Result } from '../control/controller.ts';
+import type { Runtime } from '../control/runtime.ts';
+import { MINUTE, SECOND, timestamp } from '../host/clock.ts';
+import { hasReason, messageOf, TenderError } from '../host/errors.ts';
+import type { Key } from '../kinds/kind.ts';
+import type { Machine, MachineKind, MachineStatus } from '../kinds/machine.ts';
+import { GROUP } from '../kinds/names.ts';
+import { bytesOf } from '../kinds/quantity.ts';
+import type { Vault } from '../vault/vault.ts';
+import { type GuestChannel, type GuestReport, openChannel } from './channel.ts';
+import type { Driver, LostReason } from './driver.ts';
+import { nextMachineStep } from './machine-step.ts';
+import type { GuestSetup } from './user-data.ts';
+
+const SWEEP_INTERVAL = 5 * MINUTE;
+const RECONNECT_DELAY = 100;
+const ADOPTION_TIMEOUT = 5 * SECOND;
+
+const LOSSES: Record<LostReason, string> = {
+  GuestPoweroff: 'the guest shut itself down',
+  VMMExited: 'the process that ran the guest has gone',
+  OOMKilled: 'the guest ran out of memory',
+  HostRebooted: 'the host was restarted',
+};
+
+/** An open channel, and what has come over it. */
+interface Contact {
+  channel: GuestChannel;
+  report?: GuestReport;
+  error?: unknown;
+  closed?: true;
+}
+
+export type CallHandler = (machine: Machine, connection: Duplex) => void;
+
+/** Makes the machines of one driver match the objects of one backend kind, and keeps a channel to each. */
+export class Machines {
+  readonly kind: MachineKind;
+  readonly driver: Driver;
+  readonly finalizer: string;
+  readonly controller: Controller<Machine>;
+  /** Who answers the calls of each workspace's guests. */
+  readonly callHandlers = new Map<string, CallHandler>();
+  readonly #runtime: Runtime;
+  readonly #vault: Vault;
+  readonly #contacts = new Map<string, Contact>();
+  readonly #news = new EventEmitter().setMaxListeners(0);
+  readonly #withUid: (uid: string) => Machine[];
+  #cancelSweep = () => {};
+
+  constructor(runtime: Runtime, kind: MachineKind, driver: Driver, vault: Vault) {
+    this.kind = kind;
+    this.driver = driver;
+    this.#runtime = runtime;
+    this.#vault = vault;
+    const name = kind.kind.toLowerCase();
+    this.finalizer = `${name}.${GROUP}/release`;
+    this.controller = new Controller(runtime, kind, {
+      name,
+      workers: 8,
+      finalizer: this.finalizer,
+      reconcile: (machine) => this.#reconcile(machine),
+    });
+    this.#withUid = this.controller.cache.index(({ metadata }) => metadata.uid);
+  }
+
+  async start(): Promise<void> {
+    await this.controller.start();
+    await this.#sweep();
+  }
+
+  /** Leaves the machines running, for the next daemon to adopt. */
+  async stop(): Promise<void> {
+    this.#cancelSweep();
+    await this.controller.stop();
+    for (const { channel } of this.#contacts.values()) channel.close();
+  }
+
+  /** A stream to a port of a running guest. */
+  async dial(key: Key, port: number): Promise<Duplex> {
+    const { cache } = this.controller;
+    const open = () => {
+      const contact = this.#contacts.get(cache.get(key)?.metadata.uid ?? '');
+      return contact?.closed ? undefined : contact?.channel;
+    };
+    // Just after a restart, the guest may not have been adopted yet.
+    const deadline = AbortSignal.timeout(ADOPTION_TIMEOUT);
+    while (!open() && cache.get(key)?.status.phase === 'Running' && !deadline.aborted) {
+      await once(this.#news, 'contact', { signal: deadline }).catch(() => {});
+    }
+    const channel = open();
+    if (!channel) throw new TenderError('NotRunning', 'the machine is not running');
+    return channel.dial(port);
+  }
+
+  async #reconcile(machine: Machine): Promise<Result> {
+    const { uid, deletionTimestamp } = machine.metadata;
+    if (deletionTimestamp) return this.#destroy(uid);
+
+    const step = nextMachineStep(machine, await this.driver.inspect(uid));
+    switch (step.do) {
+      case 'nothing':
+        return;
+      case 'boot':
+        return this.#boot(machine);
+      case 'attend':
+        return this.#attend(machine);
+      case 'bury': {
+        // The reason goes with the remains, so it is stored first.
+        const noted = await this.#report(machine, { lostReason: step.reason });
+        await this.#destroy(uid);
+        await this.#report(noted, { phase: 'Lost', message: LOSSES[step.reason] });
+      }
+    }
+  }
+
+  async #boot(machine: Machine): Promise<Result> {
+    const { uid: id } = machine.metadata;
+    const { hostname, vcpu: cpus, mem, disk } = machine.spec;
+    const startedAt = timestamp(this.#runtime.clock.now());
+    const booting = await this.#report(machine, {
+      phase: 'Booting',
+      message: 'starting the guest',
+      startedAt,
+    });
+    try {
+      await this.driver.start({ id, hostname, cpus, memBytes: bytesOf(mem), diskBytes: bytesOf(disk) });
+    } catch (error) {
+      if (hasReason(error, 'MachineEnded')) return AGAIN;
+      await this.#destroy(id);
+      const next = error instanceof TenderError && error.next ? ` ${error.next}` : '';
+      await this.#report(booting, {
+        phase: 'Failed',
+        message: `the guest did not start: ${messageOf(error)}.${next}`,
+      });
+      return;
+    }
+    return this.#attend(booting);
+  }
+
+  async #attend(machine: Machine): Promise<Result> {
+    const { uid } = machine.metadata;
+    const known = this.#contacts.get(uid);
+    if (known?.closed || known?.error) {
+      this.#hangUp(uid);
+      if (!known.closed) throw known.error;
+      // A guest that is ending closes its channel a moment before the driver can see that.
+      return { after: RECONNECT_DELAY };
+    }
+    const { report } = await this.#contact(machine);
+    if (machine.status.phase === 'Running') return;
+    if (!report)
+      return void (await this.#report(machine, { phase: 'Booting', message: 'running the user data' }));
+    const bootedAt = timestamp(this.#runtime.clock.now());
+    await this.#report(machine, { phase: 'Running', message: undefined, bootedAt, guest: report });
+  }
+
+  async #contact(machine: Machine): Promise<Contact> {
+    const { metadata, status } = machine;
+    const known = this.#contacts.get(metadata.uid);
+    if (known) return known;
+
+    const setup = status.phase === 'Running' ? undefined : await this.#setupOf(machine);
+    const channel = await openChannel(await this.driver.connect(metadata.uid), (connection) => {
+      const answer = this.callHandlers.get(metadata.namespace);
+      if (answer) answer(machine, connection);
+      else connection.destroy();
+    });
+    const contact: Contact = { channel };
+    this.#contacts.set(metadata.uid, contact);
+    this.#news.emit('contact');
+    const note = (news: Partial<Contact>) => {
+      Object.assign(contact, news);
+      this.controller.wake(metadata);
+    };
+    void channel.closed.then(() => note({ closed: true }));
+    // User data can run for minutes, and a release must not wait behind it.
+    if (setup)
+      channel.provision(setup).then(
+        (report) => note({ report }),
+        (error: unknown) => note({ error }),
+      );
+    return contact;
+  }
+
+  async #setupOf({ metadata, spec }: Machine): Promise<GuestSetup> {
+    const secrets = this.#vault.workspace(metadata.namespace);
+    const ref = spec.userData.vault;
+    const [userData, files = '[]'] = await Promise.all([
+      secrets.get(ref),
+      secrets.get({ ...ref, key: 'files' }),
+    ]);
+    if (userData === undefined) throw new TenderError('NoUserData', `the vault has nothing at ${ref.path}`);
+    return { hostname: spec.hostname, userData, files: JSON.parse(files) as GuestSetup['files'] };
+  }
+
+  async #destroy(uid: string): Promise<void> {
+    this.#hangUp(uid);
+    await this.driver.destroy(uid);
+  }
+
+  #hangUp(uid: string): void {
+    this.#contacts.get(uid)?.channel.close();
+    this.#contacts.delete(uid);
+  }
+
+  #report(machine: Machine, change: Partial<MachineStatus>): Promise<Machine> {
+    const { phase, message, ...status } = { ...machine.status, ...change };
+    const ready = { type: 'Ready', holds: phase === 'Running', reason: phase, message };
+    const conditions = conditionsFor([ready], status.conditions, this.#runtime.clock.now());
+    return this.controller.setStatus(machine, {
+      ...status,
+      phase,
+      message: message && shorten(message),
+      conditions,
+    });
+  }
+
+  /** Ends whatever runs with no object to answer for it, and looks again at all that has one. */
+  async #sweep(): Promise<void> {
+    const { clock, log } = this.#runtime;
+    this.#cancelSweep = clock.after(SWEEP_INTERVAL, () => void this.#sweep());
+    try {
+      for (const id of await this.driver.list()) {
+        const [machine] = this.#withUid(id);
+        if (machine) this.controller.wake(machine.metadata);
+        else await this.#destroy(id);
+      }
+    } catch (error) {
+      log.warn({ error: messageOf(error) }, 'sweep failed');
+    }
+  }
+}

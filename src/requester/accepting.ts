@@ -1,0 +1,154 @@
+import { XrpcError } from '../atproto/xrpc.ts';
+import { MINUTE, SECOND } from '../host/clock.ts';
+import { hasReason, messageOf } from '../host/errors.ts';
+import type { BidderAnswer, ComputeContract } from '../kinds/compute-contract.ts';
+import { publishAccept, withdrawAccept } from '../market/accept.ts';
+import { findReceipt } from '../market/receipt.ts';
+import { refOf } from '../market/refs.ts';
+import { submitAccept } from '../market/submit.ts';
+import { receiptUri } from '../market/uris.ts';
+import type { Bidders } from './bidders.ts';
+import type { Bidding } from './bidding.ts';
+import type { RequesterOptions } from './context.ts';
+import { requestEnd } from './holding.ts';
+import { known, type Outcome, patience } from './outcome.ts';
+import { advanced, explained, failed, finished, releasing } from './transitions.ts';
+
+/** How far a bidder's clock may be behind ours when it judges that a request has expired. */
+const CLOCK_SKEW = 10 * MINUTE;
+
+/** The answers that say "never". Others, such as 401, may come on a retry of an accept that was taken. */
+const REFUSALS = [400, 403, 409, 410, 422];
+
+/** From the chosen bid to its receipt, or back to the other bids if the winner refuses. */
+export class Accepting {
+  readonly #options: RequesterOptions;
+  readonly #bidders: Bidders;
+  readonly #bidding: Bidding;
+
+  constructor(options: RequesterOptions, bidders: Bidders, bidding: Bidding) {
+    this.#options = options;
+    this.#bidders = bidders;
+    this.#bidding = bidding;
+  }
+
+  async accept(contract: ComputeContract): Promise<Outcome> {
+    const { party, runtime, url } = this.#options;
+    const { rfp, bid, winner } = known(contract, 'rfp', 'bid', 'winner');
+    const accept = await publishAccept(party, {
+      contractName: contract.metadata.name,
+      rfp,
+      bid,
+      submitEvent: url,
+    });
+    const waiting = { reason: 'AwaitingReceipt', message: `waiting for the receipt of ${winner.did}` };
+    return {
+      status: advanced(contract.status, 'accepted', { accept: refOf(accept) }, runtime.clock.now(), waiting),
+    };
+  }
+
+  async awaitReceipt(contract: ComputeContract): Promise<Outcome> {
+    const { party, runtime } = this.#options;
+    const { accept, winner } = known(contract, 'accept', 'winner');
+    const problem = await this.#bidders
+      .call(winner.did, (bidder) => submitAccept(party, bidder, accept))
+      .catch((error: unknown) => error);
+    const refused = problem instanceof XrpcError && REFUSALS.includes(problem.status);
+    const hopeless = runtime.clock.now() > Date.parse(contract.status.expiresAt ?? '') + CLOCK_SKEW;
+    try {
+      const receipt = await findReceipt(party, winner.did, accept);
+      if (receipt) {
+        const status = { ...contract.status, bids: this.#bidding.answersOf(contract) };
+        const waiting = {
+          reason: 'Booting',
+          message: `waiting for ${winner.did} to start the guest and run its user data`,
+        };
+        return {
+          status: advanced(status, 'receipt', { receipt: refOf(receipt) }, runtime.clock.now(), waiting),
+          after: status.release ? 0 : SECOND,
+        };
+      }
+    } catch (error) {
+      if (hasReason(error, 'InvalidRecord')) return this.#disown(contract, error.message);
+      throw error;
+    }
+    if (refused || hopeless) await withdrawAccept(party, accept);
+    if (refused) return this.#fallBack(contract, problem);
+    return hopeless ? this.#giveUp(contract) : this.#wait(contract, problem);
+  }
+
+  #fallBack(contract: ComputeContract, { reason, message }: XrpcError): Outcome {
+    const { winner, bid: _bid, accept: _accept, ...progress } = known(contract, 'winner');
+    const earlier = contract.status.bids ?? [];
+    const refusal: BidderAnswer = {
+      ...earlier.find(({ did }) => did === winner.did),
+      did: winner.did,
+      verdict: 'refused',
+      reason,
+      message,
+    };
+    this.#bidding.roundOf(contract.metadata.name)?.record(refusal);
+    const bids = [refusal, ...earlier.filter(({ did }) => did !== winner.did)];
+    const waiting = {
+      reason: 'AwaitingBids',
+      message: `${winner.did} refused the accept, so the next bid is being sought`,
+    };
+    return {
+      status: explained(
+        { ...contract.status, bids, contract: { ...progress, phase: 'rfp_submitted' } },
+        waiting,
+      ),
+    };
+  }
+
+  #wait(contract: ComputeContract, problem: unknown): Outcome {
+    const { object, runtime } = this.#options;
+    const { status } = contract;
+    const { winner, timestamps } = known(contract, 'winner');
+    const now = runtime.clock.now();
+    const seconds = object.spec.receiptTimeoutSeconds;
+    const cause = problem ? ` (${messageOf(problem)})` : '';
+    if (!status.release && now >= Date.parse(timestamps.accepted ?? '') + seconds * SECOND) {
+      const message = `${winner.did} issued no receipt within ${seconds} s${cause}`;
+      return {
+        status: releasing(status, now, {
+          reason: 'NoReceipt',
+          message,
+          next: `Rent again with --deny ${winner.did}`,
+        }),
+      };
+    }
+    const message = `waiting for ${winner.did} to issue its receipt or refuse${cause}`;
+    const next =
+      status.release &&
+      'Nothing to do: it is asked until it answers or the request expires, since it may yet start a machine.';
+    return {
+      status: explained(status, { reason: 'AwaitingReceipt', message, next }),
+      after: patience(status, now),
+    };
+  }
+
+  /** There is no receipt, and no bidder issues one for a request that has expired. */
+  #giveUp({ status }: ComputeContract): Outcome {
+    const now = this.#options.runtime.clock.now();
+    const outcome = {
+      reason: 'NoReceipt',
+      message: 'the request expired with no receipt, so no machine was started',
+    };
+    return { status: status.release ? finished(status, now, outcome) : failed(status, now, outcome) };
+  }
+
+  /** No termination can be verified against a bad receipt, so all that can be done is to ask for the end. */
+  async #disown(contract: ComputeContract, fault: string): Promise<Outcome> {
+    const { party, runtime } = this.#options;
+    const { accept, winner } = known(contract, 'accept', 'winner');
+    const receipt = await party.repos.get(receiptUri(winner.did, accept)).catch(() => undefined);
+    if (receipt) await requestEnd(party, this.#bidders, refOf(receipt)).catch(() => {});
+    const failure = {
+      reason: 'InvalidReceipt',
+      message: `the receipt is not valid: ${fault}`,
+      next: `Rent again with --deny ${winner.did}`,
+    };
+    return { status: failed(contract.status, runtime.clock.now(), failure) };
+  }
+}

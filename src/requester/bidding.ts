@@ -1,0 +1,148 @@
+import { atUri, newTid, parseAtUri } from '../atproto/records.ts';
+import { SECOND, timestamp } from '../host/clock.ts';
+import { hasReason, messageOf } from '../host/errors.ts';
+import type { BidderAnswer, ComputeContract } from '../kinds/compute-contract.ts';
+import type { Key } from '../kinds/kind.ts';
+import { NSID } from '../market/nsid.ts';
+import { refOf } from '../market/refs.ts';
+import { publishRfp } from '../market/rfp.ts';
+import type { Bidders } from './bidders.ts';
+import { type Answer, choose } from './choose.ts';
+import type { RequesterOptions } from './context.ts';
+import { known, type Outcome } from './outcome.ts';
+import { vmRecord } from './request.ts';
+import { Round } from './round.ts';
+import { advanced, explained, failed } from './transitions.ts';
+
+/** How often a bidder that took the request is checked for a bid, in case its call cannot reach us. */
+const LOOK_INTERVAL = 2 * SECOND;
+const MAX_LISTED = 20;
+
+/** A contract's steps up to the choice of a bid. Nothing is rented yet, so it can be given up at any of them. */
+export class Bidding {
+  readonly #options: RequesterOptions;
+  readonly #bidders: Bidders;
+  readonly #sshKey: string;
+  readonly #wake: (key: Key) => void;
+  readonly #rounds = new Map<string, { round: Round; lookedAt: number }>();
+
+  constructor(options: RequesterOptions, bidders: Bidders, sshKey: string, wake: (key: Key) => void) {
+    this.#options = options;
+    this.#bidders = bidders;
+    this.#sshKey = sshKey;
+    this.#wake = wake;
+  }
+
+  roundOf(name: string): Round | undefined {
+    return this.#rounds.get(name)?.round;
+  }
+
+  forget(name: string): void {
+    this.#rounds.delete(name);
+  }
+
+  begin({ metadata, spec, status }: ComputeContract): Outcome {
+    const { party, runtime } = this.#options;
+    const now = runtime.clock.now();
+    this.forget(metadata.name);
+    const contract = {
+      phase: 'requested' as const,
+      timestamps: { requested: timestamp(now) },
+      requesterDid: party.did,
+      rfpUri: atUri(party.did, NSID.rfp, newTid(runtime.clock)),
+    };
+    const expiresAt = timestamp(now + spec.ttlSeconds * SECOND);
+    const begun = { ...status, phase: 'Requesting' as const, expiresAt, contract, bids: undefined };
+    return { status: explained(begun, { reason: 'Requesting', message: 'publishing the request' }) };
+  }
+
+  async request(contract: ComputeContract): Promise<Outcome> {
+    const { party, runtime, url } = this.#options;
+    const { rkey } = parseAtUri(known(contract).rfpUri);
+    try {
+      const rfp = await publishRfp(party, { rkey, vm: vmRecord(contract, this.#sshKey), submitBid: url });
+      const waiting = { reason: 'AwaitingBids', message: 'waiting for bids' };
+      return {
+        status: advanced(contract.status, 'rfp_submitted', { rfp: refOf(rfp) }, runtime.clock.now(), waiting),
+      };
+    } catch (error) {
+      if (!hasReason(error, 'InvalidUserData')) throw error;
+      const { reason, message, next } = error;
+      return { status: failed(contract.status, runtime.clock.now(), { reason, message, next }) };
+    }
+  }
+
+  choose(contract: ComputeContract): Outcome {
+    const { object, runtime } = this.#options;
+    const { status, metadata } = contract;
+    const { timestamps } = known(contract, 'rfp');
+    const now = runtime.clock.now();
+    const round = this.#roundFor(contract, now);
+    const left = Date.parse(timestamps.rfp_submitted ?? '') + object.spec.bidWindowSeconds * SECOND - now;
+    // Even past the window, as after a restart, those being asked are heard out.
+    const closed = !round.isAsking && (left <= 0 || round.silent.length === 0);
+    const silent = closed ? round.silent : [];
+    const answers = [
+      ...round.answers,
+      ...silent.map((did): Answer => ({ did, verdict: 'offline', reason: 'NoBid', message: 'made no bid' })),
+    ];
+
+    const choice = choose(answers, closed);
+    if (choice.do === 'accept') {
+      const { did } = choice.winner;
+      const waiting = { reason: 'Accepting', message: `accepting the bid of ${did}` };
+      const facts = { winner: { did }, bid: choice.bid };
+      return {
+        status: advanced({ ...status, bids: listed(answers, did) }, 'winner_selected', facts, now, waiting),
+      };
+    }
+    if (choice.do === 'wait') {
+      this.#look(metadata.name, now);
+      return {
+        status: answers.length > 0 ? { ...status, bids: listed(answers) } : status,
+        after: Math.min(LOOK_INTERVAL, Math.max(left, 100)),
+      };
+    }
+    if (answers.length === 0 && round.searchError) {
+      this.forget(metadata.name);
+      throw new Error(`cannot look for bidders: ${messageOf(round.searchError)}`);
+    }
+    return { status: failed({ ...status, bids: listed(answers) }, now, choice.failure) };
+  }
+
+  /** Every answer so far, for a contract that has its winner. */
+  answersOf({ metadata, status }: ComputeContract): BidderAnswer[] | undefined {
+    const round = this.roundOf(metadata.name);
+    return round ? listed(round.answers, status.contract?.winner?.did) : status.bids;
+  }
+
+  #roundFor(contract: ComputeContract, now: number): Round {
+    const { metadata } = contract;
+    const existing = this.roundOf(metadata.name);
+    if (existing) return existing;
+    const round = new Round(this.#options, this.#bidders, contract, known(contract, 'rfp').rfp, () =>
+      this.#wake(metadata),
+    );
+    this.#rounds.set(metadata.name, { round, lookedAt: now });
+    return round;
+  }
+
+  #look(name: string, now: number): void {
+    const entry = this.#rounds.get(name);
+    if (!entry || entry.round.isAsking || now - entry.lookedAt < LOOK_INTERVAL) return;
+    entry.lookedAt = now;
+    for (const did of entry.round.silent) entry.round.lookFor(did);
+  }
+}
+
+/** Answers as the status lists them. The winner and those who refused are never the ones cut off. */
+function listed(answers: Answer[], winner?: string): BidderAnswer[] {
+  const matters = ({ did, verdict }: BidderAnswer) => Number(did === winner || verdict === 'refused');
+  return answers
+    .map(({ offer: _, ...answer }): BidderAnswer => {
+      if (!winner || answer.verdict !== 'considered') return answer;
+      return { ...answer, verdict: answer.did === winner ? 'chosen' : 'notChosen' };
+    })
+    .toSorted((a, b) => matters(b) - matters(a))
+    .slice(0, MAX_LISTED);
+}

@@ -1,0 +1,73 @@
+import type { StrongRef } from '../atproto/records.ts';
+import type { BidderAnswer } from '../kinds/compute-contract.ts';
+import type { Explanation } from '../kinds/fields.ts';
+
+/** A bidder's answer. One that is `considered` carries a bid that our policy allows. */
+export interface Answer extends BidderAnswer {
+  offer?: { bid: StrongRef; free: boolean };
+}
+
+export type Choice =
+  | { do: 'wait' }
+  | { do: 'accept'; winner: Answer; bid: StrongRef }
+  | { do: 'fail'; failure: Explanation };
+
+/** A free bid wins at once. Otherwise the cheapest wins, when no more answers are to come. */
+export function choose(answers: readonly Answer[], closed: boolean): Choice {
+  const offers = answers.filter(({ verdict }) => verdict === 'considered');
+  const [cheapest] = closed ? offers.toSorted((a, b) => (a.cost ?? 0) - (b.cost ?? 0)) : [];
+  const winner = offers.find(({ offer }) => offer?.free) ?? cheapest;
+  if (winner?.offer) return { do: 'accept', winner, bid: winner.offer.bid };
+  return closed ? { do: 'fail', failure: explain(answers) } : { do: 'wait' };
+}
+
+const NOBODY = {
+  reason: 'NoBidders',
+  summary: 'no bidder is online',
+  next: 'Start one with: tender up --bidders 1',
+};
+
+/** By the reason that a bidder gave, with the nearest miss first. */
+const FAILURES: Record<string, { reason?: string; summary: string; next?: string }> = {
+  Full: {
+    summary: 'every bidder that could serve this is full',
+    next: 'Release a machine (see: tender get contracts), ask for a smaller one, or try again later.',
+  },
+  HostUnfit: { summary: 'no bidder can start a guest', next: 'On its host, run: tender doctor' },
+  Untrusted: {
+    summary: 'no bidder is trusted in both directions',
+    next: 'Change the policy, or rent from another bidder.',
+  },
+  OperatorOnly: { summary: 'no bidder will rent to you' },
+  TooLarge: {
+    summary: 'no bidder has a machine this large',
+    next: 'Ask for less with --cpus, --mem or --disk.',
+  },
+};
+
+const LAST_RESORTS: typeof FAILURES = {
+  NoBid: { summary: 'no bid came in time', next: "Try again, or raise the Requester's bidWindowSeconds." },
+  Denied: {
+    summary: 'every bidder that is online is on the deny list',
+    next: 'Take one off --deny, or add another bidder.',
+  },
+  Offline: NOBODY,
+};
+
+function explain(answers: readonly Answer[]): Explanation {
+  const [known, last] = [Object.keys(FAILURES), Object.keys(LAST_RESORTS)];
+  const rank = ({ reason = '' }: Answer) =>
+    known.includes(reason) ? known.indexOf(reason) : known.length + 1 + last.indexOf(reason);
+  const [nearest] = answers.toSorted((a, b) => rank(a) - rank(b));
+  if (!nearest) return { reason: NOBODY.reason, message: NOBODY.summary, next: NOBODY.next };
+
+  const code = nearest.reason ?? 'Declined';
+  const general = new Map(Object.entries({ ...FAILURES, ...LAST_RESORTS })).get(code);
+  const { reason = code, summary, next } = general ?? { summary: 'no bidder will serve this' };
+  const others = answers.length > 1 ? ` (${answers.length} bidders were considered)` : '';
+  return {
+    reason,
+    message: `${summary}: ${nearest.did} ${nearest.message}${others}`,
+    next: nearest.next ?? next ?? 'Change the request, or rent from another bidder.',
+  };
+}

@@ -1,0 +1,14 @@
+import type { Runtime } from '../control/runtime.ts';
+import type { Requester } from '../kinds/parties.ts';
+import type { Party } from '../market/party.ts';
+import type { Secrets } from '../vault/vault.ts';
+
+export interface RequesterOptions {
+  runtime: Runtime;
+  object: Requester;
+  party: Party;
+  secrets: Secrets;
+  /** Where bidders reach this requester. */
+  url: string;
+  relayUrls: string[];
+}

@@ -1,0 +1,86 @@
+import { Controller, type Result } from '../control/controller.ts';
+import { SECOND } from '../host/clock.ts';
+import { messageOf, TenderError } from '../host/errors.ts';
+import { ComputeContract } from '../kinds/compute-contract.ts';
+import { isFinished } from '../kinds/contract-phase.ts';
+import { CONTRACT_FINALIZER } from '../kinds/names.ts';
+import { Accepting } from './accepting.ts';
+import { Bidders } from './bidders.ts';
+import { Bidding } from './bidding.ts';
+import type { RequesterOptions } from './context.ts';
+import { Holding } from './holding.ts';
+import { nextStep, type Step } from './next-step.ts';
+import { type Outcome, patience } from './outcome.ts';
+import { explained, finished, releasing, withConditions } from './transitions.ts';
+
+export const CANCELLED = { reason: 'Cancelled', message: 'it was released before anything was rented' };
+
+/** Takes each contract one step a pass, and stores every step before the next begins. */
+export function contractController(
+  options: RequesterOptions,
+  sshKey: string,
+): { controller: Controller<ComputeContract>; bidding: Bidding } {
+  const { runtime, object, party } = options;
+  const { clock, log } = runtime;
+  const controller = new Controller(runtime, ComputeContract, {
+    name: 'requester',
+    selector: { namespace: object.metadata.namespace },
+    workers: 64,
+    finalizer: CONTRACT_FINALIZER,
+    reconcile,
+    removed: ({ name }) => bidding.forget(name),
+  });
+  const bidders = new Bidders(options);
+  const bidding = new Bidding(options, bidders, sshKey, (key) => controller.wake(key));
+  const accepting = new Accepting(options, bidders, bidding);
+  const holding = new Holding(options, bidders);
+
+  const steps: Record<Exclude<Step, 'retire'>, (contract: ComputeContract) => Outcome | Promise<Outcome>> = {
+    begin: (contract) => bidding.begin(contract),
+    request: (contract) => bidding.request(contract),
+    choose: (contract) => bidding.choose(contract),
+    cancel: ({ status }) => ({ status: finished(status, clock.now(), CANCELLED) }),
+    accept: (contract) => accepting.accept(contract),
+    awaitReceipt: (contract) => accepting.awaitReceipt(contract),
+    watch: (contract) => holding.watch(contract),
+    letGo: ({ status }) => ({ status: releasing(status, clock.now()) }),
+    release: (contract) => holding.release(contract),
+  };
+
+  async function reconcile(contract: ComputeContract): Promise<Result> {
+    const { metadata, spec } = contract;
+    const step = nextStep(contract, clock.now());
+    if (step === 'retire') {
+      if (metadata.deletionTimestamp) return;
+      return controller.deleteAfter(
+        contract,
+        contract.status.finishedAt ?? metadata.creationTimestamp,
+        spec.ttlSecondsAfterFinished * SECOND,
+      );
+    }
+    const { status, after = 0 } = await take(step, contract);
+    const stored = await controller.setStatus(contract, withConditions(status, clock.now()));
+    if (isFinished(stored) || status.contract?.receipt) bidding.forget(metadata.name);
+    if (status.phase !== contract.status.phase)
+      log.info({ contract: metadata.name, phase: status.phase, reason: status.reason }, 'contract moved on');
+    return { after };
+  }
+
+  /** A step that fails changes nothing but the explanation, and is taken again. */
+  async function take(step: keyof typeof steps, contract: ComputeContract): Promise<Outcome> {
+    try {
+      const { requesterDid = party.did } = contract.status.contract ?? {};
+      if (requesterDid === party.did) return await steps[step](contract);
+      throw new TenderError('OtherAccount', `it was made by ${requesterDid}`, {
+        next: "Point the Requester's accountRef at that account.",
+      });
+    } catch (error) {
+      const { next = 'It is being retried. To see what is down: tender status' } =
+        error instanceof TenderError ? error : {};
+      const status = explained(contract.status, { reason: 'Retrying', message: messageOf(error), next });
+      return { status, after: patience(status, clock.now()) };
+    }
+  }
+
+  return { controller, bidding };
+}

@@ -1,0 +1,63 @@
+import type { Duplex } from 'node:stream';
+import type { Instance } from '../components/service.ts';
+import { TenderError } from '../host/errors.ts';
+import { generateSshKey, type SshKey } from '../host/ssh-key.ts';
+import type { ComputeContract } from '../kinds/compute-contract.ts';
+import { isFinished } from '../kinds/contract-phase.ts';
+import { TUNNEL_TAG } from '../market/events.ts';
+import type { Party } from '../market/party.ts';
+import { tunnelIdentity } from '../market/tunnel-identity.ts';
+import { bindKey } from '../market/write.ts';
+import { TunnelClient } from '../net/tunnel/client.ts';
+import type { RequesterOptions } from './context.ts';
+import { contractController } from './contract-controller.ts';
+import { requesterRoutes } from './routes.ts';
+
+export interface RequesterInstance extends Instance {
+  party: Party;
+  /** Every guest of this workspace lets it in as root. */
+  sshKey: SshKey;
+  /** A stream to a port of a held machine. */
+  dial(contract: ComputeContract, port: number): Promise<Duplex>;
+}
+
+/** The renting side of the market, for one workspace. */
+export async function startRequester(options: RequesterOptions): Promise<RequesterInstance> {
+  const { party, secrets, runtime } = options;
+  const [stored] = await Promise.all([
+    secrets.ensure({ path: 'requester/ssh-key' }, () => JSON.stringify(generateSshKey())),
+    bindKey(party, 'market_requester'),
+  ]);
+  const sshKey = JSON.parse(stored) as SshKey;
+  const { controller, bidding } = contractController(options, `${sshKey.type} ${sshKey.publicKey} tender`);
+  const finished = controller.cache.index(isFinished);
+  const site = requesterRoutes(options, controller, bidding);
+  const tunnels = new TunnelClient({
+    http: party.http,
+    identity: tunnelIdentity(party),
+    clock: runtime.clock,
+  });
+  await controller.start();
+
+  return {
+    party,
+    sshKey,
+    site,
+    status: { did: party.did },
+    async dial({ metadata, status }, port) {
+      const { receipt, winner, networks } = status.contract ?? {};
+      const url = networks?.find(({ tag }) => tag === TUNNEL_TAG)?.address;
+      if (status.phase === 'Held' && url && receipt && winner)
+        return tunnels.open({ url, peer: winner.did, receipt: receipt.uri, port });
+      throw new TenderError(
+        'NotHeld',
+        `the contract "${metadata.name}" is ${status.phase}, and has no machine to reach`,
+      );
+    },
+    drain: async () => void (await controller.cache.until(() => finished(false).length === 0)),
+    async stop() {
+      tunnels.close();
+      await controller.stop();
+    },
+  };
+}

@@ -1,0 +1,182 @@
+import type { StrongRef } from '../atproto/records.ts';
+import { XrpcError } from '../atproto/xrpc.ts';
+import { backoff, delay, timestamp } from '../host/clock.ts';
+import { hasReason, messageOf } from '../host/errors.ts';
+import type { ComputeContract } from '../kinds/compute-contract.ts';
+import { findBid } from '../market/bid.ts';
+import { judgeListing } from '../market/offering.ts';
+import { configuredPolicy, evaluate } from '../market/policies.ts';
+import { refOf } from '../market/refs.ts';
+import { isFinalRefusal, submitRfp } from '../market/submit.ts';
+import type { Bidders } from './bidders.ts';
+import type { Answer } from './choose.ts';
+import type { RequesterOptions } from './context.ts';
+import { sizeOnWire } from './request.ts';
+
+/** Enough to ride out a bidder's restart, and few enough to tell a person within a second that it is away. */
+const ATTEMPTS = 4;
+const MAX_BIDDERS = 256;
+
+type Reply = Omit<Answer, 'did'>;
+
+/**
+ * The asking of bidders for one request, all at once and in the background. None of it needs storing:
+ * after a restart, asking again brings the same bids.
+ */
+export class Round {
+  readonly #options: RequesterOptions;
+  readonly #bidders: Bidders;
+  readonly #contract: ComputeContract;
+  readonly #rfp: StrongRef;
+  readonly #onChange: () => void;
+  /** Undefined for a bidder who has not answered yet. */
+  readonly #answers = new Map<string, Answer | undefined>();
+  /** The work under way for each bidder, which takes turns. */
+  readonly #turns = new Map<string, Promise<void>>();
+  #searches = 0;
+  /** Why a source of bidders could not be read, if one could not. */
+  searchError: unknown;
+
+  constructor(
+    options: RequesterOptions,
+    bidders: Bidders,
+    contract: ComputeContract,
+    rfp: StrongRef,
+    onChange: () => void,
+  ) {
+    this.#options = options;
+    this.#bidders = bidders;
+    this.#contract = contract;
+    this.#rfp = rfp;
+    this.#onChange = onChange;
+    for (const answer of contract.status.bids ?? []) if (answer.verdict === 'refused') this.record(answer);
+
+    const pinned = contract.spec.bidderDids ?? [];
+    for (const did of pinned.length > 0 ? pinned : options.object.spec.bidderDIDs) this.#ask(did, true);
+    for (const source of pinned.length > 0 ? [] : bidders.discover()) void this.#search(source);
+  }
+
+  get answers(): Answer[] {
+    return [...this.#answers.values()].filter((answer) => answer !== undefined);
+  }
+
+  /** Those who took the request, and have neither bid nor declined. */
+  get silent(): string[] {
+    return [...this.#answers].flatMap(([did, answer]) => (answer ? [] : did));
+  }
+
+  get isAsking(): boolean {
+    return this.#searches > 0 || this.#turns.size > 0;
+  }
+
+  record(answer: Answer): void {
+    this.#answers.set(answer.did, answer);
+  }
+
+  /** Looks for a bid from `did`, which may have heard of the request by other means than our asking. */
+  lookFor(did: string): void {
+    const { bidderDids = [] } = this.#contract.spec;
+    if (
+      !this.#answers.has(did) &&
+      ((bidderDids.length > 0 && !bidderDids.includes(did)) || !this.#admit(did))
+    )
+      return;
+    this.#inTurn(did, () => this.#readBid(did));
+  }
+
+  async #search(source: Promise<string[]>): Promise<void> {
+    this.#searches++;
+    try {
+      for (const did of await source) this.#ask(did, false);
+    } catch (error) {
+      this.searchError = error;
+    }
+    this.#searches--;
+    if (!this.isAsking) this.#onChange();
+  }
+
+  #admit(did: string): boolean {
+    if (this.#answers.has(did) || this.#answers.size >= MAX_BIDDERS) return false;
+    const denied = this.#contract.spec.denyBidderDids?.includes(did);
+    this.#answers.set(
+      did,
+      denied ? { did, verdict: 'denied', reason: 'Denied', message: 'is denied' } : undefined,
+    );
+    return !denied;
+  }
+
+  #ask(did: string, named: boolean): void {
+    if (!this.#admit(did)) return;
+    const { party, runtime } = this.#options;
+    this.#inTurn(did, async () => {
+      const vm = sizeOnWire(this.#contract);
+      const listed = judgeListing(await this.#bidders.listing(did), { vm, named, now: runtime.clock.now() });
+      if (!listed.usable) {
+        return {
+          verdict: listed.code === 'Offline' ? 'offline' : 'declined',
+          reason: listed.code,
+          message: listed.reason,
+        };
+      }
+      const { declined } = await this.#bidders.call(did, (bidder) => submitRfp(party, bidder, this.#rfp));
+      if (!declined) return this.#readBid(did);
+      const { kind, code = kind === 'capacity' ? 'Full' : 'Declined', reason, next } = declined;
+      return {
+        verdict: 'declined',
+        reason: code,
+        message: declined.code ? reason : `declined: ${reason}`,
+        next,
+      };
+    });
+  }
+
+  async #readBid(did: string): Promise<Reply | undefined> {
+    const { party } = this.#options;
+    const { spec } = this.#contract;
+    const found = await findBid(party, did, this.#rfp);
+    if (!found) return undefined;
+    const { bid, terms } = found;
+    const deal = { ours: [party.did], theirs: [did], terms: terms.type, cpus: spec.cpus } as const;
+    const policy = await evaluate(party, [configuredPolicy(spec)], deal);
+    const seen = { uri: bid.uri, cost: terms.cost };
+    if (policy.allowed)
+      return { ...seen, verdict: 'considered', offer: { bid: refOf(bid), free: terms.free } };
+    const why =
+      policy.missingVouch?.voucher === party.did
+        ? {
+            message: 'has bid, but you have not vouched for it',
+            next: `If you trust it, run: tender vouch ${did}`,
+          }
+        : { message: `has bid, but the policy ${policy.policy} objects: ${policy.reason}` };
+    return { ...seen, verdict: 'policyRejected', reason: 'Untrusted', ...why };
+  }
+
+  #inTurn(did: string, inquire: () => Promise<Reply | undefined>): void {
+    const turn = (this.#turns.get(did) ?? Promise.resolve()).then(async () => {
+      const reply = this.#answers.get(did) ? undefined : await this.#persist(inquire);
+      if (reply) this.record({ did, ...reply, arrivedAt: timestamp(this.#options.runtime.clock.now()) });
+      if (this.#turns.get(did) === turn) this.#turns.delete(did);
+      if (reply || this.silent.length === 0) this.#onChange();
+    });
+    this.#turns.set(did, turn);
+  }
+
+  async #persist(inquire: () => Promise<Reply | undefined>): Promise<Reply | undefined> {
+    for (let attempt = 0; ; attempt++) {
+      try {
+        return await inquire();
+      } catch (error) {
+        const message = messageOf(error);
+        if (hasReason(error, 'InvalidRecord') || isFinalRefusal(error)) {
+          return { verdict: 'declined', reason: 'Declined', message: `cannot be dealt with: ${message}` };
+        }
+        const away =
+          hasReason(error, 'UnknownIdentity', 'Blocked') ||
+          (error instanceof XrpcError && error.reason === 'Suspended');
+        if (away || attempt + 1 === ATTEMPTS)
+          return { verdict: 'offline', reason: 'Offline', message: `does not answer (${message})` };
+        await delay(this.#options.runtime.clock, backoff(attempt, 100, 400));
+      }
+    }
+  }
+}

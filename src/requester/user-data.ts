@@ -1,0 +1,55 @@
+import { isMap, parseDocument } from 'yaml';
+import { TenderError } from '../host/errors.ts';
+
+const HEADER = '#cloud-config\n';
+const SCRIPT_PATH = '/var/lib/tender/user-data';
+
+/**
+ * The user's own data with ssh keys added, as a cloud-config, which is all that some bidders take.
+ * Throws `InvalidUserData`, since a guest that could not read it would let nobody in.
+ */
+export function composeUserData(userData: string | undefined, sshKeys: string[]): string {
+  const text = (userData ?? '').replace(/^\uFEFF/, '').replaceAll('\r\n', '\n');
+  const keys = sshKeys.map((key) => key.trim());
+  if (text.trimStart().startsWith('#!')) {
+    const script = {
+      path: SCRIPT_PATH,
+      permissions: '0700',
+      encoding: 'b64',
+      content: Buffer.from(text.trimStart()).toString('base64'),
+    };
+    return (
+      HEADER + JSON.stringify({ ssh_authorized_keys: keys, write_files: [script], runcmd: [[SCRIPT_PATH]] })
+    );
+  }
+  if (text.split('\n').every((line) => /^\s*(#|$)/.test(line)))
+    return HEADER + JSON.stringify({ ssh_authorized_keys: keys });
+
+  // Every scalar stays the text that it was, for the guest to interpret.
+  const document = parseDocument(text, { schema: 'failsafe', uniqueKeys: false, logLevel: 'error' });
+  const [error] = document.errors;
+  if (error)
+    throw invalid(`is not valid YAML: ${error.message.split('\n')[0]?.replace(/:$/, '')}`, 'Mend that line.');
+  if (!isMap(document.contents)) {
+    throw invalid(
+      'is neither a cloud-config nor a script',
+      'Begin a script with "#!/bin/sh", or a cloud-config with "#cloud-config".',
+    );
+  }
+  const own = ownKeys(() => document.toJS() as Record<string, unknown>);
+  document.set('ssh_authorized_keys', document.createNode([...own, ...keys]));
+  const composed = document.toString({ lineWidth: 0 });
+  return composed.startsWith(HEADER) ? composed : HEADER + composed;
+}
+
+function ownKeys(read: () => Record<string, unknown>): unknown[] {
+  try {
+    return [read().ssh_authorized_keys || []].flat();
+  } catch {
+    throw invalid('has aliases that are broken or expand too far', 'Write the values out.');
+  }
+}
+
+function invalid(problem: string, next: string): TenderError {
+  return new TenderError('InvalidUserData', `the user data ${problem}`, { next });
+}
