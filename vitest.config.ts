@@ -8,6 +8,8 @@ const limits = {
 
 export default defineConfig({
   test: {
+    // Most tests wait on other processes for much of their time.
+    maxWorkers: 3,
     projects: [
       { test: { ...limits, name: 'quick', include: ['src/**/*.test.ts', 'test/*.test.ts'] } },
       { test: { ...limits, name: 'full', include: ['test/full/*.test.ts'], testTimeout: 600_000 } },

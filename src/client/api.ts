@@ -100,14 +100,15 @@ export class Api {
       });
     });
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
-      const all = { 'content-type': 'application/json', ...headers };
+      const text = body === undefined ? '' : JSON.stringify(body);
+      const all = { 'content-type': 'application/json', 'content-length': Buffer.byteLength(text), ...headers };
       request({ createConnection: () => socket, path, method, headers: all, signal }, resolve)
         .on('upgrade', (upgraded: IncomingMessage, _, head: Buffer) => {
           socket.unshift(head);
           resolve(upgraded);
         })
         .on('error', (cause) => reject(disconnected(cause)))
-        .end(body === undefined ? undefined : JSON.stringify(body));
+        .end(text);
     });
     if ((response.statusCode ?? 0) >= 400) throw errorOf(await readJson(response));
     return { response, socket };
@@ -115,7 +116,7 @@ export class Api {
 }
 
 /** The error in a Kubernetes Status. */
-export function errorOf(status: unknown): TenderError {
+export function errorOf(status: unknown = {}): TenderError {
   const { reason, message, details } = status as {
     reason?: string;
     message?: string;

@@ -1,0 +1,19 @@
+// `npm run bench -- NAME...` runs only those parts.
+import { mkdtempSync, rmSync } from 'node:fs';
+import { availableParallelism, cpus, tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { show } from './measure.ts';
+import { renting } from './rent.ts';
+
+const PARTS = { renting };
+
+const wanted = process.argv.slice(2);
+const dir = mkdtempSync(join(tmpdir(), 'tender-bench-'));
+console.log(`Medians on ${availableParallelism()} x ${cpus()[0]?.model}, Node ${process.versions.node}\n`);
+try {
+  for (const [name, measure] of Object.entries(PARTS)) {
+    if (wanted.length === 0 || wanted.includes(name)) show(await measure(dir));
+  }
+} finally {
+  rmSync(dir, { recursive: true, force: true });
+}

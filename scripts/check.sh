@@ -1,0 +1,12 @@
+#!/bin/sh
+# The checks that run no code of ours but its generators. Run it as `npm run check`.
+set -eu
+oxlint --deny-warnings
+oxfmt --check
+tsc
+node scripts/check-imports.mjs
+
+generated() { cat $(find src/market/generated -type f | sort) | cksum; }
+before=$(generated)
+npm run --silent lexicons
+[ "$before" = "$(generated)" ] || { echo "Generated files were stale, and have been written again. Commit them." >&2; exit 1; }

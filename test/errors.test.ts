@@ -1,0 +1,131 @@
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { newUser } from './support/tender.ts';
+
+/** Runs a rental that must fail, and returns its reason and what the user was told. */
+async function refusal(user, flags = '') {
+  const { code, stdout, stderr } = await user.tender(`run -q --name x ${flags}-- true`);
+  expect({ code, stdout }).toEqual({ code: 125, stdout: '' });
+  const { phase, reason } = (await user.json('get contract x')).status;
+  expect(phase).toBe('Failed');
+  return `${reason} ${stderr}`;
+}
+
+/** The command that a message tells the user to run. */
+const advice = (told) => /: tender (.*)\n$/.exec(told)[1];
+
+test('each way that the market can say no has its own reason, and advice that works', async () => {
+  const user = newUser();
+  await user.ok('up --max-guests 1');
+  const { did: bidder } = (await user.json('get bidder local-1')).status;
+  const { did: me } = (await user.json('get requester local')).status;
+
+  expect(await refusal(user, '--mem 900T ')).toMatch(/^TooLarge .*offers at most \d+G of memory\n.*Ask for less/);
+  expect(await refusal(user, `--deny ${bidder} `)).toMatch(/^Denied .*deny list/);
+  expect(await refusal(user, '--bidder did:plc:aaaaaaaaaaaaaaaaaaaaaaaa ')).toMatch(/^NoBidders /);
+
+  for (const removal of [bidder, `${me} --as local-1`]) {
+    await user.ok(`vouch ${removal} --remove`);
+    const told = await refusal(user);
+    expect(told).toMatch(/^Untrusted .*not vouched/);
+    await user.ok(advice(told));
+  }
+
+  await user.ok('run --hold --name a');
+  expect(await refusal(user)).toMatch(/^Full .*\n.*Release a machine/);
+  expect(await user.tender('up --bidders 0')).toMatchObject({ code: 1, stderr: expect.stringContaining('still runs machines') });
+  await user.ok('release a');
+
+  await user.ok('up --bidders 0');
+  const told = await refusal(user);
+  expect(told).toMatch(/^NoBidders tender: no bidder is online/);
+  expect(await user.ok('why x')).toContain('tender up --bidders 1');
+  await user.ok(advice(told));
+  await user.ok('run -- true');
+});
+
+test('with several bidders, a pin or a deny list decides who wins', async () => {
+  const user = newUser();
+  await user.ok('up --bidders 3');
+  const [a, b, c] = (await user.json('get bidders')).items.map(({ status }) => status.did);
+  expect((await user.tender(`run --bidder ${b} -- true`)).stderr).toContain(`chose the bid of ${b}`);
+  expect((await user.tender(`run --deny ${a} --deny ${b} -- true`)).stderr).toContain(`chose the bid of ${c}`);
+});
+
+test.each([
+  ['run --mem lots', /'lots' is invalid. Give a size such as 512M or 4G/],
+  ['run --cpus 1.5', /whole number/],
+  ['run --ttl soon', /such as 90s/],
+  ['run --name Bad_Name', /lower-case/],
+  ['run --env 1=2', /NAME=VALUE/],
+  ['run --copy nowhere', /folder that exists/],
+  ['run --user-data nowhere', /no such file/],
+  ['run --bidder alice', /Give a DID/],
+  ['run -n ../other', /name of a workspace/],
+  ['rnu', /Did you mean run/],
+  ['down --keep --release', /cannot be used with/],
+  ['verify', /name or --file/],
+])('"tender %s" is refused before anything starts', async (args, message) => {
+  const user = newUser();
+  const { code, stderr } = await user.tender(args);
+  expect([code, stderr]).toEqual([2, expect.stringMatching(message)]);
+  expect(existsSync(user.home)).toBe(false);
+});
+
+test('every command has help with an example', async () => {
+  const user = newUser();
+  const names = [...(await user.ok('--help')).matchAll(/^ {2}(?!help)([a-z][a-z-]+) /gm)].map(([, name]) => name);
+  expect(names.length).toBeGreaterThanOrEqual(16);
+  for (const name of names) expect(await user.ok(`${name} --help`)).toMatch(new RegExp(`Examples:\n  # .*\n  .*tender ${name}`));
+});
+
+test('a name in use is refused, and its machine is untouched', async () => {
+  const user = newUser();
+  await user.ok('run --hold --name a -- touch mine');
+  expect(await user.tender('run --name a -- rm mine')).toMatchObject({
+    code: 125,
+    stderr: expect.stringMatching(/"a" is taken.*\n.*tender release a/),
+  });
+  await user.ok('ssh a -- test -e mine');
+  expect((await user.json('get bids')).items).toHaveLength(1);
+});
+
+test.each(['store.db', 'components/default/Pds-local/pds.db', 'vault/secrets.db'])(
+  'a corrupt %s is left as it is, and the fix that is given works and leaks no machine',
+  async (path) => {
+    const user = newUser();
+    await user.ok('run --hold --name a');
+    await user.ok('down --keep');
+    const file = join(user.home, path);
+    const garbage = Buffer.alloc(20_000, 'not a database ');
+    writeFileSync(file, garbage);
+
+    const { code, stderr } = await user.tender('run -- true');
+    expect([code, stderr]).toEqual([125, expect.stringMatching(/^tender: .*\.db is damaged .*\n {2}.*\n$/)]);
+    expect(await user.tender('doctor')).toMatchObject({ code: 1, stdout: expect.stringContaining('is damaged') });
+    expect(readFileSync(file).equals(garbage)).toBe(true);
+
+    expect((await user.exec(['sh', '-c', /\(cd .*\)/.exec(stderr)[0]])).code).toBe(0);
+    await user.ok('run -- true');
+    expect(user.remains()).toEqual([]);
+  },
+);
+
+test('a host that forbids user namespaces is named as the cause, with the setting that allows them', async () => {
+  // The limit is set in a user namespace of the test's own, so the host's stays as it is.
+  const forbid = 'echo 0 > /proc/sys/user/max_user_namespaces && exec setpriv --inh-caps=-all --ambient-caps=-all "$@"';
+  const user = newUser({ ordinary: true, wrapper: ['unshare', '--map-current-user', '--keep-caps', 'sh', '-c', forbid, 'sh'] });
+  const fix = 'sudo sysctl -w user.max_user_namespaces=15000';
+  const told = await refusal(user);
+  expect(told).toMatch(/^HostUnfit .*forbids user namespaces/);
+  expect(told).toContain(fix);
+  expect(await user.tender('doctor')).toMatchObject({ code: 1, stdout: expect.stringContaining(fix) });
+  expect((await user.json('get bids')).items.map(({ status }) => status.phase)).toEqual(['Declined']);
+});
+
+test('doctor says how far each limit is enforced', async () => {
+  const { ok, items } = await newUser().json('doctor');
+  expect(ok).toBe(true);
+  expect(items.map(({ name }) => name)).toEqual(expect.arrayContaining(['CPU limit', 'memory limit', 'process limit', 'disk limit']));
+});
