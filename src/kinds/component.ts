@@ -8,7 +8,7 @@ export const componentSpec = {
   restartedAt: time.optional().describe('Changing it restarts the service.'),
   serve: z
     .strictObject({
-      host: z.union([z.ipv4(), z.ipv6()]).default('127.0.0.1'),
+      host: z.union([z.ipv4(), z.ipv6()], 'expected an IP address').default('127.0.0.1'),
       port: z.int().min(0).max(65_535).default(0).describe('0: any free port, which is then kept.'),
     })
     .prefault({}),
@@ -42,6 +42,9 @@ export const componentColumns = {
 };
 
 export const serviceRef = z
-  .union([z.strictObject({ name }), z.strictObject({ url: z.url({ protocol: /^https?$/ }) })])
+  .union(
+    [z.strictObject({ name }), z.strictObject({ url: z.url({ protocol: /^https?$/ }) })],
+    'expected either a name or an http(s) url',
+  )
   .describe('A component in this workspace, by name, or any server, by URL.');
 export type ServiceRef = z.output<typeof serviceRef>;

@@ -24,10 +24,7 @@ const template = {
   cpus: z.int().min(1).max(4096).default(1),
   mem: size.default('1G'),
   disk: size.default('10G'),
-  ttlSeconds: seconds
-    .max(3650 * DAY)
-    .default(DAY)
-    .describe('The bidder ends the machine this long after it was asked for.'),
+  ttlSeconds: seconds.default(DAY).describe('The bidder ends the machine this long after it was asked for.'),
   userData: z
     .string()
     .max(65_536)

@@ -18,7 +18,11 @@ export const did = z.string().regex(DID_PATTERN, 'expected a DID, such as did:pl
 
 export const time = z.iso.datetime({ offset: true });
 
-export const seconds = z.int().positive();
+/** At most ten years, so that a deadline made from it is still a date. */
+export const seconds = z
+  .int()
+  .positive()
+  .max(3650 * 86_400);
 
 export const size = z
   .union([z.string(), z.number()])

@@ -40,7 +40,7 @@ export function parseDuration(duration: string | number): number | undefined {
   const amounts = /[dhm]\d+$/i.test(text) ? undefined : DURATION.exec(text)?.slice(1);
   if (!amounts) return undefined;
   const seconds = Object.values(SECONDS_IN).reduce((sum, unit, i) => sum + unit * Number(amounts[i] ?? 0), 0);
-  return seconds >= 1 ? Math.round(seconds) : undefined;
+  return seconds >= 1 && seconds <= Number.MAX_SAFE_INTEGER ? Math.round(seconds) : undefined;
 }
 
 /** The largest unit of which there are at least two, as in a table of ages. */

@@ -15,13 +15,17 @@ export function validate<T extends Resource>(kind: Kind<T>, object: Resource, pr
 }
 
 function describe(issue: z.core.$ZodIssue): string[] {
+  if (issue.code === 'invalid_key')
+    return issue.issues.map(({ message }) => `${fieldPath(issue.path)}: ${message}`);
   if (issue.code !== 'unrecognized_keys') return [`${fieldPath(issue.path)}: ${issue.message}`];
   return issue.keys.map((key) => `${fieldPath([...issue.path, key])}: unknown field`);
 }
 
 function fieldPath(path: PropertyKey[]): string {
   return path
-    .map((part, i) => (typeof part === 'number' ? `[${part}]` : `${i ? '.' : ''}${String(part)}`))
+    .map((part, i) =>
+      typeof part === 'number' ? `[${part}]` : `${i ? '.' : ''}${String(part).slice(0, 320)}`,
+    )
     .join('');
 }
 

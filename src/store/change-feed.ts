@@ -53,8 +53,8 @@ export class ChangeFeed {
         if (backlog.length > MAX_BACKLOG) throw expired();
         const batch = backlog;
         backlog = [];
-        if (batch.length > 0) yield* batch;
-        else await new Promise<void>((resolve) => (wake = resolve));
+        if (batch.length === 0) await new Promise<void>((resolve) => (wake = resolve));
+        for (const event of batch) if (!signal.aborted) yield event;
       }
     } finally {
       this.#watchers.delete(watcher);

@@ -1,4 +1,4 @@
-import { closeSync, openSync } from 'node:fs';
+import { closeSync, openSync, statSync } from 'node:fs';
 import Libsql from 'libsql';
 import { codeOf, messageOf, TenderError } from '../host/errors.ts';
 
@@ -25,6 +25,7 @@ export class Database {
   /** Migration n takes the file from version n to n + 1. A released migration never changes. */
   constructor(file: string, migrations: readonly string[]) {
     createPrivately(file);
+    refuseStump(file);
     try {
       this.#connection = new Libsql(file);
       this.#prepareFile(file, migrations);
@@ -126,6 +127,13 @@ function createPrivately(file: string): void {
   } catch (error) {
     if (codeOf(error) !== 'EEXIST') throw error;
   }
+}
+
+/** SQLite takes a file of one byte or none for a new one, and discards the log beside it. */
+function refuseStump(file: string): void {
+  const { size } = statSync(file);
+  const logged = statSync(`${file}-wal`, { throwIfNoEntry: false })?.size;
+  if (size === 1 || (size === 0 && logged)) throw damaged(file, 'it has been cut short');
 }
 
 function explainDamage(file: string, error: unknown): unknown {

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { TenderError } from '../host/errors.ts';
 import type { ManagedFieldsEntry } from '../kinds/kind.ts';
-import { fromFieldsV1, type Leaves, pathText, toFieldsV1 } from './field-paths.ts';
+import { changedPaths, fromFieldsV1, type Leaves, pathText, toFieldsV1 } from './field-paths.ts';
 
 export type Writer = Omit<ManagedFieldsEntry, 'fieldsType' | 'fieldsV1'>;
 
@@ -69,10 +69,4 @@ export class FieldManagers {
       this.#own.paths.add(path);
     }
   }
-}
-
-function changedPaths(current: Leaves, next: Leaves): string[] {
-  return [...next]
-    .filter(([path, value]) => !isDeepStrictEqual(current.get(path), value))
-    .map(([path]) => path);
 }

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { isJsonObject, type JsonObject } from './json.ts';
 
 /**
@@ -56,6 +57,15 @@ export function fromFieldsV1(node: JsonObject, path = '', paths = new Set<string
   if (children.length === 0 && path) paths.add(path);
   for (const [part, child] of children) fromFieldsV1(child as JsonObject, path + JOIN + part, paths);
   return paths;
+}
+
+/** The paths whose values differ in `next`. An empty object changes nothing where there is an object already. */
+export function changedPaths(current: Leaves, next: Leaves): string[] {
+  const hasFields = (path: string) => [...current.keys()].some((other) => other.startsWith(path + JOIN));
+  return [...next]
+    .filter(([path, value]) => !isDeepStrictEqual(current.get(path), value))
+    .filter(([path, value]) => !(isDeepStrictEqual(value, {}) && hasFields(path)))
+    .map(([path]) => path);
 }
 
 /** As kubectl shows it: `.spec.cpus`. */

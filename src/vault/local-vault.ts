@@ -31,6 +31,7 @@ export class LocalVault implements Vault {
     this.#db = new Database(join(dir, 'secrets.db'), MIGRATIONS);
     this.#keyFile = join(dir, 'key');
     this.#key = this.#loadKey();
+    this.#checkKey();
   }
 
   workspace(workspace: string): Secrets {
@@ -94,6 +95,22 @@ export class LocalVault implements Vault {
     const key = randomBytes(32);
     writeDurably(this.#keyFile, `tender-vault-key-1:${key.toString('hex')}\n`);
     return key;
+  }
+
+  /** New secrets sealed with a wrong key would be lost when the right one came back. */
+  #checkKey(): void {
+    const sql = 'SELECT workspace, path, key FROM secrets LIMIT 8';
+    const rows = this.#db.all<{ workspace: string; path: string; key: string }>(sql);
+    const opens = (place: Place) => {
+      try {
+        return this.#read(place) !== undefined;
+      } catch {
+        return false;
+      }
+    };
+    // One damaged row says nothing about the key.
+    if (rows.length > 0 && !rows.some(({ workspace, path, key }) => opens([workspace, path, key])))
+      throw this.#wrongKey('does not open its secrets');
   }
 
   #wrongKey(problem: string): TenderError {
