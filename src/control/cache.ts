@@ -1,8 +1,11 @@
+import { setMaxListeners } from 'node:events';
 import { backoff, delay, SECOND } from '../host/clock.ts';
 import { hasReason, messageOf } from '../host/errors.ts';
 import { type Key, keyText, type Kind, type Resource } from '../kinds/kind.ts';
 import type { Selector } from '../store/store.ts';
 import type { Runtime } from './runtime.ts';
+
+const LONGEST_RETRY = 30 * SECOND;
 
 /** `now` is absent once the object has gone, and `before` when it is first seen. */
 export type Listener<T> = (key: Key, now: T | undefined, before: T | undefined) => void;
@@ -20,6 +23,7 @@ export class Cache<T extends Resource> {
     this.#runtime = runtime;
     this.#kind = kind;
     this.#selector = selector;
+    setMaxListeners(0, this.#stop.signal);
   }
 
   /** Resolves once the cache is full. */
@@ -89,6 +93,7 @@ export class Cache<T extends Resource> {
     const { signal } = this.#stop;
     let version: string | undefined = listedAt;
     for (let failures = 0; !signal.aborted; failures++) {
+      const began = clock.now();
       try {
         version ??= await this.#relist();
         for await (const { type, object } of store.watch(this.#kind, this.#selector, version, signal)) {
@@ -100,7 +105,9 @@ export class Cache<T extends Resource> {
         if (hasReason(error, 'Expired')) version = undefined;
         else log.warn({ kind: this.#kind.kind, error: messageOf(error) }, 'watch failed');
       }
-      if (failures > 0) await delay(clock, backoff(failures - 1, 100, 30 * SECOND), signal);
+      // Servers end a quiet watch now and then, which is no failure.
+      if (clock.now() - began >= LONGEST_RETRY) failures = 0;
+      if (failures > 0) await delay(clock, backoff(failures - 1, 100, LONGEST_RETRY), signal);
     }
   }
 
@@ -117,10 +124,18 @@ export class Cache<T extends Resource> {
 
   #set(key: Key, object: T | undefined): void {
     const before = this.get(key);
+    if (!before && !object) return;
     // Field ownership is half of an object's size, and no reader of a cache needs it.
     const now = object && { ...object, metadata: { ...object.metadata, managedFields: undefined } };
     if (now) this.#objects.set(keyText(key), now);
     else this.#objects.delete(keyText(key));
-    for (const listener of this.#listeners) listener(key, now, before);
+    for (const listener of this.#listeners) {
+      try {
+        listener(key, now, before);
+      } catch (error) {
+        // Thrown on, it would end the watch, and the other listeners would never hear of this change.
+        this.#runtime.log.error({ kind: this.#kind.kind, error: messageOf(error) }, 'listener failed');
+      }
+    }
   }
 }

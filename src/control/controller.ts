@@ -22,6 +22,9 @@ export const AGAIN: Result = { after: 0 };
 /** A timer stands still while the machine sleeps, so waiting objects are also looked at this often. */
 const SWEEP_INTERVAL = MINUTE;
 
+/** A pass that makes its own object stale and then fails would otherwise restart for ever, with no backoff. */
+const MAX_RESTARTS = 10;
+
 export interface ControllerOptions<T> {
   /** Names its log and its field manager. */
   name: string;
@@ -46,6 +49,8 @@ export class Controller<T extends Resource> {
   readonly #queue: WorkQueue;
   /** When, by the wall clock, each waiting object is due. */
   readonly #deadlines = new Map<string, number>();
+  /** How many passes in a row have ended on a stale object. */
+  readonly #restarts = new Map<string, number>();
   #cancelSweep = () => {};
   #stopped = false;
 
@@ -81,8 +86,10 @@ export class Controller<T extends Resource> {
   /** Wakes the object that `keyOf` names whenever an object in another cache changes. */
   follow<Other extends Resource>(cache: Cache<Other>, keyOf: (object: Other) => Key | undefined): () => void {
     return cache.listen((_, now, before) => {
-      const key = keyOf((now ?? before) as Other);
-      if (key) this.wake(key);
+      for (const object of [before, now]) {
+        const key = object && keyOf(object);
+        if (key) this.wake(key);
+      }
     });
   }
 
@@ -114,6 +121,8 @@ export class Controller<T extends Resource> {
     const [namespace = '', name = ''] = text.split('/');
     const key = { namespace, name };
     this.#deadlines.delete(text);
+    const restarts = this.#restarts.get(text) ?? 0;
+    this.#restarts.delete(text);
     let object: T | undefined;
     try {
       object = await store.get(this.#kind, key);
@@ -121,11 +130,11 @@ export class Controller<T extends Resource> {
       if (result?.after) this.#deadlines.set(text, clock.now() + result.after);
       return result?.after;
     } catch (error) {
-      if (
-        this.#stopped ||
-        (object && hasReason(error, 'Conflict', 'NotFound') && (await this.#isStale(object)))
-      )
-        return 0;
+      if (this.#stopped) return undefined;
+      if (object && hasReason(error, 'Conflict', 'NotFound') && (await this.#isStale(object))) {
+        this.#restarts.set(text, restarts + 1);
+        if (restarts < MAX_RESTARTS) return 0;
+      }
       log.warn(
         { controller: this.#options.name, workspace: namespace, name, error: messageOf(error) },
         'pass failed',

@@ -30,7 +30,7 @@ export class WorkQueue {
   }
 
   open(): void {
-    this.#state = 'open';
+    if (this.#state === 'new') this.#state = 'open';
     this.#dispatch();
   }
 
@@ -61,7 +61,8 @@ export class WorkQueue {
     });
     this.#running.delete(key);
     if (after !== undefined && this.#state === 'open') {
-      if (after <= 0) this.#due.add(key);
+      // On the next turn, so that work which is always due cannot starve the event loop.
+      if (after <= 0) setImmediate(() => this.add(key));
       else
         this.#timers.set(
           key,
