@@ -30,16 +30,21 @@ export interface RunHost {
 export class Run<T extends Component, I extends Instance> {
   readonly object: T;
   state: RunState<I> = { phase: 'Starting' };
+  /** The port last bound. */
   port: number | undefined;
   restarts: number;
+  /** Whether the service is starting, serving or stopping. */
+  active = false;
   readonly #service: Service<T, I>;
   readonly #host: RunHost;
   readonly #stop = new AbortController();
+  /** The components that this start is waiting for. */
+  #waits = new Set<string>();
   readonly #ended: Promise<void>;
 
   constructor(service: Service<T, I>, object: T, host: RunHost) {
     this.object = object;
-    this.port = object.spec.serve.port || object.status.port;
+    this.port = object.status.port;
     this.restarts = object.status.restarts ?? 0;
     this.#service = service;
     this.#host = host;
@@ -49,16 +54,25 @@ export class Run<T extends Component, I extends Instance> {
   /** Throws if the service has not stopped in time. It may then be called again. */
   async stop(): Promise<void> {
     this.#stop.abort();
+    if (this.state.phase === 'Ready') this.state = { phase: 'Starting' };
     const ended = new AbortController();
     void this.#ended.then(() => ended.abort());
     await delay(this.#host.runtime.clock, STOP_TIMEOUT, ended.signal);
-    if (!ended.signal.aborted) throw new TenderError('StopTimeout', 'the service has not stopped after 30 s');
+    if (ended.signal.aborted) return;
+    const error = new TenderError('StopTimeout', 'the service has not stopped after 30 s');
+    this.state = { phase: 'Failed', reason: 'Failed', error };
+    throw error;
+  }
+
+  get stopping(): boolean {
+    return this.#stop.signal.aborted;
   }
 
   async #supervise(): Promise<void> {
     const { clock, log } = this.#host.runtime;
     const { signal } = this.#stop;
-    const { restartPolicy } = this.object.spec;
+    // A deleted object is held until its service has drained, which takes a running one.
+    const restartPolicy = this.object.metadata.deletionTimestamp ? 'Always' : this.object.spec.restartPolicy;
     for (let attempt = 0; !signal.aborted; attempt++) {
       const began = clock.now();
       const error = await this.#once().catch((thrown: unknown) => thrown);
@@ -68,7 +82,7 @@ export class Run<T extends Component, I extends Instance> {
       if (again) this.restarts++;
       this.#report({
         phase: 'Failed',
-        reason: this.state.phase === 'Ready' ? 'ServiceExited' : 'Failed',
+        reason: this.state.phase === 'Failed' ? this.state.reason : 'Failed',
         error,
       });
       if (!again) return;
@@ -84,8 +98,13 @@ export class Run<T extends Component, I extends Instance> {
     const { signal } = this.#stop;
     let exit: (error?: unknown) => void = () => {};
     const exited = new Promise((resolve) => (exit = resolve));
-    const onStop = () => exit();
+    const over = new AbortController();
+    const onStop = () => {
+      over.abort();
+      exit();
+    };
     signal.addEventListener('abort', onStop);
+    this.#waits = new Set();
     let listener: Listener | undefined;
     let instance: I | undefined;
     try {
@@ -97,10 +116,11 @@ export class Run<T extends Component, I extends Instance> {
           { next: 'Delete one of them.' },
         );
       }
+      this.active = true;
       await mkdir(dir, { recursive: true, mode: 0o700 });
       listener = await this.#listen();
       const { url } = listener;
-      const resolve = (kind: Kind, ref: ServiceRef) => this.#resolve(kind, ref);
+      const resolve = (kind: Kind, ref: ServiceRef) => this.#resolve(kind, ref, over.signal);
       instance = await this.#service.start({
         object: this.object,
         url,
@@ -109,40 +129,61 @@ export class Run<T extends Component, I extends Instance> {
         resolve,
         exit,
       });
+      if (signal.aborted) return undefined;
       listener.serve(instance.site);
       this.#report({ phase: 'Ready', instance, url, startedAt: timestamp(runtime.clock.now()) });
-      return await exited;
+      const error = await exited;
+      // Said before the teardown, which may be slow, and which ends a drain without finishing it.
+      if (!signal.aborted) this.#report({ phase: 'Failed', reason: 'ServiceExited', error });
+      return error;
     } finally {
       signal.removeEventListener('abort', onStop);
-      await listener?.close();
-      await instance?.stop();
+      over.abort();
+      try {
+        await listener?.close();
+        await instance?.stop();
+      } finally {
+        this.active = false;
+      }
     }
   }
 
   async #listen(): Promise<Listener> {
+    const { serve } = this.object.spec;
+    const port = serve.port || (this.port ?? 0);
     try {
-      const listener = await listen({ host: this.object.spec.serve.host, port: this.port ?? 0 });
+      const listener = await listen({ host: serve.host, port });
       this.port = listener.port;
       return listener;
     } catch (error) {
       if (codeOf(error) !== 'EADDRINUSE') throw error;
       throw new TenderError(
         'PortInUse',
-        `another program has taken port ${this.port}, which signed records name`,
+        `another program has taken port ${port}, which signed records name`,
         {
-          next: `Stop that program. To find it: ss -ltnp 'sport = :${this.port}'`,
+          next: `Stop that program. To find it: ss -ltnp 'sport = :${port}'`,
         },
       );
     }
   }
 
-  async #resolve(kind: Kind, ref: ServiceRef): Promise<string> {
+  async #resolve(kind: Kind, ref: ServiceRef, signal: AbortSignal): Promise<string> {
     if ('url' in ref) return new URL(ref.url).origin;
-    const waitingFor = `${kind.kind.toLowerCase()}/${ref.name}`;
-    const onWait = () => this.#report({ phase: 'Starting', waitingFor });
-    const url = await this.#host.endpoint(kind, ref.name, this.#stop.signal, onWait);
-    if (this.state.phase === 'Starting' && this.state.waitingFor) this.#report({ phase: 'Starting' });
+    const other = `${kind.kind.toLowerCase()}/${ref.name}`;
+    const waits = this.#waits;
+    const url = await this.#host.endpoint(kind, ref.name, signal, () => {
+      waits.add(other);
+      this.#reportWait();
+    });
+    waits.delete(other);
+    this.#reportWait();
     return url;
+  }
+
+  #reportWait(): void {
+    const [waitingFor] = this.#waits;
+    if (this.state.phase === 'Starting' && this.state.waitingFor !== waitingFor)
+      this.#report({ phase: 'Starting', waitingFor });
   }
 
   #report(state: RunState<I>): void {

@@ -1,14 +1,17 @@
 import { EventEmitter, once } from 'node:events';
 import { join } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import { Controller, type Result, WAIT } from '../control/controller.ts';
 import type { Runtime } from '../control/runtime.ts';
 import { SECOND } from '../host/clock.ts';
-import { messageOf } from '../host/errors.ts';
 import type { Component } from '../kinds/component.ts';
 import { type Key, keyText } from '../kinds/kind.ts';
+import { Drains } from './drains.ts';
 import { Run, type RunHost, type RunState } from './run.ts';
 import type { Instance, Service } from './service.ts';
 import { statusOf } from './status.ts';
+
+const SETTLE_TIMEOUT = 30 * SECOND;
 
 /** Keeps one service running for each object of a kind, and reports on it in the object's status. */
 export class Supervisor<T extends Component = Component, I extends Instance = Instance> {
@@ -18,14 +21,16 @@ export class Supervisor<T extends Component = Component, I extends Instance = In
   readonly #peers: Map<string, Supervisor>;
   readonly #controller: Controller<T>;
   readonly #runs = new Map<string, Run<T, I>>();
-  readonly #drains = new WeakMap<I, 'draining' | 'drained'>();
+  readonly #drains: Drains;
   readonly #changes = new EventEmitter().setMaxListeners(0);
+  #stopped = false;
 
   /** Services find each other through `peers`, which all supervisors share. */
   constructor(runtime: Runtime, service: Service<T, I>, dir: string, peers: Map<string, Supervisor>) {
     this.service = service;
     this.#runtime = runtime;
     this.#dir = dir;
+    this.#drains = new Drains(runtime);
     this.#peers = peers.set(service.kind.kind, this as unknown as Supervisor);
     this.#controller = new Controller(runtime, service.kind, {
       name: 'components',
@@ -42,6 +47,8 @@ export class Supervisor<T extends Component = Component, I extends Instance = In
   }
 
   async stop(): Promise<void> {
+    this.#stopped = true;
+    this.#changes.emit('change');
     await this.#controller.stop();
     await Promise.allSettled([...this.#runs.values()].map(({ object }) => this.#stopRun(object.metadata)));
   }
@@ -55,22 +62,35 @@ export class Supervisor<T extends Component = Component, I extends Instance = In
     );
   }
 
-  /** How the start of this generation of the object turned out. Undefined if it is suspended, or gone. */
+  /**
+   * How the start of this generation of the object turned out, or how it stands after 30 s.
+   * Undefined if it is suspended or gone, or if the supervisor has stopped.
+   */
   async settled({ metadata }: T): Promise<RunState<I> | undefined> {
-    for (let seen = false; ; await once(this.#changes, 'change')) {
-      const stored = this.#controller.cache.get(metadata);
-      if (stored?.metadata.uid !== metadata.uid) {
-        if (seen) return undefined;
-        continue;
+    const { store, clock } = this.#runtime;
+    let late = false;
+    let wake = () => {};
+    const onChange = () => wake();
+    this.#changes.on('change', onChange);
+    const cancel = clock.after(SETTLE_TIMEOUT, () => {
+      late = true;
+      wake();
+    });
+    try {
+      while (!this.#stopped) {
+        const changed = new Promise<void>((resolve) => (wake = resolve));
+        // The cache cannot tell an object that has gone from one that it has yet to see.
+        const stored = await store.get(this.service.kind, metadata);
+        if (stored?.metadata.uid !== metadata.uid || stored.spec.suspend) break;
+        const run = this.#runs.get(keyText(metadata));
+        if (late) return run?.state ?? { phase: 'Starting' };
+        if (run && isSettled(run, stored)) return run.state;
+        await changed;
       }
-      seen = true;
-      if (stored.metadata.generation < metadata.generation) continue;
-      if (stored.spec.suspend) return undefined;
-      const run = this.#runs.get(keyText(metadata));
-      // Callers go on to read the status, so that has to say the same.
-      if (!run || !isCurrent(run.object, stored) || stored.status.phase !== run.state.phase) continue;
-      if (stored.status.observedGeneration !== stored.metadata.generation) continue;
-      if (run.state.phase !== 'Starting' || run.state.waitingFor) return run.state;
+      return undefined;
+    } finally {
+      cancel();
+      this.#changes.off('change', onChange);
     }
   }
 
@@ -82,32 +102,35 @@ export class Supervisor<T extends Component = Component, I extends Instance = In
 
   async #reconcile(object: T): Promise<Result> {
     const { metadata, spec } = object;
-    let run = this.#runs.get(keyText(metadata));
-    if (metadata.deletionTimestamp && this.#mayGo(run)) return this.#stopRun(metadata);
-    if (run && !isCurrent(run.object, object)) {
-      await this.#stopRun(metadata);
-      run = undefined;
+    const earlier = this.#runs.get(keyText(metadata));
+    const next = metadata.deletionTimestamp ? this.#drain(object, earlier) : WAIT;
+    if (next === 'drained') return this.#stopRun(metadata);
+    let run = earlier && isCurrent(earlier, object) ? earlier : undefined;
+    if (earlier && !run) {
+      await this.#stopRun(metadata).catch(async (error: unknown) => {
+        await this.#report(object, earlier);
+        throw error;
+      });
     }
-    if (!run && !spec.suspend) run = this.#startRun(object);
-    await this.#controller.setStatus(object, statusOf(object, run, this.#runtime.clock.now()) as never);
-    return WAIT;
+    // The status may not hold the port yet.
+    const port = (earlier?.object.metadata.uid === metadata.uid && earlier.port) || object.status.port;
+    // Only a running service can drain, so deletion overrides suspension.
+    if (!run && (!spec.suspend || metadata.deletionTimestamp))
+      run = this.#startRun({ ...object, status: { ...object.status, port } });
+    await this.#report(object, run);
+    return next;
   }
 
-  #mayGo(run: Run<T, I> | undefined): boolean {
-    if (!this.service.finalizer) return true;
-    if (run?.state.phase !== 'Ready') return false;
-    const { instance } = run.state;
-    if (!this.#drains.has(instance)) {
-      this.#drains.set(instance, 'draining');
-      void (instance.drain?.() ?? Promise.resolve()).then(
-        () => {
-          this.#drains.set(instance, 'drained');
-          this.#controller.wake(run.object.metadata);
-        },
-        (error: unknown) => this.#runtime.log.warn({ error: messageOf(error) }, 'drain failed'),
-      );
-    }
-    return this.#drains.get(instance) === 'drained';
+  async #report(object: T, run: Run<T, I> | undefined): Promise<void> {
+    await this.#controller.setStatus(object, statusOf(object, run, this.#runtime.clock.now()) as never);
+  }
+
+  #drain(object: T, run: Run<T, I> | undefined): 'drained' | Result {
+    if (!this.service.finalizer) return 'drained';
+    // A duplicate can never start, and its rival has the work.
+    if (this.service.single && this.#activeBeside(object.metadata)) return 'drained';
+    if (run?.state.phase !== 'Ready') return WAIT;
+    return this.#drains.advance(object, run.state.instance, () => this.#controller.wake(object.metadata));
   }
 
   #startRun(object: T): Run<T, I> {
@@ -134,7 +157,7 @@ export class Supervisor<T extends Component = Component, I extends Instance = In
   }
 
   #activeBeside({ namespace, name }: Key): string | undefined {
-    const active = [...this.#runs.values()].filter(({ state }) => state.phase !== 'Failed');
+    const active = [...this.#runs.values()].filter((run) => run.active);
     return active
       .map(({ object }) => object.metadata)
       .find((other) => other.namespace === namespace && other.name !== name)?.name;
@@ -156,10 +179,20 @@ export class Supervisor<T extends Component = Component, I extends Instance = In
   }
 }
 
-/** Deletion raises the generation too, but must not restart a service that is draining. */
-function isCurrent(started: Component, object: Component): boolean {
-  return (
-    started.metadata.uid === object.metadata.uid &&
-    JSON.stringify(started.spec) === JSON.stringify(object.spec)
-  );
+/** Deletion raises the generation too. It restarts a service that has failed, but not one that can drain. */
+function isCurrent<T extends Component, I extends Instance>(run: Run<T, I>, { metadata, spec }: T): boolean {
+  const started = run.object;
+  if (run.stopping || started.metadata.uid !== metadata.uid) return false;
+  if (run.state.phase === 'Failed' && started.metadata.deletionTimestamp !== metadata.deletionTimestamp)
+    return false;
+  return isDeepStrictEqual(started.spec, spec);
+}
+
+/** Callers go on to read the status, so that has to say the same as the run. */
+function isSettled<T extends Component, I extends Instance>(run: Run<T, I>, stored: T): boolean {
+  const { status, metadata } = stored;
+  if (!isCurrent(run, stored) || status.observedGeneration !== metadata.generation) return false;
+  if (run.state.phase === 'Starting' && !run.state.waitingFor) return false;
+  const { phase, message, endpoint } = statusOf(stored, run, 0);
+  return status.phase === phase && status.message === message && status.endpoint === endpoint;
 }

@@ -1,0 +1,211 @@
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { draft, key, ME, quiet, testRuntime } from '../../test/support/runtime.ts';
+import { Plc } from '../kinds/network.ts';
+import { listen } from '../net/listen.ts';
+import { Supervisor } from './supervisor.ts';
+
+const finalizer = 'x.test/drain';
+
+function gate() {
+  let open;
+  const opened = new Promise((resolve) => (open = resolve));
+  return { open, opened };
+}
+
+async function supervise({ prepare, drain, stop, ...options } = {}) {
+  const runtime = testRuntime();
+  const { store, clock } = runtime;
+  const history = [];
+  const contexts = [];
+  async function start(context) {
+    await prepare?.(context);
+    const number = contexts.push(context);
+    history.push(`start ${number}`);
+    return {
+      site: { fetch: () => new Response('hello') },
+      drain,
+      async stop() {
+        await stop?.();
+        history.push(`stop ${number}`);
+      },
+    };
+  }
+  const supervisor = new Supervisor(runtime, { kind: Plc, start, ...options }, runtime.dir, new Map());
+  onTestFinished(() => supervisor.stop());
+  await supervisor.start();
+  const status = async (name = 'a') => (await store.get(Plc, key(name)))?.status;
+  return {
+    ...runtime,
+    supervisor,
+    history,
+    status,
+    phase: async (name) => (await status(name))?.phase,
+    create: async (spec, name = 'a') => supervisor.settled(await store.create(Plc, draft(name, spec), ME)),
+    change: async (spec) => supervisor.settled(await store.patch(Plc, key('a'), { spec }, ME)),
+    remove: (name = 'a') => store.delete(Plc, key(name)).then(quiet),
+    async exit(error) {
+      contexts.at(-1).exit(error);
+      await quiet();
+    },
+    advance: (ms) => clock.advance(ms).then(quiet),
+  };
+}
+
+test('a service is served at the endpoint in its status, and then causes no writes', async () => {
+  const { store, create, status, advance } = await supervise();
+  await create();
+  expect(await (await fetch((await status()).endpoint)).text()).toBe('hello');
+  const before = await store.list(Plc);
+  await advance(600_000);
+  expect(await store.list(Plc)).toEqual(before);
+});
+
+test('suspension and a new spec stop the old service first, and keep its port', async () => {
+  const { create, change, phase, history } = await supervise();
+  const { url } = await create();
+  expect(await change({ restartPolicy: 'Never' })).toMatchObject({ url });
+  await change({ suspend: true });
+  await expect.poll(phase).toBe('Suspended');
+  expect(await change({ suspend: null })).toMatchObject({ url });
+  expect(history).toEqual(['start 1', 'stop 1', 'start 2', 'stop 2', 'start 3']);
+});
+
+test('a service that will not stop is reported, and has no successor until it does', async () => {
+  const { open, opened } = gate();
+  const { store, create, status, phase, advance, history } = await supervise({ stop: () => opened });
+  await create();
+  await store.patch(Plc, key('a'), { spec: { restartPolicy: 'Never' } }, ME).then(quiet);
+  await advance(30_000);
+  const [stuck, started] = [await status(), [...history]];
+  open();
+  expect(stuck).toMatchObject({ phase: 'Failed', message: expect.stringContaining('not stopped') });
+  expect(started).toEqual(['start 1']);
+  await advance(500);
+  await expect.poll(phase).toBe('Ready');
+});
+
+test.each([
+  ['Always', undefined, 1],
+  ['OnFailure', undefined, 0],
+  ['OnFailure', new Error('crash'), 1],
+  ['Never', new Error('crash'), 0],
+])('under %s, an exit with %s causes %i restarts', async (restartPolicy, error, restarts) => {
+  const { create, exit, status, phase, advance } = await supervise();
+  await create({ restartPolicy });
+  await exit(error);
+  expect(await status()).toMatchObject({
+    phase: 'Failed',
+    restarts,
+    conditions: [{ reason: 'ServiceExited' }],
+  });
+  await advance(1000);
+  await expect.poll(phase).toBe(restarts ? 'Ready' : 'Failed');
+});
+
+test('the restart delay doubles, and recovers after a stable run', async () => {
+  const { clock, create, exit, phase, advance } = await supervise();
+  await create();
+  for (const [ran, wait] of [
+    [0, 1000],
+    [0, 2000],
+    [0, 4000],
+    [300_000, 1000],
+  ]) {
+    await advance(ran);
+    await exit();
+    expect(clock.pending[0]).toBe(wait);
+    await advance(wait);
+    await expect.poll(phase).toBe('Ready');
+  }
+});
+
+test('a port in use is reported, and is not remembered', async () => {
+  const { create, change, status } = await supervise();
+  const taken = await listen({ host: '127.0.0.1', port: 0 });
+  onTestFinished(() => taken.close());
+  expect(await create({ serve: { port: taken.port } })).toMatchObject({ error: { reason: 'PortInUse' } });
+  expect((await status()).next).toContain(String(taken.port));
+  expect(await change({ serve: { port: 0 } })).toMatchObject({ phase: 'Ready' });
+});
+
+test('a quick delete and create replaces the service', async () => {
+  const { create, remove, history } = await supervise();
+  await create();
+  await Promise.all([remove(), create()]);
+  expect(history).toEqual(['start 1', 'stop 1', 'start 2']);
+});
+
+test('a deleted service runs until it has drained, and a failed drain is tried again', async () => {
+  const { open, opened } = gate();
+  const drain = vi.fn(() => opened).mockRejectedValueOnce(new Error('offline'));
+  const { create, remove, phase, advance, history } = await supervise({ finalizer, drain });
+  await create();
+  await remove();
+  expect(drain).toHaveBeenCalledTimes(1);
+  await advance(1000);
+  expect(await phase()).toBe('Ready');
+  open();
+  await expect.poll(phase).toBeUndefined();
+  expect(history).toEqual(['start 1', 'stop 1']);
+});
+
+test('a drain that a crash cuts short does not let the object go', async () => {
+  const { open, opened } = gate();
+  const stop = () => (open(), quiet());
+  const { create, remove, exit, phase, history } = await supervise({ finalizer, drain: () => opened, stop });
+  await create();
+  await remove();
+  await exit(new Error('crash'));
+  await expect.poll(phase).toBeUndefined();
+  expect(history).toEqual(['start 1', 'stop 1', 'start 2', 'stop 2']);
+});
+
+test.each([{ suspend: true }, { restartPolicy: 'Never' }])(
+  'a service that is down with %j is started to drain',
+  async (spec) => {
+    const [drain, prepare] = [vi.fn(), vi.fn()];
+    if (!spec.suspend) prepare.mockRejectedValueOnce(new Error('crash'));
+    const { create, remove, phase } = await supervise({ finalizer, drain, prepare });
+    await create(spec).then(quiet);
+    await remove();
+    await expect.poll(phase).toBeUndefined();
+    expect(drain).toHaveBeenCalledOnce();
+  },
+);
+
+test('the second of a single kind fails, and can be deleted', async () => {
+  const { create, remove, phase } = await supervise({ finalizer, single: true });
+  await create();
+  expect(await create({}, 'b')).toMatchObject({ error: { reason: 'Duplicate' } });
+  await remove('b');
+  expect([await phase('a'), await phase('b')]).toEqual(['Ready', undefined]);
+});
+
+test('a service waits for those that it names, and says for which', async () => {
+  const prepare = ({ object, resolve }) =>
+    object.metadata.name === 'a' && Promise.all(['b', 'c'].map((name) => resolve(Plc, { name })));
+  const { create, status, phase } = await supervise({ prepare });
+  await create();
+  expect(await status()).toMatchObject({ message: 'waiting for plc/b', next: 'tender why plc/b' });
+  await create({}, 'b');
+  await expect.poll(status).toMatchObject({ message: 'waiting for plc/c' });
+  await create({}, 'c');
+  await expect.poll(phase).toBe('Ready');
+});
+
+test('settled ends for an object that has gone, a start that hangs, and a supervisor that stops', async () => {
+  const { open, opened } = gate();
+  const { store, supervisor, remove, advance } = await supervise({ prepare: () => opened });
+  const gone = await store.create(Plc, draft('gone', { suspend: true }), ME);
+  await remove('gone');
+  expect(await supervisor.settled(gone)).toBeUndefined();
+  const object = await store.create(Plc, draft('a'), ME);
+  const slow = supervisor.settled(object);
+  await advance(30_000);
+  expect(await slow).toEqual({ phase: 'Starting' });
+  const cut = supervisor.settled(object);
+  const stopped = supervisor.stop();
+  expect(await cut).toBeUndefined();
+  open();
+  await stopped;
+});
