@@ -15,6 +15,8 @@ const submission = z.looseObject({
 
 const deleteOptions = z.looseObject({
   preconditions: z.object({ uid: z.string().optional(), resourceVersion: z.string().optional() }).optional(),
+  dryRun: z.array(z.string()).optional(),
+  propagationPolicy: z.string().optional(),
 });
 
 /** The routes of one kind, below its group and version. */
@@ -75,6 +77,9 @@ export function resourceRoutes({ store, clock }: Runtime, kind: Kind): Hono {
     })
     .delete(item, async (c) => {
       const options = (await c.req.text()) ? await readBody(c, deleteOptions) : {};
+      refuseDryRun(c.req.query('dryRun') || options.dryRun?.[0]);
+      if ((c.req.query('propagationPolicy') ?? options.propagationPolicy) === 'Orphan')
+        throw new TenderError('BadRequest', 'what an object owns always goes with it');
       const object = await store.delete(kind, keyOf(c), options.preconditions);
       if (!object) throw notFound(kind, keyOf(c));
       return c.json(object);
@@ -92,9 +97,13 @@ function selectorOf(c: Context): Selector {
   return { namespace: c.req.param('namespace'), name, labels: c.req.query('labelSelector') };
 }
 
+/** Carrying out a write that was meant as a rehearsal would be far worse than refusing it. */
+function refuseDryRun(dryRun: string | undefined): void {
+  if (dryRun) throw new TenderError('BadRequest', 'dry runs are not served');
+}
+
 function optionsOf(c: Context): WriteOptions {
-  // Carrying out a write that was meant as a rehearsal would be far worse than refusing it.
-  if (c.req.query('dryRun')) throw new TenderError('BadRequest', 'dry runs are not served');
+  refuseDryRun(c.req.query('dryRun'));
   const manager = c.req.query('fieldManager') || 'unknown';
   return c.req.param('subresource') ? { manager, subresource: 'status' } : { manager };
 }
