@@ -21,6 +21,7 @@ export class Sessions {
   readonly #inSession: (id: string) => ComputeContract[];
   readonly #news = new EventEmitter().setMaxListeners(0);
   #graceEnds = Infinity;
+  #leaving = false;
 
   constructor(runtime: Runtime) {
     this.#runtime = runtime;
@@ -40,6 +41,7 @@ export class Sessions {
   /** Tells each client that the daemon is leaving on purpose. Their machines stay. */
   async stop(): Promise<void> {
     await this.controller.stop();
+    this.#leaving = true;
     this.#news.emit('leaving');
   }
 
@@ -56,7 +58,7 @@ export class Sessions {
   }
 
   async *#farewell(gone: AbortSignal) {
-    await once(this.#news, 'leaving', { signal: gone });
+    if (!this.#leaving) await once(this.#news, 'leaving', { signal: gone });
     yield { type: 'BYE' };
   }
 

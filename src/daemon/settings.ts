@@ -25,7 +25,7 @@ const NAMES = Object.keys(settings.shape);
 export function readSettings(home: Home, env = process.env): Settings {
   const file = home.path('config.yaml');
   const variableOf = (name: string) => `TENDER_${name.replace(/[A-Z]/g, '_$&').toUpperCase()}`;
-  const fromEnv = NAMES.filter((name) => env[variableOf(name)]);
+  const fromEnv = NAMES.filter((name) => env[variableOf(name)]?.trim());
   const result = settings.safeParse({
     ...readConfig(file),
     ...Object.fromEntries(fromEnv.map((name) => [name, Number(env[variableOf(name)])])),

@@ -1,0 +1,31 @@
+import { writeFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { scratch } from '../../test/support/scratch.ts';
+import { Home } from '../host/home.ts';
+import { readSettings } from './settings.ts';
+
+function read(config, env = {}) {
+  const home = new Home(scratch());
+  if (config !== undefined) writeFileSync(home.path('config.yaml'), config);
+  return readSettings(home, env);
+}
+
+test('a variable wins over the file, and that over the default; a blank one is not set', () => {
+  expect(read(undefined)).toEqual({ idleSeconds: 600 });
+  const env = { TENDER_MAX_GUESTS: '0', TENDER_BIDDERS: ' ' };
+  expect(read('bidders: 2\nmaxGuests: 3', env)).toEqual({ bidders: 2, maxGuests: 0, idleSeconds: 600 });
+});
+
+test('a file saved on Windows reads the same', () => {
+  expect(read('\ufeffbidders: 2\r\nidleSeconds: 5\r\n')).toEqual({ bidders: 2, idleSeconds: 5 });
+});
+
+test.each([
+  ['bidder: 2', {}, 'unknown setting, "bidder"'],
+  ['bidders: many', {}, /bidders in .*config.yaml is wrong/],
+  ['bidders: 2', { TENDER_BIDDERS: '1.5' }, 'TENDER_BIDDERS is wrong'],
+  ['bidders: [', {}, 'cannot be read'],
+  ['bidders=2', {}, 'does not hold settings'],
+])('%s with %j is refused, saying where', (config, env, message) => {
+  expect(() => read(config, env)).toThrow(message);
+});
