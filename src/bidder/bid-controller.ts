@@ -22,7 +22,7 @@ import { type BidderOptions, selectorOf } from './context.ts';
 import { deliverBid } from './deliver-bid.ts';
 import { Inquiry } from './inquiry.ts';
 import type { Outbox } from './outbox.ts';
-import { guestSecretsPath, issueReceipt, orderMachine } from './sale.ts';
+import { guestSecretsPath, issuedReceipt, issueReceipt, orderMachine } from './sale.ts';
 import { terminationByLoss, terminationByRelease } from './termination.ts';
 import { objection, requestedSize, type Situation } from './verdict.ts';
 
@@ -81,18 +81,22 @@ export function bidController(
       }),
 
     async fulfil(bid: Bid) {
-      const receipt = await issueReceipt(options, bid);
+      // Neither a machine that runs nor a sale that is over may depend on the requester's repo being up.
+      const ordered = (await store.get(ComputeVM, bid.metadata))?.spec.contract;
+      if (ordered) return advance(bid, { phase: 'Won', receipt: ordered.receipt });
+      const release = releaseOf(bid);
+      const receipt = await (release ? issuedReceipt : issueReceipt)(options, bid);
       if (!receipt)
         return finish(bid, 'Refused', {
           reason: 'Withdrawn',
-          message: 'found that the accept was taken back',
+          message: release ? 'gave the sale up before its receipt' : 'found that the accept was taken back',
         });
       const ended = await Promise.all([
         outbox.find(receipt, NSID.terminated),
         findEvent(party, party.did, receipt, { type: NSID.terminated }),
       ]);
       // A receipt buys one machine. With none ordered, the next step reports the end.
-      if (!ended.some(Boolean) && !releaseOf(bid)) {
+      if (!ended.some(Boolean) && !release) {
         await orderMachine(options, bid, receipt, controller.manager).catch((error: unknown) => {
           if (!hasReason(error, 'InvalidRecord')) throw error;
         });

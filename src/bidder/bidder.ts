@@ -2,6 +2,7 @@ import type { Duplex } from 'node:stream';
 import type { Instance } from '../components/service.ts';
 import { TenderError } from '../host/errors.ts';
 import { ownerKey } from '../kinds/kind.ts';
+import { NSID } from '../market/nsid.ts';
 import { withdrawOffering } from '../market/offering.ts';
 import { tunnelIdentity } from '../market/tunnel-identity.ts';
 import { bindKey } from '../market/write.ts';
@@ -26,7 +27,7 @@ export interface BidderInstance extends Instance {
 /** The selling side of the market, for one account. */
 export async function startBidder(options: BidderOptions): Promise<BidderInstance> {
   const { party, object, machines, runtime } = options;
-  let bidding = !object.spec.suspendParticipation;
+  const bidding = !object.spec.suspendParticipation;
   await Promise.all([bindKey(party, 'bidder_attestation'), offer(options)]);
   if (!bidding) await withdrawOffering(party);
 
@@ -38,7 +39,9 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
   const controllers = [outbox.controller, vms, bids];
 
   const sold = bids.cache.index(holdsCapacity);
-  const unpublished = outbox.controller.cache.index(({ status }) => !status.acked);
+  const unpublished = outbox.controller.cache.index(
+    ({ spec, status }) => spec.payload.record.$type === NSID.terminated && !status.acked,
+  );
   const withReceipt = vms.cache.index(({ spec }) => spec.contract?.receipt.uri);
   // What was sold before a restart is counted as the cache fills, and so before any pass.
   bids.cache.listen((_, bid, before) => {
@@ -76,7 +79,7 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
     throw error;
   }
   void beat(options, stopping.signal);
-  const app = bidderRoutes(options, bids, () => bidding);
+  const app = bidderRoutes(options, bids, () => bidding && !capacity.closed);
 
   return {
     party,
@@ -88,9 +91,10 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
         request.url === TUNNEL_PATH ? tunnels.upgrade(request, socket, head) : refuseUpgrade(socket, 404),
     },
     async drain() {
-      bidding = false;
+      capacity.closed = true;
       await withdrawOffering(party);
-      await bids.cache.until(() => sold(true).length === 0);
+      // A place is reserved a moment before its Bid shows it.
+      await bids.cache.until(() => capacity.isIdle && sold(true).length === 0);
       await outbox.controller.cache.until(() => unpublished(true).length === 0);
     },
     stop,

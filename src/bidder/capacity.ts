@@ -23,6 +23,8 @@ function describe(part: keyof Size, amount: number): string {
 
 /** What is sold, against what may be. The Bids are the record; this is their sum, with no lag. */
 export class Capacity {
+  /** Set once the bidder is leaving, after which even an open bid buys nothing. */
+  closed = false;
   readonly #limits: Limits;
   readonly #whole: Size;
   readonly #reserved = new Map<string, Size>();
@@ -30,6 +32,10 @@ export class Capacity {
   constructor(limits: Limits) {
     this.#limits = limits;
     this.#whole = sizeOf(limits.capacity);
+  }
+
+  get isIdle(): boolean {
+    return this.#reserved.size === 0;
   }
 
   /** The limit that no one guest may pass, if this size does. */

@@ -1,3 +1,4 @@
+import { messageOf } from '../host/errors.ts';
 import type { Bid } from '../kinds/bid.ts';
 import type { Finding } from '../machines/driver.ts';
 import { attachedPolicies } from '../market/attached-policies.ts';
@@ -17,7 +18,7 @@ export class Inquiry {
   constructor(options: BidderOptions, capacity: Capacity) {
     this.#options = options;
     this.#capacity = capacity;
-    this.#findings = options.machines.driver.check();
+    this.#findings = this.#probe();
   }
 
   /** Throws `InvalidRecord` if the request is no good, and anything else if it cannot be read for now. */
@@ -50,7 +51,14 @@ export class Inquiry {
   async #hostFault(): Promise<Finding | undefined> {
     const fault = async () => (await this.#findings).find(({ status }) => status === 'failed');
     if (!(await fault())) return undefined;
-    this.#findings = this.#options.machines.driver.check();
+    this.#findings = this.#probe();
     return fault();
+  }
+
+  #probe(): Promise<Finding[]> {
+    return this.#options.machines.driver.check().catch((error: unknown) => {
+      this.#options.runtime.log.warn({ error: messageOf(error) }, 'host probe failed');
+      return [{ name: 'probe', status: 'failed', detail: 'its host could not be probed' }];
+    });
   }
 }

@@ -93,11 +93,14 @@ export function bidderRoutes(
     return { id: bid.metadata.name, ...status?.receipt };
   });
 
-  serveProcedure(app, options, NSID.submitEvent, async (ref) => {
+  serveProcedure(app, options, NSID.submitEvent, async (ref, caller) => {
+    const { value } = await read(party, NSID.event, ref);
+    if (authorOf(value.receipt) !== party.did) throw invalidRequest('the receipt is not one of ours');
+    const receipt = await read(party, NSID.receipt, value.receipt);
+    if (authorOf(receipt.value.accept) !== caller)
+      throw new XrpcError(403, 'Forbidden', "only a contract's requester may send its events");
     const event = await readEvent(party, ref);
     if (event?.type !== NSID.delete) return;
-    if (authorOf(event.receipt) !== party.did) throw invalidRequest('the receipt is not one of ours');
-    const receipt = await read(party, NSID.receipt, event.receipt);
     const bid = await store.get(Bid, metadataOf(receipt.value.rfp));
     if (!bid?.spec.accept || !sameRef(bid.spec.accept, receipt.value.accept))
       throw invalidRequest('the contract is not known here');

@@ -18,7 +18,9 @@ import { requestedSize } from './verdict.ts';
 import { VM_FINALIZER } from './vm-controller.ts';
 
 /** The receipt for a Bid's accept, old or new. Undefined if the requester took the accept back before there was one. */
-export async function issueReceipt({ party }: BidderOptions, { spec }: Bid): Promise<Receipt | undefined> {
+export async function issueReceipt(options: BidderOptions, bid: Bid): Promise<Receipt | undefined> {
+  const { party } = options;
+  const { spec } = bid;
   if (!spec.accept) return undefined;
   try {
     const [accept, { vm }] = await Promise.all([
@@ -28,8 +30,12 @@ export async function issueReceipt({ party }: BidderOptions, { spec }: Bid): Pro
     return await publishReceipt(party, accept, vm);
   } catch (error) {
     if (!hasReason(error, 'InvalidRecord')) throw error;
-    return find(party, NSID.receipt, receiptUri(party.did, spec.accept));
+    return issuedReceipt(options, bid);
   }
+}
+
+export async function issuedReceipt({ party }: BidderOptions, { spec }: Bid): Promise<Receipt | undefined> {
+  return spec.accept && find(party, NSID.receipt, receiptUri(party.did, spec.accept));
 }
 
 /** Puts what the guest needs in the vault, then asks for the guest. A repeat changes nothing. */

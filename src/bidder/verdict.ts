@@ -78,6 +78,9 @@ const CHECKS: ((situation: Situation, size: Size) => Explanation | undefined | f
       next: 'Ask for a longer --ttl, and check both clocks.',
     },
 
+  ({ capacity }) =>
+    capacity.closed && { reason: 'Draining', message: 'is closing down', next: 'Rent from another bidder.' },
+
   ({ hostFault }) =>
     hostFault && {
       reason: 'HostUnfit',

@@ -1,6 +1,6 @@
 import { conditionsFor } from '../control/conditions.ts';
 import { Controller, type Result, WAIT } from '../control/controller.ts';
-import { timestamp } from '../host/clock.ts';
+import { SECOND, timestamp } from '../host/clock.ts';
 import { ComputeVM } from '../kinds/compute-vm.ts';
 import { ownedBy, ownerKey } from '../kinds/kind.ts';
 import { hasEnded, type Machine, type MachineStatus } from '../kinds/machine.ts';
@@ -33,10 +33,9 @@ export function vmController(
   async function reconcile(vm: ComputeVM): Promise<Result> {
     const { metadata, spec } = vm;
     const now = timestamp(clock.now());
-    const found = await store.get(machines.kind, {
-      namespace: metadata.namespace,
-      name: spec.backendRef.name,
-    });
+    const backendKey = { namespace: metadata.namespace, name: spec.backendRef.name };
+    const found = await store.get(machines.kind, backendKey);
+    if (!found && machines.mayExist(backendKey)) return { after: SECOND };
     const step = nextVmStep(vm, found, machines.kind.kind);
     const release = spec.release ?? {
       reason: 'deleted_on_request',

@@ -5,7 +5,7 @@ import { AGAIN, Controller, type Result } from '../control/controller.ts';
 import type { Runtime } from '../control/runtime.ts';
 import { MINUTE, SECOND, timestamp } from '../host/clock.ts';
 import { hasReason, messageOf, TenderError } from '../host/errors.ts';
-import type { Key } from '../kinds/kind.ts';
+import { type Key, keyText } from '../kinds/kind.ts';
 import type { Machine, MachineKind, MachineStatus } from '../kinds/machine.ts';
 import { GROUP } from '../kinds/names.ts';
 import { bytesOf } from '../kinds/quantity.ts';
@@ -47,6 +47,8 @@ export class Machines {
   readonly #runtime: Runtime;
   readonly #vault: Vault;
   readonly #contacts = new Map<string, Contact>();
+  /** The uid behind each name, until its machine has been destroyed. */
+  readonly #undestroyed = new Map<string, string>();
   readonly #news = new EventEmitter().setMaxListeners(0);
   readonly #withUid: (uid: string) => Machine[];
   #cancelSweep = () => {};
@@ -63,6 +65,7 @@ export class Machines {
       workers: 8,
       finalizer: this.finalizer,
       reconcile: (machine) => this.#reconcile(machine),
+      removed: (key) => this.#discard(key),
     });
     this.#withUid = this.controller.cache.index(({ metadata }) => metadata.uid);
   }
@@ -77,6 +80,11 @@ export class Machines {
     this.#cancelSweep();
     await this.controller.stop();
     for (const { channel } of this.#contacts.values()) channel.close();
+  }
+
+  /** Whether a machine may still exist under this name. It outlives its object if the finalizer is taken off by hand. */
+  mayExist(key: Key): boolean {
+    return this.#undestroyed.has(keyText(key));
   }
 
   /** A stream to a port of a running guest. */
@@ -98,7 +106,8 @@ export class Machines {
 
   async #reconcile(machine: Machine): Promise<Result> {
     const { uid, deletionTimestamp } = machine.metadata;
-    if (deletionTimestamp) return this.#destroy(uid);
+    this.#undestroyed.set(keyText(machine.metadata), uid);
+    if (deletionTimestamp) return this.#discard(machine.metadata);
 
     const step = nextMachineStep(machine, await this.driver.inspect(uid));
     switch (step.do) {
@@ -174,7 +183,8 @@ export class Machines {
     this.#news.emit('contact');
     const note = (news: Partial<Contact>) => {
       Object.assign(contact, news);
-      this.controller.wake(metadata);
+      // The echo of our own hang-up would cut short the wait before the next attempt.
+      if (this.#contacts.get(metadata.uid) === contact) this.controller.wake(metadata);
     };
     void channel.closed.then(() => note({ closed: true }));
     // User data can run for minutes, and a release must not wait behind it.
@@ -195,6 +205,12 @@ export class Machines {
     ]);
     if (userData === undefined) throw new TenderError('NoUserData', `the vault has nothing at ${ref.path}`);
     return { hostname: spec.hostname, userData, files: JSON.parse(files) as GuestSetup['files'] };
+  }
+
+  async #discard(key: Key): Promise<void> {
+    const uid = this.#undestroyed.get(keyText(key));
+    if (uid) await this.#destroy(uid);
+    this.#undestroyed.delete(keyText(key));
   }
 
   async #destroy(uid: string): Promise<void> {
@@ -223,14 +239,12 @@ export class Machines {
   async #sweep(): Promise<void> {
     const { clock, log } = this.#runtime;
     this.#cancelSweep = clock.after(SWEEP_INTERVAL, () => void this.#sweep());
-    try {
-      for (const id of await this.driver.list()) {
-        const [machine] = this.#withUid(id);
-        if (machine) this.controller.wake(machine.metadata);
-        else await this.#destroy(id);
-      }
-    } catch (error) {
-      log.warn({ error: messageOf(error) }, 'sweep failed');
-    }
+    const warn = (error: unknown) => log.warn({ error: messageOf(error) }, 'sweep failed');
+    const visit = async (id: string) => {
+      const [machine] = this.#withUid(id);
+      if (machine) this.controller.wake(machine.metadata);
+      else await this.#destroy(id).catch(warn);
+    };
+    await this.driver.list().then((ids) => Promise.all(ids.map(visit)), warn);
   }
 }

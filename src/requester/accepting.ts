@@ -10,7 +10,7 @@ import { receiptUri } from '../market/uris.ts';
 import type { Bidders } from './bidders.ts';
 import type { Bidding } from './bidding.ts';
 import type { RequesterOptions } from './context.ts';
-import { requestEnd } from './holding.ts';
+import { booting, requestEnd } from './holding.ts';
 import { known, type Outcome, patience } from './outcome.ts';
 import { advanced, explained, failed, finished, releasing } from './transitions.ts';
 
@@ -59,10 +59,7 @@ export class Accepting {
       const receipt = await findReceipt(party, winner.did, accept);
       if (receipt) {
         const status = { ...contract.status, bids: this.#bidding.answersOf(contract) };
-        const waiting = {
-          reason: 'Booting',
-          message: `waiting for ${winner.did} to start the guest and run its user data`,
-        };
+        const waiting = booting(winner.did);
         return {
           status: advanced(status, 'receipt', { receipt: refOf(receipt) }, runtime.clock.now(), waiting),
           after: status.release ? 0 : SECOND,

@@ -1,5 +1,5 @@
 import { atUri, newTid, parseAtUri } from '../atproto/records.ts';
-import { SECOND, timestamp } from '../host/clock.ts';
+import { MINUTE, SECOND, timestamp } from '../host/clock.ts';
 import { hasReason, messageOf } from '../host/errors.ts';
 import type { BidderAnswer, ComputeContract } from '../kinds/compute-contract.ts';
 import type { Key } from '../kinds/kind.ts';
@@ -9,6 +9,7 @@ import { publishRfp } from '../market/rfp.ts';
 import type { Bidders } from './bidders.ts';
 import { type Answer, choose } from './choose.ts';
 import type { RequesterOptions } from './context.ts';
+import { REQUEST_LIFE } from './next-step.ts';
 import { known, type Outcome } from './outcome.ts';
 import { vmRecord } from './request.ts';
 import { Round } from './round.ts';
@@ -16,6 +17,8 @@ import { advanced, explained, failed } from './transitions.ts';
 
 /** How often a bidder that took the request is checked for a bid, in case its call cannot reach us. */
 const LOOK_INTERVAL = 2 * SECOND;
+/** The window has to close before the request is made anew, or it never would. */
+const LONGEST_WINDOW = REQUEST_LIFE - MINUTE;
 const MAX_LISTED = 20;
 
 /** A contract's steps up to the choice of a bid. Nothing is rented yet, so it can be given up at any of them. */
@@ -78,7 +81,8 @@ export class Bidding {
     const { timestamps } = known(contract, 'rfp');
     const now = runtime.clock.now();
     const round = this.#roundFor(contract, now);
-    const left = Date.parse(timestamps.rfp_submitted ?? '') + object.spec.bidWindowSeconds * SECOND - now;
+    const window = Math.min(object.spec.bidWindowSeconds * SECOND, LONGEST_WINDOW);
+    const left = Date.parse(timestamps.rfp_submitted ?? '') + window - now;
     // Even past the window, as after a restart, those being asked are heard out.
     const closed = !round.isAsking && (left <= 0 || round.silent.length === 0);
     const silent = closed ? round.silent : [];
@@ -100,7 +104,7 @@ export class Bidding {
       this.#look(metadata.name, now);
       return {
         status: answers.length > 0 ? { ...status, bids: listed(answers) } : status,
-        after: Math.min(LOOK_INTERVAL, Math.max(left, 100)),
+        after: left > 0 ? Math.min(LOOK_INTERVAL, left) : LOOK_INTERVAL,
       };
     }
     if (answers.length === 0 && round.searchError) {

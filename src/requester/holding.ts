@@ -2,6 +2,7 @@ import type { StrongRef } from '../atproto/records.ts';
 import { MINUTE, SECOND } from '../host/clock.ts';
 import { hasReason, messageOf } from '../host/errors.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
+import type { Explanation } from '../kinds/fields.ts';
 import { findEvent, publishEvent, TUNNEL_TAG } from '../market/events.ts';
 import { NSID } from '../market/nsid.ts';
 import type { Party } from '../market/party.ts';
@@ -16,6 +17,10 @@ import { advanced, explained, releasing, terminated } from './transitions.ts';
 const HELD_CHECK_INTERVAL = 5 * MINUTE;
 
 const HELD = { reason: 'Held', message: 'the machine is ready' };
+
+export function booting(bidder: string): Explanation {
+  return { reason: 'Booting', message: `waiting for ${bidder} to start the guest and run its user data` };
+}
 
 export async function requestEnd(party: Party, bidders: Bidders, receipt: StrongRef): Promise<void> {
   const { envelope } = await publishEvent(party, {
@@ -45,7 +50,11 @@ export class Holding {
   async release(contract: ComputeContract): Promise<Outcome> {
     const { party, runtime } = this.#options;
     const { receipt, winner } = known(contract, 'receipt', 'winner');
-    const ended = await this.#findEnd(contract);
+    const ended = await this.#findEnd(contract).catch(async (error: unknown) => {
+      // Not being able to tell whether it has ended is no reason to let it run.
+      await requestEnd(party, this.#bidders, receipt).catch(() => {});
+      throw error;
+    });
     if (ended) return ended;
     const waiting = await requestEnd(party, this.#bidders, receipt).then(
       () => ({
@@ -90,7 +99,8 @@ export class Holding {
       return this.#held(advanced({ ...status, phase: 'Held' }, 'network', facts, now, HELD));
     }
     const left = Date.parse(timestamps.receipt ?? '') + spec.vmReadyTimeoutSec * SECOND - now;
-    if (left > 0) return { status, after: Math.min(left, patience(status, now)) };
+    if (left > 0)
+      return { status: explained(status, booting(winner.did)), after: Math.min(left, patience(status, now)) };
     const message = `the guest was not ready within ${spec.vmReadyTimeoutSec} s`;
     const next = 'If its user data needs longer, raise --ready-timeout (vmReadyTimeoutSec).';
     return { status: releasing(status, now, { reason: 'BootTimeout', message, next }) };

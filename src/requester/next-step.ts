@@ -3,7 +3,7 @@ import type { ComputeContract } from '../kinds/compute-contract.ts';
 import { isFinished, wantsRelease } from '../kinds/contract-phase.ts';
 
 /** Bidders take no request older than ten minutes. */
-const REQUEST_LIFE = 9 * MINUTE;
+export const REQUEST_LIFE = 9 * MINUTE;
 
 export type Step =
   | 'begin'

@@ -156,7 +156,7 @@ export class Round {
       const reply = this.#answers.get(did) ? undefined : await this.#persist(inquire);
       if (reply) this.record({ did, ...reply, arrivedAt: timestamp(this.#options.runtime.clock.now()) });
       if (this.#turns.get(did) === turn) this.#turns.delete(did);
-      if (reply || this.silent.length === 0) this.#onChange();
+      if (reply || !this.isAsking) this.#onChange();
     });
     this.#turns.set(did, turn);
   }

@@ -1,7 +1,8 @@
-import { isMap, parseDocument } from 'yaml';
+import { type Document, isMap, isScalar, isSeq, parseDocument, type YAMLMap } from 'yaml';
 import { TenderError } from '../host/errors.ts';
 
 const HEADER = '#cloud-config\n';
+const KEYS = 'ssh_authorized_keys';
 const SCRIPT_PATH = '/var/lib/tender/user-data';
 
 /**
@@ -36,18 +37,23 @@ export function composeUserData(userData: string | undefined, sshKeys: string[])
       'Begin a script with "#!/bin/sh", or a cloud-config with "#cloud-config".',
     );
   }
-  const own = ownKeys(() => document.toJS() as Record<string, unknown>);
-  document.set('ssh_authorized_keys', document.createNode([...own, ...keys]));
-  const composed = document.toString({ lineWidth: 0 });
-  return composed.startsWith(HEADER) ? composed : HEADER + composed;
-}
-
-function ownKeys(read: () => Record<string, unknown>): unknown[] {
   try {
-    return [read().ssh_authorized_keys || []].flat();
+    addKeys(document, document.contents, keys);
+    const composed = document.toString({ lineWidth: 0 });
+    return composed.startsWith(HEADER) ? composed : HEADER + composed;
   } catch {
     throw invalid('has aliases that are broken or expand too far', 'Write the values out.');
   }
+}
+
+function addKeys(document: Document, config: YAMLMap, keys: string[]): void {
+  const own = [(document.toJS() as Record<string, unknown>)[KEYS] || []].flat();
+  // Of a key that is given twice, the guest reads the last.
+  const pair = config.items.findLast(({ key }) => isScalar(key) && key.value === KEYS);
+  if (!pair) config.set(KEYS, document.createNode(keys));
+  // A list is added to in place, since aliases may point into it.
+  else if (isSeq(pair.value)) pair.value.items.push(...keys.map((key) => document.createNode(key)));
+  else pair.value = document.createNode([...own, ...keys]);
 }
 
 function invalid(problem: string, next: string): TenderError {
