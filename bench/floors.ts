@@ -30,7 +30,8 @@ export function bareGuest(dir: string): () => Promise<number> {
   const root = join(dir, 'bare');
   mkdirSync(root);
   const env = { PATH: `${ENV.PATH}:/usr/sbin:/sbin` };
-  return async () => (await run(['unshare', '-Urpmnuif', '--kill-child', 'sh', '-c', BARE_GUEST, 'sh', root], { env })).ms;
+  return async () =>
+    (await run(['unshare', '-Urpmnuif', '--kill-child', 'sh', '-c', BARE_GUEST, 'sh', root], { env })).ms;
 }
 
 /** OpenSSH runs `true` on a server that is already listening on loopback. */
@@ -38,7 +39,9 @@ export async function sshLogin(dir: string): Promise<{ measure(): Promise<number
   const [hostKey, userKey] = [generateSshKey(), generateSshKey()];
   const sshd = new ssh2.Server({ hostKeys: [hostKey.privateKey] }, (client) => {
     client.on('error', () => {});
-    client.on('authentication', (attempt) => (attempt.method === 'publickey' ? attempt.accept() : attempt.reject(['publickey'])));
+    client.on('authentication', (attempt) =>
+      attempt.method === 'publickey' ? attempt.accept() : attempt.reject(['publickey']),
+    );
     client.on('session', (accept) =>
       accept().on('exec', (open) => {
         const channel = open();
@@ -56,7 +59,18 @@ export async function sshLogin(dir: string): Promise<{ measure(): Promise<number
   writeFileSync(known, `bare ${hostKey.type} ${hostKey.publicKey}\n`);
   const options = ['HostKeyAlias=bare', `UserKnownHostsFile=${known}`, 'IdentitiesOnly=yes', 'BatchMode=yes'];
   const port = String((server.address() as AddressInfo).port);
-  const argv = ['ssh', '-F', 'none', '-i', key, '-p', port, ...options.flatMap((option) => ['-o', option]), 'root@127.0.0.1', 'true'];
+  const argv = [
+    'ssh',
+    '-F',
+    'none',
+    '-i',
+    key,
+    '-p',
+    port,
+    ...options.flatMap((option) => ['-o', option]),
+    'root@127.0.0.1',
+    'true',
+  ];
   return { measure: async () => (await run(argv)).ms, close: () => void server.close() };
 }
 
@@ -71,7 +85,8 @@ export async function protocolWork(dir: string): Promise<() => Promise<number>> 
   return async () => {
     const file = openSync(join(dir, 'synced'), 'a');
     const began = performance.now();
-    for (let count = 0; count < SIGNATURES; count++) await verifySignature(key.did, page, await key.sign(page));
+    for (let count = 0; count < SIGNATURES; count++)
+      await verifySignature(key.did, page, await key.sign(page));
     for (let count = 0; count < SYNCED_WRITES; count++) {
       writeSync(file, page);
       fdatasyncSync(file);

@@ -11,25 +11,35 @@ export function median(values: number[]): number {
 }
 
 /** Runs a program to its end. Throws if it does not exit with `expected`. */
-export async function run([program = '', ...args]: string[], options: SpawnOptions & { expected?: number } = {}) {
+export async function run(
+  [program = '', ...args]: string[],
+  options: SpawnOptions & { expected?: number } = {},
+) {
   const began = performance.now();
   const child = spawn(program, args, { env: ENV, stdio: ['ignore', 'pipe', 'pipe'], ...options });
   const output = { stdout: '', stderr: '' };
   child.stdout?.on('data', (chunk: Buffer) => (output.stdout += String(chunk)));
   child.stderr?.on('data', (chunk: Buffer) => (output.stderr += String(chunk)));
   const [code] = (await once(child, 'close')) as [number];
-  if (code !== (options.expected ?? 0)) throw new Error(`${[program, ...args].join(' ')} exited with ${code}: ${output.stderr}`);
+  if (code !== (options.expected ?? 0))
+    throw new Error(`${[program, ...args].join(' ')} exited with ${code}: ${output.stderr}`);
   return { ms: performance.now() - began, ...output };
 }
 
 /** The median of each measure. They take turns, so that a busy moment weighs on a figure and its floor alike. */
-export async function medians<Name extends string>(rounds: number, measures: Record<Name, () => Promise<number>>): Promise<Record<Name, number>> {
+export async function medians<Name extends string>(
+  rounds: number,
+  measures: Record<Name, () => Promise<number>>,
+): Promise<Record<Name, number>> {
   const names = Object.keys(measures) as Name[];
   const samples = names.map((): number[] => []);
   for (let round = 0; round < rounds; round++) {
     for (const [index, name] of names.entries()) samples[index]?.push(await measures[name]());
   }
-  return Object.fromEntries(names.map((name, index) => [name, median(samples[index] ?? [])])) as Record<Name, number>;
+  return Object.fromEntries(names.map((name, index) => [name, median(samples[index] ?? [])])) as Record<
+    Name,
+    number
+  >;
 }
 
 export interface Figure {
@@ -44,7 +54,8 @@ export interface Figure {
 export function show(figures: Figure[]): void {
   for (const { what, value, unit, floor, target } of figures) {
     const amount = (number: number) => `${number.toFixed(number < 10 ? 1 : 0)} ${unit}`;
-    const verdict = target === undefined ? '' : `target ${amount(target)}: ${value <= target ? 'met' : 'MISSED'}`;
+    const verdict =
+      target === undefined ? '' : `target ${amount(target)}: ${value <= target ? 'met' : 'MISSED'}`;
     const ratio = floor ? `${(value / floor.value).toFixed(2)} x ${amount(floor.value)} (${floor.of})` : '';
     console.log(`${what.padEnd(40)}${amount(value).padStart(10)}   ${verdict.padEnd(26)}${ratio}`.trimEnd());
   }

@@ -13,7 +13,9 @@ const IDLE_SECONDS = 15;
 
 export async function renting(dir: string): Promise<Figure[]> {
   const [ssh, guest, protocol] = [await sshLogin(dir), bareGuest(dir), await protocolWork(dir)];
-  const { first } = await medians(5, { first: () => withHome(dir, async ({ tender }) => (await tender('run -- true')).ms) });
+  const { first } = await medians(5, {
+    first: () => withHome(dir, async ({ tender }) => (await tender('run -- true')).ms),
+  });
 
   return withHome(dir, async ({ home, tender }) => {
     await tender('up');
@@ -28,14 +30,29 @@ export async function renting(dir: string): Promise<Figure[]> {
     });
     const { pid } = JSON.parse((await tender('status -o json')).stdout) as { pid: number };
     const idle = await idleUse(pid);
-    const bare = { value: ms.node + ms.guest + ms.ssh, of: `Node ${Math.round(ms.node)} + guest ${Math.round(ms.guest)} + ssh ${Math.round(ms.ssh)}` };
+    const bare = {
+      value: ms.node + ms.guest + ms.ssh,
+      of: `Node ${Math.round(ms.node)} + guest ${Math.round(ms.guest)} + ssh ${Math.round(ms.ssh)}`,
+    };
     const node = { value: ms.node, of: "Node's start-up" };
     return [
       { what: 'tender run -- true', value: ms.run, unit: 'ms', floor: bare, target: 2 * bare.value },
-      { what: "the market's share of that", value: ms.market, unit: 'ms', floor: { value: ms.protocol, of: 'signatures and synced writes' }, target: 100 },
+      {
+        what: "the market's share of that",
+        value: ms.market,
+        unit: 'ms',
+        floor: { value: ms.protocol, of: 'signatures and synced writes' },
+        target: 100,
+      },
       { what: 'the first run in an empty home', value: first, unit: 'ms', floor: bare, target: 2000 },
       { what: 'a request that is too large', value: ms.refusal, unit: 'ms', floor: node, target: 2000 },
-      { what: `idle memory, after ${2 * ROUNDS} rentals`, value: idle.mib, unit: 'MiB', floor: { value: await idleNode(), of: 'an idle Node' }, target: 120 },
+      {
+        what: `idle memory, after ${2 * ROUNDS} rentals`,
+        value: idle.mib,
+        unit: 'MiB',
+        floor: { value: await idleNode(), of: 'an idle Node' },
+        target: 120,
+      },
       { what: `idle CPU, over ${IDLE_SECONDS} s`, value: idle.percent, unit: '%', target: 0.1 },
     ];
   }).finally(ssh.close);
@@ -48,12 +65,19 @@ async function marketShare(home: string): Promise<number> {
   await machine.release();
   const between = (from = '', to = '') => Date.parse(to) - Date.parse(from);
   const { metadata, status } = machine.contract;
-  return between(metadata.creationTimestamp, status.contract?.timestamps.network) - between(vm?.status.startedAt, vm?.status.bootedAt);
+  return (
+    between(metadata.creationTimestamp, status.contract?.timestamps.network) -
+    between(vm?.status.startedAt, vm?.status.bootedAt)
+  );
 }
 
 async function idleUse(pid: number): Promise<{ mib: number; percent: number }> {
   // User and system time, in hundredths of a second, for all threads.
-  const ticks = () => readFileSync(`/proc/${pid}/stat`, 'utf8').split(' ').slice(13, 15).reduce((sum, field) => sum + Number(field), 0);
+  const ticks = () =>
+    readFileSync(`/proc/${pid}/stat`, 'utf8')
+      .split(' ')
+      .slice(13, 15)
+      .reduce((sum, field) => sum + Number(field), 0);
   await pause(IDLE_SECONDS * 1000);
   const before = ticks();
   await pause(IDLE_SECONDS * 1000);

@@ -9,17 +9,16 @@ process.chdir(join(import.meta.dirname, '..'));
 
 const common = { platform: 'node', external: ['libsql', 'cpu-features', /\.node$/] };
 
-// Every guest loads ssh2, and needs only its server. The rest would bring in Node's HTTP and TLS, and WebAssembly.
-const sshServerOnly = {
-  name: 'ssh-server-only',
+/** ssh2 is loaded on the path of every rental. This leaves out the named parts, SFTP, and ChaCha20's WebAssembly. */
+const sshWithout = (...parts) => ({
+  name: 'lean-ssh',
   load(id) {
-    if (/ssh2.lib.(client|agent|http-agents|keygen)\.js$/.test(id)) return 'module.exports = {};';
-    if (/ssh2.lib.protocol.SFTP\.js$/.test(id)) return 'exports.SFTP = class {};';
-    if (/ssh2.lib.protocol.crypto.poly1305\.js$/.test(id)) {
-      return 'module.exports = () => ({ _malloc() {}, cwrap() {} });';
-    }
+    const [, part] = /ssh2.lib.(.*)\.js$/.exec(id) ?? [];
+    if (['http-agents', 'keygen', ...parts].includes(part)) return 'module.exports = {};';
+    if (part === 'protocol/SFTP') return 'exports.SFTP = class {};';
+    if (part === 'protocol/crypto/poly1305') return 'module.exports = () => ({ _malloc() {}, cwrap() {} });';
   },
-};
+});
 
 /** CommonJS, because Node's loader of ES modules adds a third to its start-up. */
 const program = (name, input, output) => ({
@@ -34,12 +33,21 @@ const program = (name, input, output) => ({
 });
 
 const bundles = [
-  program('tender', 'src/cli/main.ts', { banner: (chunk) => (chunk.isEntry ? '#!/usr/bin/env node' : '') }),
+  {
+    ...program('tender', 'src/cli/main.ts', {
+      banner: (chunk) => (chunk.isEntry ? '#!/usr/bin/env node' : ''),
+    }),
+    plugins: [sshWithout('server')],
+  },
   program('daemon', 'src/daemon/main.ts'),
   // A guest sees this one file and nothing else of the package.
-  { ...program('guest', 'src/machines/guest/main.ts', { codeSplitting: false }), plugins: [sshServerOnly] },
+  {
+    ...program('guest', 'src/machines/guest/main.ts', { codeSplitting: false }),
+    plugins: [sshWithout('client', 'agent')],
+  },
   {
     input: 'src/client/index.ts',
+    plugins: [sshWithout('server')],
     transform: { define: { __dirname: 'import.meta.dirname' } },
     output: { dir: 'dist', format: 'esm', entryFileNames: 'index.js', chunkFileNames: 'library/[name].js' },
   },

@@ -20,7 +20,12 @@ function typeOf(schema: Schema): string {
 /** Whether its field names say all there is to say. */
 function isSmall({ properties = {} }: Schema): boolean {
   const fields = Object.values(properties) as Schema[];
-  return fields.length <= 4 && fields.every((field) => !field.description && !field.properties && !field.enum && field.default === undefined);
+  return (
+    fields.length <= 4 &&
+    fields.every(
+      (field) => !field.description && !field.properties && !field.enum && field.default === undefined,
+    )
+  );
 }
 
 function rowsOf(parent: Schema, prefix = ''): string[] {
@@ -28,11 +33,18 @@ function rowsOf(parent: Schema, prefix = ''): string[] {
     const path = prefix + name;
     if (COMMON.has(path)) return [];
     const inner = (schema.items ?? schema) as Schema;
-    const children = inner.properties && (!prefix || !isSmall(inner)) ? rowsOf(inner, `${path}${schema.items ? '[]' : ''}.`) : [];
+    const children =
+      inner.properties && (!prefix || !isSmall(inner))
+        ? rowsOf(inner, `${path}${schema.items ? '[]' : ''}.`)
+        : [];
     if (children.length > 0 && !schema.description) return children;
-    const given = schema.default !== undefined && typeof schema.default !== 'object' ? `\`${schema.default}\`` : '';
+    const given =
+      schema.default !== undefined && typeof schema.default !== 'object' ? `\`${schema.default}\`` : '';
     const required = path.startsWith('spec') && parent.required?.includes(name) ? 'required' : '';
-    return [`| \`${path}\` | ${typeOf(schema)} | ${given || required} | ${schema.description ?? ''} |`, ...children];
+    return [
+      `| \`${path}\` | ${typeOf(schema)} | ${given || required} | ${schema.description ?? ''} |`,
+      ...children,
+    ];
   });
 }
 
@@ -53,4 +65,7 @@ const intro = `# Kinds
 This page is written by \`npm run generate\`. Every kind has Kubernetes' \`metadata\`, and every status has \`conditions\`
 and \`observedGeneration\`. An unknown field is an error.`;
 
-writeFileSync(new URL('../docs/kinds.md', import.meta.url), `${[intro, ...KINDS.map(section)].join('\n\n')}\n`);
+writeFileSync(
+  new URL('../docs/kinds.md', import.meta.url),
+  `${[intro, ...KINDS.map(section)].join('\n\n')}\n`,
+);

@@ -21,7 +21,9 @@ test('each way that the market can say no has its own reason, and advice that wo
   const { did: bidder } = (await user.json('get bidder local-1')).status;
   const { did: me } = (await user.json('get requester local')).status;
 
-  expect(await refusal(user, '--mem 900T ')).toMatch(/^TooLarge .*offers at most \d+G of memory\n.*Ask for less/);
+  expect(await refusal(user, '--mem 900T ')).toMatch(
+    /^TooLarge .*offers at most \d+G of memory\n.*Ask for less/,
+  );
   expect(await refusal(user, `--deny ${bidder} `)).toMatch(/^Denied .*deny list/);
   expect(await refusal(user, '--bidder did:plc:aaaaaaaaaaaaaaaaaaaaaaaa ')).toMatch(/^NoBidders /);
 
@@ -34,7 +36,10 @@ test('each way that the market can say no has its own reason, and advice that wo
 
   await user.ok('run --hold --name a');
   expect(await refusal(user)).toMatch(/^Full .*\n.*Release a machine/);
-  expect(await user.tender('up --bidders 0')).toMatchObject({ code: 1, stderr: expect.stringContaining('still runs machines') });
+  expect(await user.tender('up --bidders 0')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('still runs machines'),
+  });
   await user.ok('release a');
 
   await user.ok('up --bidders 0');
@@ -50,7 +55,9 @@ test('with several bidders, a pin or a deny list decides who wins', async () => 
   await user.ok('up --bidders 3');
   const [a, b, c] = (await user.json('get bidders')).items.map(({ status }) => status.did);
   expect((await user.tender(`run --bidder ${b} -- true`)).stderr).toContain(`chose the bid of ${b}`);
-  expect((await user.tender(`run --deny ${a} --deny ${b} -- true`)).stderr).toContain(`chose the bid of ${c}`);
+  expect((await user.tender(`run --deny ${a} --deny ${b} -- true`)).stderr).toContain(
+    `chose the bid of ${c}`,
+  );
 });
 
 test.each([
@@ -75,9 +82,12 @@ test.each([
 
 test('every command has help with an example', async () => {
   const user = newUser();
-  const names = [...(await user.ok('--help')).matchAll(/^ {2}(?!help)([a-z][a-z-]+) /gm)].map(([, name]) => name);
+  const names = [...(await user.ok('--help')).matchAll(/^ {2}(?!help)([a-z][a-z-]+) /gm)].map(
+    ([, name]) => name,
+  );
   expect(names.length).toBeGreaterThanOrEqual(16);
-  for (const name of names) expect(await user.ok(`${name} --help`)).toMatch(new RegExp(`Examples:\n  # .*\n  .*tender ${name}`));
+  for (const name of names)
+    expect(await user.ok(`${name} --help`)).toMatch(new RegExp(`Examples:\n  # .*\n  .*tender ${name}`));
 });
 
 test('a name in use is refused, and its machine is untouched', async () => {
@@ -103,7 +113,10 @@ test.each(['store.db', 'components/default/Pds-local/pds.db', 'vault/secrets.db'
 
     const { code, stderr } = await user.tender('run -- true');
     expect([code, stderr]).toEqual([125, expect.stringMatching(/^tender: .*\.db is damaged .*\n {2}.*\n$/)]);
-    expect(await user.tender('doctor')).toMatchObject({ code: 1, stdout: expect.stringContaining('is damaged') });
+    expect(await user.tender('doctor')).toMatchObject({
+      code: 1,
+      stdout: expect.stringContaining('is damaged'),
+    });
     expect(readFileSync(file).equals(garbage)).toBe(true);
 
     expect((await user.exec(['sh', '-c', /\(cd .*\)/.exec(stderr)[0]])).code).toBe(0);
@@ -114,8 +127,12 @@ test.each(['store.db', 'components/default/Pds-local/pds.db', 'vault/secrets.db'
 
 test('a host that forbids user namespaces is named as the cause, with the setting that allows them', async () => {
   // The limit is set in a user namespace of the test's own, so the host's stays as it is.
-  const forbid = 'echo 0 > /proc/sys/user/max_user_namespaces && exec setpriv --inh-caps=-all --ambient-caps=-all "$@"';
-  const user = newUser({ ordinary: true, wrapper: ['unshare', '--map-current-user', '--keep-caps', 'sh', '-c', forbid, 'sh'] });
+  const forbid =
+    'echo 0 > /proc/sys/user/max_user_namespaces && exec setpriv --inh-caps=-all --ambient-caps=-all "$@"';
+  const user = newUser({
+    ordinary: true,
+    wrapper: ['unshare', '--map-current-user', '--keep-caps', 'sh', '-c', forbid, 'sh'],
+  });
   const fix = 'sudo sysctl -w user.max_user_namespaces=15000';
   const told = await refusal(user);
   expect(told).toMatch(/^HostUnfit .*forbids user namespaces/);
@@ -127,5 +144,7 @@ test('a host that forbids user namespaces is named as the cause, with the settin
 test('doctor says how far each limit is enforced', async () => {
   const { ok, items } = await newUser().json('doctor');
   expect(ok).toBe(true);
-  expect(items.map(({ name }) => name)).toEqual(expect.arrayContaining(['CPU limit', 'memory limit', 'process limit', 'disk limit']));
+  expect(items.map(({ name }) => name)).toEqual(
+    expect.arrayContaining(['CPU limit', 'memory limit', 'process limit', 'disk limit']),
+  );
 });

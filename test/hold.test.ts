@@ -4,8 +4,8 @@ import { connect } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
-import { canTest } from './support/guests.ts';
 import { findProgram } from '../src/host/programs.ts';
+import { canTest } from './support/guests.ts';
 import { newUser } from './support/tender.ts';
 
 const inA = (script) => ['ssh', 'a', '--', 'sh', '-c', script];
@@ -26,7 +26,10 @@ test('a held machine outlives kill -9 of the daemon, under the same contract', a
   expect(await user.ok('release a')).toBe('released a\n');
   expect(user.remains()).toEqual([]);
   expect(await user.ok('release a')).toBe('released a\n');
-  expect(await user.tender('ssh a -- true')).toMatchObject({ code: 125, stderr: expect.stringContaining('"a" is gone: it was released') });
+  expect(await user.tender('ssh a -- true')).toMatchObject({
+    code: 125,
+    stderr: expect.stringContaining('"a" is gone: it was released'),
+  });
   expect(await user.ok('run --name a -- echo again')).toBe('again\n');
 });
 
@@ -34,7 +37,10 @@ test('down wants to be told what becomes of held machines', async () => {
   const user = newUser();
   expect(await user.ok('down')).toContain('not running');
   await user.ok('run --hold --name a -- touch file');
-  expect(await user.tender('down')).toMatchObject({ code: 1, stderr: expect.stringMatching(/still rented: a\n.*--release.*--keep/) });
+  expect(await user.tender('down')).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/still rented: a\n.*--release.*--keep/),
+  });
   await user.ok('down --keep');
   expect(await user.json('status')).toMatchObject({ running: false });
   await user.ok('ssh a -- test -e file');
@@ -60,8 +66,14 @@ test('cp copies files and folders both ways', async () => {
   }
   expect(existsSync(join(user.cwd, 'back/empty'))).toBe(true);
 
-  expect(await user.tender('cp a:nothing here')).toMatchObject({ code: 1, stderr: expect.stringContaining('no file or folder') });
-  expect(await user.tender('cp one a:/usr/one')).toMatchObject({ code: 1, stderr: expect.stringContaining('Read-only') });
+  expect(await user.tender('cp a:nothing here')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('no file or folder'),
+  });
+  expect(await user.tender('cp one a:/usr/one')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('Read-only'),
+  });
   expect(await user.tender('cp one two')).toMatchObject({ code: 2 });
   expect(readdirSync(user.cwd).toSorted()).toEqual(['back', 'one', 'tree']);
 });
@@ -72,7 +84,10 @@ test("a guest's archive stays inside the folder that it is copied to", async () 
   const tar = `mkdir -p /x/d /out; cd /x/d; echo bad > ../escaped; touch suid; chmod 4755 suid
     /usr/bin/tar -cPf /evil.tar ../escaped suid; printf '#!/bin/sh\\ncat /evil.tar' > /usr/local/bin/tar; chmod +x /usr/local/bin/tar`;
   await user.ok(inA(tar));
-  expect(await user.tender('cp a:/out out')).toMatchObject({ code: 1, stderr: expect.stringContaining('not everything was copied') });
+  expect(await user.tender('cp a:/out out')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('not everything was copied'),
+  });
   expect(readdirSync(user.cwd)).toEqual(['out']);
   expect(statSync(join(user.cwd, 'out/suid')).mode & 0o7000).toBe(0);
 });
@@ -109,7 +124,11 @@ test('proxy joins stdio, or a local port, to a port in the guest', async () => {
 
   const forward = user.tender('proxy a 80 --listen 0');
   await forward.said('\n');
-  const socket = connect({ host: '127.0.0.1', port: Number(forward.output.stdout.split(':')[1]), allowHalfOpen: true });
+  const socket = connect({
+    host: '127.0.0.1',
+    port: Number(forward.output.stdout.split(':')[1]),
+    allowHalfOpen: true,
+  });
   await once(socket, 'connect');
   expect(await text(socket.end('again'))).toBe('AGAIN');
 });
@@ -118,7 +137,9 @@ test('a guest that ends by itself ends its contract, with the reason', async () 
   const user = newUser();
   await user.ok('run --hold --name a');
   expect((await user.tender(inA('kill -9 -1; sleep 1000'))).code).toBe(125);
-  await expect.poll(() => user.ok('why a')).toContain('is Released (GuestPoweroff): the guest shut itself down');
+  await expect
+    .poll(() => user.ok('why a'))
+    .toContain('is Released (GuestPoweroff): the guest shut itself down');
   expect(user.remains()).toEqual([]);
 });
 
@@ -129,24 +150,30 @@ test('get, why and delete follow a rental through both sides, in any workspace',
   await user.ok('run -n other --hold --name a --cpus 2 --mem 512m --ttl 2h');
   await watch.said('Held');
   expect(await user.ok('get contracts')).toBe('');
-  expect(await user.ok('get contracts -A')).toMatch(/^WORKSPACE +NAME +PHASE .*\nother +a +Held +2cpu\/512M\/10G +did:plc:\w+ +120m /);
+  expect(await user.ok('get contracts -A')).toMatch(
+    /^WORKSPACE +NAME +PHASE .*\nother +a +Held +2cpu\/512M\/10G +did:plc:\w+ +120m /,
+  );
   expect(await user.ok('-n other get cc/a -o yaml')).toContain('\n  phase: Held\n');
-  expect((await user.json('why contract/a -n other')).items.map(({ kind, phase }) => `${kind} ${phase}`)).toEqual([
-    'ComputeContract Held',
-    'Bid Won',
-    'ComputeVM Running',
-    'NamespaceVM Running',
-  ]);
+  expect(
+    (await user.json('why contract/a -n other')).items.map(({ kind, phase }) => `${kind} ${phase}`),
+  ).toEqual(['ComputeContract Held', 'Bid Won', 'ComputeVM Running', 'NamespaceVM Running']);
 
   expect(await user.ok('delete contract a -n other')).toBe('deleted computecontract/a\n');
   expect(user.remains()).toEqual([]);
-  expect(await user.tender('get contract a -n other')).toMatchObject({ code: 1, stderr: expect.stringContaining('there is no ComputeContract "a"') });
+  expect(await user.tender('get contract a -n other')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('there is no ComputeContract "a"'),
+  });
 });
 
 test('no secret, command or variable is in any stored object, record or log', async () => {
   const user = newUser();
   await user.ok('run --hold --name a --env TOKEN=s3cret-value -- echo s3cret-argument');
-  const files = readdirSync(user.home, { recursive: true }).filter((path) => !path.startsWith('machines') && statSync(join(user.home, path)).isFile());
+  const files = readdirSync(user.home, { recursive: true }).filter(
+    (path) => !path.startsWith('machines') && statSync(join(user.home, path)).isFile(),
+  );
   expect(files).toContain('store.db');
-  expect(files.filter((path) => /s3cret|PRIVATE KEY/.test(readFileSync(join(user.home, path), 'latin1')))).toEqual([]);
+  expect(
+    files.filter((path) => /s3cret|PRIVATE KEY/.test(readFileSync(join(user.home, path), 'latin1'))),
+  ).toEqual([]);
 });

@@ -10,7 +10,12 @@ import { checkout, newUser } from './support/tender.ts';
 test('a machine runs commands side by side, and can be found again by name', async () => {
   const { home, remains } = newUser();
   const phases = new Set();
-  const machine = await rent({ home, name: 'lib', hold: true, onProgress: ({ status }) => phases.add(status.phase) });
+  const machine = await rent({
+    home,
+    name: 'lib',
+    hold: true,
+    onProgress: ({ status }) => phases.add(status.phase),
+  });
   expect(phases).toContain('Held');
   const results = await Promise.all([
     machine.exec('echo out; echo err >&2; exit 4'),
@@ -25,7 +30,9 @@ test('a machine runs commands side by side, and can be found again by name', asy
 
   const [stop, stdout] = [new AbortController(), new PassThrough()];
   stdout.once('data', () => stop.abort(new Error('enough')));
-  await expect(machine.exec('echo begun; sleep 1000', { signal: stop.signal, stdout })).rejects.toThrow('enough');
+  await expect(machine.exec('echo begun; sleep 1000', { signal: stop.signal, stdout })).rejects.toThrow(
+    'enough',
+  );
 
   await (await getMachine('lib', { home })).release();
   expect(remains()).toEqual([]);
@@ -48,7 +55,9 @@ test('a guest whose host key is not the signed one is not logged in to', async (
   const [a, b] = await Promise.all([rent({ home }), rent({ home })]);
   const contract = structuredClone(a.contract);
   contract.status.contract.hostKeys = b.contract.status.contract.hostKeys;
-  await expect(new Machine(new Api({ home }), contract).exec(['true'])).rejects.toMatchObject({ reason: 'HostKeyMismatch' });
+  await expect(new Machine(new Api({ home }), contract).exec(['true'])).rejects.toMatchObject({
+    reason: 'HostKeyMismatch',
+  });
   await Promise.all([a.release(), b.release()]);
 });
 
@@ -57,6 +66,10 @@ test('a program that forgets to release still ends, and its machine with it', as
   const program = `import { rent } from ${JSON.stringify(join(checkout, 'dist/index.js'))};
     console.log((await (await rent()).exec(['echo', 'hi'])).stdout);`;
   writeFileSync(join(user.cwd, 'forgetful.mjs'), program);
-  expect(await user.exec([process.execPath, 'forgetful.mjs'])).toEqual({ code: 0, stdout: 'hi\n\n', stderr: '' });
+  expect(await user.exec([process.execPath, 'forgetful.mjs'])).toEqual({
+    code: 0,
+    stdout: 'hi\n\n',
+    stderr: '',
+  });
   await expect.poll(user.phases).toEqual(['Released']);
 });

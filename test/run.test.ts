@@ -21,13 +21,17 @@ describe.each([
     const user = newUser({ ordinary });
     const { code, stdout, stderr } = await user.tender(sh('echo hi; cat /proc/self/cgroup >&2; exit 7'));
     expect({ code, stdout }).toEqual({ code: 7, stdout: 'hi\n' });
-    expect(stderr).toMatch(/started the local market\npublished the request\nchose the bid.*\nverified the receipt\nbooted/);
+    expect(stderr).toMatch(
+      /started the local market\npublished the request\nchose the bid.*\nverified the receipt\nbooted/,
+    );
     expect(user.remains()).toEqual([]);
     expect(await user.phases()).toEqual(['Released']);
     expect(statSync(user.home).mode & 0o777).toBe(0o700);
 
     const cgroups = [...stderr.matchAll(/^\d+:([^:]*):(.*tender-.*)$/gm)];
-    expect(cgroups.map(([, name, path]) => join('/sys/fs/cgroup', name, path)).filter(existsSync)).toEqual([]);
+    expect(cgroups.map(([, name, path]) => join('/sys/fs/cgroup', name, path)).filter(existsSync)).toEqual(
+      [],
+    );
   });
 });
 
@@ -42,15 +46,23 @@ test('five first commands at once share one daemon, in a home with a long and od
 test('arguments, variables, stdin and both outputs pass through as they are', async () => {
   const user = newUser({ env: { PASSED: 'from here' } });
   const awkward = ['two words', "it's", '$HOME `id` *', '', '--help', '-n', 'a\nb'];
-  expect(await user.ok(['run', '--', 'printf', '[%s]', ...awkward])).toBe(awkward.map((word) => `[${word}]`).join(''));
+  expect(await user.ok(['run', '--', 'printf', '[%s]', ...awkward])).toBe(
+    awkward.map((word) => `[${word}]`).join(''),
+  );
 
   const input = Buffer.alloc(5_000_000, 'abc\n');
   const script = 'cat; echo "$A $PASSED" >&2; kill -TERM $$';
-  const { code, stdout, stderr } = await user.tender(sh(script, '-q', '--env', "A=x='; y", '--env', 'PASSED'), { input });
+  const { code, stdout, stderr } = await user.tender(
+    sh(script, '-q', '--env', "A=x='; y", '--env', 'PASSED'),
+    { input },
+  );
   expect([code, stdout === input.toString()]).toEqual([143, true]);
   expect(stderr).toContain("x='; y from here\n");
 
-  expect(await user.tender('run -q', { input: 'echo $((6 * 7))\nexit 3\n' })).toMatchObject({ code: 3, stdout: '42\n' });
+  expect(await user.tender('run -q', { input: 'echo $((6 * 7))\nexit 3\n' })).toMatchObject({
+    code: 3,
+    stdout: '42\n',
+  });
   expect(await user.tender('run -q -- no-such-program')).toMatchObject({ code: 127 });
 });
 
@@ -63,8 +75,18 @@ test('on a terminal it gives a shell, with timings, whose size follows the windo
   expect(session.output.stdout).toMatch(/\d+ ms {2}verified the receipt/);
   type('stty size\n');
   await session.said('30 100');
-  await user.exec(['stty', '-F', readFileSync(join(user.cwd, 'tty'), 'utf8').trim(), 'rows', '50', 'cols', '132']);
-  await expect.poll(() => type('stty size\n') && session.output.stdout, { interval: 100 }).toContain('50 132');
+  await user.exec([
+    'stty',
+    '-F',
+    readFileSync(join(user.cwd, 'tty'), 'utf8').trim(),
+    'rows',
+    '50',
+    'cols',
+    '132',
+  ]);
+  await expect
+    .poll(() => type('stty size\n') && session.output.stdout, { interval: 100 })
+    .toContain('50 132');
   type("sh -c 'echo be$((1 + 1))gun; exec sleep 1000'\n");
   await session.said('be2gun');
   type('\x03');
@@ -81,8 +103,18 @@ test.each([
   const user = newUser();
   write(user.cwd, { 'slow.sh': '#!/bin/sh\nsleep 1000\n' });
   const forever = 'echo working; sleep 1000';
-  const steps = ['started the local market', 'published the request', 'chose the bid', 'verified the receipt', 'booted', 'working'];
-  const cases = [...steps.map((step) => [step, sh(forever)]), ['user data', sh(forever, '--hold', '--user-data', 'slow.sh')]];
+  const steps = [
+    'started the local market',
+    'published the request',
+    'chose the bid',
+    'verified the receipt',
+    'booted',
+    'working',
+  ];
+  const cases = [
+    ...steps.map((step) => [step, sh(forever)]),
+    ['user data', sh(forever, '--hold', '--user-data', 'slow.sh')],
+  ];
   for (const [step, args] of cases) {
     const run = user.tender(args);
     await run.said(step);
@@ -95,7 +127,11 @@ test.each([
 
 test('a reader that stops reading ends the run and releases the machine', async () => {
   const user = newUser();
-  expect(await user.exec(['sh', '-c', `${shellWords(...user.argv)} run -q -- yes | head -1`])).toEqual({ code: 0, stdout: 'y\n', stderr: '' });
+  expect(await user.exec(['sh', '-c', `${shellWords(...user.argv)} run -q -- yes | head -1`])).toEqual({
+    code: 0,
+    stdout: 'y\n',
+    stderr: '',
+  });
   expect(await user.phases()).toEqual(['Released']);
 });
 
@@ -124,7 +160,8 @@ test('when client and daemon are killed together, the next daemon releases the m
 test('--copy uploads what git does not ignore, and --output comes back even from a failed build', async () => {
   const user = newUser();
   write(user.cwd, {
-    'build.sh': 'mkdir -p out/deep; find . -type f -not -path "./out/*" | sort > out/deep/list; cp "src/a b.c" out; exit $CODE',
+    'build.sh':
+      'mkdir -p out/deep; find . -type f -not -path "./out/*" | sort > out/deep/list; cp "src/a b.c" out; exit $CODE',
     '.gitignore': 'secret\nout/\n',
     secret: 'no',
     'src/a b.c': 'source',
@@ -158,7 +195,10 @@ write_files:
 runcmd:
   - [sh, -c, 'greet >> /order']
 `;
-  write(user.cwd, { 'init.yaml': `\uFEFF${config.replaceAll('\n', '\r\n')}`, 'bad.yaml': '#cloud-config\nruncmd: [\n' });
+  write(user.cwd, {
+    'init.yaml': `\uFEFF${config.replaceAll('\n', '\r\n')}`,
+    'bad.yaml': '#cloud-config\nruncmd: [\n',
+  });
   const { stdout, stderr } = await user.tender(sh('cat /order; hostname', '--user-data', 'init.yaml'));
   expect(stdout).toBe('boot\ngreet\nbox\n');
   expect(stderr).toContain('warning: user data: ignored packages');

@@ -14,7 +14,9 @@ async function finishedRental() {
 
 test('verify checks the chain from request to termination, and fails on one changed byte', async () => {
   const { user, report, chain } = await finishedRental();
-  expect(report).toMatch(/market\.rfp[^]*market\.bid [^]*market\.accept[^]*receipt binding[^]*vm\.delete[^]*vm\.terminated[^]*All 15 records verify/);
+  expect(report).toMatch(
+    /market\.rfp[^]*market\.bid [^]*market\.accept[^]*receipt binding[^]*vm\.delete[^]*vm\.terminated[^]*All 15 records verify/,
+  );
   await user.ok('verify --file chain.json');
 
   for (const [from, to] of [
@@ -24,10 +26,14 @@ test('verify checks the chain from request to termination, and fails on one chan
   ]) {
     writeFileSync(join(user.cwd, 'changed.json'), chain.replace(from, to));
     for (const flags of ['', ' --signatures-only']) {
-      expect(await user.tender(`verify --file changed.json${flags}`)).toMatchObject({ code: 1, stdout: expect.stringContaining('FAILED') });
+      expect(await user.tender(`verify --file changed.json${flags}`)).toMatchObject({
+        code: 1,
+        stdout: expect.stringContaining('FAILED'),
+      });
     }
   }
-  for (const input of ['', '{', '{}', '[1]']) expect((await user.tender('verify --file -', { input })).code).toBe(2);
+  for (const input of ['', '{', '{}', '[1]'])
+    expect((await user.tender('verify --file -', { input })).code).toBe(2);
 });
 
 test.runIf(hasInterop)("a rental's records are valid by the other implementation's lexicons", async () => {
@@ -37,6 +43,8 @@ test.runIf(hasInterop)("a rental's records are valid by the other implementation
 
 test.runIf(hasInterop)("the other implementation's signatures verify, with no daemon", async () => {
   const user = newUser();
-  expect(await user.ok(['verify', '--signatures-only', '--file', join(interopDir, 'signed-flow-a.json')])).toContain('receipt binding');
+  expect(
+    await user.ok(['verify', '--signatures-only', '--file', join(interopDir, 'signed-flow-a.json')]),
+  ).toContain('receipt binding');
   expect(await user.json('status')).toMatchObject({ running: false });
 });

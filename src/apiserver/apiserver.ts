@@ -1,9 +1,9 @@
 import { Hono } from 'hono';
-import { bodyLimit } from 'hono/body-limit';
 import type { Runtime } from '../control/runtime.ts';
 import { messageOf, TenderError } from '../host/errors.ts';
 import type { Kind } from '../kinds/kind.ts';
 import { apiPath } from '../kinds/names.ts';
+import { limitBody } from '../net/limit-body.ts';
 import { MAX_BODY_BYTES } from './body.ts';
 import { errorResponse } from './errors.ts';
 import { resourceRoutes } from './resources.ts';
@@ -20,11 +20,9 @@ export function createApiServer(runtime: Runtime, kinds: readonly Kind[]): Hono 
     errorResponse(new TenderError('NotFound', `nothing is served at ${c.req.method} ${c.req.path}`)),
   );
   app.use(
-    bodyLimit({
-      maxSize: MAX_BODY_BYTES,
-      onError: () =>
-        errorResponse(new TenderError('RequestEntityTooLarge', 'the body is over the limit of 3 MiB')),
-    }),
+    limitBody(MAX_BODY_BYTES, () =>
+      errorResponse(new TenderError('RequestEntityTooLarge', 'the body is over the limit of 3 MiB')),
+    ),
   );
 
   for (const apiVersion of new Set(kinds.map((kind) => kind.apiVersion))) {

@@ -1,5 +1,6 @@
-import { randomBytes } from 'node:crypto';
+import { createECDH } from 'node:crypto';
 import {
+  P256PrivateKey,
   P256PublicKey,
   parseDidKey,
   type PublicKey,
@@ -12,6 +13,8 @@ import { Cache } from './cache.ts';
 export interface SigningKey {
   /** The public half, as a did:key. */
   did: string;
+  /** What a JWT calls its signatures. */
+  alg: string;
   /** A compact, low-S signature over the SHA-256 of `data`. */
   sign(data: Uint8Array): Promise<Uint8Array>;
 }
@@ -22,17 +25,22 @@ const SIGNATURE_BYTES = 64;
 
 const publicKeys = new Cache<PublicKey>(1024);
 
-/** A secp256k1 private key, in hex. All but one in 2^128 strings of 32 bytes are one. */
-export function generateSecret(): string {
-  return randomBytes(32).toString('hex');
+/** OpenSSL is many times quicker with P-256, but secp256k1 is what every peer is known to take. */
+type Curve = 'secp256k1' | 'prime256v1';
+
+/** A private key, as its curve and its scalar in hex. */
+export function generateSecret(curve: Curve = 'secp256k1'): string {
+  const pair = createECDH(curve);
+  pair.generateKeys();
+  return `${curve}:${pair.getPrivateKey('hex').padStart(64, '0')}`;
 }
 
 export async function importKey(secret: string): Promise<SigningKey> {
-  if (!/^[0-9a-f]{64}$/.test(secret)) {
-    throw new TenderError('InvalidKey', 'a signing key must be 64 hex digits');
-  }
-  const key = await Secp256k1PrivateKey.importRaw(Buffer.from(secret, 'hex'));
-  return { did: await key.exportPublicKey('did'), sign: (data) => key.sign(data) };
+  const [, curve, scalar] = /^(secp256k1|prime256v1):([0-9a-f]{64})$/.exec(secret) ?? [];
+  if (!scalar) throw new TenderError('InvalidKey', 'a signing key must be a curve and 64 hex digits');
+  const kind = curve === 'secp256k1' ? Secp256k1PrivateKey : P256PrivateKey;
+  const key = await kind.importRaw(Buffer.from(scalar, 'hex'));
+  return { did: await key.exportPublicKey('did'), alg: key.jwtAlg, sign: (data) => key.sign(data) };
 }
 
 /** Takes secp256k1 and P-256 keys, and low-S signatures only. Anything malformed is simply false. */

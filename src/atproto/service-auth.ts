@@ -31,7 +31,7 @@ const verified = new Cache<true>(1024);
 
 export function signServiceToken(key: SigningKey, claims: ServiceClaims): Promise<string> {
   return writeJwt(
-    { typ: 'JWT', alg: 'ES256K' },
+    { typ: 'JWT', alg: key.alg },
     { ...claims, jti: randomBytes(16).toString('hex') },
     key.sign,
   );

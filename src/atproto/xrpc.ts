@@ -1,9 +1,9 @@
-import { type Context, Hono, type MiddlewareHandler } from 'hono';
-import { bodyLimit } from 'hono/body-limit';
+import { type Context, Hono } from 'hono';
 import * as z from 'zod';
 import { hasReason, TenderError } from '../host/errors.ts';
 import type { Log } from '../host/log.ts';
 import { type Http, type HttpReply, MAX_BODY_BYTES } from '../net/http.ts';
+import { limitBody } from '../net/limit-body.ts';
 import { parseJson } from './json.ts';
 
 /** A refusal, ours or a peer's. `reason` is the XRPC error name, such as `RecordNotFound`. */
@@ -107,7 +107,7 @@ export function parseReply<T>(schema: z.ZodType<T>, reply: unknown): T {
  */
 export function xrpcApp(log: Log): Hono {
   return new Hono()
-    .post('*', limitBody)
+    .post('*', limitBody(MAX_BODY_BYTES, tooLarge))
     .notFound((c) =>
       c.req.path.startsWith('/xrpc/')
         ? new XrpcError(501, 'MethodNotImplemented', 'this server has no such method').response()
@@ -121,14 +121,9 @@ export function xrpcApp(log: Log): Hono {
     });
 }
 
-const limitStream = bodyLimit({
-  maxSize: MAX_BODY_BYTES,
-  onError: () => new XrpcError(413, 'PayloadTooLarge', `the body is over ${MAX_BODY_BYTES} bytes`).response(),
-});
-
-/** Hono's limiter turns each body into a web stream, which is slow. A declared length makes that needless. */
-const limitBody: MiddlewareHandler = (c, next) =>
-  Number(c.req.header('content-length')) <= MAX_BODY_BYTES ? next() : limitStream(c, next);
+function tooLarge(): Response {
+  return new XrpcError(413, 'PayloadTooLarge', `the body is over ${MAX_BODY_BYTES} bytes`).response();
+}
 
 /** The request's JSON body. Throws 400 `InvalidRequest`. */
 export async function readBody<T>(c: Context, schema: z.ZodType<T>): Promise<T> {

@@ -101,7 +101,11 @@ export class Api {
     });
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       const text = body === undefined ? '' : JSON.stringify(body);
-      const all = { 'content-type': 'application/json', 'content-length': Buffer.byteLength(text), ...headers };
+      const all = {
+        'content-type': 'application/json',
+        'content-length': Buffer.byteLength(text),
+        ...headers,
+      };
       request({ createConnection: () => socket, path, method, headers: all, signal }, resolve)
         .on('upgrade', (upgraded: IncomingMessage, _, head: Buffer) => {
           socket.unshift(head);

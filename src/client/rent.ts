@@ -47,7 +47,7 @@ export async function rentThrough(api: Api, options: RentOptions): Promise<Machi
   const session = await openSession(api);
   try {
     signal?.throwIfAborted();
-    const created = await createContract(api, name ?? `run-${session.id.slice(0, 8)}`, spec, session);
+    const created = await createContract(api, name ?? `run-${session.id.slice(0, 6)}`, spec, session);
     void loadSsh();
     const contract = await untilHeld(api, created, { onProgress, signal }).catch(async (error: unknown) => {
       if (signal?.aborted) await releaseContract(api, created, onProgress);

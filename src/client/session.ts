@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import { setTimeout as pause } from 'node:timers/promises';
 import { LOCAL_API } from '../kinds/local-api.ts';
 import type { Api } from './api.ts';
@@ -15,7 +14,8 @@ export interface Session {
  * that names the session when the connection closes, so not even `kill -9` leaks one. It keeps no process alive.
  */
 export async function openSession(api: Api): Promise<Session> {
-  const id = randomUUID();
+  // It is no secret, and node:crypto would hold up the request by its loading.
+  const id = [Math.random(), Math.random()].map((part) => part.toString(36).slice(2, 10)).join('');
   const closing = new AbortController();
   const { signal } = closing;
   const attach = async (passive: boolean) => {

@@ -5,6 +5,10 @@ import type { Home } from '../host/home.ts';
 import { packageFile } from '../host/package.ts';
 import type { StartReport } from '../kinds/local-api.ts';
 
+// Together these keep 35 MiB off an idle daemon, at no cost in speed that can be measured.
+const SMALL_NURSERY = '--max-semi-space-size=2';
+const ONE_ARENA = { MALLOC_ARENA_MAX: '1' };
+
 /**
  * Starts a daemon for the home, and resolves when one serves it: this one, or another that got there first.
  * In the foreground it shares our terminal, and `exited` resolves to its exit code.
@@ -15,11 +19,11 @@ export async function startDaemon(home: Home, foreground = false): Promise<{ exi
   const output = foreground ? 'inherit' : log;
   const daemon = spawn(
     process.execPath,
-    [packageFile('dist/daemon.cjs'), ...(foreground ? ['--foreground'] : [])],
+    [SMALL_NURSERY, packageFile('dist/daemon.cjs'), ...(foreground ? ['--foreground'] : [])],
     {
       cwd: '/',
       detached: !foreground,
-      env: { ...process.env, TENDER_HOME: home.dir },
+      env: { ...ONE_ARENA, ...process.env, TENDER_HOME: home.dir },
       stdio: ['ignore', output, output, 'ipc'],
     },
   );

@@ -1,5 +1,5 @@
 import type { Socket } from 'node:net';
-import type { Client } from 'ssh2';
+import type { CipherAlgorithm, Client } from 'ssh2';
 import { TenderError } from '../host/errors.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
 import type { Api } from './api.ts';
@@ -8,6 +8,14 @@ export interface SshConnection {
   client: Client;
   socket: Socket;
 }
+
+/** The build leaves out ChaCha20. */
+const CIPHERS: CipherAlgorithm[] = [
+  'aes128-gcm@openssh.com',
+  'aes256-gcm@openssh.com',
+  'aes128-ctr',
+  'aes256-ctr',
+];
 
 /** ssh2 takes a while to load, so a rental starts on that while it waits for the market. */
 export const loadSsh = () => import('ssh2').then((module) => module.default);
@@ -50,7 +58,14 @@ export async function logIn(api: Api, contract: ComputeContract): Promise<SshCon
       );
     };
     client.on('ready', resolve).on('error', fail).on('close', fail);
-    client.connect({ sock: socket, username: 'root', privateKey, hostVerifier, authHandler: ['publickey'] });
+    client.connect({
+      sock: socket,
+      username: 'root',
+      privateKey,
+      hostVerifier,
+      authHandler: ['publickey'],
+      algorithms: { cipher: CIPHERS, compress: ['none'] },
+    });
   });
   return { client, socket };
 }

@@ -55,7 +55,7 @@ export async function ensureAccount(
   const { http, pdsUrl } = network;
   const [password] = await Promise.all([
     secrets.ensure({ path, key: 'password' }, newToken),
-    secrets.ensure({ path, key: 'signing-key' }, generateSecret),
+    secrets.ensure({ path, key: 'signing-key' }, () => generateSecret('prime256v1')),
   ]);
   await secrets.ensure({ path, key: 'did' }, () =>
     createAccount(http, pdsUrl, { handle, password, inviteCode }).catch((error: unknown) => {

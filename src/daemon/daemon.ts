@@ -20,6 +20,7 @@ import { LocalVault } from '../vault/local-vault.ts';
 import { superviseComponents } from './components.ts';
 import { Lifetime } from './lifetime.ts';
 import { LocalMarket } from './local-market.ts';
+import { tidyWhenQuiet } from './memory.ts';
 import { daemonRoutes } from './routes.ts';
 import { Sessions } from './sessions.ts';
 import { readSettings } from './settings.ts';
@@ -73,7 +74,11 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
     },
     upgrade,
   });
-  unserved.cache.listen(() => lifetime.touch());
+  const tidy = tidyWhenQuiet(clock);
+  unserved.cache.listen(() => {
+    lifetime.touch();
+    tidy();
+  });
   if (foreground) lifetime.pin();
   lifetime.touch();
   await sessions.start();

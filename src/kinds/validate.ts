@@ -1,11 +1,15 @@
 import { isDeepStrictEqual } from 'node:util';
-import type * as z from 'zod';
+import * as z from 'zod';
 import { TenderError } from '../host/errors.ts';
 import type { Kind, Resource } from './kind.ts';
 
+/** Every write is validated, and a compiled schema does that several times faster. */
+const compiled = new Map<Kind, z.ZodType>();
+
 /** The object with its defaults filled in. Throws `Invalid`, naming each wrong field. */
 export function validate<T extends Resource>(kind: Kind<T>, object: Resource, previous?: T): T {
-  const result = kind.schema.safeParse(object);
+  if (!compiled.has(kind)) compiled.set(kind, z.compile(kind.schema));
+  const result = (compiled.get(kind) as z.ZodType<T>).safeParse(object);
   const problems = result.success
     ? frozenFields(kind, result.data, previous)
     : result.error.issues.flatMap(describe);

@@ -132,7 +132,7 @@ export class Machines {
     const startedAt = timestamp(this.#runtime.clock.now());
     const booting = await this.#report(machine, {
       phase: 'Booting',
-      message: 'starting the guest',
+      message: 'starting the guest and running its user data',
       startedAt,
     });
     try {
@@ -160,9 +160,7 @@ export class Machines {
       return { after: RECONNECT_DELAY };
     }
     const { report } = await this.#contact(machine);
-    if (machine.status.phase === 'Running') return;
-    if (!report)
-      return void (await this.#report(machine, { phase: 'Booting', message: 'running the user data' }));
+    if (!report || machine.status.phase === 'Running') return;
     const bootedAt = timestamp(this.#runtime.clock.now());
     await this.#report(machine, { phase: 'Running', message: undefined, bootedAt, guest: report });
   }

@@ -1,8 +1,10 @@
-import { closeSync, openSync, statSync } from 'node:fs';
+import { closeSync, openSync, readSync, statSync } from 'node:fs';
 import Libsql from 'libsql';
 import { codeOf, messageOf, TenderError } from '../host/errors.ts';
 
 export type SqlValue = string | number | Uint8Array | null;
+
+const HEADER = 'SQLite format 3\0';
 
 interface Job {
   work(): unknown;
@@ -25,7 +27,7 @@ export class Database {
   /** Migration n takes the file from version n to n + 1. A released migration never changes. */
   constructor(file: string, migrations: readonly string[]) {
     createPrivately(file);
-    refuseStump(file);
+    checkHeader(file);
     try {
       this.#connection = new Libsql(file);
       this.#prepareFile(file, migrations);
@@ -61,6 +63,10 @@ export class Database {
   close(): void {
     if (this.#closed) return;
     this.#commit();
+    // libsql lets go of the file only when the garbage collector does, so it would leave all in the log.
+    try {
+      this.#connection.exec('PRAGMA wal_checkpoint(TRUNCATE)');
+    } catch {}
     this.#closed = true;
     this.#statements.clear();
     this.#connection.close();
@@ -113,14 +119,14 @@ export class Database {
     }
     const verdict = this.get<{ quick_check: string }>('PRAGMA quick_check(1)')?.quick_check;
     if (verdict !== 'ok') throw damaged(file, verdict ?? 'it cannot be checked');
-    this.#connection.exec('PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL');
+    this.#connection.exec('PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -512');
     const pending = migrations.slice(version).join(';');
     if (pending)
       this.#connection.exec(`BEGIN; ${pending}; PRAGMA user_version = ${migrations.length}; COMMIT`);
   }
 }
 
-/** SQLite would create the file readable by all. An existing file is not opened: closing it would drop its locks. */
+/** SQLite would create the file readable by all. */
 function createPrivately(file: string): void {
   try {
     closeSync(openSync(file, 'wx', 0o600));
@@ -129,11 +135,15 @@ function createPrivately(file: string): void {
   }
 }
 
-/** SQLite takes a file of one byte or none for a new one, and discards the log beside it. */
-function refuseStump(file: string): void {
-  const { size } = statSync(file);
-  const logged = statSync(`${file}-wal`, { throwIfNoEntry: false })?.size;
-  if (size === 1 || (size === 0 && logged)) throw damaged(file, 'it has been cut short');
+/** SQLite would take a stump for a new file, and write a log over whatever has taken the database's place. */
+function checkHeader(file: string): void {
+  const start = Buffer.alloc(HEADER.length);
+  const descriptor = openSync(file, 'r');
+  const length = readSync(descriptor, start);
+  closeSync(descriptor);
+  const isNew = length === 0 && !statSync(`${file}-wal`, { throwIfNoEntry: false })?.size;
+  if (!isNew && start.toString('latin1') !== HEADER)
+    throw damaged(file, 'it does not begin as a database does');
 }
 
 function explainDamage(file: string, error: unknown): unknown {

@@ -5,7 +5,9 @@ import { scratch } from '../support/scratch.ts';
 import { checkout, newUser, start } from '../support/tender.ts';
 
 /** npm as a user's shell would run it, without the settings of the npm that runs these tests. */
-const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(npm_|INIT_CWD|NODE_ENV)/.test(name)));
+const env = Object.fromEntries(
+  Object.entries(process.env).filter(([name]) => !/^(npm_|INIT_CWD|NODE_ENV)/.test(name)),
+);
 
 async function run(cwd, ...argv) {
   const { code, stdout, stderr } = await start(argv, { cwd, env });
@@ -21,7 +23,12 @@ async function freshClone() {
   for (const path of await listed(['--cached', '--others', '--exclude-standard'])) {
     if (!deleted.includes(path)) cpSync(join(checkout, path), join(dir, path));
   }
-  await run(dir, 'sh', '-c', 'git init -q && git add -A && git -c user.name=test -c user.email=test@example.invalid commit -qm all');
+  await run(
+    dir,
+    'sh',
+    '-c',
+    'git init -q && git add -A && git -c user.name=test -c user.email=test@example.invalid commit -qm all',
+  );
   return dir;
 }
 
@@ -69,7 +76,16 @@ test('the packed package works, has types, and installs with no install script',
     export const phase: 'Held' = machine.contract.status.phase;
     await rent({ cpus: 'two' });`;
   writeFileSync(join(project, 'typed.ts'), typed);
-  const tsc = [join(checkout, 'node_modules/.bin/tsc'), '--noEmit', '--strict', '--module', 'nodenext', '--types', 'node', 'typed.ts'];
+  const tsc = [
+    join(checkout, 'node_modules/.bin/tsc'),
+    '--noEmit',
+    '--strict',
+    '--module',
+    'nodenext',
+    '--types',
+    'node',
+    'typed.ts',
+  ];
   const { stdout } = await start(tsc, { cwd: project, env });
   expect(stdout.match(/^\S+\(\d+/gm)).toEqual(['typed.ts(4', 'typed.ts(5']);
 });

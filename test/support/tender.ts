@@ -1,6 +1,15 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { chmodSync, chownSync, cpSync, existsSync, mkdirSync, readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import {
+  chmodSync,
+  chownSync,
+  cpSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished } from 'vitest';
@@ -42,8 +51,10 @@ export function newUser({ env = {}, ordinary = false, homeName = 'home', wrapper
     home,
     cwd,
     argv,
-    exec: (command, more = {}) => start(command, { ...options, ...more, env: { ...options.env, ...more.env } }),
-    tender: (args, more) => user.exec([...argv, ...(typeof args === 'string' ? args.split(' ') : args)], more),
+    exec: (command, more = {}) =>
+      start(command, { ...options, ...more, env: { ...options.env, ...more.env } }),
+    tender: (args, more) =>
+      user.exec([...argv, ...(typeof args === 'string' ? args.split(' ') : args)], more),
     /** Its stdout, once it has succeeded. */
     async ok(args, more) {
       const { code, stdout, stderr } = await user.tender(args, more);
@@ -78,9 +89,13 @@ function remainsOf(home) {
   const inside = (read) => attempt(read)?.includes(machines);
   const pids = readdirSync('/proc').filter((pid) => /^\d+$/.test(pid));
   const processes = pids.filter(
-    (pid) => inside(() => readlinkSync(`/proc/${pid}/fd/2`)) || inside(() => readFileSync(`/proc/${pid}/mountinfo`, 'utf8')),
+    (pid) =>
+      inside(() => readlinkSync(`/proc/${pid}/fd/2`)) ||
+      inside(() => readFileSync(`/proc/${pid}/mountinfo`, 'utf8')),
   );
-  const loops = readdirSync('/sys/block').filter((name) => inside(() => readFileSync(`/sys/block/${name}/loop/backing_file`, 'utf8')));
+  const loops = readdirSync('/sys/block').filter((name) =>
+    inside(() => readFileSync(`/sys/block/${name}/loop/backing_file`, 'utf8')),
+  );
   return [...files, ...processes.map((pid) => `process ${pid}`), ...loops];
 }
 
@@ -88,7 +103,8 @@ function remainsOf(home) {
 function copyOfPackage(dir) {
   const copy = join(dir, 'package');
   const runtime = ['libsql', '@libsql', '@neon-rs', 'detect-libc'].map((name) => `node_modules/${name}`);
-  for (const path of ['package.json', 'dist', ...runtime]) cpSync(join(checkout, path), join(copy, path), { recursive: true });
+  for (const path of ['package.json', 'dist', ...runtime])
+    cpSync(join(checkout, path), join(copy, path), { recursive: true });
   chmodSync(copy, 0o755);
   return copy;
 }

@@ -79,7 +79,7 @@ export class Accounts {
     }
     return this.#turns.take(handle, async () => {
       if (this.#find(handle)) throw new XrpcError(400, 'HandleNotAvailable', `${handle} is taken`);
-      const secret = generateSecret();
+      const secret = generateSecret('prime256v1');
       const key = await importKey(secret);
       const did = await registrar.register(handle, key.did);
       await keyring.add(did, secret, key);
