@@ -23,7 +23,9 @@ export class Home {
       | 'vault'
       | 'components'
       | 'machines'
-      | 'ssh',
+      | 'ssh'
+      | 'clusters'
+      | 'images',
   ) {
     return join(this.dir, name);
   }

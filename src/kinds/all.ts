@@ -1,15 +1,24 @@
 import { Bid } from './bid.ts';
+import { Cluster } from './cluster.ts';
 import { ComputeContract } from './compute-contract.ts';
 import { ComputeVM } from './compute-vm.ts';
 import { Event } from './event.ts';
+import { EphemeralInfra, Infra } from './infra.ts';
 import type { Kind } from './kind.ts';
 import { NamespaceVM } from './machine.ts';
 import { Pds, Plc, Relay } from './network.ts';
+import { ClusterLink, Node, NodeClaim } from './node.ts';
 import { Bidder, GuestControlPlane, Requester } from './parties.ts';
 import { StateSync } from './state-sync.ts';
 
 export const KINDS: readonly Kind[] = [
   ComputeContract,
+  Infra,
+  EphemeralInfra,
+  Cluster,
+  Node,
+  NodeClaim,
+  ClusterLink,
   Bid,
   ComputeVM,
   NamespaceVM,

@@ -1,5 +1,17 @@
 import * as z from 'zod';
-import { commonStatus, did, explanation, hostKey, name, seconds, size, strongRef, time } from './fields.ts';
+import {
+  commonStatus,
+  did,
+  explanation,
+  hostKey,
+  localRef,
+  name,
+  seconds,
+  secretRef,
+  size,
+  strongRef,
+  time,
+} from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 import { formatDuration } from './quantity.ts';
 
@@ -19,8 +31,9 @@ export const policyFields = {
 };
 
 /** What is asked of the market. */
-const template = {
+export const contractTemplate = {
   vmName: name.optional().describe("The guest's name. Default: the contract's."),
+  computeKind: z.enum(['vm', 'deno']).default('vm').describe('A machine, or a sandboxed Deno program.'),
   cpus: z.int().min(1).max(4096).default(1),
   mem: size.default('1G'),
   disk: size.default('10G'),
@@ -42,6 +55,8 @@ const template = {
     .default(120)
     .describe('How long the guest may take to boot and run its user data.'),
 };
+
+export const nodeJoin = z.strictObject({ clusterRef: localRef });
 
 const answer = z.strictObject({
   did,
@@ -103,7 +118,11 @@ export const ComputeContract = defineKind({
   fields: {
     spec: z
       .strictObject({
-        ...template,
+        ...contractTemplate,
+        secretsRef: secretRef
+          .optional()
+          .describe('Files for the guest: a JSON array of {path, value, mode}.'),
+        nodeJoin: nodeJoin.optional().describe('The machine is to be a Kubernetes node.'),
         release: z.boolean().optional().describe('Give the machine back. This cannot be undone.'),
         releaseRequestedAt: time.optional().describe('Changing it retries a release at once.'),
         ttlSecondsAfterFinished: z
@@ -123,6 +142,7 @@ export const ComputeContract = defineKind({
         reason: z.string().optional(),
         next: z.string().optional().describe('What a person can do about it.'),
         expiresAt: time.optional(),
+        secretsFetchedAt: time.optional(),
         finishedAt: time.optional(),
         failure: explanation
           .optional()

@@ -28,6 +28,8 @@ export const size = z
   .union([z.string(), z.number()])
   .refine((value) => parseSize(value) !== undefined, 'expected a size such as 512M, 4G or 4096 (MiB)');
 
+export const localRef = z.strictObject({ name });
+
 export const strongRef = z.strictObject({ uri: z.string(), cid: z.string() });
 
 export const secretRef = z

@@ -1,41 +1,15 @@
-// The agent: the one program that Tender runs inside a guest. Its init must reap orphans, which Node cannot do,
-// and give it a listening socket as descriptor 3. Each connection to that socket is a channel from the host.
-import { mkdirSync } from 'node:fs';
-import { createServer, type Socket } from 'node:net';
-import { dirname } from 'node:path';
-import { Mux } from '../mux/mux.ts';
-import { join } from './connections.ts';
-import { route } from './routes.ts';
+// The one program of Tender's inside a guest. With no argument it is the agent, which also puts it on the PATH as
+// `tender-guest`, for user data to call.
+import { messageOf } from '../../host/errors.ts';
 
-const CONTROL_SOCKET = '/run/tender/control.sock';
-const MAX_STREAMS = 1024;
+const TOOLS: Record<string, (args: string[]) => Promise<unknown>> = {
+  agent: () => import('./agent.ts'),
+};
 
-/** Oldest first. An older one may be dead without our knowing yet. */
-const channels = new Set<Mux>();
-
-function attach(wire: Socket): void {
-  const mux = new Mux(wire, { side: 'guest', route, maxIncoming: MAX_STREAMS });
-  void mux.ready
-    .then(() => {
-      channels.add(mux);
-      return mux.closed;
-    })
-    .catch(() => {})
-    .then(() => channels.delete(mux));
-}
-
-function callHost(caller: Socket): void {
-  const hangUp = () => caller.destroy();
-  caller.on('error', hangUp);
-  const newest = [...channels].at(-1);
-  if (newest) newest.open('control').then((host) => join(caller, host), hangUp);
-  else hangUp();
-}
-
-mkdirSync(dirname(CONTROL_SOCKET), { recursive: true });
-createServer({ allowHalfOpen: true }, callHost).listen(CONTROL_SOCKET);
-createServer(attach).listen({ fd: 3 }, () => {
-  // The guest ends with its agent, so from here on a mistake with one connection must cost only that connection.
-  process.on('uncaughtException', (error) => console.error(error));
-  process.stderr.on('error', () => {});
+const [name = 'agent', ...args] = process.argv.slice(2);
+const tool =
+  TOOLS[name] ?? (() => Promise.reject(new Error(`the tools are: ${Object.keys(TOOLS).join(', ')}`)));
+tool(args).catch((error: unknown) => {
+  console.error(`tender-guest ${name}: ${messageOf(error)}`);
+  process.exit(1);
 });

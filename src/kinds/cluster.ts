@@ -1,0 +1,67 @@
+import * as z from 'zod';
+import { commonStatus, did, explanation, seconds, time } from './fields.ts';
+import { defineKind, type ObjectOf } from './kind.ts';
+
+/** Each node has a subnet of one /16. */
+export const MAX_NODES = 250;
+
+const scaler = z.strictObject({
+  nextNode: z
+    .int()
+    .default(1)
+    .describe('Node names are never used twice, since an old certificate would still fit.'),
+  failures: z.int().default(0).describe('Nodes that have failed or been lost since one last joined.'),
+  backoffUntil: time.optional(),
+  denials: z.array(z.strictObject({ did, until: time })).default([]),
+  waiting: z
+    .array(explanation.extend({ pod: z.string(), node: z.string().optional() }))
+    .default([])
+    .describe('Some of the pods that have no node yet, and what each waits for.'),
+});
+export type ScalerState = z.output<typeof scaler>;
+
+export const Cluster = defineKind({
+  kind: 'Cluster',
+  plural: 'clusters',
+  description: 'A Kubernetes cluster that rents its nodes when pods need them.',
+  fields: {
+    spec: z
+      .strictObject({
+        running: z
+          .boolean()
+          .default(false)
+          .describe('When false, its nodes are released and its data stays.'),
+        maxNodes: z.int().min(0).max(MAX_NODES).default(10),
+        idleHoldSeconds: z
+          .int()
+          .min(0)
+          .max(86_400)
+          .default(120)
+          .describe('How long a node with no work is kept.'),
+        joinTimeoutSeconds: seconds
+          .default(300)
+          .describe('How long a machine may take to become a ready node.'),
+        preload: z
+          .array(z.strictObject({ name: z.string().max(255), sha256: z.string().regex(/^[0-9a-f]{64}$/) }))
+          .max(64)
+          .default([])
+          .describe('Image archives in the home, which each node loads before it joins.'),
+      })
+      .prefault({}),
+    status: z
+      .strictObject({
+        phase: z.enum(['Initializing', 'Ready', 'Unavailable', 'Draining']).default('Initializing'),
+        ...commonStatus,
+        next: z.string().optional().describe('What a person can do about it.'),
+        URL: z.string().optional().describe("The API server's address, which never changes."),
+        scaler: scaler.optional(),
+      })
+      .prefault({}),
+  },
+  columns: {
+    Phase: ({ status }) => status.phase,
+    URL: ({ status }) => status.URL,
+    Message: ({ status }) => status.message,
+  },
+});
+export type Cluster = ObjectOf<typeof Cluster>;

@@ -1,0 +1,15 @@
+// Addresses inside a cluster. Every cluster has the same ones, since none of them leaves its nodes.
+
+export const SERVICE_CIDR = '10.96.0.0/16';
+
+/** The `kubernetes` Service. On each node it leads into the link, for the kubelet and for pods alike. */
+export const APISERVER = { address: '10.96.0.1', port: 443 } as const;
+
+export const KUBELET_PORT = 10_250;
+
+export const nodeAddress = (slot: number) => `10.254.0.${slot}`;
+export const podCidr = (slot: number) => `10.244.${slot}.0/24`;
+
+export function isClusterAddress(address: string): boolean {
+  return /^10\.(96|244|254)\.\d+\.\d+$/.test(address);
+}

@@ -1,0 +1,124 @@
+import * as z from 'zod';
+import { machineSize } from './bid.ts';
+import { commonStatus, did, localRef, name, secretRef, strongRef, time } from './fields.ts';
+import { defineKind, type ObjectOf } from './kind.ts';
+
+const placement = {
+  clusterRef: localRef,
+  size: z.strictObject(machineSize),
+  slot: z
+    .int()
+    .min(1)
+    .max(254)
+    .describe("Fixes the node's address and its pods' subnet, within its cluster."),
+  denyBidderDids: z.array(did).max(256).optional(),
+};
+
+const ending = z.strictObject({
+  reason: z.string(),
+  message: z.string(),
+  bidder: did.optional(),
+  at: time,
+});
+
+export const Node = defineKind({
+  kind: 'Node',
+  plural: 'nodes',
+  description: "Tender's record of one node of a cluster. It is written before anything is rented.",
+  fields: {
+    spec: z.strictObject(placement),
+    status: z
+      .strictObject({
+        phase: z.enum(['Pending', 'Running', 'Ended', 'Draining']).default('Pending'),
+        ...commonStatus,
+        claimed: z.boolean().optional().describe('Whether its claim has been written.'),
+        joinedAt: time.optional(),
+        receipt: strongRef
+          .optional()
+          .describe('The receipt that it joined under. Only that rental can be adopted.'),
+        ending: ending.optional().describe('Why it failed, or was lost.'),
+      })
+      .prefault({}),
+  },
+  mutable: [],
+  columns: {
+    Cluster: ({ spec }) => spec.clusterRef.name,
+    Phase: ({ status }) => status.phase,
+    Size: ({ spec: { size } }) => `${size.cpus}cpu/${size.mem}/${size.disk}`,
+    Message: ({ status }) => status.message,
+  },
+});
+export type Node = ObjectOf<typeof Node>;
+
+export const NodeClaim = defineKind({
+  kind: 'NodeClaim',
+  plural: 'nodeclaims',
+  shortNames: ['claim', 'claims'],
+  description: 'The wish for one machine that joins a cluster as a node.',
+  fields: {
+    spec: z.strictObject({
+      ...placement,
+      nodeName: name,
+      tokenRef: secretRef.describe('The bootstrap token, which is revoked on join or release.'),
+      serverCARef: secretRef,
+      adoptJoinedNode: strongRef
+        .optional()
+        .describe('Rent nothing, but take over the rental with this receipt.'),
+    }),
+    status: z
+      .strictObject({
+        phase: z
+          .enum([
+            'Pending',
+            'Bidding',
+            'Provisioning',
+            'Adopting',
+            'Joining',
+            'Running',
+            'Failed',
+            'Released',
+            'Lost',
+          ])
+          .default('Pending'),
+        ...commonStatus,
+        reason: z.string().optional(),
+        next: z.string().optional().describe('What a person can do about it.'),
+        infra: z.strictObject({ name, contract: z.string(), computeContract: name }).optional(),
+        winner: did.optional(),
+        receipt: strongRef.optional(),
+        joinedAt: time.optional().describe('Set by the node host, once the cluster has the node.'),
+      })
+      .prefault({}),
+  },
+  mutable: [],
+  columns: {
+    Cluster: ({ spec }) => spec.clusterRef.name,
+    Phase: ({ status }) => status.phase,
+    Bidder: ({ status }) => status.winner,
+    Message: ({ status }) => status.message,
+  },
+});
+export type NodeClaim = ObjectOf<typeof NodeClaim>;
+
+export const ClusterLink = defineKind({
+  kind: 'ClusterLink',
+  plural: 'clusterlinks',
+  description: "Carries a cluster's traffic with its nodes, through the tunnel.",
+  fields: {
+    spec: z.strictObject({ clusterRef: localRef }),
+    status: z
+      .strictObject({
+        phase: z.enum(['Pending', 'Listening']).default('Pending'),
+        ...commonStatus,
+        nodes: z.array(name).optional().describe('The nodes that are connected now.'),
+      })
+      .prefault({}),
+  },
+  mutable: [],
+  columns: {
+    Phase: ({ status }) => status.phase,
+    Nodes: ({ status }) => status.nodes?.length ?? 0,
+    Message: ({ status }) => status.message,
+  },
+});
+export type ClusterLink = ObjectOf<typeof ClusterLink>;
