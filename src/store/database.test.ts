@@ -57,6 +57,6 @@ test('an emptied file is refused while its log holds data', () => {
   const file = join(scratch(), 'test.db');
   writeFileSync(file, '');
   writeFileSync(`${file}-wal`, 'changes');
-  expect(() => new Database(file, V1)).toThrow('cut short');
+  expect(() => new Database(file, V1)).toThrow('does not begin as a database does');
   expect(readFileSync(`${file}-wal`, 'utf8')).toBe('changes');
 });

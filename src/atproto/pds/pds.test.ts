@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as CAR from '@atcute/car';
-import { parseDidKey, Secp256k1PublicKey } from '@atcute/crypto';
+import { parseDidKey, P256PublicKey } from '@atcute/crypto';
 import * as Repo from '@atcute/repo';
 import { expect, test } from 'vitest';
 import { subscribe } from '../../../test/support/firehose.ts';
@@ -32,7 +32,7 @@ async function start() {
     query(http, pdsUrl, `com.atproto.${method}`, params, { token: session.accessJwt });
   const exportRepo = async () =>
     (await http.request(`${pdsUrl}/xrpc/com.atproto.sync.getRepo?did=${did}`)).body;
-  const publicKey = await Secp256k1PublicKey.importRaw(
+  const publicKey = await P256PublicKey.importRaw(
     parseDidKey(await network.directory.signingKey(did)).publicKeyBytes,
   );
   return { ...network, did, handle, password, session, write, read, exportRepo, publicKey };
