@@ -1,11 +1,24 @@
 import { parseAtUri } from '../atproto/records.ts';
 import { listReposByCollection } from '../atproto/repos.ts';
-import { TenderError } from '../host/errors.ts';
+import { hasReason, TenderError } from '../host/errors.ts';
 import { DID_PATTERN } from '../kinds/names.ts';
 import { NSID } from '../market/nsid.ts';
-import { endpointOf, type Listing, readListing } from '../market/offering.ts';
+import { endpointOf, judgeListing, type Listing, readListing } from '../market/offering.ts';
 import type { Callee } from '../market/submit.ts';
 import type { RequesterOptions } from './context.ts';
+
+export const MAX_BIDDERS = 256;
+
+/** A bidder, and the largest machine that it sells. */
+export interface Offer {
+  did: string;
+  maxCpus?: number;
+  maxMem?: string;
+  maxDisk?: string;
+}
+
+/** A size that exceeds no bidder's limits. */
+const ANY_SIZE = { cpus: 1, mem: '1M', disk: '1M' };
 
 /** Who the bidders are, and where they take calls. */
 export class Bidders {
@@ -27,6 +40,28 @@ export class Bidders {
           .filter((did) => DID_PATTERN.test(did)),
       );
     return [vouched, ...relayUrls.map((relay) => listReposByCollection(party.http, relay, NSID.offering))];
+  }
+
+  async offers(flavor?: string): Promise<Offer[]> {
+    const { object, runtime } = this.#options;
+    const named = object.spec.bidderDIDs;
+    const failures: unknown[] = [];
+    const nothing = (error: unknown) => {
+      if (!hasReason(error, 'InvalidRecord', 'UnknownIdentity', 'Blocked')) failures.push(error);
+      return [];
+    };
+    const offerOf = async (did: string): Promise<Offer[]> => {
+      const listing = await this.listing(did);
+      const vm = { ...ANY_SIZE, flavor };
+      const { usable } = judgeListing(listing, { vm, named: named.includes(did), now: runtime.clock.now() });
+      const { maxCpus, maxMem, maxDisk } = listing.offering ?? {};
+      return usable ? [{ did, maxCpus, maxMem, maxDisk }] : [];
+    };
+    const found = await Promise.all(this.discover().map((source) => source.catch(nothing)));
+    const dids = [...new Set([...named, ...found.flat()])].slice(0, MAX_BIDDERS);
+    const offers = (await Promise.all(dids.map((did) => offerOf(did).catch(nothing)))).flat();
+    if (offers.length === 0 && failures.length > 0) throw failures[0];
+    return offers;
   }
 
   async listing(did: string): Promise<Listing> {

@@ -19,7 +19,7 @@ export const CANCELLED = { reason: 'Cancelled', message: 'it was released before
 export function contractController(
   options: RequesterOptions,
   sshKey: string,
-): { controller: Controller<ComputeContract>; bidding: Bidding } {
+): { controller: Controller<ComputeContract>; bidding: Bidding; bidders: Bidders } {
   const { runtime, object, party } = options;
   const { clock, log } = runtime;
   const controller = new Controller(runtime, ComputeContract, {
@@ -82,5 +82,5 @@ export function contractController(
     }
   }
 
-  return { controller, bidding };
+  return { controller, bidding, bidders };
 }

@@ -3,8 +3,15 @@ import { bytesOf, formatSize } from '../kinds/quantity.ts';
 import type { Vm } from '../market/shapes.ts';
 import { composeUserData } from './user-data.ts';
 
-export function sizeOnWire({ spec }: ComputeContract): Pick<Vm, 'cpus' | 'mem' | 'disk'> {
-  return { cpus: spec.cpus, mem: formatSize(bytesOf(spec.mem)), disk: formatSize(bytesOf(spec.disk)) };
+/** What a bidder must be able to supply. */
+export function demandOf({ spec }: ComputeContract): Omit<Vm, 'role'> {
+  return {
+    kind: spec.computeKind,
+    cpus: spec.cpus,
+    mem: formatSize(bytesOf(spec.mem)),
+    disk: formatSize(bytesOf(spec.disk)),
+    ...(spec.nodeJoin && { flavor: 'node' }),
+  };
 }
 
 /** The public `compute.vm` record for a contract. `sshKey` is the public key that the requester logs in with. */
@@ -12,9 +19,8 @@ export function vmRecord(contract: ComputeContract, sshKey: string): Vm {
   const { metadata, spec, status } = contract;
   return {
     role: spec.vmName ?? metadata.name,
-    kind: 'vm',
-    ...sizeOnWire(contract),
-    user_data: composeUserData(spec.userData, [...(spec.sshAuthorizedKeys ?? []), sshKey]),
+    ...demandOf(contract),
+    user_data: spec.computeKind === 'deno' ? spec.userData : composeUserData(spec.userData, [...(spec.sshAuthorizedKeys ?? []), sshKey]),
     expiresAt: status.expiresAt,
   };
 }

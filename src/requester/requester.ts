@@ -9,6 +9,7 @@ import type { Party } from '../market/party.ts';
 import { tunnelIdentity } from '../market/tunnel-identity.ts';
 import { bindKey } from '../market/write.ts';
 import { TunnelClient } from '../net/tunnel/client.ts';
+import type { Offer } from './bidders.ts';
 import type { RequesterOptions } from './context.ts';
 import { contractController } from './contract-controller.ts';
 import { requesterRoutes } from './routes.ts';
@@ -19,6 +20,8 @@ export interface RequesterInstance extends Instance {
   sshKey: SshKey;
   /** A stream to a port of a held machine. */
   dial(contract: ComputeContract, port: number): Promise<Duplex>;
+  /** The bidders that are online and sell `flavor`. Throws rather than say "none" when they cannot be looked for. */
+  offers(flavor?: string): Promise<Offer[]>;
 }
 
 /** The renting side of the market, for one workspace. */
@@ -29,7 +32,7 @@ export async function startRequester(options: RequesterOptions): Promise<Request
     bindKey(party, 'market_requester'),
   ]);
   const sshKey = JSON.parse(stored) as SshKey;
-  const { controller, bidding } = contractController(options, `${sshKey.type} ${sshKey.publicKey} tender`);
+  const { controller, bidding, bidders } = contractController(options, `${sshKey.type} ${sshKey.publicKey} tender`);
   const finished = controller.cache.index(isFinished);
   const site = requesterRoutes(options, controller, bidding);
   const tunnels = new TunnelClient({
@@ -54,6 +57,7 @@ export async function startRequester(options: RequesterOptions): Promise<Request
         `the contract "${metadata.name}" is ${status.phase}, and has no machine to reach`,
       );
     },
+    offers: (flavor) => bidders.offers(flavor),
     drain: async () => void (await controller.cache.until(() => finished(false).length === 0)),
     async stop() {
       tunnels.close();

@@ -8,14 +8,13 @@ import { judgeListing } from '../market/offering.ts';
 import { configuredPolicy, evaluate } from '../market/policies.ts';
 import { refOf } from '../market/refs.ts';
 import { isFinalRefusal, submitRfp } from '../market/submit.ts';
-import type { Bidders } from './bidders.ts';
+import { type Bidders, MAX_BIDDERS } from './bidders.ts';
 import type { Answer } from './choose.ts';
 import type { RequesterOptions } from './context.ts';
-import { sizeOnWire } from './request.ts';
+import { demandOf } from './request.ts';
 
 /** Enough to ride out a bidder's restart, and few enough to tell a person within a second that it is away. */
 const ATTEMPTS = 4;
-const MAX_BIDDERS = 256;
 
 type Reply = Omit<Answer, 'did'>;
 
@@ -109,7 +108,7 @@ export class Round {
     if (!this.#admit(did)) return;
     const { party, runtime } = this.#options;
     this.#inTurn(did, async () => {
-      const vm = sizeOnWire(this.#contract);
+      const vm = demandOf(this.#contract);
       const listed = judgeListing(await this.#bidders.listing(did), { vm, named, now: runtime.clock.now() });
       if (!listed.usable) {
         return {

@@ -53,6 +53,11 @@ export class LocalVault implements Vault {
       },
       remove: (path) =>
         db.write(() => db.run('DELETE FROM secrets WHERE workspace = ? AND path = ?', workspace, path)),
+      removeAll: (prefix) => {
+        const sql = "DELETE FROM secrets WHERE workspace = ? AND instr(path || '/', ?) = 1";
+        return db.write(() => db.run(sql, workspace, prefix.replace(/\/?$/, '/')));
+      },
+      list: async () => db.all('SELECT path, key FROM secrets WHERE workspace = ? ORDER BY path, key', workspace),
     };
   }
 

@@ -9,6 +9,10 @@ export interface Secrets {
   ensure(ref: SecretRef, make: () => string | Promise<string>): Promise<string>;
   /** Removes every key at `path`. It is no error if there is none. */
   remove(path: string): Promise<void>;
+  /** Removes `prefix` and every path below it. Words match whole: `clusters/a` spares `clusters/ab`. */
+  removeAll(prefix: string): Promise<void>;
+  /** Every place that holds a value, in order. */
+  list(): Promise<{ path: string; key: string }[]>;
 }
 
 export interface Vault {
