@@ -27,7 +27,8 @@ export function revise<T extends Resource>(
   now: string,
 ): T {
   checkIdentity(kind, current, submitted);
-  const { manager, operation, subresource, force = false } = write;
+  const { manager, operation, force = false } = write;
+  const subresource = write.subresource && 'status';
   const writer: Writer = {
     manager,
     operation,

@@ -17,11 +17,16 @@ export interface WatchEvent<T> {
 export interface WriteOptions {
   /** Who is recorded as the owner of the fields written. */
   manager: string;
-  /** A write changes either the status or all the rest, never both. */
-  subresource?: 'status';
+  /** A write changes either the status or all the rest, never both. An approval is part of a CSR's status. */
+  subresource?: 'status' | 'approval';
 }
 
 export type Preconditions = Partial<Pick<Resource['metadata'], 'uid' | 'resourceVersion'>>;
+
+export interface DeleteOptions extends Preconditions {
+  /** How long a pod has to end. With 0 it goes at once, even if its node never answers. */
+  gracePeriodSeconds?: number;
+}
 
 /** A JSON merge patch: null removes a field, and a list is replaced whole. */
 export type Patch<T> = T extends unknown[]
@@ -82,7 +87,7 @@ export interface Store {
    * Removes the object, or marks it as deleting while it has finalizers. What it alone owns goes after it.
    * Returns the object, or undefined if there was none.
    */
-  delete<T extends Resource>(kind: Kind<T>, key: Key, preconditions?: Preconditions): Promise<T | undefined>;
+  delete<T extends Resource>(kind: Kind<T>, key: Key, options?: DeleteOptions): Promise<T | undefined>;
 }
 
 /** For a create under a derived name, where finding the work already done is as good as doing it. */

@@ -1,0 +1,235 @@
+import type { IncomingMessage } from 'node:http';
+import { Agent, request } from 'node:https';
+import { text } from 'node:stream/consumers';
+import { SECOND } from '../host/clock.ts';
+import { codeOf, hasReason, messageOf, TenderError } from '../host/errors.ts';
+import type { Draft, Key, Kind, Resource } from '../kinds/kind.ts';
+import { apiPath } from '../kinds/names.ts';
+import type { DeleteOptions, Patch, Selector, Store, WatchEvent, WriteOptions } from './store.ts';
+
+export interface KubernetesAccess {
+  url: string;
+  /** These three are PEM. */
+  ca: string;
+  cert: string;
+  key: string;
+  /** How long a connection may say nothing before it counts as lost. Default: 30 s. */
+  silenceMs?: number;
+}
+
+interface Call {
+  method?: string;
+  query?: Record<string, string | number | boolean | undefined>;
+  body?: object;
+  contentType?: string;
+  signal?: AbortSignal;
+}
+
+interface Status {
+  code?: number;
+  reason?: string;
+  message?: string;
+  details?: { name?: string };
+}
+
+type WatchLine<T> = WatchEvent<T> | { type: 'BOOKMARK'; object: T } | { type: 'ERROR'; object: Status };
+
+/**
+ * The objects of a Kubernetes API server. An object that has no namespace has the namespace ''.
+ * Beside Kubernetes' own reasons, a call can fail as `Unreachable`.
+ */
+export class KubernetesStore implements Store {
+  readonly #url: string;
+  readonly #agent: Agent;
+  readonly #silenceMs: number;
+  #closed = false;
+
+  constructor({ url, silenceMs = 30 * SECOND, ...tls }: KubernetesAccess) {
+    this.#url = url;
+    this.#silenceMs = silenceMs;
+    this.#agent = new Agent({ ...tls, keepAlive: true, timeout: silenceMs });
+  }
+
+  async get<T extends Resource>(kind: Kind<T>, key: Key): Promise<T | undefined> {
+    return this.#object(kind, pathOf(kind, key), {}).catch(unlessAbsent);
+  }
+
+  async list<T extends Resource>(kind: Kind<T>, selector: Selector = {}) {
+    const { items, metadata } = await this.#json<{ items: T[]; metadata: { resourceVersion: string } }>(
+      pathOf(kind, { namespace: selector.namespace }),
+      { query: queryOf(selector) },
+    );
+    return { items: items.map((item) => complete(kind, item)), resourceVersion: metadata.resourceVersion };
+  }
+
+  /** The server is asked to end each request well before our limit, so that silence means a dead connection. */
+  async *watch<T extends Resource>(
+    kind: Kind<T>,
+    selector: Selector,
+    resourceVersion: string,
+    signal: AbortSignal,
+  ): AsyncGenerator<WatchEvent<T>> {
+    const path = pathOf(kind, { namespace: selector.namespace });
+    const timeoutSeconds = Math.ceil(this.#silenceMs / SECOND / 2);
+    const query = { ...queryOf(selector), watch: true, allowWatchBookmarks: true, timeoutSeconds };
+    try {
+      for (;;) {
+        const began = performance.now();
+        const response = await this.#send(path, { query: { ...query, resourceVersion }, signal });
+        for await (const line of linesOf<WatchLine<T>>(response)) {
+          if (line.type === 'ERROR') throw errorOf(line.object);
+          ({ resourceVersion } = line.object.metadata);
+          if (line.type !== 'BOOKMARK') yield { type: line.type, object: complete(kind, line.object) };
+        }
+        // Asking again at once would flood a server that is going down. The caller backs off.
+        if (performance.now() - began < (timeoutSeconds * SECOND) / 2) throw new Error('it ended a watch');
+      }
+    } catch (error) {
+      if (!signal.aborted) throw this.#unreachable(error);
+    }
+  }
+
+  create<T extends Resource, I>(kind: Kind<T, I>, draft: Draft<NoInfer<I>>, { manager }: WriteOptions) {
+    return this.#object<T>(kind, pathOf(kind, { namespace: draft.metadata.namespace }), {
+      method: 'POST',
+      query: { fieldManager: manager },
+      body: typed(kind, draft),
+    });
+  }
+
+  update<T extends Resource>(kind: Kind<T>, object: T, { manager, subresource }: WriteOptions) {
+    return this.#object(kind, pathOf(kind, object.metadata, subresource), {
+      method: 'PUT',
+      query: { fieldManager: manager },
+      body: typed(kind, object),
+    });
+  }
+
+  patch<T extends Resource>(kind: Kind<T>, key: Key, patch: Patch<NoInfer<T>>, options: WriteOptions) {
+    return this.#object(kind, pathOf(kind, key, options.subresource), {
+      method: 'PATCH',
+      query: { fieldManager: options.manager },
+      body: patch,
+      contentType: 'application/merge-patch+json',
+    });
+  }
+
+  apply<T extends Resource, I>(
+    kind: Kind<T, I>,
+    draft: Draft<Partial<NoInfer<I>>>,
+    { manager, subresource, force }: WriteOptions & { force?: boolean },
+  ) {
+    return this.#object<T>(kind, pathOf(kind, draft.metadata, subresource), {
+      method: 'PATCH',
+      query: { fieldManager: manager, force },
+      body: typed(kind, draft),
+      contentType: 'application/apply-patch+yaml',
+    });
+  }
+
+  async delete<T extends Resource>(kind: Kind<T>, key: Key, options: DeleteOptions = {}) {
+    // For many kinds the reply is a Status and not the object.
+    const found = await this.get(kind, key);
+    if (!found) return undefined;
+    const { uid, resourceVersion, gracePeriodSeconds } = options;
+    const body = { preconditions: { uid, resourceVersion }, gracePeriodSeconds };
+    const reply = await this.#json<T>(pathOf(kind, key), { method: 'DELETE', body }).catch(unlessAbsent);
+    return reply && (reply.kind === 'Status' ? found : complete(kind, reply));
+  }
+
+  /** Resolves if the server says that it is ready, and else throws what it says. */
+  async checkReady(): Promise<void> {
+    await text(await this.#send('/readyz', {}));
+  }
+
+  /** Ends every connection, so that calls under way fail at once. */
+  close(): void {
+    this.#closed = true;
+    this.#agent.destroy();
+  }
+
+  async #object<T extends Resource>(kind: Kind<T>, path: string, call: Call): Promise<T> {
+    return complete(kind, await this.#json<T>(path, call));
+  }
+
+  async #json<T>(path: string, call: Call): Promise<T> {
+    try {
+      return JSON.parse(await text(await this.#send(path, call))) as T;
+    } catch (error) {
+      throw this.#unreachable(error);
+    }
+  }
+
+  async #send(path: string, call: Call): Promise<IncomingMessage> {
+    const { method = 'GET', query = {}, body, contentType = 'application/json', signal } = call;
+    if (this.#closed) throw this.#unreachable(new Error('the client has been closed'));
+    const url = new URL(path, this.#url);
+    for (const [name, value] of Object.entries(query))
+      if (value !== undefined) url.searchParams.set(name, String(value));
+    const payload = body ? JSON.stringify(body) : '';
+    const headers = {
+      accept: 'application/json',
+      'content-type': contentType,
+      'content-length': Buffer.byteLength(payload),
+    };
+    const response = await new Promise<IncomingMessage>((resolve, reject) => {
+      const options = { method, headers, signal, agent: this.#agent, timeout: this.#silenceMs };
+      const outgoing = request(url, options, resolve);
+      outgoing
+        .on('timeout', () => outgoing.destroy(new Error('it has gone silent')))
+        .on('error', (error) => reject(this.#unreachable(error)))
+        .end(payload);
+    });
+    const { statusCode: code = 0 } = response;
+    if (code < 300) return response;
+    const reply = await text(response);
+    throw errorOf(reply.startsWith('{') ? (JSON.parse(reply) as Status) : { code, message: reply.trim() });
+  }
+
+  #unreachable(cause: unknown): TenderError {
+    if (cause instanceof TenderError) return cause;
+    const message = `cannot reach the API server at ${this.#url}: ${codeOf(cause) ?? messageOf(cause)}`;
+    return new TenderError('Unreachable', message, { cause });
+  }
+}
+
+function pathOf({ apiVersion, plural }: Kind, { namespace, name }: Partial<Key>, subresource?: string) {
+  // In a URL, these would lead to the collection or beyond it.
+  if (name !== undefined && /^\.{0,2}$/.test(name)) throw new TenderError('Invalid', `"${name}" is no name`);
+  const parts = [...(namespace ? ['namespaces', namespace] : []), plural, name, subresource];
+  return [apiPath(apiVersion), ...parts.flatMap((part) => (part ? encodeURIComponent(part) : []))].join('/');
+}
+
+function queryOf({ name, labels }: Selector): Call['query'] {
+  return { fieldSelector: name && `metadata.name=${name}`, labelSelector: labels };
+}
+
+function typed({ apiVersion, kind }: Kind, draft: Draft<unknown>): object {
+  const metadata = { ...draft.metadata, namespace: draft.metadata.namespace || undefined };
+  return { ...draft, apiVersion, kind, metadata };
+}
+
+/** Kubernetes leaves the type off the items of a list, and the namespace off an object that has none. */
+function complete<T extends Resource>({ apiVersion, kind }: Kind<T>, object: T): T {
+  const { namespace = '' } = object.metadata;
+  return { ...object, apiVersion, kind, metadata: { ...object.metadata, namespace } };
+}
+
+function errorOf(status: Status): TenderError {
+  const { code, reason, message = `the API server answered ${code}` } = status;
+  return new TenderError(code === 410 ? 'Expired' : reason || 'Unavailable', message, { cause: status });
+}
+
+/** A 404 that names no object means that the kind is not served, which says nothing about the object. */
+function unlessAbsent(error: unknown): undefined {
+  if (!hasReason(error, 'NotFound') || !(error.cause as Status).details?.name) throw error;
+}
+
+async function* linesOf<T>(response: IncomingMessage): AsyncGenerator<T> {
+  let rest = '';
+  for await (const chunk of response.setEncoding('utf8')) {
+    const lines = (rest + (chunk as string)).split('\n');
+    rest = lines.pop() ?? '';
+    for (const line of lines) if (line) yield JSON.parse(line) as T;
+  }
+}
