@@ -41,6 +41,7 @@ export class Inquiry {
       vm: vm.value,
       policy,
       sharesKernel: machines.driver.sharesKernel,
+      flavors: machines.driver.flavors,
       hostFault: policy.allowed ? await this.#hostFault() : undefined,
       capacity: this.#capacity,
       now: runtime.clock.now(),

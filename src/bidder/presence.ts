@@ -5,13 +5,14 @@ import { publishHeartbeat, publishOffering } from '../market/offering.ts';
 import { sizeOf } from './capacity.ts';
 import type { BidderOptions } from './context.ts';
 
-export function offer({ party, object, url }: BidderOptions): Promise<void> {
+export function offer({ party, object, url, machines }: BidderOptions): Promise<void> {
   const { cpus, mem, disk } = sizeOf(object.spec.capacity);
   return publishOffering(party, {
     endpoint: url,
     maxCpus: cpus,
     maxMem: formatSize(mem),
     maxDisk: formatSize(disk),
+    flavors: machines.driver.flavors,
   });
 }
 

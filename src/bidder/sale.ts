@@ -3,6 +3,7 @@ import { hasReason } from '../host/errors.ts';
 import type { Bid } from '../kinds/bid.ts';
 import { ComputeVM } from '../kinds/compute-vm.ts';
 import { ownedBy } from '../kinds/kind.ts';
+import { flavor as knownFlavor } from '../kinds/machine.ts';
 import { formatSize } from '../kinds/quantity.ts';
 import { NSID } from '../market/nsid.ts';
 import { find, read } from '../market/read.ts';
@@ -49,6 +50,7 @@ export async function orderMachine(
   const { name } = bid.metadata;
   const { vm } = await readRfp(party, bid.spec.rfp);
   const { cpus, mem, disk } = requestedSize(vm.value);
+  const flavor = knownFlavor.optional().parse(vm.value.flavor);
   const { rfp, bid: offer, accept, submitEvent } = receipt.value;
 
   const acceptFile = {
@@ -73,7 +75,7 @@ export async function orderMachine(
     metadata: { ...metadataFor(object, name), ownerReferences: [ownedBy(bid)], finalizers: [VM_FINALIZER] },
     spec: {
       backendRef: { kind: machines.kind.kind, name },
-      vm: { cpus, mem: formatSize(mem), disk: formatSize(disk), role: vm.value.role },
+      vm: { cpus, mem: formatSize(mem), disk: formatSize(disk), role: vm.value.role, flavor },
       owner: { handle: object.metadata.name, did: party.did },
       requester: { did: bid.spec.requesterDid },
       userData: { vault },

@@ -5,6 +5,7 @@ import { objection } from './verdict.ts';
 
 const limits = { capacity: { cpus: 2, mem: '4G', disk: '50G' }, overcommit: { cpus: 1, mem: 1, disk: 1 } };
 const hostFault = { detail: 'no namespaces' };
+const node = { flavor: 'node' };
 
 test.each([
   [undefined, {}],
@@ -12,6 +13,11 @@ test.each([
   ['OperatorOnly', { sharesKernel: true }],
   [undefined, { sharesKernel: true, requester: 'operator' }],
   [undefined, { sharesKernel: true, bidder: { spec: { sharedKernel: 'Trusted' } } }],
+  ['OperatorOnly', { sharesKernel: true, vm: node, bidder: { spec: { sharedKernel: 'Trusted' } } }],
+  [undefined, { sharesKernel: true, vm: node, requester: 'operator' }],
+  [undefined, { vm: node }],
+  ['Unsupported', { vm: node, flavors: [] }],
+  ['Unsupported', { vm: { flavor: '' } }],
   ['Unsupported', { vm: { kind: 'sandbox' } }],
   ['Unsupported', { vm: { mem: 'lots' } }],
   ['Unsupported', { vm: { user_data: 'x'.repeat(2 ** 18 + 1) } }],
@@ -28,6 +34,7 @@ test.each([
     vm: {},
     policy: { allowed: true },
     capacity: new Capacity(limits),
+    flavors: ['node'],
     now: 0,
   };
   expect(objection({ ...situation, ...change })?.reason).toBe(reason);

@@ -2,7 +2,7 @@ import type { Explanation } from '../kinds/fields.ts';
 import type { Bidder } from '../kinds/parties.ts';
 import { parseSize } from '../kinds/quantity.ts';
 import type { Finding } from '../machines/driver.ts';
-import { VM_DEFAULTS } from '../market/offering.ts';
+import { lackOfFlavor, VM_DEFAULTS } from '../market/offering.ts';
 import type { Verdict } from '../market/policies.ts';
 import type { Vm } from '../market/shapes.ts';
 import type { Capacity, Size } from './capacity.ts';
@@ -16,6 +16,7 @@ export interface Situation {
   vm: Vm;
   policy: Verdict;
   sharesKernel: boolean;
+  flavors: string[];
   /** What stops any guest from starting on this host. */
   hostFault: Finding | undefined;
   capacity: Capacity;
@@ -45,6 +46,15 @@ const CHECKS: ((situation: Situation, size: Size) => Explanation | undefined | f
         `Ask its operator to run: tender vouch ${requester} --as ${bidder.metadata.name}`,
     },
 
+  ({ sharesKernel, vm, bidder: { spec }, requester }) =>
+    sharesKernel &&
+    vm.flavor === 'node' &&
+    requester !== spec.operator && {
+      reason: 'OperatorOnly',
+      message: "rents Kubernetes nodes to its operator alone, since they have root's power over its host",
+      next: 'Run a bidder of your own, as root.',
+    },
+
   ({ sharesKernel, bidder: { spec }, requester }) =>
     sharesKernel &&
     spec.sharedKernel === 'Operator' &&
@@ -54,11 +64,12 @@ const CHECKS: ((situation: Situation, size: Size) => Explanation | undefined | f
       next: 'Rent from another bidder, or ask its operator to set spec.sharedKernel to Trusted.',
     },
 
-  ({ vm: { kind = 'vm', image, nestedVirt, user_data = '' } }, { mem, disk }) => {
+  ({ vm: { kind = 'vm', image, nestedVirt, flavor, user_data = '' }, flavors }, { mem, disk }) => {
     const lack =
       (kind !== 'vm' && 'sells only the compute kind "vm"') ||
       (image && 'boots only its own images') ||
       (nestedVirt && 'has no nested virtualisation') ||
+      (flavor !== undefined && !flavors.includes(flavor) && lackOfFlavor(flavor)) ||
       (user_data.length > MAX_USER_DATA && 'takes at most 256 KiB of user data') ||
       (Number.isNaN(mem + disk) && 'cannot read the sizes that were asked for');
     return (

@@ -87,6 +87,7 @@ export function vmController(
       vcpu: size.cpus,
       mem: size.mem,
       disk: size.disk,
+      flavor: size.flavor,
       userData,
     };
     return store.create(machines.kind, { metadata, spec }, { manager: controller.manager });

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { machineSize, releaseRequest } from './bid.ts';
 import { did, name, strongRef } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
-import { machineStatus, userDataRef } from './machine.ts';
+import { flavor, machineStatus, userDataRef } from './machine.ts';
 
 export const ComputeVM = defineKind({
   kind: 'ComputeVM',
@@ -12,7 +12,7 @@ export const ComputeVM = defineKind({
   fields: {
     spec: z.strictObject({
       backendRef: z.strictObject({ kind: z.string().min(1), name }),
-      vm: z.strictObject({ ...machineSize, role: z.string() }),
+      vm: z.strictObject({ ...machineSize, role: z.string(), flavor: flavor.optional() }),
       owner: z.strictObject({ handle: name.describe('The name of the Bidder.'), did }),
       requester: z.strictObject({ did }),
       userData: userDataRef,

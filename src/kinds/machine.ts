@@ -24,6 +24,9 @@ export type MachineStatus = z.output<typeof machineStatus>;
 
 export const userDataRef = z.strictObject({ vault: secretRef });
 
+export const flavor = z.enum(['node']).describe('A node has what it takes to join a Kubernetes cluster.');
+export type Flavor = z.output<typeof flavor>;
+
 export const NamespaceVM = defineKind({
   kind: 'NamespaceVM',
   plural: 'namespacevms',
@@ -34,6 +37,7 @@ export const NamespaceVM = defineKind({
       vcpu: machineSize.cpus,
       mem: size,
       disk: size,
+      flavor: flavor.optional(),
       userData: userDataRef,
     }),
     status: machineStatus,

@@ -60,7 +60,7 @@ export const Bidder = defineKind({
         .enum(['Operator', 'Trusted'])
         .default('Operator')
         .describe(
-          "Who may rent a guest that shares the host's kernel: the operator, or all whom the policy allows.",
+          "Who may rent a guest that shares the host's kernel: the operator, or all whom the policy allows. A node is only ever the operator's.",
         ),
       capacity: z.strictObject(machineSize).describe('What the host has to sell. No one guest gets more.'),
       overcommit: z

@@ -1,4 +1,5 @@
 import type { Duplex } from 'node:stream';
+import type { Flavor } from '../kinds/machine.ts';
 
 export interface MachineSpec {
   /** A uid, in lower-case letters, digits and hyphens. */
@@ -7,6 +8,7 @@ export interface MachineSpec {
   cpus: number;
   memBytes: number;
   diskBytes: number;
+  flavor?: Flavor;
 }
 
 export type LostReason = 'GuestPoweroff' | 'VMMExited' | 'OOMKilled' | 'HostRebooted';
@@ -30,6 +32,8 @@ export interface Finding {
 export interface Driver {
   /** Whether guests run on the host's kernel, so that one kernel bug stands between them and the host. */
   readonly sharesKernel: boolean;
+  /** The special guests that it can run. One that shares the kernel has root's power over the host. */
+  readonly flavors: Flavor[];
   /** Probes the host, quickly and without leaving anything. No machine can start while a finding is `failed`. */
   check(): Promise<Finding[]>;
   /**

@@ -128,7 +128,7 @@ export class Machines {
 
   async #boot(machine: Machine): Promise<Result> {
     const { uid: id } = machine.metadata;
-    const { hostname, vcpu: cpus, mem, disk } = machine.spec;
+    const { hostname, vcpu: cpus, mem, disk, flavor } = machine.spec;
     const startedAt = timestamp(this.#runtime.clock.now());
     const booting = await this.#report(machine, {
       phase: 'Booting',
@@ -136,7 +136,14 @@ export class Machines {
       startedAt,
     });
     try {
-      await this.driver.start({ id, hostname, cpus, memBytes: bytesOf(mem), diskBytes: bytesOf(disk) });
+      await this.driver.start({
+        id,
+        hostname,
+        cpus,
+        memBytes: bytesOf(mem),
+        diskBytes: bytesOf(disk),
+        flavor,
+      });
     } catch (error) {
       if (hasReason(error, 'MachineEnded')) return AGAIN;
       await this.#destroy(id);

@@ -44,6 +44,8 @@ describe('a listing', () => {
     [{ maxDisk: '10G' }, { disk: '1T' }, 'offers at most 10G of disk'],
     [{ maxMem: 'plenty' }, {}, undefined],
     [{}, { nestedVirt: true }, 'has no nested virtualisation'],
+    [{}, { flavor: 'node' }, 'sells no Kubernetes nodes, which need a bidder that runs as root'],
+    [{ flavors: ['node'] }, { flavor: 'gpu' }, 'does not sell that flavor of guest'],
     [{}, { image: {} }, 'boots only its own images'],
     [{ appliesTo: [] }, {}, 'does not sell machines'],
     [{ endpoints: [{ kind: 'https', address: 'https://me@seller.test' }] }, {}, 'has no http(s) endpoint'],

@@ -32,7 +32,7 @@ export async function publishOffering(
   {
     endpoint,
     ...limits
-  }: { endpoint: string } & Pick<Offering, 'maxCpus' | 'maxMem' | 'maxDisk' | 'nestedVirt'>,
+  }: { endpoint: string } & Pick<Offering, 'maxCpus' | 'maxMem' | 'maxDisk' | 'nestedVirt' | 'flavors'>,
 ): Promise<void> {
   const offering = await compose(party, NSID.offering, self(party.did, NSID.offering), {
     ...limits,
@@ -102,8 +102,16 @@ export function judgeListing(
   if (!endpoint) return no('Unsupported', 'has no http(s) endpoint');
   if (vm.nestedVirt && !offering.nestedVirt) return no('Unsupported', 'has no nested virtualisation');
   if (vm.image && !offering.images) return no('Unsupported', 'boots only its own images');
+  if (vm.flavor && !offering.flavors?.includes(vm.flavor)) return no('Unsupported', lackOfFlavor(vm.flavor));
   const limit = exceededLimit(offering, vm);
   return limit ? no('TooLarge', `offers at most ${limit}`) : { usable: true, endpoint };
+}
+
+/** Follows the DID of a bidder that does not sell `flavor`. */
+export function lackOfFlavor(flavor: string): string {
+  return flavor === 'node'
+    ? 'sells no Kubernetes nodes, which need a bidder that runs as root'
+    : 'does not sell that flavor of guest';
 }
 
 function exceededLimit(

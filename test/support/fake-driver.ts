@@ -7,6 +7,7 @@ import { HOST_KEY } from './party.ts';
 /** Machines that exist only in memory. Each has an agent that speaks the real channel protocol and echoes on its ports. */
 export class FakeDriver {
   sharesKernel = false;
+  flavors = ['node'];
   findings = [];
   report = { hostKeys: [{ type: HOST_KEY.type, publicKey: HOST_KEY.publicKey }], warnings: [] };
   machines = new Map();

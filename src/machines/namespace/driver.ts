@@ -27,6 +27,7 @@ export function namespaceDriver({ dir }: { dir: string }): Driver {
 
   return {
     sharesKernel: true,
+    flavors: process.geteuid?.() === 0 ? ['node'] : [],
     check: checkHost,
     start: (spec) => inTurn(spec.id, () => start(machine(spec.id), spec)),
     inspect: async (id) => machine(id).inspect(),

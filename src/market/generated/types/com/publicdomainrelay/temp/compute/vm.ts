@@ -41,6 +41,15 @@ const _mainSchema = /*#__PURE__*/ v.record(
      */
     expiresAt: /*#__PURE__*/ v.optional(/*#__PURE__*/ v.datetimeString()),
     /**
+     * Added by Tender: a special kind of guest. A node has what it takes to join a Kubernetes cluster.
+     * @maxLength 64
+     */
+    flavor: /*#__PURE__*/ v.optional(
+      /*#__PURE__*/ v.constrain(/*#__PURE__*/ v.string<'node' | (string & {})>(), [
+        /*#__PURE__*/ v.stringLength(0, 64),
+      ]),
+    ),
+    /**
      * An image to boot in place of the bidder's own.
      */
     get image() {

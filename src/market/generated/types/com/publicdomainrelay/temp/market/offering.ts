@@ -36,6 +36,16 @@ const _mainSchema = /*#__PURE__*/ v.record(
       return /*#__PURE__*/ v.optional(/*#__PURE__*/ v.array(endpointSchema));
     },
     /**
+     * Added by Tender: the special kinds of guest that it sells.
+     */
+    flavors: /*#__PURE__*/ v.optional(
+      /*#__PURE__*/ v.array(
+        /*#__PURE__*/ v.constrain(/*#__PURE__*/ v.string<'node' | (string & {})>(), [
+          /*#__PURE__*/ v.stringLength(0, 64),
+        ]),
+      ),
+    ),
+    /**
      * Whether it boots a requester's image.
      */
     images: /*#__PURE__*/ v.optional(/*#__PURE__*/ v.boolean()),

@@ -1,0 +1,25 @@
+const MIB = 1024 * 1024;
+
+export const MAX_PODS = 110;
+
+/** What a node keeps from its pods, for its own programs and images. */
+export const RESERVED = { millicores: 50, mem: 256 * MIB, disk: 256 * MIB } as const;
+
+/** The part of a disk that its filesystem may use for bookkeeping. */
+const FILESYSTEM_SHARE = 0.08;
+
+/**
+ * What pods can request on a node that was rented with `cpus`, and with `mem` and `disk` in bytes.
+ * The result's `cpu` is in millicores. The real node never reports less.
+ */
+export function allocatableOf({ cpus, mem, disk }: { cpus: number; mem: number; disk: number }): {
+  cpu: number;
+  mem: number;
+  disk: number;
+} {
+  return {
+    cpu: cpus * 1000 - RESERVED.millicores,
+    mem: Math.max(0, Math.floor(mem / MIB) * MIB - RESERVED.mem),
+    disk: Math.max(0, Math.floor(disk * (1 - FILESYSTEM_SHARE)) - RESERVED.disk),
+  };
+}

@@ -1,0 +1,20 @@
+// What a cluster and the agent of one of its nodes agree on.
+
+/** On the guest's loopback. The cluster dials it, and the node opens streams back over that connection. */
+export const LINK_PORT = 10_240;
+
+export const NODE_IDENTITY_FILE = '/etc/tender/node.json';
+
+export interface NodeIdentity {
+  name: string;
+  /** Decides the node's address and those of its pods. */
+  slot: number;
+  /** The cluster's certificate authority, in PEM. */
+  ca: string;
+  /** A bootstrap token. */
+  token: string;
+}
+
+/** The streams that a node can open. Asking for an image past the last one is refused. */
+export const APISERVER_TARGET = 'apiserver';
+export const imageTarget = (index: number) => `image ${index}`;
