@@ -11,7 +11,7 @@ export function findProgram(name: string, path = process.env.PATH ?? ''): string
     .find(isProgram);
 }
 
-function isProgram(file: string): boolean {
+export function isProgram(file: string): boolean {
   try {
     accessSync(file, constants.X_OK);
     return statSync(file).isFile();

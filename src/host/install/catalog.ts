@@ -1,0 +1,93 @@
+const SERVERS = ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler'] as const;
+const KUBERNETES = [...SERVERS, 'kubelet', 'kubectl'] as const;
+const CONTAINERD = ['containerd', 'ctr', 'containerd-shim-runc-v2'] as const;
+
+export const CNI_PLUGINS = ['bridge', 'host-local', 'loopback'] as const;
+export const CONTROL_PLANE_PROGRAMS = ['etcd', ...SERVERS] as const;
+export const NODE_PROGRAMS = ['kubelet', ...CONTAINERD, 'runc', ...CNI_PLUGINS] as const;
+export const PROGRAMS = [...CONTROL_PLANE_PROGRAMS, ...NODE_PROGRAMS, 'kubectl'] as const;
+
+export type Program = (typeof PROGRAMS)[number];
+
+/** A file of a maker's release: a `.tar.gz` or `.tgz` that holds programs, or else the one `program`. */
+export interface Download {
+  url: string;
+  checksums: string;
+  program?: Program;
+}
+
+/** Programs that are installed together, and where they can be had. */
+export interface Bundle {
+  /** Also its folder in the cache, so a new name makes everyone install afresh. */
+  name: string;
+  programs: readonly Program[];
+  conda?: string[];
+  debian?: string;
+  release(arch: 'amd64' | 'arm64'): Download[];
+}
+
+const github = (repo: string, version: string) => `https://github.com/${repo}/releases/download/v${version}`;
+
+const kubernetes: Bundle = {
+  name: 'kubernetes-1.34',
+  programs: KUBERNETES,
+  conda: ['kubernetes-server=1.34', 'kubernetes-node=1.34', 'kubernetes-client=1.34'],
+  release: (arch) =>
+    KUBERNETES.map((program) => {
+      const url = `https://dl.k8s.io/release/v1.34.3/bin/linux/${arch}/${program}`;
+      return { url, checksums: `${url}.sha256`, program };
+    }),
+};
+
+const etcd: Bundle = {
+  name: 'etcd',
+  programs: ['etcd'],
+  conda: ['etcd>=3.4,<3.6'],
+  release(arch) {
+    const base = github('etcd-io/etcd', '3.5.24');
+    return [{ url: `${base}/etcd-v3.5.24-linux-${arch}.tar.gz`, checksums: `${base}/SHA256SUMS` }];
+  },
+};
+
+const containerd: Bundle = {
+  name: 'containerd',
+  programs: CONTAINERD,
+  debian: 'containerd',
+  release(arch) {
+    const url = `${github('containerd/containerd', '1.7.28')}/containerd-static-1.7.28-linux-${arch}.tar.gz`;
+    return [{ url, checksums: `${url}.sha256sum` }];
+  },
+};
+
+const runc: Bundle = {
+  name: 'runc',
+  programs: ['runc'],
+  debian: 'runc',
+  release(arch) {
+    const base = github('opencontainers/runc', '1.3.3');
+    return [{ url: `${base}/runc.${arch}`, checksums: `${base}/runc.sha256sum`, program: 'runc' }];
+  },
+};
+
+const cni: Bundle = {
+  name: 'cni-plugins',
+  programs: CNI_PLUGINS,
+  debian: 'containernetworking-plugins',
+  release(arch) {
+    const url = `${github('containernetworking/plugins', '1.8.0')}/cni-plugins-linux-${arch}-v1.8.0.tgz`;
+    return [{ url, checksums: `${url}.sha256` }];
+  },
+};
+
+export function bundleOf(program: Program): Bundle {
+  return [etcd, containerd, runc, cni].find(({ programs }) => programs.includes(program)) ?? kubernetes;
+}
+
+export function isCniPlugin(program: Program): boolean {
+  return cni.programs.includes(program);
+}
+
+/** The variable that names a program's path, such as `TENDER_KUBE_APISERVER` or `TENDER_CNI_BRIDGE`. */
+export function settingOf(program: Program): string {
+  return `TENDER_${isCniPlugin(program) ? 'CNI_' : ''}${program.toUpperCase().replaceAll('-', '_')}`;
+}
