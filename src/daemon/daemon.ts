@@ -7,6 +7,7 @@ import type { Home } from '../host/home.ts';
 import type { Log } from '../host/log.ts';
 import { packageVersion } from '../host/package.ts';
 import { shortSocketPath } from '../host/socket-path.ts';
+import { Infras } from '../infra/infras.ts';
 import { KINDS } from '../kinds/all.ts';
 import { isFinished } from '../kinds/contract-phase.ts';
 import { LOCAL_API } from '../kinds/local-api.ts';
@@ -43,6 +44,7 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
   const components = superviseComponents(runtime, vault, machines, home.path('components'));
   const market = new LocalMarket(runtime, vault, components, home.dir);
   const unserved = unservedContracts(runtime, components, market);
+  const infras = new Infras(runtime, unserved.cache);
   const sessions = new Sessions(runtime);
 
   await machines.start();
@@ -51,6 +53,7 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
     if (!hasReason(error, 'BidderBusy')) throw error;
   });
   await unserved.start();
+  await infras.start();
 
   const listener = await listen({ path: shortSocketPath(socketFile).path });
   const finished = unserved.cache.index(isFinished);
@@ -59,7 +62,7 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
     clock,
     idleMs: settings.idleSeconds * SECOND,
     contracts: () => finished(false).map(({ metadata }) => metadata.name),
-    isBusy: () => listener.connections > 0 || anyMachines(true).length > 0,
+    isBusy: () => listener.connections > 0 || anyMachines(true).length > 0 || infras.any(),
     leave: () => void leave(),
   });
   const startedAt = timestamp(clock.now());
@@ -93,6 +96,7 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
     rmSync(socketFile, { force: true });
     try {
       await sessions.stop();
+      await infras.stop();
       await unserved.stop();
       await components.stop();
       await machines.stop();

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import {
   commonStatus,
   did,
+  dnsLabel,
   explanation,
   hostKey,
   localRef,
@@ -13,7 +14,9 @@ import {
   time,
 } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
+import { uniqueBy } from './lists.ts';
 import { formatDuration } from './quantity.ts';
+import { sshPublicKey } from './ssh-public-key.ts';
 
 const DAY = 86_400;
 
@@ -30,6 +33,8 @@ export const policyFields = {
   policyArgs: jsonObject.optional().describe("The policy's arguments, as JSON text."),
 };
 
+const tunnel = z.strictObject({ tag: dnsLabel.max(32), port: z.int().min(1).max(65_535) });
+
 /** What is asked of the market. */
 export const contractTemplate = {
   vmName: name.optional().describe("The guest's name. Default: the contract's."),
@@ -44,7 +49,7 @@ export const contractTemplate = {
     .optional()
     .describe('A cloud-config or a shell script, run at boot. It is public, so it must hold no secret.'),
   sshAuthorizedKeys: z
-    .array(z.string().regex(/^[^\r\n]{1,16384}\n?$/, 'expected one public key, on one line'))
+    .array(sshPublicKey)
     .max(64)
     .optional()
     .describe("Public keys for root, beside the Requester's own."),
@@ -54,7 +59,22 @@ export const contractTemplate = {
   vmReadyTimeoutSec: seconds
     .default(120)
     .describe('How long the guest may take to boot and run its user data.'),
+  tunnels: z
+    .array(tunnel)
+    .max(64)
+    .check(uniqueBy('tag'))
+    .optional()
+    .describe('Names for ports of the guest, as in "tender proxy NAME TAG".'),
 };
+
+/** Fields of a template that other implementations serve and Tender does not. */
+export const UNSERVED_IN_TEMPLATE = [
+  'agent',
+  'association',
+  'guestTools',
+  'tunnels[].transport',
+  'tunnels[].server',
+];
 
 export const nodeJoin = z.strictObject({ clusterRef: localRef });
 
@@ -153,6 +173,7 @@ export const ComputeContract = defineKind({
       })
       .prefault({}),
   },
+  unserved: UNSERVED_IN_TEMPLATE.map((field) => `spec.${field}`),
   mutable: ['release', 'releaseRequestedAt', 'ttlSecondsAfterFinished'],
   columns: {
     Phase: ({ status }) => status.phase,

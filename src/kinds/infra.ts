@@ -1,11 +1,15 @@
 import * as z from 'zod';
-import { contractTemplate, nodeJoin } from './compute-contract.ts';
+import { contractTemplate, nodeJoin, UNSERVED_IN_TEMPLATE } from './compute-contract.ts';
 import { commonStatus, did, dnsLabel, localRef, name, seconds, secretRef, time } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
+import { uniqueBy } from './lists.ts';
 
 const entry = z.strictObject({
   name: dnsLabel,
-  state: z.enum(['Staged', 'Requested', 'Released']).default('Staged'),
+  state: z
+    .enum(['Staged', 'Requested', 'Released'])
+    .default('Staged')
+    .describe('Only a Requested entry is rented. To rent one again, make it Staged, then Requested.'),
   releaseRequestedAt: time.optional().describe('Changing it retries a release at once.'),
   restartPolicy: z
     .enum(['Never', 'OnFailure'])
@@ -18,8 +22,12 @@ const entry = z.strictObject({
 
 const spec = {
   description: z.string().max(1024).optional(),
-  contracts: z.array(entry).max(256).default([]),
-  secrets: z.array(z.strictObject({ contract: dnsLabel, secretsRef: secretRef })).optional(),
+  contracts: z.array(entry).max(256).check(uniqueBy('name')).default([]),
+  secrets: z
+    .array(z.strictObject({ contract: dnsLabel, secretsRef: secretRef }))
+    .check(uniqueBy('contract'))
+    .optional()
+    .describe('Files for the guest of an entry.'),
   nodes: z
     .array(
       z.strictObject({
@@ -28,10 +36,38 @@ const spec = {
         nodeJoin,
       }),
     )
+    .check(uniqueBy('contract'))
     .optional()
     .describe("The entries that are a cluster's nodes. Tender writes this."),
   clusterRef: localRef.optional().describe('The cluster whose nodes these are. Tender writes this.'),
 };
+
+const restart = z.strictObject({
+  failures: z.int().describe('In a row. The wait doubles with each.'),
+  avoid: z
+    .array(did)
+    .describe('The bidders whose machines failed, which are asked only if no other will do.'),
+  pending: z
+    .strictObject({ at: time, replaces: z.string() })
+    .optional()
+    .describe('When the next rental is due, and the UID of the contract that failed.'),
+});
+
+const entryStatus = z.strictObject({
+  name: z.string(),
+  phase: z.enum(['Staged', 'Requesting', 'Deployed', 'Releasing', 'Released', 'Failed']),
+  computeContract: z.string().optional(),
+  winner: did.optional(),
+  receiptUri: z.string().optional(),
+  reason: z.string().optional(),
+  message: z.string().optional(),
+  next: z.string().optional(),
+  drift: z
+    .array(z.string())
+    .optional()
+    .describe('Fields that were edited after the machine was asked for, and so are not in effect.'),
+  restart: restart.optional(),
+});
 
 const status = {
   phase: z
@@ -48,25 +84,17 @@ const status = {
     ])
     .default('Pending'),
   ...commonStatus,
-  contracts: z
-    .array(
-      z.strictObject({
-        name: z.string(),
-        phase: z.enum(['Staged', 'Requesting', 'Deployed', 'Releasing', 'Released', 'Failed']),
-        computeContract: z.string().optional(),
-        winner: did.optional(),
-        receiptUri: z.string().optional(),
-        message: z.string().optional(),
-      }),
-    )
-    .optional(),
+  contracts: z.array(entryStatus).optional(),
 };
+
+const unserved = ['spec.record', ...UNSERVED_IN_TEMPLATE.map((field) => `spec.contracts[].${field}`)];
 
 export const Infra = defineKind({
   kind: 'Infra',
   plural: 'infras',
   description: 'A set of machines, declared together.',
   fields: { spec: z.strictObject(spec).prefault({}), status: z.strictObject(status).prefault({}) },
+  unserved,
   columns: { Phase: (infra) => infra.status.phase, Message: (infra) => infra.status.message },
 });
 export type Infra = ObjectOf<typeof Infra>;
@@ -79,8 +107,11 @@ export const EphemeralInfra = defineKind({
     spec: z
       .strictObject({
         ...spec,
-        ttlSeconds: seconds.min(60).default(3600),
-        endWhen: z.enum(['Complete', 'Deadline']).default('Complete'),
+        ttlSeconds: seconds.min(60).default(3600).describe('It ends this long after it was created.'),
+        endWhen: z
+          .enum(['Complete', 'Deadline'])
+          .default('Complete')
+          .describe('Complete: it also ends once all its rentals have.'),
       })
       .prefault({}),
     status: z
@@ -92,6 +123,12 @@ export const EphemeralInfra = defineKind({
       })
       .prefault({}),
   },
+  unserved,
   columns: { Phase: (infra) => infra.status.phase, Message: (infra) => infra.status.message },
 });
 export type EphemeralInfra = ObjectOf<typeof EphemeralInfra>;
+
+export type AnyInfra = Infra | EphemeralInfra;
+export type Entry = z.output<typeof entry>;
+export type EntryStatus = z.output<typeof entryStatus>;
+export type Restart = z.output<typeof restart>;

@@ -69,6 +69,8 @@ export interface Kind<T extends Resource = Resource, Input = unknown> {
   columns: Record<string, Cell<T>>;
   /** If given, the only fields of the spec that may change after creation. */
   mutable?: string[];
+  /** Fields that other implementations serve, such as `spec.tunnels[].server`. They are dropped with a warning. */
+  unserved?: string[];
   /** Never set: carries the type of what a writer supplies, before defaults. */
   input?: Input;
 }
@@ -93,6 +95,7 @@ export function defineKind<Fields extends z.ZodRawShape>(definition: {
   fields: Fields;
   columns: Record<string, Cell<Resource & z.output<Body<Fields>>>>;
   mutable?: string[];
+  unserved?: string[];
 }): Kind<Resource & z.output<Body<Fields>>, z.input<Body<Fields>>> {
   const { apiVersion = API_VERSION, shortNames = [], fields, ...rest } = definition;
   const schema = z.strictObject({

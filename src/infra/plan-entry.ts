@@ -1,0 +1,143 @@
+import type { ComputeContract } from '../kinds/compute-contract.ts';
+import { isFinished, wantsRelease } from '../kinds/contract-phase.ts';
+import type { AnyInfra, Entry, EntryStatus, Restart } from '../kinds/infra.ts';
+import { isOwnedBy } from '../kinds/kind.ts';
+import { type ChildDraft, childOf, driftOf } from './child.ts';
+import { ENTRY_LABEL } from './names.ts';
+import { restartAfter } from './restart.ts';
+
+export type Action =
+  | { type: 'create'; draft: ChildDraft }
+  | { type: 'release'; child: ComputeContract; stamp?: string }
+  | { type: 'delete'; child: ComputeContract };
+
+export interface EntryPlan {
+  status: EntryStatus;
+  action?: Action;
+  /** When to look again, if no event will say so. */
+  dueAt?: number;
+}
+
+const NAME_TAKEN = 'NameTaken';
+
+/** One entry's next step. `found` is the contract that has the entry's derived name, whoever owns it. */
+export function planEntry(
+  infra: AnyInfra,
+  entry: Entry,
+  found: ComputeContract | undefined,
+  now: number,
+): EntryPlan {
+  const { name, state } = entry;
+  const stored = infra.status.contracts?.find((each) => each.name === name);
+  // A refusal is no rental, so it leaves the entry as new.
+  const previous = stored?.reason === NAME_TAKEN ? undefined : stored;
+  const child = found && isOwnedBy(found, infra) ? found : undefined;
+  if (child) {
+    return state === 'Requested' ? keep(infra, entry, child, previous, now) : letGo(entry, child);
+  }
+
+  const { phase = 'Staged', restart } = previous ?? {};
+  if (state === 'Staged') return { status: { name, phase: 'Staged' } };
+  if (state === 'Released') return { status: { name, phase: phase === 'Staged' ? 'Staged' : 'Released' } };
+  if (phase !== 'Staged' && phase !== 'Requesting' && !restart?.pending)
+    return { status: { name, phase: 'Released' } };
+  if (found) return { status: refusal(name, found) };
+  return {
+    status: { name, phase: 'Requesting', restart: settled(restart) },
+    action: { type: 'create', draft: childOf(infra, entry, restart?.avoid) },
+  };
+}
+
+/** The next step for a child that no entry wants: release it, and delete it once its machine is gone. */
+export function planRemoval(child: ComputeContract): EntryPlan {
+  const { labels, name } = child.metadata;
+  const status = observe(labels?.[ENTRY_LABEL] ?? name, child);
+  if (isFinished(child)) return { status, action: deletion(child) };
+  return { status, action: child.spec.release ? undefined : { type: 'release', child } };
+}
+
+function keep(
+  infra: AnyInfra,
+  entry: Entry,
+  child: ComputeContract,
+  previous: EntryStatus | undefined,
+  now: number,
+): EntryPlan {
+  const { name, restartPolicy } = entry;
+  const restart = restartPolicy === 'OnFailure' ? restartAfter(child, previous?.restart, now) : undefined;
+  const status = { ...observe(name, child), restart: restart ?? settled(previous?.restart) };
+  if (restart) {
+    const dueAt = Date.parse(restart.pending.at);
+    if (dueAt > now)
+      return {
+        status: { ...status, phase: 'Failed', next: `It is rented again at ${restart.pending.at}.` },
+        dueAt,
+      };
+    // The failed contract goes only once the restart is stored, or a crash would leave no sign of either.
+    const isStored = previous?.restart?.pending?.replaces === child.metadata.uid;
+    return {
+      status: { name, phase: 'Requesting', restart },
+      ...(isStored ? { action: deletion(child) } : { dueAt }),
+    };
+  }
+  if (!isFinished(child)) {
+    const drift = driftOf(infra, entry, child, previous?.restart?.avoid);
+    return { status: { ...status, drift: drift.length > 0 ? drift : undefined } };
+  }
+  // Requested again while the last rental's contract is on its way out: the next is made when that has gone.
+  const isAnew =
+    previous?.phase === 'Staged' || (previous?.phase === 'Requesting' && !previous.computeContract);
+  return { status: isAnew && child.metadata.deletionTimestamp ? { name, phase: 'Requesting' } : status };
+}
+
+function letGo({ name, state, releaseRequestedAt: stamp }: Entry, child: ComputeContract): EntryPlan {
+  const status = observe(name, child);
+  if (state === 'Staged' && isFinished(child))
+    return { status: { ...status, phase: 'Staged' }, action: deletion(child) };
+  const isNewStamp = stamp !== undefined && stamp !== child.spec.releaseRequestedAt;
+  const asks = isFinished(child)
+    ? isNewStamp && status.phase === 'Failed'
+    : isNewStamp || !child.spec.release;
+  return { status, action: asks ? { type: 'release', child, stamp } : undefined };
+}
+
+function observe(name: string, child: ComputeContract): EntryStatus {
+  const { reason, message, next, contract } = child.status;
+  return {
+    name,
+    phase: observedPhase(child),
+    computeContract: child.metadata.name,
+    winner: contract?.winner?.did,
+    receiptUri: contract?.receipt?.uri,
+    reason,
+    message,
+    next,
+  };
+}
+
+function observedPhase(child: ComputeContract): EntryStatus['phase'] {
+  const { phase } = child.status;
+  if (phase === 'Released' || phase === 'Failed' || phase === 'Releasing') return phase;
+  if (wantsRelease(child)) return 'Releasing';
+  return phase === 'Held' ? 'Deployed' : 'Requesting';
+}
+
+function deletion(child: ComputeContract): Action | undefined {
+  return child.metadata.deletionTimestamp ? undefined : { type: 'delete', child };
+}
+
+function settled(restart: Restart | undefined): Restart | undefined {
+  return restart && { failures: restart.failures, avoid: restart.avoid };
+}
+
+function refusal(name: string, { metadata }: ComputeContract): EntryStatus {
+  const [owner] = metadata.ownerReferences ?? [];
+  const holder = owner ? `belongs to ${owner.kind} "${owner.name}"` : 'exists already';
+  return {
+    name,
+    phase: 'Failed',
+    reason: NAME_TAKEN,
+    message: `its contract would be named "${metadata.name}", which ${holder}`,
+    next: 'Give the entry another name.',
+  };
+}
