@@ -1,0 +1,43 @@
+import { Controller, type Result } from '../../control/controller.ts';
+import { MINUTE } from '../../host/clock.ts';
+import { contractNameOf } from '../../infra/names.ts';
+import { Infra } from '../../kinds/infra.ts';
+import type { Key } from '../../kinds/kind.ts';
+import { Node, NodeClaim } from '../../kinds/node.ts';
+import type { NodeContext } from '../context.ts';
+import { bundleRef, CLUSTER_LABEL } from '../names.ts';
+import { dropEntries } from './node-infra.ts';
+
+const INTERVAL = 5 * MINUTE;
+
+/** Drops the entries that no claim answers for, which releases their machines, and then an Infra that is empty. */
+export function entrySweeper({ runtime, vault }: NodeContext): Controller<Infra> {
+  const { store } = runtime;
+
+  async function isOrphan(key: Key, uid: string): Promise<boolean> {
+    const claim = await store.get(NodeClaim, key);
+    if (claim?.metadata.uid === uid) return false;
+    if (claim) return claim.status.phase !== 'Pending' && claim.status.phase !== 'Adopting';
+    // A node that has joined gets a new claim, which decides whether to adopt the rental.
+    const node = await store.get(Node, key);
+    return node?.status.phase !== 'Running' || node.metadata.deletionTimestamp !== undefined;
+  }
+
+  async function reconcile(infra: Infra): Promise<Result> {
+    const { metadata, spec } = infra;
+    const { namespace, uid, resourceVersion } = metadata;
+    if (metadata.deletionTimestamp || !spec.clusterRef) return;
+    if (spec.contracts.length === 0) return void (await store.delete(Infra, metadata, { uid, resourceVersion }));
+
+    const orphans: string[] = [];
+    for (const { contract, nodeClaimRef } of spec.nodes ?? []) {
+      if (!(await isOrphan({ namespace, name: nodeClaimRef.name }, nodeClaimRef.uid))) continue;
+      await vault.workspace(namespace).remove(bundleRef(contractNameOf(Infra.kind, metadata.name, contract)).path);
+      orphans.push(contract);
+    }
+    if (orphans.length > 0) await dropEntries(store, infra, orphans);
+    return { after: INTERVAL };
+  }
+
+  return new Controller(runtime, Infra, { name: 'nodesweep', selector: { labels: CLUSTER_LABEL }, reconcile });
+}

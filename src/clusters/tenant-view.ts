@@ -1,0 +1,52 @@
+import { Cache } from '../control/cache.ts';
+import type { Runtime } from '../control/runtime.ts';
+import { GROUP } from '../kinds/names.ts';
+import { unlessGone } from '../store/store.ts';
+import { DaemonSet, Pod, TenantNode } from './kubernetes.ts';
+import type { Tenant } from './tenant.ts';
+
+export const AS_TENDER = { manager: `${GROUP}/nodes` };
+
+/** What Tender watches of one cluster. */
+export class TenantView {
+  readonly tenant: Tenant;
+  readonly runtime: Runtime;
+  /** Nothing is declared overdue until we have watched for a while, as after a restart. */
+  readonly since: number;
+  readonly pods: Cache<Pod>;
+  readonly nodes: Cache<TenantNode>;
+  readonly daemonSets: Cache<DaemonSet>;
+  /** When the link to each connected node came up. */
+  readonly linkedSince = new Map<string, number>();
+  readonly #podsOn: (node: string) => Pod[];
+
+  constructor(runtime: Runtime, tenant: Tenant) {
+    this.tenant = tenant;
+    this.runtime = { ...runtime, store: tenant.store };
+    this.since = runtime.clock.now();
+    this.pods = new Cache(this.runtime, Pod);
+    this.nodes = new Cache(this.runtime, TenantNode);
+    this.daemonSets = new Cache(this.runtime, DaemonSet);
+    this.#podsOn = this.pods.index(({ spec }) => spec.nodeName);
+  }
+
+  get caches() {
+    return [this.pods, this.nodes, this.daemonSets];
+  }
+
+  /** Asks the API server, since a node that is absent from the cache may only be late. */
+  findNode(name: string): Promise<TenantNode | undefined> {
+    return this.tenant.store.get(TenantNode, { namespace: '', name });
+  }
+
+  /** Removes a node whose machine is gone or going. Kubernetes would show its pods as Running for a minute more. */
+  async evict(name: string): Promise<void> {
+    const { store } = this.tenant;
+    // The node goes first, or the pods' replacements could be scheduled onto it.
+    await store.delete(TenantNode, { namespace: '', name });
+    const deletions = this.#podsOn(name).map(({ metadata }) =>
+      store.delete(Pod, metadata, { uid: metadata.uid, gracePeriodSeconds: 0 }).catch(unlessGone),
+    );
+    await Promise.all(deletions);
+  }
+}
