@@ -1,0 +1,165 @@
+import type { Duplex } from 'node:stream';
+import type { Cache } from '../control/cache.ts';
+import type { Controller } from '../control/controller.ts';
+import type { Cluster } from '../kinds/cluster.ts';
+import type { ComputeContract } from '../kinds/compute-contract.ts';
+import { isFinished } from '../kinds/contract-phase.ts';
+import type { Infra } from '../kinds/infra.ts';
+import { type Key, keyText } from '../kinds/kind.ts';
+import { isClusterAddress } from '../kinds/node-network.ts';
+import { Node, type NodeClaim } from '../kinds/node.ts';
+import { claimController } from './claims/controller.ts';
+import { entrySweeper } from './claims/sweep.ts';
+import { clusterKeyOf, type NodeContext } from './context.ts';
+import { csrApprover } from './csr/approver.ts';
+import { nodeHost } from './host/controller.ts';
+import { gatekeeper } from './host/gatekeeper.ts';
+import { tidyTokens } from './host/join-token.ts';
+import { Links } from './link.ts';
+import { infraKey, linkKey } from './names.ts';
+import { Scaler } from './scaler/controller.ts';
+import { TenantView } from './tenant-view.ts';
+import type { NodeSide, Tenant } from './tenant.ts';
+
+export interface NodesOptions extends Pick<NodeContext, 'runtime' | 'vault' | 'requesterOf'> {
+  /** Of every workspace. The caller starts it first, and stops it. */
+  contracts: Cache<ComputeContract>;
+  /** Where the archives that clusters preload are. */
+  imagesDir: string;
+}
+
+/**
+ * Everything between a pending pod and a machine:
+ *
+ *     pod -> scaler -> Node -> NodeClaim -> an entry of the cluster's Infra -> ComputeContract
+ */
+export class Nodes implements NodeSide {
+  readonly #context: NodeContext;
+  readonly #views = new Map<string, TenantView>();
+  readonly #claims: Controller<NodeClaim>;
+  readonly #sweeper: Controller<Infra>;
+  readonly #host: Controller<Node>;
+  readonly #links: Links;
+  readonly #scaler: Scaler;
+  readonly #recordsOf: (cluster: Key) => Node[];
+  readonly #claimsOf: (cluster: Key) => NodeClaim[];
+
+  constructor({ imagesDir, ...options }: NodesOptions) {
+    const rentals = options.contracts.index((contract) => {
+      const node = nodeOf(contract);
+      return node && !isFinished(contract) ? keyText(node) : undefined;
+    });
+    const context = (this.#context = {
+      ...options,
+      viewOf: (cluster: Key) => this.#views.get(keyText(cluster)),
+      rentalsOf: (node: Key) => rentals(keyText(node)),
+    });
+    this.#claims = claimController(context);
+    this.#sweeper = entrySweeper(context);
+    this.#host = nodeHost(context);
+    this.#claimsOf = byCluster(this.#claims.cache);
+    this.#recordsOf = byCluster(this.#host.cache);
+    this.#links = new Links(context, this.#claimsOf, imagesDir, (node) => this.#host.wake(node));
+    this.#scaler = new Scaler(context);
+    this.#connect();
+  }
+
+  async start(): Promise<void> {
+    for (const controller of this.#controllers) await controller.start();
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all([this.#links.stop(), ...this.#controllers.map((controller) => controller.stop())]);
+  }
+
+  async attach(cluster: Cluster, tenant: Tenant): Promise<() => Promise<void>> {
+    const { runtime } = this.#context;
+    const key = { namespace: cluster.metadata.namespace, name: cluster.metadata.name };
+    const view = new TenantView(runtime, tenant);
+    const parts = [...view.caches, csrApprover(this.#context, key, view), gatekeeper(runtime.store, key, view)];
+    const detach = async () => {
+      if (this.#views.get(keyText(key)) === view) this.#views.delete(keyText(key));
+      this.#wakeAllOf(key);
+      await Promise.all(parts.map((part) => part.stop()));
+    };
+    for (const cache of view.caches) cache.listen(() => this.#scaler.controller.wake(key));
+    this.#host.follow(view.nodes, ({ metadata: { name } }) => ({ ...key, name }));
+
+    const hasRecord = async (name: string) => (await runtime.store.get(Node, { ...key, name })) !== undefined;
+    try {
+      // The caches first, since the controllers act on what they hold.
+      await Promise.all([...view.caches.map((cache) => cache.start()), tidyTokens(view, hasRecord), this.#links.ensure(cluster)]);
+      await Promise.all(parts.slice(view.caches.length).map((part) => part.start()));
+    } catch (error) {
+      await detach();
+      throw error;
+    }
+    this.#views.set(keyText(key), view);
+    this.#wakeAllOf(key);
+    return detach;
+  }
+
+  dial(cluster: Cluster, address: string, port: number): Promise<Duplex> | undefined {
+    return isClusterAddress(address) ? this.#links.dialKubelet(cluster.metadata, address, port) : undefined;
+  }
+
+  remainsOf({ metadata }: Cluster): string | undefined {
+    const [first, ...others] = [...this.#recordsOf(metadata), ...this.#claimsOf(metadata)];
+    if (!first) return this.#sweeper.cache.get(infraKey(metadata)) && `infra/${infraKey(metadata).name}`;
+    const more = new Set([first, ...others].map((each) => each.metadata.name)).size - 1;
+    return `the node ${first.metadata.name}${more > 0 ? ` and ${more} more` : ''}`;
+  }
+
+  onChange(listener: (cluster: Key) => void): void {
+    for (const { cache } of [this.#host, this.#claims, this.#sweeper]) {
+      cache.listen(({ namespace }, now, before) => {
+        const name = (now ?? before)?.spec.clusterRef?.name;
+        if (name && !(now && before)) listener({ namespace, name });
+      });
+    }
+  }
+
+  get #controllers() {
+    return [this.#claims, this.#host, this.#sweeper, this.#links.controller, this.#scaler.controller];
+  }
+
+  /** Who is woken by what. A Node record, its claim and the node itself have one name. */
+  #connect(): void {
+    const { contracts } = this.#context;
+    const [claims, host, sweeper, links, scaler] = [this.#claims, this.#host, this.#sweeper, this.#links.controller, this.#scaler.controller];
+    claims.follow(contracts, nodeOf);
+    claims.follow(claims.cache, ({ metadata, status }) => (status.phase === 'Joining' && status.joinedAt ? metadata : undefined));
+    sweeper.cache.listen(({ namespace }, now, before) => {
+      const name = (now ?? before)?.spec.clusterRef?.name;
+      for (const { metadata } of name ? this.#claimsOf({ namespace, name }) : []) claims.wake(metadata);
+    });
+    host.follow(claims.cache, ({ metadata }) => metadata);
+    host.follow(contracts, (contract) => (isFinished(contract) ? nodeOf(contract) : undefined));
+    links.cache.listen((_, link) => {
+      for (const { metadata } of link ? this.#recordsOf(clusterKeyOf(link)) : []) host.wake(metadata);
+    });
+    links.follow(claims.cache, (claim) => linkKey(clusterKeyOf(claim)));
+    sweeper.follow(claims.cache, (claim) => infraKey(clusterKeyOf(claim)));
+    sweeper.follow(host.cache, (node) => infraKey(clusterKeyOf(node)));
+    scaler.follow(host.cache, clusterKeyOf);
+    scaler.cache.listen((key, now, before) => {
+      if (now?.metadata.generation !== before?.metadata.generation) this.#wakeAllOf(key);
+    });
+  }
+
+  #wakeAllOf(cluster: Key): void {
+    for (const { metadata } of this.#recordsOf(cluster)) this.#host.wake(metadata);
+    for (const { metadata } of this.#claimsOf(cluster)) this.#claims.wake(metadata);
+    this.#links.controller.wake(linkKey(cluster));
+    this.#scaler.controller.wake(cluster);
+  }
+}
+
+function nodeOf({ metadata, spec }: ComputeContract): Key | undefined {
+  return spec.nodeJoin && spec.vmName ? { namespace: metadata.namespace, name: spec.vmName } : undefined;
+}
+
+function byCluster<T extends Node | NodeClaim>(cache: Cache<T>): (cluster: Key) => T[] {
+  const find = cache.index((object) => keyText(clusterKeyOf(object)));
+  return (cluster) => find(keyText(cluster));
+}
