@@ -36,6 +36,7 @@ export interface ExecResult {
 
 const MAX_CAPTURED = 64 * 2 ** 20;
 
+/** @internal Its types are not ones that users have. */
 export async function execOver(
   ssh: Client,
   command: string | readonly string[],
