@@ -1,5 +1,13 @@
 import { once } from 'node:events';
-import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
@@ -76,6 +84,30 @@ test('cp copies files and folders both ways', async () => {
   });
   expect(await user.tender('cp one two')).toMatchObject({ code: 2 });
   expect(readdirSync(user.cwd).toSorted()).toEqual(['back', 'one', 'tree']);
+});
+
+test('links come back as links, unless they lead out, and a pipe is written to, not replaced', async () => {
+  const user = newUser();
+  await user.ok('run --hold --name a');
+  await user.ok(
+    inA('mkdir -p lib/d; cd lib; echo code > so.1.2; ln -s so.1.2 so.1; ln -s so.1 so; ln -s ../so d/up'),
+  );
+  for (const _ of ['afresh', 'over the first copy']) await user.ok('cp a:lib .');
+  expect(readlinkSync(join(user.cwd, 'lib/so'))).toBe('so.1');
+  expect(readFileSync(join(user.cwd, 'lib/d/up'), 'utf8')).toBe('code\n');
+
+  await user.ok(
+    inA('mkdir odd; cd odd; ln -s /usr absolute; ln -s .. parent; ln -s . self; ln -s self/.. via'),
+  );
+  const { code, stderr } = await user.tender('cp a:odd .');
+  expect([code, stderr]).toEqual([1, expect.stringContaining('absolute: it links to /usr')]);
+  expect(readdirSync(join(user.cwd, 'odd'))).toEqual(['self']);
+
+  await user.exec(['mkfifo', 'pipe']);
+  const reader = user.exec(['cat', 'pipe']);
+  await user.ok('cp a:lib/so pipe');
+  expect(statSync(join(user.cwd, 'pipe')).isFIFO()).toBe(true);
+  expect((await reader).stdout).toBe('code\n');
 });
 
 test("a guest's archive stays inside the folder that it is copied to", async () => {

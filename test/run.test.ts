@@ -184,6 +184,36 @@ test('--copy uploads what git does not ignore, and --output comes back even from
   expect(missing.stderr).toContain('has no file or folder at /root/nothing');
 });
 
+test('--copy follows a link to the project, keeps odd names and takes in nested repositories', async () => {
+  const user = newUser();
+  write(user.cwd, { 'real/c:x': '', 'real/sub/kept': '', 'real/sub/.gitignore': '.*' });
+  await user.exec(['sh', '-c', 'ln -s real link; git init -q real; git init -q real/sub']);
+  expect(await user.ok(sh('find . -type f | sort', '--copy', 'link'))).toBe('./c:x\n./sub/kept\n');
+});
+
+test.each([
+  ['echo text | tee p/a p/b p/c; chmod 0 p/a p/b', /cannot read .*p\/[ab]: permission denied/],
+  ['mkdir -m 0 p/d', /cannot read .*p\/d\/?: permission denied/],
+  [String.raw`touch "$(printf 'p/caf\351')"`, /cannot read .*p\/caf.: its name is not UTF-8/],
+])('a copy names what it cannot read, after: %s', async (prepare, message) => {
+  const user = newUser({ ordinary: true });
+  await user.exec(['sh', '-c', `mkdir p; ${prepare}`]);
+  const told = { stderr: expect.stringMatching(new RegExp(`^tender: ${message.source}\n  .*\n$`)) };
+  expect(await user.tender('run -q --hold --name a --copy p -- true')).toMatchObject({ code: 125, ...told });
+  expect(await user.tender('cp p a:')).toMatchObject({ code: 1, ...told });
+  await user.exec(['chmod', '-R', 'u+rwx', 'p']);
+});
+
+test('an interrupted --output leaves no part of the file, and releases the machine', async () => {
+  const user = newUser();
+  const run = user.tender('run -q --output big -- truncate -s 5G big');
+  const fetched = () => readdirSync(user.cwd).some((name) => statSync(join(user.cwd, name)).size > 2 ** 22);
+  await expect.poll(fetched).toBe(true);
+  run.child.kill('SIGINT');
+  expect(await run).toMatchObject({ code: 130, stderr: '' });
+  expect([readdirSync(user.cwd), user.remains()]).toEqual([[], []]);
+});
+
 test('user data has run before the command does, and what it ignored is reported', async () => {
   const user = newUser();
   const config = `#cloud-config

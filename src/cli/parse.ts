@@ -1,4 +1,4 @@
-import { readFileSync, statSync } from 'node:fs';
+import { existsSync, readFileSync, statSync } from 'node:fs';
 import { InvalidArgumentError } from 'commander';
 import { codeOf } from '../host/errors.ts';
 import { DID_PATTERN, NAME_PATTERN } from '../kinds/names.ts';
@@ -49,10 +49,7 @@ export function variable(text: string): [string, string] {
 }
 
 export function folder(text: string): string {
-  return expect(
-    statSync(text, { throwIfNoEntry: false })?.isDirectory() && text,
-    'Give a folder that exists.',
-  );
+  return expect(existsSync(text) && statSync(text).isDirectory() && text, 'Give a folder that exists.');
 }
 
 /** For a flag that may be given several times. */

@@ -1,14 +1,14 @@
 import { randomUUID } from 'node:crypto';
-import { createReadStream, statSync } from 'node:fs';
+import { lstatSync, realpathSync, statSync } from 'node:fs';
 import { mkdir, open, rename, rm } from 'node:fs/promises';
-import { basename, dirname, join, posix, resolve } from 'node:path';
-import { PassThrough, Readable, type Writable } from 'node:stream';
+import { basename, dirname, join, posix } from 'node:path';
+import { PassThrough, type Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import { Pack } from 'tar/pack';
-import { Unpack } from 'tar/unpack';
 import { TenderError } from '../host/errors.ts';
 import type { ExecOptions, ExecResult } from './exec.ts';
 import { projectFiles } from './project-files.ts';
+import { unpack } from './unpack.ts';
 
 type Exec = (command: readonly string[], options?: ExecOptions) => Promise<ExecResult>;
 
@@ -27,18 +27,26 @@ export async function upload(
 ): Promise<void> {
   const stats = statSync(from, { throwIfNoEntry: false });
   if (!stats) throw new TenderError('NotFound', `there is no file or folder at ${from}`);
-  const name = basename(from);
+  const name = basename(from).replace(/^\.\.$/, '.');
   if (!stats.isDirectory()) {
     const mode = (stats.mode & 0o777).toString(8);
-    await script(exec, RECEIVE_FILE, [onGuest(to), name, mode], { stdin: createReadStream(from) });
+    await send(exec, RECEIVE_FILE, [onGuest(to), name, mode], (await open(from)).createReadStream());
     return;
   }
   const paths = gitignore ? await projectFiles(from) : [];
-  const archive = new Pack({ cwd: resolve(from), noDirRecurse: gitignore });
-  for (const path of ['.', ...paths]) archive.add(path);
-  await script(exec, RECEIVE_FOLDER, [onGuest(to), contents ? '.' : name], {
-    stdin: Readable.from(archive.end(), { objectMode: false }),
-  });
+  const archive = new Pack({ cwd: realpathSync(from), noDirRecurse: gitignore });
+  const stdin = new PassThrough();
+  archive.on('error', (error) => stdin.destroy(error as Error)).pipe(stdin);
+  // Without "./", tar takes the start of a name such as "c:x" for a drive, and drops it.
+  for (const path of ['', ...paths]) archive.add(`./${path}`);
+  archive.end();
+  await send(exec, RECEIVE_FOLDER, [onGuest(to), contents ? '.' : name], stdin);
+}
+
+/** Reading can fail while the login is still under way, before `exec` listens for that. */
+async function send(exec: Exec, text: string, args: string[], stdin: Readable): Promise<void> {
+  stdin.on('error', () => {});
+  await script(exec, text, args, { stdin }).finally(() => stdin.destroy());
 }
 
 export async function download(exec: Exec, from: string, to: string, { contents = false }): Promise<void> {
@@ -53,38 +61,28 @@ export async function download(exec: Exec, from: string, to: string, { contents 
   else await downloadFile(exec, source, target, Number.parseInt(found, 8) & 0o777);
 }
 
-/** The file appears whole, or not at all. */
+/** The file appears whole, or not at all. A link, pipe or device, such as /dev/null, is written to and not replaced. */
 async function downloadFile(exec: Exec, source: string, target: string, mode: number): Promise<void> {
+  const inPlace = lstatSync(target, { throwIfNoEntry: false })?.isFile() === false;
   const draft = join(dirname(target), `.tender-${randomUUID()}`);
-  const stdout = (await open(draft, 'wx', mode)).createWriteStream();
+  const stdout = (await (inPlace ? open(target, 'w', mode) : open(draft, 'wx', mode))).createWriteStream();
+  // A write that is under way when the copy is given up fails too, after `exec` has stopped listening.
+  stdout.on('error', () => {});
   try {
     await script(exec, 'cat -- "$1"', [source], { stdout });
     await finished(stdout.end());
-    await rename(draft, target);
+    if (!inPlace) await rename(draft, target);
   } finally {
     stdout.destroy();
     await rm(draft, { force: true });
   }
 }
 
-/** The archive is a stranger's: tar keeps it inside `target`, and it gets no owners or special mode bits. */
 async function downloadFolder(exec: Exec, source: string, target: string): Promise<void> {
-  const failures: string[] = [];
-  const unpack = new Unpack({
-    cwd: target,
-    preserveOwner: false,
-    onReadEntry: (entry) => void (entry.mode &&= entry.mode & 0o777),
-    onwarn: (code, message) => {
-      if (code !== 'TAR_ENTRY_INFO') failures.push(message);
-    },
-  });
-  const unpacked = new Promise((done) =>
-    unpack.on('close', done).on('error', (error) => done(failures.push(String(error)))),
-  );
   const stdout = new PassThrough();
-  stdout.pipe(unpack as unknown as Writable);
+  const unpacked = unpack(stdout, target);
   await script(exec, SEND_FOLDER, [source], { stdout }).finally(() => stdout.end());
-  await unpacked;
+  const failures = await unpacked;
   if (failures.length > 0)
     throw new TenderError('CopyFailed', `not everything was copied: ${failures.slice(0, 5).join('; ')}`);
 }

@@ -60,6 +60,7 @@ export async function execOver(
   signal?.addEventListener('abort', abort);
   try {
     signal?.throwIfAborted();
+    if (stream?.errored) throw stream.errored;
     if (stream) stream.pipe(channel);
     else channel.end(stdin);
     channel.pipe(stdout, { end: false });

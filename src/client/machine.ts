@@ -4,6 +4,7 @@ import type { ComputeContract } from '../kinds/compute-contract.ts';
 import type { Api } from './api.ts';
 import { obstacleOf, type OnProgress, releaseContract } from './contracts.ts';
 import { type ExecOptions, execOver, type ExecResult } from './exec.ts';
+import { localFailure } from './local-failure.ts';
 import { contractsOf } from './objects.ts';
 import type { Session } from './session.ts';
 import { logIn, openPort, type SshConnection } from './ssh.ts';
@@ -55,12 +56,18 @@ export class Machine {
 
   /** Copies a file or folder to the machine. As with `cp -r`, it goes inside `to` if that is a folder already. */
   async upload(from: string, to: string, options: UploadOptions = {}): Promise<void> {
-    await (await import('./copy.ts')).upload(this.#execUntil(options.signal), from, to, options);
+    const { upload } = await import('./copy.ts');
+    await upload(this.#execUntil(options.signal), from, to, options).catch((error: NodeJS.ErrnoException) => {
+      throw localFailure(error, `cannot read ${error.path ?? from}`);
+    });
   }
 
   /** Copies a file or folder from the machine. As with `cp -r`, it goes inside `to` if that is a folder already. */
   async download(from: string, to: string, options: CopyOptions = {}): Promise<void> {
-    await (await import('./copy.ts')).download(this.#execUntil(options.signal), from, to, options);
+    const { download } = await import('./copy.ts');
+    await download(this.#execUntil(options.signal), from, to, options).catch((error: unknown) => {
+      throw localFailure(error, `cannot write ${to}`);
+    });
   }
 
   /** A TCP stream to a port on the machine's loopback. */

@@ -1,0 +1,52 @@
+import { realpath, rm, symlink } from 'node:fs/promises';
+import { dirname, join, posix } from 'node:path';
+import type { Readable, Writable } from 'node:stream';
+import { Unpack } from 'tar/unpack';
+import { messageOf } from '../host/errors.ts';
+
+/**
+ * Unpacks a stranger's archive, and resolves to what had to be left out. Nothing is written outside `dir`, no link
+ * leads out of it, and nothing gets an owner or special mode bits.
+ */
+export async function unpack(archive: Readable, dir: string): Promise<string[]> {
+  const failures: string[] = [];
+  const links = new Map<string, string>();
+  const unpacker = new Unpack({
+    cwd: dir,
+    preserveOwner: false,
+    // tar refuses a link to a link, as shared libraries have, and makes an absolute one relative.
+    filter(path, entry) {
+      if (!('type' in entry) || entry.type !== 'SymbolicLink') return true;
+      links.set(posix.normalize(path), entry.linkpath ?? '');
+      return false;
+    },
+    onReadEntry: (entry) => void (entry.mode &&= entry.mode & 0o777),
+    onwarn: (code, message, { entry }) => {
+      const { path } = (entry ?? {}) as { path?: string };
+      if (code !== 'TAR_ENTRY_INFO') failures.push(path ? `${path}: ${message}` : message);
+    },
+  });
+  await new Promise((done) => {
+    unpacker.on('close', done).on('error', (error) => done(failures.push(messageOf(error))));
+    archive.pipe(unpacker as unknown as Writable);
+  });
+  for (const [path, to] of links) {
+    await link(dir, path, to).catch((error: unknown) => failures.push(`${path}: ${messageOf(error)}`));
+  }
+  return failures;
+}
+
+/** A link stays inside if it lies in real folders, and climbs only at its start, and no higher than `dir`. */
+async function link(dir: string, path: string, to: string): Promise<void> {
+  const leadsOut = (name: string) => /^(\/|\.\.(\/|$))/.test(name);
+  const climbsLater = to
+    .replace(/^(\.\.?(\/+|$))+/, '')
+    .split('/')
+    .includes('..');
+  if (climbsLater || posix.isAbsolute(to) || [path, posix.join(posix.dirname(path), to)].some(leadsOut))
+    throw new Error(`it links to ${to}, which may be outside the folder`);
+  const place = join(await realpath(dir), path);
+  if ((await realpath(dirname(place))) !== dirname(place)) throw new Error('it lies behind another link');
+  await rm(place, { force: true });
+  await symlink(to, place);
+}
