@@ -41,7 +41,7 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
   const runtime = { store, clock, log };
   const machines = new Machines(runtime, NamespaceVM, namespaceDriver({ dir: home.path('machines') }), vault);
   const components = superviseComponents(runtime, vault, machines, home.path('components'));
-  const market = new LocalMarket(runtime, vault, components, home.dir);
+  const market = new LocalMarket(runtime, vault, components, home);
   const unserved = unservedContracts(runtime, components, market);
   const sessions = new Sessions(runtime);
 

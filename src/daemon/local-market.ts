@@ -2,6 +2,7 @@ import type { Instance } from '../components/service.ts';
 import type { Supervisor } from '../components/supervisor.ts';
 import type { Runtime } from '../control/runtime.ts';
 import { TenderError } from '../host/errors.ts';
+import type { Home } from '../host/home.ts';
 import type { Component } from '../kinds/component.ts';
 import type { MarketSettings } from '../kinds/local-api.ts';
 import { DEFAULT_WORKSPACE as namespace, GROUP } from '../kinds/names.ts';
@@ -12,6 +13,7 @@ import type { Vault } from '../vault/vault.ts';
 import { ACCOUNT_KEYS, ensureAccount, newToken, openNetwork } from './accounts.ts';
 import type { Components } from './components.ts';
 import { hostCapacity } from './host-capacity.ts';
+import { Ports } from './ports.ts';
 import { pdsSecretsPath } from './services.ts';
 
 const LOCAL = 'local';
@@ -28,23 +30,25 @@ export class LocalMarket {
   readonly #vault: Vault;
   readonly #components: Components;
   readonly #dir: string;
+  readonly #ports: Ports;
   #turn: Promise<unknown> = Promise.resolve();
 
-  constructor(runtime: Runtime, vault: Vault, components: Components, dir: string) {
+  constructor(runtime: Runtime, vault: Vault, components: Components, home: Home) {
     this.#runtime = runtime;
     this.#vault = vault;
     this.#components = components;
-    this.#dir = dir;
+    this.#dir = home.dir;
+    this.#ports = new Ports(home.path('components'));
   }
 
   /** A setting that is left out stays as it is. A new market has one bidder. */
   arrange({ bidders, maxGuests }: MarketSettings): Promise<void> {
     return this.#inTurn(async () => {
       const { plc, pds, relay, guestControlPlane, requester } = this.#components;
-      await this.#ensure(plc, {});
-      await this.#ensure(pds, { plcRef: local });
+      await this.#ensureServer(plc, {});
+      await this.#ensureServer(pds, { plcRef: local });
       await Promise.all([
-        this.#ensure(relay, { plcRef: local, pdsRefs: [local] }),
+        this.#ensureServer(relay, { plcRef: local, pdsRefs: [local] }),
         this.#ensure(guestControlPlane, peers),
       ]);
       // The Requester is made last, so its absence means that the first set-up has not finished.
@@ -149,6 +153,15 @@ export class LocalMarket {
   async #localBidders(): Promise<Bidder[]> {
     return (await this.#runtime.store.list(Bidder, { namespace })).items.filter(({ metadata }) =>
       LOCAL_BIDDER.test(metadata.name),
+    );
+  }
+
+  async #ensureServer<T extends Component>(supervisor: Supervisor<T>, spec: object): Promise<void> {
+    const { kind } = supervisor.service;
+    await this.#ensure(supervisor, { ...spec, serve: { port: this.#ports.recall(kind.kind) ?? 0 } });
+    this.#ports.keep(
+      kind.kind,
+      (await this.#runtime.store.get(kind, { namespace, name: LOCAL }))?.status.port,
     );
   }
 
