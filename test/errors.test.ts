@@ -1,6 +1,8 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { Api } from '../src/client/api.ts';
+import { objectsOf } from '../src/client/objects.ts';
 import { newUser } from './support/tender.ts';
 
 /** Runs a rental that must fail, and returns its reason and what the user was told. */
@@ -70,6 +72,10 @@ test.each([
   ['run --user-data nowhere', /no such file/],
   ['run --bidder alice', /Give a DID/],
   ['run -n ../other', /name of a workspace/],
+  ['run --copy /dev/null/x', /folder that exists/],
+  ['run echo -n hi', /whose flags follow "echo"\n.*"--"/],
+  ['ssh a ls -t', /whose flags follow "ls"/],
+  ['release ..', /not the name of an object/],
   ['rnu', /Did you mean run/],
   ['down --keep --release', /cannot be used with/],
   ['verify', /name or --file/],
@@ -80,6 +86,21 @@ test.each([
   expect(existsSync(user.home)).toBe(false);
 });
 
+test('a command that is too long for ssh is refused before anything starts, and one just short of that runs', async () => {
+  const user = newUser();
+  const echo = (length) => user.tender(['run', '-q', '--', 'echo', 'x'.repeat(length)]);
+  expect(await echo(32_768)).toMatchObject({ code: 2, stderr: expect.stringContaining('limit of 32 KiB') });
+  expect(existsSync(user.home)).toBe(false);
+  expect((await echo(32_750)).stdout).toHaveLength(32_751);
+});
+
+test('a machine that expires under a command says so', async () => {
+  expect(await newUser().tender('run -q --ttl 4s -- sleep 1000')).toMatchObject({
+    code: 125,
+    stderr: expect.stringMatching(/is gone: .*(expire|time)/),
+  });
+});
+
 test('every command has help with an example', async () => {
   const user = newUser();
   const names = [...(await user.ok('--help')).matchAll(/^ {2}(?!help)([a-z][a-z-]+) /gm)].map(
@@ -88,6 +109,15 @@ test('every command has help with an example', async () => {
   expect(names.length).toBeGreaterThanOrEqual(16);
   for (const name of names)
     expect(await user.ok(`${name} --help`)).toMatch(new RegExp(`Examples:\n  # .*\n  .*tender ${name}`));
+});
+
+test('up warns of a bidder that cannot sell', async () => {
+  const user = newUser();
+  await user.ok('up');
+  const bidders = objectsOf(new Api({ home: user.home }), 'bidders');
+  await bidders.patch('local-1', { spec: { suspend: true } });
+  await expect.poll(async () => (await bidders.get('local-1')).status.phase).toBe('Suspended');
+  expect((await user.tender('up --bidders 1')).stderr).toContain('bidder/local-1 is Suspended');
 });
 
 test('a name in use is refused, and its machine is untouched', async () => {

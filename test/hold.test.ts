@@ -57,6 +57,29 @@ test('down wants to be told what becomes of held machines', async () => {
   expect([user.remains(), (await user.json('status')).running]).toEqual([[], false]);
 });
 
+test.each(['get bidders -w', 'get bidders -w -o json'])(
+  '"%s" ends with the daemon, and starts no other',
+  async (args) => {
+    const user = newUser();
+    const watch = user.tender(args);
+    await watch.said('local-1');
+    await user.ok('get bidders');
+    await user.ok('down');
+    expect(await watch).toMatchObject({ code: 1, stderr: expect.stringContaining('the daemon has stopped') });
+    expect(await user.json('status')).toMatchObject({ running: false });
+  },
+);
+
+test('servers that were deleted come back where signed records say they are', async () => {
+  const user = newUser();
+  await user.ok('run --hold --name a -n other');
+  for (const kind of ['relay', 'pds', 'plc']) await user.ok(`delete ${kind} local`);
+  await user.ok('down --keep');
+  await user.ok('up');
+  await user.ok('run -- true');
+  await user.ok('release a -n other');
+});
+
 test('cp copies files and folders both ways', async () => {
   const user = newUser();
   await user.ok('run --hold --name a');

@@ -57,6 +57,16 @@ export function repeated<T>(parse: (text: string) => T): (text: string, earlier?
   return (text, earlier = []) => [...earlier, parse(text)];
 }
 
+/** Without "--", a flag meant for the program, as in `echo -n hi`, would be taken for one of ours. */
+export function checkUnmixed(argv: string[]): void {
+  const typed = process.argv.slice(process.argv.length - argv.length);
+  if (argv.some((word, index) => word !== typed[index]))
+    throw badInput(
+      `it is unclear whose flags follow "${argv[0]}"`,
+      'Put the flags for Tender first, then "--", then the command.',
+    );
+}
+
 /** `KIND NAME`, `KIND/NAME` or, where there is a usual kind, `NAME`. */
 export function objectName(first: string, second?: string, usual?: string): { kind: string; name?: string } {
   const [kind = '', inline, ...rest] = first.split('/');

@@ -65,6 +65,9 @@ export class Progress {
   /** Follows anything else that has a status. */
   readonly object = (object: object): void => {
     const { message, next } = (object as { status?: { message?: string; next?: string } }).status ?? {};
-    this.waiting(message ?? 'waiting for what depends on it to go', next);
+    this.waiting(
+      message ?? 'waiting for what depends on it to go. To see what is rented: tender status',
+      next,
+    );
   };
 }

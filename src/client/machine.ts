@@ -9,6 +9,9 @@ import { contractsOf } from './objects.ts';
 import type { Session } from './session.ts';
 import { logIn, openPort, type SshConnection } from './ssh.ts';
 
+/** The bidder says why a machine ended only once it is gone, a little after its connections have broken. */
+const WORD_DELAY = 2000;
+
 export interface CopyOptions {
   /** Put a folder's contents at `to` itself, even if that exists already. */
   contents?: boolean;
@@ -109,10 +112,18 @@ export class Machine {
   /** A broken connection is usually the sign of something that the contract can name. */
   async #explain(error: unknown): Promise<never> {
     if (!hasReason(error, 'ConnectionLost', 'LoginFailed', 'NotHeld')) throw error;
-    const contract = await contractsOf(this.#api)
-      .find(this.name)
-      .catch(() => undefined);
     const next = `See how it is with: tender why contract/${this.name}`;
-    throw (contract && obstacleOf(contract)) ?? new TenderError(error.reason, error.message, { next });
+    throw (
+      (await this.#obstacle().catch(() => undefined)) ??
+      new TenderError(error.reason, error.message, { next })
+    );
+  }
+
+  async #obstacle(): Promise<TenderError | undefined> {
+    for await (const state of contractsOf(this.#api).follow(this.contract, AbortSignal.timeout(WORD_DELAY))) {
+      const obstacle = obstacleOf(state);
+      if (obstacle) return obstacle;
+    }
+    return undefined;
   }
 }

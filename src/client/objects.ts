@@ -1,5 +1,5 @@
 import type { Table } from '../apiserver/table.ts';
-import { hasReason } from '../host/errors.ts';
+import { hasReason, TenderError } from '../host/errors.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
 import type { Kind, Resource } from '../kinds/kind.ts';
 import { API_VERSION, apiPath } from '../kinds/names.ts';
@@ -34,7 +34,9 @@ export class Objects<T extends Resource = Resource> {
     this.#workspace = workspace;
   }
 
-  get(name: string): Promise<T> {
+  async get(name: string): Promise<T> {
+    // In a URL these would mean the collection, or what is above it.
+    if (/^\.{0,2}$/.test(name)) throw new TenderError('Invalid', `"${name}" is not the name of an object`);
     return this.#api.json(this.#item(name));
   }
 

@@ -1,7 +1,9 @@
 import type { Table } from '../../apiserver/table.ts';
 import type { Api } from '../../client/api.ts';
+import { daemonStatus } from '../../client/daemon.ts';
 import { kindNamed } from '../../client/kinds.ts';
 import { Objects, type Query } from '../../client/objects.ts';
+import { TenderError } from '../../host/errors.ts';
 import { action, command } from '../command.ts';
 import { badInput } from '../failure.ts';
 import { columns, type Format, formatOption, note, print, printData } from '../output.ts';
@@ -35,7 +37,7 @@ async function show(api: Api, first: string, second: string | undefined, options
   const objects = new Objects(api, kind);
   const query = { name, labels: options.selector, allWorkspaces: options.allNamespaces };
   const one = name === undefined ? undefined : await objects.get(name);
-  if (options.output && options.watch) return watchData(objects, query, options.output);
+  if (options.output && options.watch) return watchData(api, objects, query, options.output);
   if (options.output) return printData(one ?? (await objects.list(query)), options.output);
 
   const widths: number[] = [];
@@ -62,10 +64,11 @@ async function show(api: Api, first: string, second: string | undefined, options
       ? objects.watch<Table>(query, table.metadata.resourceVersion ?? '', { table: true })
       : [];
     for await (const { object } of changes) printRows(object);
+    if (options.watch) await checkStillUp(api);
   } while (options.watch);
 }
 
-async function watchData(objects: Objects, query: Query, format: Format): Promise<never> {
+async function watchData(api: Api, objects: Objects, query: Query, format: Format): Promise<never> {
   const printOne = (object: unknown) => {
     if (format === 'yaml') print('---');
     return printData(object, format);
@@ -74,5 +77,12 @@ async function watchData(objects: Objects, query: Query, format: Format): Promis
     const { items, metadata } = await objects.list(query);
     for (const object of items) await printOne(object);
     for await (const { object } of objects.watch(query, metadata.resourceVersion)) await printOne(object);
+    await checkStillUp(api);
   }
+}
+
+/** A watcher that started a daemon would undo "tender down", and take the home from under a service manager. */
+async function checkStillUp(api: Api): Promise<void> {
+  if (await daemonStatus(api)) return;
+  throw new TenderError('NoDaemon', 'the daemon has stopped', { next: 'Start it with: tender up' });
 }

@@ -1,5 +1,6 @@
 import { posix } from 'node:path';
 import type { Api } from '../../client/api.ts';
+import { commandLine } from '../../client/command-line.ts';
 import type { Machine } from '../../client/machine.ts';
 import { rentThrough } from '../../client/rent.ts';
 import { attach, exitCodeFor, interruption } from '../attach.ts';
@@ -69,6 +70,10 @@ export const run = command('run', 'Rent a machine, run a command or a shell in i
 
 async function rentAndRun(api: Api, argv: string[], options: Options): Promise<number> {
   const { name, hold, cpus, mem, disk } = options;
+  const env = Object.fromEntries(options.env ?? []);
+  // Bad input is refused before anything is rented.
+  parse.checkUnmixed(argv);
+  commandLine(argv, { env, cwd: options.copy === undefined ? undefined : WORKDIR });
   const userData =
     options.userData === undefined ? undefined : parse.readText(options.userData, MAX_USER_DATA);
   const progress = new Progress(options);

@@ -27,6 +27,7 @@ async function logIn(
   argv: string[],
   { env = [], tty }: { env?: [string, string][]; tty?: boolean },
 ) {
+  parse.checkUnmixed(argv);
   const progress = new Progress();
   const machine = await machineNamed(api, name, progress.object).finally(() => progress.settle());
   return attach(machine, argv, { env: Object.fromEntries(env), tty });

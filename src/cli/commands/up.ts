@@ -5,7 +5,7 @@ import { startDaemon } from '../../client/spawn.ts';
 import { TenderError } from '../../host/errors.ts';
 import { MAX_LOCAL_BIDDERS, type MarketSettings } from '../../kinds/local-api.ts';
 import { action, command } from '../command.ts';
-import { print } from '../output.ts';
+import { note, print } from '../output.ts';
 import * as parse from '../parse.ts';
 
 export const up = command('up', 'Start the daemon and its local market, and keep them running', {
@@ -37,6 +37,12 @@ async function start(
   }
   const attached = foreground ? await startDaemon(api.home, true) : undefined;
   const { pid } = await bringUp(api, { bidders, maxGuests });
+  // What a person has suspended or deleted is left so, which "up" must not hide.
+  for (const { kind, metadata, status } of (await daemonStatus(api))?.components ?? []) {
+    const state = metadata.deletionTimestamp ? 'being deleted' : status.ready ? undefined : status.phase;
+    const name = `${kind.toLowerCase()}/${metadata.name}`;
+    if (state) note(`warning: ${name} is ${state}. See: tender why ${name} -n ${metadata.namespace}`);
+  }
   if (attached) return attached.exited;
   print(`The local market is up (pid ${pid}, home ${api.home.dir}).`);
 }
