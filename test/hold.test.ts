@@ -77,7 +77,7 @@ test('servers that were deleted come back where signed records say they are', as
   await user.ok('down --keep');
   await user.ok('up');
   await user.ok('run -- true');
-  await user.ok('release a -n other');
+  expect(await user.ok('release a -n other')).toBe('released a\n');
 });
 
 test('cp copies files and folders both ways', async () => {
