@@ -178,3 +178,11 @@ test('doctor says how far each limit is enforced', async () => {
     expect.arrayContaining(['CPU limit', 'memory limit', 'process limit', 'disk limit']),
   );
 });
+
+test.each(['/proc/nothing/home', '/etc/passwd'])('%s is refused as a home', async (TENDER_HOME) => {
+  const { code, stderr } = await newUser().tender('run -- true', { env: { TENDER_HOME } });
+  expect([code, stderr]).toEqual([
+    125,
+    expect.stringMatching(/cannot use .* as Tender's home.*\n.*Set TENDER_HOME/),
+  ]);
+});

@@ -1,6 +1,6 @@
-import { chmodSync, mkdirSync, statSync } from 'node:fs';
+import { accessSync, chmodSync, constants, existsSync, mkdirSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { join, resolve } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import { codeOf, messageOf, TenderError } from './errors.ts';
 
 /** Where one daemon keeps its state. */
@@ -32,9 +32,11 @@ export class Home {
   prepare(): void {
     const next = 'Set TENDER_HOME to a folder of your own.';
     try {
-      mkdirSync(this.dir, { recursive: true, mode: 0o700 });
+      makeFolder(this.dir);
+      if (!statSync(this.dir).isDirectory()) throw new Error('it is a file');
+      accessSync(this.dir, constants.W_OK);
     } catch (error) {
-      const cause = codeOf(error) === 'EEXIST' ? 'it is a file' : (codeOf(error) ?? messageOf(error));
+      const cause = /^(EACCES|EROFS)$/.test(codeOf(error) ?? '') ? 'it cannot be written' : messageOf(error);
       throw new TenderError('BadHome', `cannot use ${this.dir} as Tender's home: ${cause}`, { next });
     }
     const { uid, mode } = statSync(this.dir);
@@ -43,5 +45,16 @@ export class Home {
       throw new TenderError('BadHome', `${this.dir} belongs to another user, or is shared`, { next });
     }
     if (mode & 0o077) chmodSync(this.dir, 0o700);
+  }
+}
+
+/** Node's own recursive mkdir never returns below a folder such as /proc, which says ENOENT to every new name. */
+function makeFolder(path: string): void {
+  if (existsSync(path)) return;
+  makeFolder(dirname(path));
+  try {
+    mkdirSync(path, 0o700);
+  } catch (error) {
+    if (codeOf(error) !== 'EEXIST') throw error;
   }
 }

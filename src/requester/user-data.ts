@@ -10,7 +10,7 @@ const SCRIPT_PATH = '/var/lib/tender/user-data';
  * Throws `InvalidUserData`, since a guest that could not read it would let nobody in.
  */
 export function composeUserData(userData: string | undefined, sshKeys: string[]): string {
-  const text = (userData ?? '').replace(/^\uFEFF/, '').replaceAll('\r\n', '\n');
+  const text = (userData ?? '').replace(/^\uFEFF/, '').replace(/\r\n?/g, '\n');
   const keys = sshKeys.map((key) => key.trim());
   if (text.trimStart().startsWith('#!')) {
     const script = {

@@ -54,6 +54,7 @@ function checkGit(): Finding {
 
 async function checkDaemon(api: Api): Promise<Finding[]> {
   try {
+    if (existsSync(api.home.dir)) api.home.prepare();
     // Starting the daemon is the one true test of a home that has been used.
     if (existsSync(api.home.path('store.db'))) await api.json(`${LOCAL_API}/status`);
     const daemon = await daemonStatus(api);
