@@ -1,4 +1,4 @@
-import { readFileSync, statSync } from 'node:fs';
+import { existsSync, readFileSync, statSync } from 'node:fs';
 import { InvalidArgumentError } from 'commander';
 import { codeOf } from '../host/errors.ts';
 import { DID_PATTERN, NAME_PATTERN } from '../kinds/names.ts';
@@ -49,15 +49,22 @@ export function variable(text: string): [string, string] {
 }
 
 export function folder(text: string): string {
-  return expect(
-    statSync(text, { throwIfNoEntry: false })?.isDirectory() && text,
-    'Give a folder that exists.',
-  );
+  return expect(existsSync(text) && statSync(text).isDirectory() && text, 'Give a folder that exists.');
 }
 
 /** For a flag that may be given several times. */
 export function repeated<T>(parse: (text: string) => T): (text: string, earlier?: T[]) => T[] {
   return (text, earlier = []) => [...earlier, parse(text)];
+}
+
+/** Without "--", a flag meant for the program, as in `echo -n hi`, would be taken for one of ours. */
+export function checkUnmixed(argv: string[]): void {
+  const typed = process.argv.slice(process.argv.length - argv.length);
+  if (argv.some((word, index) => word !== typed[index]))
+    throw badInput(
+      `it is unclear whose flags follow "${argv[0]}"`,
+      'Put the flags for Tender first, then "--", then the command.',
+    );
 }
 
 /** `KIND NAME`, `KIND/NAME` or, where there is a usual kind, `NAME`. */

@@ -36,6 +36,7 @@ export interface ExecResult {
 
 const MAX_CAPTURED = 64 * 2 ** 20;
 
+/** @internal Its types are not ones that users have. */
 export async function execOver(
   ssh: Client,
   command: string | readonly string[],
@@ -59,6 +60,7 @@ export async function execOver(
   signal?.addEventListener('abort', abort);
   try {
     signal?.throwIfAborted();
+    if (stream?.errored) throw stream.errored;
     if (stream) stream.pipe(channel);
     else channel.end(stdin);
     channel.pipe(stdout, { end: false });

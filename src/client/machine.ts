@@ -4,9 +4,13 @@ import type { ComputeContract } from '../kinds/compute-contract.ts';
 import type { Api } from './api.ts';
 import { obstacleOf, type OnProgress, releaseContract } from './contracts.ts';
 import { type ExecOptions, execOver, type ExecResult } from './exec.ts';
+import { localFailure } from './local-failure.ts';
 import { contractsOf } from './objects.ts';
 import type { Session } from './session.ts';
 import { logIn, openPort, type SshConnection } from './ssh.ts';
+
+/** The bidder says why a machine ended only once it is gone, a little after its connections have broken. */
+const WORD_DELAY = 2000;
 
 export interface CopyOptions {
   /** Put a folder's contents at `to` itself, even if that exists already. */
@@ -55,12 +59,18 @@ export class Machine {
 
   /** Copies a file or folder to the machine. As with `cp -r`, it goes inside `to` if that is a folder already. */
   async upload(from: string, to: string, options: UploadOptions = {}): Promise<void> {
-    await (await import('./copy.ts')).upload(this.#execUntil(options.signal), from, to, options);
+    const { upload } = await import('./copy.ts');
+    await upload(this.#execUntil(options.signal), from, to, options).catch((error: NodeJS.ErrnoException) => {
+      throw localFailure(error, `cannot read ${error.path ?? from}`);
+    });
   }
 
   /** Copies a file or folder from the machine. As with `cp -r`, it goes inside `to` if that is a folder already. */
   async download(from: string, to: string, options: CopyOptions = {}): Promise<void> {
-    await (await import('./copy.ts')).download(this.#execUntil(options.signal), from, to, options);
+    const { download } = await import('./copy.ts');
+    await download(this.#execUntil(options.signal), from, to, options).catch((error: unknown) => {
+      throw localFailure(error, `cannot write ${to}`);
+    });
   }
 
   /** A TCP stream to a port on the machine's loopback. */
@@ -102,10 +112,18 @@ export class Machine {
   /** A broken connection is usually the sign of something that the contract can name. */
   async #explain(error: unknown): Promise<never> {
     if (!hasReason(error, 'ConnectionLost', 'LoginFailed', 'NotHeld')) throw error;
-    const contract = await contractsOf(this.#api)
-      .find(this.name)
-      .catch(() => undefined);
     const next = `See how it is with: tender why contract/${this.name}`;
-    throw (contract && obstacleOf(contract)) ?? new TenderError(error.reason, error.message, { next });
+    throw (
+      (await this.#obstacle().catch(() => undefined)) ??
+      new TenderError(error.reason, error.message, { next })
+    );
+  }
+
+  async #obstacle(): Promise<TenderError | undefined> {
+    for await (const state of contractsOf(this.#api).follow(this.contract, AbortSignal.timeout(WORD_DELAY))) {
+      const obstacle = obstacleOf(state);
+      if (obstacle) return obstacle;
+    }
+    return undefined;
   }
 }
