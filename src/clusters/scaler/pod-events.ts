@@ -39,7 +39,9 @@ export class PodEvents {
       await view.tenant.store.create(TenantEvent, event, AS_TENDER).catch(unlessExists);
     });
     // A lost event must not hold up a node.
-    await Promise.all(writes).catch((error: unknown) => view.runtime.log.warn({ error: messageOf(error) }, 'pod event not recorded'));
+    await Promise.all(writes).catch((error: unknown) =>
+      view.runtime.log.warn({ error: messageOf(error) }, 'pod event not recorded'),
+    );
     return untold.length > MAX_AT_ONCE;
   }
 }

@@ -15,7 +15,8 @@ export function setbacksOf(earlier: Setbacks, nodes: readonly Node[], now: numbe
   }
   const ended = nodes.filter(({ status }) => status.ending);
   const news = ended.filter(({ metadata }) => !earlier.counted.includes(metadata.name));
-  for (const { status } of news) if (status.ending?.bidder) denials.set(status.ending.bidder, timestamp(now + DENIAL));
+  for (const { status } of news)
+    if (status.ending?.bidder) denials.set(status.ending.bidder, timestamp(now + DENIAL));
 
   // Nodes that were rented together and fail together are one setback.
   if (news.length > 0 && !(backoffUntil && Date.parse(backoffUntil) > now)) {
@@ -29,7 +30,9 @@ export function setbacksOf(earlier: Setbacks, nodes: readonly Node[], now: numbe
     failures,
     lastFailureAt,
     backoffUntil,
-    denials: [...denials].filter(([, until]) => Date.parse(until) > now).map(([did, until]) => ({ did, until })),
+    denials: [...denials]
+      .filter(([, until]) => Date.parse(until) > now)
+      .map(([did, until]) => ({ did, until })),
     counted: ended.map(({ metadata }) => metadata.name),
   };
 }

@@ -1,0 +1,99 @@
+import type { Labels, Taint } from '../kubernetes.ts';
+import { type Amounts, fits, NOTHING, plus } from './amounts.ts';
+import type { Demand, Group, HostPort } from './demand.ts';
+import { HOSTNAME, selectsNode, tolerates } from './selectors.ts';
+
+/** Offers name no architecture, and nodes are rented only on hosts like ours. */
+const ARCH = process.arch === 'x64' ? 'amd64' : process.arch;
+
+export function labelsOfNewNode(name: string): Labels {
+  return {
+    [HOSTNAME]: name,
+    'kubernetes.io/os': 'linux',
+    'kubernetes.io/arch': ARCH,
+    'beta.kubernetes.io/os': 'linux',
+    'beta.kubernetes.io/arch': ARCH,
+  };
+}
+
+/** A node, real or imagined, and the pods that are on it or planned for it. */
+export class Bin {
+  readonly name: string;
+  used = NOTHING;
+  #free: Amounts;
+  readonly #labels: Labels;
+  readonly #taints: Taint[];
+  readonly #residents: Demand[] = [];
+  readonly #ports: HostPort[] = [];
+  readonly #avoided = new Set<Group>();
+  readonly #counts = new Map<Group, { seen: number; members: number }>();
+
+  constructor(name: string, room: Amounts, labels = labelsOfNewNode(name), taints: Taint[] = []) {
+    this.name = name;
+    this.#free = room;
+    this.#labels = labels;
+    this.#taints = taints;
+  }
+
+  add(demand: Demand): void {
+    this.used = plus(this.used, demand.requests);
+    this.#free = plus(this.#free, demand.requests, -1);
+    this.#residents.push(demand);
+    this.#ports.push(...demand.ports);
+    for (const group of demand.avoids) this.#avoided.add(group);
+  }
+
+  /** Sets room aside for those daemons that would run here. */
+  reserve(daemons: Demand[]): this {
+    for (const daemon of daemons) if (this.takes(daemon)) this.add(daemon);
+    return this;
+  }
+
+  count(group: Group): number {
+    let count = this.#counts.get(group);
+    if (!count) this.#counts.set(group, (count = { seen: 0, members: 0 }));
+    for (; count.seen < this.#residents.length; count.seen++) {
+      const resident = this.#residents[count.seen];
+      if (resident && group(resident)) count.members++;
+    }
+    return count.members;
+  }
+
+  hasLabelsFor({ spec, nodeLabels }: Demand): boolean {
+    return selectsNode(spec, this.name, this.#labels) && nodeLabels.every((key) => key in this.#labels);
+  }
+
+  /** Every rule that can be judged from this node alone. */
+  takes(demand: Demand): boolean {
+    return (
+      fits(demand.requests, this.#free) &&
+      !this.#conflictsWith(demand) &&
+      this.hasLabelsFor(demand) &&
+      this.#taints.every((taint) => tolerates(demand.spec, taint))
+    );
+  }
+
+  #conflictsWith(demand: Demand): boolean {
+    if (demand.avoids.some((group) => this.count(group) > 0)) return true;
+    for (const group of this.#avoided) if (group(demand)) return true;
+    return demand.ports.some((a) =>
+      this.#ports.some((b) => a.port === b.port && (!a.address || !b.address || a.address === b.address)),
+    );
+  }
+}
+
+/** Whether a bin can take a pod, given the pod's affinity and spread, which depend on `all` bins. */
+export function filterFor(demand: Demand, all: Bin[]): (bin: Bin) => boolean {
+  const { joins, spreads } = demand;
+  // The first of a group of pods that want to be together may go anywhere.
+  const isFirst = joins.every((group) => group(demand) && all.every((bin) => bin.count(group) === 0));
+  const ceilings = spreads.map(({ group, maxSkew, minDomains }) => {
+    const counts = all.filter((bin) => bin.hasLabelsFor(demand)).map((bin) => bin.count(group));
+    const fewest = counts.length < minDomains ? 0 : Math.min(...counts);
+    return { group, most: fewest + maxSkew - Number(group(demand)) };
+  });
+  return (bin) =>
+    bin.takes(demand) &&
+    (isFirst || joins.every((group) => bin.count(group) > 0)) &&
+    ceilings.every(({ group, most }) => bin.count(group) <= most);
+}
