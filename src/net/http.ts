@@ -1,12 +1,10 @@
-import type { LookupAddress } from 'node:dns';
-import { lookup } from 'node:dns/promises';
 import http, { type IncomingHttpHeaders } from 'node:http';
 import https from 'node:https';
-import { isIP, type LookupFunction } from 'node:net';
-import ipaddr from 'ipaddr.js';
+import type { LookupFunction } from 'node:net';
 import { WebSocket } from 'ws';
 import { SECOND } from '../host/clock.ts';
-import { codeOf, messageOf, TenderError } from '../host/errors.ts';
+import { codeOf, TenderError } from '../host/errors.ts';
+import { checkedLookup, isPublic, systemResolve, unreachable } from './guard.ts';
 
 export interface HttpRequest {
   method?: string;
@@ -36,16 +34,11 @@ export interface Http {
 export const MAX_BODY_BYTES = 2 * 1024 * 1024;
 const TIMEOUT = 10 * SECOND;
 
-export type Resolve = (hostname: string) => Promise<LookupAddress[]>;
-
 /**
  * A client that dials public addresses only, unless `allowedHosts` has the URL's `host` or `host:port`.
  * The address that was checked is the one dialled, so a name cannot change its answer in between.
  */
-export function guardedHttp(
-  allowedHosts: readonly string[],
-  resolve: Resolve = (hostname) => lookup(hostname, { all: true }),
-): Http {
+export function guardedHttp(allowedHosts: readonly string[], resolve = systemResolve): Http {
   // Shorter than any server's keep-alive, so that we never write to a socket which it is closing.
   const pool = { keepAlive: true, timeout: 4 * SECOND };
   const agents = { plain: new http.Agent(pool), secure: new https.Agent(pool) };
@@ -60,15 +53,12 @@ export function guardedHttp(
     if (closed) throw new TenderError('Unreachable', 'the client has been closed');
     const allowed = allowedHosts.includes(url.host) || allowedHosts.includes(url.hostname);
     const check = (address: string) => {
-      if (allowed || ipaddr.process(address).range() === 'unicast') return;
+      if (allowed || isPublic(address)) return;
       throw new TenderError('Blocked', `${url.host} is not a public address`, {
         next: `If you trust it, add "${url.host}" to spec.allowedHosts.`,
       });
     };
-    // Node calls `lookup` for names only.
-    const literal = url.hostname.replace(/^\[|\]$/g, '');
-    if (isIP(literal)) check(literal);
-    return { url, lookup: checkedLookup(resolve, check) };
+    return { url, lookup: checkedLookup(url.hostname.replace(/^\[|\]$/g, ''), resolve, check) };
   }
 
   return {
@@ -83,7 +73,7 @@ export function guardedHttp(
         } catch (error) {
           // A pooled connection may have been closed under us, as when its server restarts. A read can go again.
           const stale = outgoing.reusedSocket && ['ECONNRESET', 'EPIPE'].includes(codeOf(error) ?? '');
-          if (!stale || method !== 'GET' || closed) throw unreachable(url, error);
+          if (!stale || method !== 'GET' || closed) throw unreachable(url.host, error);
         }
       }
     },
@@ -95,7 +85,7 @@ export function guardedHttp(
       sockets.add(socket);
       socket.once('close', () => sockets.delete(socket));
       return new Promise((opened, reject) => {
-        socket.on('error', (error) => reject(unreachable(url, error)));
+        socket.on('error', (error) => reject(unreachable(url.host, error)));
         socket.once('open', () => {
           socket.pause();
           opened(socket);
@@ -109,20 +99,6 @@ export function guardedHttp(
       agents.secure.destroy();
       for (const socket of sockets) socket.terminate();
     },
-  };
-}
-
-function checkedLookup(resolve: Resolve, check: (address: string) => void): LookupFunction {
-  return (hostname, options, callback) => {
-    resolve(hostname)
-      .then((addresses) => {
-        for (const { address } of addresses) check(address);
-        const [first] = addresses;
-        if (!first) throw new Error('the name has no address');
-        if (options.all) callback(null, addresses);
-        else callback(null, first.address, first.family);
-      })
-      .catch((error: Error) => callback(error, '', 0));
   };
 }
 
@@ -149,11 +125,4 @@ function exchange(outgoing: http.ClientRequest, request: HttpRequest): Promise<H
     });
     outgoing.end(request.body);
   }).finally(() => clearTimeout(timer));
-}
-
-function unreachable(url: URL, error: unknown): TenderError {
-  if (error instanceof TenderError) return error;
-  return new TenderError('Unreachable', `cannot reach ${url.host}: ${codeOf(error) ?? messageOf(error)}`, {
-    cause: error,
-  });
 }

@@ -138,8 +138,8 @@ export class KubernetesStore implements Store {
   }
 
   /** Resolves if the server says that it is ready, and else throws what it says. */
-  async checkReady(): Promise<void> {
-    await text(await this.#send('/readyz', {}));
+  async checkReady(signal: AbortSignal): Promise<void> {
+    await this.#text('/readyz', { signal });
   }
 
   /** Ends every connection, so that calls under way fail at once. */
@@ -153,8 +153,12 @@ export class KubernetesStore implements Store {
   }
 
   async #json<T>(path: string, call: Call): Promise<T> {
+    return JSON.parse(await this.#text(path, call)) as T;
+  }
+
+  async #text(path: string, call: Call): Promise<string> {
     try {
-      return JSON.parse(await text(await this.#send(path, call))) as T;
+      return await text(await this.#send(path, call));
     } catch (error) {
       throw this.#unreachable(error);
     }

@@ -1,0 +1,61 @@
+import * as z from 'zod';
+import { defineKind, type Metadata } from '../../kinds/kind.ts';
+import { GROUP } from '../../kinds/names.ts';
+import { KubernetesStore } from '../../store/kubernetes-store.ts';
+import type { Store } from '../../store/store.ts';
+import { type Credential, issue } from './certificates.ts';
+
+export const WRITER = { manager: `${GROUP}/control-plane` };
+
+const RBAC = 'rbac.authorization.k8s.io';
+
+const reference = z.object({ apiGroup: z.string(), kind: z.string(), name: z.string() });
+
+export const ClusterRoleBinding = defineKind({
+  apiVersion: `${RBAC}/v1`,
+  kind: 'ClusterRoleBinding',
+  plural: 'clusterrolebindings',
+  description: 'Gives a role to users, in every namespace.',
+  fields: { roleRef: reference, subjects: z.array(reference) },
+  columns: {},
+});
+
+/** Tender's own way into a cluster, which no change to its roles can shut. The caller closes it. */
+export async function openAsAdministrator(
+  url: string,
+  ca: Credential,
+  now: number,
+): Promise<KubernetesStore> {
+  const credential = await issue(ca, { name: 'tender', group: 'system:masters', uses: ['clientAuth'] }, now);
+  return new KubernetesStore({ url, ca: ca.cert, ...credential });
+}
+
+export async function bind(
+  store: Store,
+  metadata: Pick<Metadata, 'name' | 'labels' | 'annotations'>,
+  role: string,
+  subject: { kind: 'User' | 'Group'; name: string },
+): Promise<void> {
+  const binding = {
+    metadata: { ...metadata, namespace: '' },
+    roleRef: { apiGroup: RBAC, kind: 'ClusterRole', name: role },
+    subjects: [{ apiGroup: RBAC, ...subject }],
+  };
+  await store.apply(ClusterRoleBinding, binding, { ...WRITER, force: true });
+}
+
+/** As JSON, which is YAML too. */
+export function kubeconfigText(name: string, server: string, ca: string, { cert, key }: Credential): string {
+  const user = { 'client-certificate-data': base64(cert), 'client-key-data': base64(key) };
+  const config = {
+    apiVersion: 'v1',
+    kind: 'Config',
+    clusters: [{ name, cluster: { server, 'certificate-authority-data': base64(ca) } }],
+    users: [{ name, user }],
+    contexts: [{ name, context: { cluster: name, user: name } }],
+    'current-context': name,
+  };
+  return `${JSON.stringify(config, undefined, 2)}\n`;
+}
+
+const base64 = (text: string) => Buffer.from(text).toString('base64');

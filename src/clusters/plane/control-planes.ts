@@ -1,0 +1,146 @@
+import { existsSync, readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { conditionsFor, shorten } from '../../control/conditions.ts';
+import { Controller, type Result, WAIT } from '../../control/controller.ts';
+import type { Runtime } from '../../control/runtime.ts';
+import { SECOND } from '../../host/clock.ts';
+import { messageOf, TenderError } from '../../host/errors.ts';
+import { Cluster } from '../../kinds/cluster.ts';
+import { type Key, keyText } from '../../kinds/kind.ts';
+import { GROUP } from '../../kinds/names.ts';
+import type { Vault } from '../../vault/vault.ts';
+import type { NodeSide } from '../tenant.ts';
+import { vaultPathOf } from './certificates.ts';
+import { PlaneFolder } from './folder.ts';
+import { type Health, STOPPED } from './health.ts';
+import { Plane } from './plane.ts';
+
+/** Neither the exit of an adopted process nor the readiness of an API server is an event, so we look. */
+const LOOK_AGAIN = { Initializing: 40, Unavailable: SECOND / 4, Ready: SECOND, Draining: SECOND };
+
+export interface ControlPlanesOptions {
+  runtime: Runtime;
+  vault: Vault;
+  /** Each cluster gets a folder in it, named by its uid. */
+  dir: string;
+  nodes: NodeSide;
+}
+
+/** Runs a control plane for each Cluster. The processes outlive `stop`, and the next `start` adopts them. */
+export class ControlPlanes {
+  readonly controller: Controller<Cluster>;
+  readonly #options: ControlPlanesOptions;
+  readonly #planes = new Map<string, Plane>();
+
+  constructor(options: ControlPlanesOptions) {
+    this.#options = options;
+    this.controller = new Controller(options.runtime, Cluster, {
+      name: 'control-plane',
+      finalizer: `cluster.${GROUP}/control-plane`,
+      workers: 8,
+      reconcile: (cluster) => this.#reconcile(cluster),
+      removed: (key) => this.#abandon(key),
+    });
+    options.nodes.onChange((key) => this.controller.wake(key));
+  }
+
+  async start(): Promise<void> {
+    await this.#haltStrays();
+    await this.controller.start();
+  }
+
+  async stop(): Promise<void> {
+    await this.controller.stop();
+    await Promise.all([...this.#planes.values()].map(({ cluster }) => this.#close(cluster.metadata)));
+  }
+
+  async #reconcile(cluster: Cluster): Promise<Result> {
+    const { metadata, spec } = cluster;
+    if (this.#planes.get(keyText(metadata))?.cluster.metadata.uid !== metadata.uid)
+      await this.#abandon(metadata);
+    if (metadata.deletionTimestamp) return this.#remove(cluster);
+    if (spec.running) return this.#serve(cluster);
+    await this.#halt(cluster);
+    await this.#report(cluster, STOPPED);
+  }
+
+  async #serve(cluster: Cluster): Promise<Result> {
+    const health = await this.#advance(cluster).catch(async (error: unknown) => {
+      const { reason, next } = error instanceof TenderError ? error : { reason: 'Failed', next: undefined };
+      await this.#report(cluster, { phase: 'Unavailable', reason, message: messageOf(error), next });
+      throw error;
+    });
+    await this.#report(cluster, health);
+    return { after: LOOK_AGAIN[health.phase] };
+  }
+
+  async #advance(cluster: Cluster): Promise<Health> {
+    const { runtime, vault, nodes } = this.#options;
+    const { metadata } = cluster;
+    const plane =
+      this.#planes.get(keyText(metadata)) ??
+      (await Plane.open(cluster, {
+        clock: runtime.clock,
+        secrets: vault.workspace(metadata.namespace),
+        folder: this.#folderOf(metadata.uid),
+        nodes,
+      }));
+    this.#planes.set(keyText(metadata), plane);
+    return plane.advance();
+  }
+
+  async #remove(cluster: Cluster): Promise<Result> {
+    const { namespace, name, uid } = cluster.metadata;
+    const remains = this.#options.nodes.remainsOf(cluster);
+    const message = remains ? `waiting for the release of ${remains}` : 'removing the control plane';
+    await this.#report(cluster, { phase: 'Draining', reason: 'Draining', message });
+    if (remains) return WAIT;
+    await this.#halt(cluster);
+    this.#folderOf(uid).remove();
+    await this.#options.vault.workspace(namespace).removeAll(vaultPathOf(name));
+  }
+
+  async #halt({ metadata }: Cluster): Promise<void> {
+    await this.#close(metadata);
+    await this.#folderOf(metadata.uid).halt();
+  }
+
+  /** For a cluster that went without our finalizer. Nobody asked us to destroy its data. */
+  async #abandon(key: Key): Promise<void> {
+    const plane = this.#planes.get(keyText(key));
+    if (plane) await this.#halt(plane.cluster);
+  }
+
+  async #haltStrays(): Promise<void> {
+    const { runtime, dir } = this.#options;
+    if (!existsSync(dir)) return;
+    const known = new Set((await runtime.store.list(Cluster)).items.map(({ metadata }) => metadata.uid));
+    for (const entry of readdirSync(dir, { withFileTypes: true }))
+      if (entry.isDirectory() && !known.has(entry.name)) await this.#folderOf(entry.name).halt();
+  }
+
+  async #close(key: Key): Promise<void> {
+    await this.#planes.get(keyText(key))?.close();
+    this.#planes.delete(keyText(key));
+  }
+
+  #folderOf(uid: string): PlaneFolder {
+    return new PlaneFolder(join(this.#options.dir, uid));
+  }
+
+  async #report(cluster: Cluster, { phase, reason, message, next }: Health): Promise<void> {
+    // The scaler's part is not ours to write, nor to compare.
+    const { scaler: _, ...ours } = cluster.status;
+    const ready = { type: 'Ready', holds: phase === 'Ready', reason, message };
+    await this.controller.setStatus(
+      { ...cluster, status: ours },
+      {
+        phase,
+        message: shorten(message),
+        next,
+        URL: ours.URL ?? this.#planes.get(keyText(cluster.metadata))?.url,
+        conditions: conditionsFor([ready], ours.conditions, this.#options.runtime.clock.now()),
+      },
+    );
+  }
+}
