@@ -8,12 +8,13 @@ import type { Repos } from '../atproto/repos.ts';
 import type { Instance } from '../components/service.ts';
 import type { Runtime } from '../control/runtime.ts';
 import { SECOND } from '../host/clock.ts';
-import { messageOf } from '../host/errors.ts';
+import { hasReason, messageOf } from '../host/errors.ts';
 import { ComputeVM } from '../kinds/compute-vm.ts';
 import { isOwnedBy, ownerKey } from '../kinds/kind.ts';
 import type { Machine } from '../kinds/machine.ts';
 import type { GuestControlPlane } from '../kinds/parties.ts';
 import type { Machines } from '../machines/machines.ts';
+import { SECRETS_RELAY } from '../machines/plan.ts';
 import {
   grantedAudiences,
   guestAudience,
@@ -21,14 +22,19 @@ import {
   IDENTITY_ROUTES,
   issuerUri,
 } from '../market/workload-identity.ts';
+import type { Http } from '../net/http.ts';
+import { limitBody } from '../net/limit-body.ts';
 import type { Secrets } from '../vault/vault.ts';
+import { forbidden, relaySecretsCall } from './secrets-relay.ts';
 
 const TOKEN_LIFE_SECONDS = 300;
+const MAX_CALL_BYTES = 4096;
 
 export interface GuestControlPlaneOptions {
   runtime: Runtime;
   object: GuestControlPlane;
   url: string;
+  http: Http;
   repos: Repos;
   secrets: Secrets;
   machines: Machines;
@@ -45,11 +51,16 @@ export async function startGuestControlPlane(options: GuestControlPlaneOptions):
   const jwk = createPublicKey(key).export({ format: 'jwk' });
   const header = { alg: 'ES256', kid: await calculateJwkThumbprint(jwk) };
 
-  /** Undefined if this guest may not have a token for that audience. */
-  async function issue(machine: Machine, audience: string): Promise<string | undefined> {
+  /** Throws 403 once the guest's rental is ending. */
+  async function rentalOf(machine: Machine): Promise<ComputeVM> {
     const owner = ownerKey(machine);
     const vm = owner && (await runtime.store.get(ComputeVM, owner));
-    if (!vm || !isOwnedBy(machine, vm) || vm.spec.release || vm.metadata.deletionTimestamp) return undefined;
+    if (vm && isOwnedBy(machine, vm) && !vm.spec.release && !vm.metadata.deletionTimestamp) return vm;
+    throw forbidden('this guest is no longer rented');
+  }
+
+  /** Throws 403 if this guest may not have a token for that audience. */
+  async function issue(vm: ComputeVM, audience = guestAudience(vm.metadata.name)): Promise<string> {
     const { owner: bidder, requester, contract } = vm.spec;
     const subject = guestSubject({ bidder: bidder.did, requester: requester.did, role: vm.spec.vm.role });
     const own = audience === guestAudience(vm.metadata.name);
@@ -57,7 +68,7 @@ export async function startGuestControlPlane(options: GuestControlPlaneOptions):
       own ||
       (contract &&
         (await grantedAudiences({ repos }, contract.accept, { subject, issuer })).includes(audience));
-    if (!granted) return undefined;
+    if (!granted) throw forbidden('the requester has not granted this guest that audience');
     const iat = Math.floor(runtime.clock.now() / SECOND);
     const claims = { iss: issuer, sub: subject, aud: audience, iat, exp: iat + TOKEN_LIFE_SECONDS };
     return new SignJWT({ ...claims, ...(own ? { computevm: vm.metadata.name } : { wid_sub: subject }) })
@@ -66,22 +77,25 @@ export async function startGuestControlPlane(options: GuestControlPlaneOptions):
   }
 
   const callers = new WeakMap<object, Machine>();
+  const callerOf = ({ incoming }: HttpBindings) => rentalOf(callers.get(incoming.socket) as Machine);
   const guests = new Hono<{ Bindings: HttpBindings }>()
-    .get(IDENTITY_ROUTES.token, async (c) => {
-      const machine = callers.get(c.env.incoming.socket) as Machine;
-      const token = await issue(
-        machine,
-        c.req.query('audience') ?? guestAudience(ownerKey(machine)?.name ?? ''),
-      );
-      if (token) return c.json({ data: { token } });
-      return c.json(
-        { error: 'Forbidden', message: 'the requester has not granted this guest that audience' },
-        403,
-      );
+    .get(IDENTITY_ROUTES.token, async (c) =>
+      c.json({ data: { token: await issue(await callerOf(c.env), c.req.query('audience')) } }),
+    )
+    .post(
+      '*',
+      limitBody(MAX_CALL_BYTES, () => forbidden('the body is too long').response()),
+    )
+    .on(['GET', 'POST'], SECRETS_RELAY, async (c) => {
+      const { url = '', audience = '' } = c.req.query();
+      const body = c.req.method === 'POST' ? await c.req.text() : undefined;
+      const vm = await callerOf(c.env);
+      return relaySecretsCall(options.http, vm, { url, token: await issue(vm, audience), body });
     })
     .onError((error, c) => {
+      if (hasReason(error, 'Forbidden')) return forbidden(error.message).response();
       runtime.log.warn({ error: messageOf(error) }, 'guest call failed');
-      return c.json({ error: 'Unavailable', message: 'the grant cannot be read for now' }, 503);
+      return c.json({ error: 'Unavailable', message: 'the requester cannot be reached for now' }, 503);
     });
   const server = createServer(getRequestListener(guests.fetch));
 

@@ -10,6 +10,7 @@ import { logs } from './commands/logs.ts';
 import { proxy } from './commands/proxy.ts';
 import { release } from './commands/release.ts';
 import { run } from './commands/run.ts';
+import { secret } from './commands/secret.ts';
 import { sshConfig } from './commands/ssh-config.ts';
 import { ssh } from './commands/ssh.ts';
 import { status } from './commands/status.ts';
@@ -22,7 +23,7 @@ import { printable } from './output.ts';
 
 const GROUPS = {
   'Rent:': [run, ssh, cp, proxy, sshConfig, release],
-  'Look and change:': [get, remove, why, verify, vouch],
+  'Look and change:': [get, remove, why, verify, secret, vouch],
   'Look after Tender:': [up, down, status, logs, doctor],
 };
 

@@ -80,10 +80,10 @@ export function objectName(first: string, second?: string, usual?: string): { ki
   return given === undefined && usual ? { kind: usual, name: kind } : { kind, name: given };
 }
 
-/** A text file as editors save them: UTF-8, or UTF-16 with its mark. `-` is stdin. */
-export function readText(path: string, maxBytes: number): string {
+/** `-` is stdin. Errors speak of the file as `called`. */
+export function readBytes(path: string, maxBytes: number, called = path): Buffer {
   const tooLarge = () =>
-    badInput(`${path} is over the limit of ${formatSize(maxBytes)}`, 'Give a smaller file.');
+    badInput(`${called} is over the limit of ${formatSize(maxBytes)}`, 'Give a smaller file.');
   let bytes: Buffer;
   try {
     if (path !== '-' && statSync(path).size > maxBytes) throw tooLarge();
@@ -94,9 +94,15 @@ export function readText(path: string, maxBytes: number): string {
       EISDIR: 'it is a folder',
       EACCES: 'permission denied',
     }[codeOf(error) ?? ''];
-    throw problem ? badInput(`cannot read ${path}: ${problem}`, 'Check the path.') : error;
+    throw problem ? badInput(`cannot read ${called}: ${problem}`, 'Check the path.') : error;
   }
   if (bytes.length > maxBytes) throw tooLarge();
+  return bytes;
+}
+
+/** A text file as editors save them: UTF-8, or UTF-16 with its mark. `-` is stdin. */
+export function readText(path: string, maxBytes: number): string {
+  const bytes = readBytes(path, maxBytes);
   const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[bytes.toString('hex', 0, 2)] ?? 'utf-8';
   try {
     return new TextDecoder(encoding, { fatal: true }).decode(bytes);

@@ -2,6 +2,7 @@ import { hasReason, TenderError } from '../host/errors.ts';
 import type { ComputeContract, ContractSpecInput } from '../kinds/compute-contract.ts';
 import { isFinished } from '../kinds/contract-phase.ts';
 import { CONTRACT_FINALIZER, SESSION_ANNOTATION } from '../kinds/names.ts';
+import { bundleOf, RENTAL_BUNDLES, type SecretFile } from '../kinds/secret-bundle.ts';
 import { Api, type ClientOptions } from './api.ts';
 import { type OnProgress, releaseContract, untilHeld } from './contracts.ts';
 import { Machine } from './machine.ts';
@@ -16,6 +17,8 @@ export interface RentOptions extends ClientOptions, Template {
   name?: string;
   /** Keep the machine after this process has ended, until it is released or expires. */
   hold?: boolean;
+  /** Private files by their paths in the guest. They are there before the user data runs, and leave the vault when the contract ends. */
+  secrets?: Record<string, string | Uint8Array>;
   /** Gives up on the rental. Whatever had been rented by then is released. */
   signal?: AbortSignal;
   onProgress?: OnProgress;
@@ -42,12 +45,18 @@ export async function machineNamed(api: Api, name: string, onProgress?: OnProgre
 }
 
 export async function rentThrough(api: Api, options: RentOptions): Promise<Machine> {
-  const { home: _home, workspace: _workspace, name, hold, signal, onProgress, ...spec } = options;
+  const { home: _home, workspace: _workspace, name, hold, signal, onProgress, secrets, ...spec } = options;
+  if (secrets && spec.secretsRef)
+    throw new TenderError('Invalid', 'both secrets and secretsRef were given', { next: 'Give one of them.' });
+  const files = secrets && bundleOf(Object.entries(secrets));
   // Even a machine that is to be held ends with its client until the client has been given it.
   const session = await openSession(api);
   try {
     signal?.throwIfAborted();
-    const created = await createContract(api, name ?? `run-${session.id.slice(0, 6)}`, spec, session);
+    const chosen = name ?? `run-${session.id.slice(0, 6)}`;
+    if (files) spec.secretsRef = { path: `${RENTAL_BUNDLES}${chosen}/${session.id}` };
+    const created = await createContract(api, chosen, spec, session);
+    if (files) await deposit(api, created, files);
     void loadSsh();
     const contract = await untilHeld(api, created, { onProgress, signal }).catch(async (error: unknown) => {
       if (signal?.aborted) await releaseContract(api, created, onProgress);
@@ -62,6 +71,13 @@ export async function rentThrough(api: Api, options: RentOptions): Promise<Machi
     session.close();
     throw error;
   }
+}
+
+async function deposit(api: Api, { metadata }: ComputeContract, body: SecretFile[]): Promise<void> {
+  await api.json(`${api.local('contracts', metadata.name, 'secrets')}?uid=${metadata.uid}`, {
+    method: 'PUT',
+    body,
+  });
 }
 
 async function createContract(

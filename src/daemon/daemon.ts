@@ -23,6 +23,7 @@ import { Lifetime } from './lifetime.ts';
 import { LocalMarket } from './local-market.ts';
 import { tidyWhenQuiet } from './memory.ts';
 import { daemonRoutes } from './routes.ts';
+import { secretRoutes } from './secret-routes.ts';
 import { Sessions } from './sessions.ts';
 import { readSettings } from './settings.ts';
 import { unservedContracts } from './unserved.ts';
@@ -69,7 +70,7 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
   const version = packageVersion();
   const info = () => ({ pid: process.pid, version, startedAt, automatic: lifetime.automatic });
   const { app, upgrade } = daemonRoutes({ runtime, components, market, sessions, lifetime, info });
-  const api = createApiServer(runtime, KINDS).route(LOCAL_API, app);
+  const api = createApiServer(runtime, KINDS).route(LOCAL_API, app).route(LOCAL_API, secretRoutes(vault));
   listener.serve({
     fetch(request) {
       lifetime.touch();

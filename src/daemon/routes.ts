@@ -11,6 +11,7 @@ import { splice } from '../host/streams.ts';
 import { ComputeContract } from '../kinds/compute-contract.ts';
 import { type DaemonInfo, LOCAL_API, STREAM_PROTOCOL } from '../kinds/local-api.ts';
 import { DID_PATTERN, DNS_LABEL_PATTERN } from '../kinds/names.ts';
+import { parseBundle } from '../kinds/secret-bundle.ts';
 import { auditChain } from '../market/audit.ts';
 import { collectChain } from '../market/chain.ts';
 import type { Party } from '../market/party.ts';
@@ -97,6 +98,12 @@ export function daemonRoutes({ runtime, components, market, sessions, lifetime, 
           next: `See: tender why contract/${name}`,
         });
       return c.json(await collectChain((await requesterOf(workspace)).party, { rfp, ...refs }));
+    })
+    .put('/workspaces/:workspace/contracts/:name/secrets', async (c) => {
+      const { workspace, name } = c.req.param();
+      const contract = await contractAt(workspace, name, c.req.query('uid'));
+      await (await requesterOf(workspace)).deposit(contract, parseBundle(await c.req.text()));
+      return c.json({});
     })
     .post('/workspaces/:workspace/audit', async (c) => {
       const { bindings } = (await requesterOf(c.req.param('workspace'))).party;

@@ -78,7 +78,7 @@ export function defineServices(shared: Runtime, vault: Vault, machines: Machines
     single: true,
     async start(context) {
       const { http, repos } = await networkOf(context);
-      return using(http, () => startGuestControlPlane({ ...optionsOf(context), repos, machines }));
+      return using(http, () => startGuestControlPlane({ ...optionsOf(context), http, repos, machines }));
     },
   };
 

@@ -141,7 +141,7 @@ export const ComputeContract = defineKind({
         ...contractTemplate,
         secretsRef: secretRef
           .optional()
-          .describe('Files for the guest: a JSON array of {path, value, mode}.'),
+          .describe('Files for the guest: a JSON array of {path, value, mode}. Default key: `bundle`.'),
         nodeJoin: nodeJoin.optional().describe('The machine is to be a Kubernetes node.'),
         release: z.boolean().optional().describe('Give the machine back. This cannot be undone.'),
         releaseRequestedAt: time.optional().describe('Changing it retries a release at once.'),
@@ -162,7 +162,12 @@ export const ComputeContract = defineKind({
         reason: z.string().optional(),
         next: z.string().optional().describe('What a person can do about it.'),
         expiresAt: time.optional(),
-        secretsFetchedAt: time.optional(),
+        grant: z
+          .strictObject({ uri: z.string(), issuer: z.string(), subject: z.string(), audience: z.string() })
+          .optional()
+          .describe('Whose token may fetch the secrets. Stored before the record at `uri` is written.'),
+        secretsFetchedAt: time.optional().describe('When the guest first fetched its secrets.'),
+        secretsError: z.string().optional().describe('Why the guest could not write them, in its own words.'),
         finishedAt: time.optional(),
         failure: explanation
           .optional()

@@ -37,8 +37,10 @@ export const secretRef = z
     path: z
       .string()
       .max(1024)
-      .regex(/^\w[\w.:-]*(\/\w[\w.:-]*)*$/, 'expected words joined by "/", such as accounts/alice'),
+      .regex(/^\w[\w.:-]*(\/\w[\w.:-]*)*$/, 'expected words joined by "/", such as shop/database'),
     key: z.string().max(253).optional(),
+    mount: z.string().max(253).optional().describe('Ignored: a workspace has one vault.'),
+    vault: z.record(z.string(), z.string()).optional().describe('Ignored: a workspace has one vault.'),
   })
   .describe("A secret in this workspace's vault.");
 export type SecretRef = z.output<typeof secretRef>;

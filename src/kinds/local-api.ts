@@ -23,3 +23,10 @@ export interface MarketSettings {
 }
 
 export const MAX_LOCAL_BIDDERS = 100;
+
+/** A secret as it is listed: the paths of its files, and no value. */
+export interface SecretSummary {
+  name: string;
+  key: string;
+  files: string[];
+}

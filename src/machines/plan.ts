@@ -27,3 +27,7 @@ export interface RunStep {
 }
 
 export const AUTHORIZED_KEYS = '/root/.ssh/authorized_keys';
+
+/** Where a guest's programs reach their host's GuestControlPlane, over HTTP. */
+export const CONTROL_SOCKET = '/run/tender/control.sock';
+export const SECRETS_RELAY = '/v1/secrets';

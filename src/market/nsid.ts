@@ -23,6 +23,7 @@ export const NSID = {
   submitBid: `${BASE}.market.submitBid`,
   submitAccept: `${BASE}.market.submitAccept`,
   submitEvent: `${BASE}.market.submitEvent`,
+  getSecrets: `${BASE}.compute.secrets.getSecrets`,
 
   signature: 'network.attested.signature',
   strongRef: 'com.atproto.repo.strongRef',

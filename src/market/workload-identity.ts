@@ -1,11 +1,26 @@
 import { is } from '@atcute/lexicons/validations';
+import { parseAtUri } from '../atproto/records.ts';
+import { timestamp } from '../host/clock.ts';
 import { ComFedproxyRbac } from './generated/index.ts';
-import type { NSID } from './nsid.ts';
+import { NSID } from './nsid.ts';
 import type { Party } from './party.ts';
-import type { Fields } from './shapes.ts';
+import { read } from './read.ts';
+import { invalid } from './refs.ts';
+import type { Bid, Fields } from './shapes.ts';
 import { rbacUri } from './uris.ts';
 
 export type WifConfig = Fields<typeof NSID.wifConfig>;
+
+/** A requester's leave for one guest to have tokens for one audience, and the record that says so. */
+export interface Grant {
+  uri: string;
+  issuer: string;
+  subject: string;
+  audience: string;
+}
+
+/** On a requester's origin. The name of its contract follows. */
+export const SECRETS_PATH = `/xrpc/${NSID.getSecrets}/`;
 
 /** Paths on the bidder's guest-facing origin. */
 export const IDENTITY_ROUTES = {
@@ -23,6 +38,18 @@ export const GUEST_FILES = {
 
 export function issuerUri(origin: string): string {
   return origin + IDENTITY_ROUTES.issuer;
+}
+
+export function keysUri(issuer: string): string {
+  return `${issuer.replace(/\/$/, '')}/.well-known/keys`;
+}
+
+/** Who would vouch for the guest of `bid`. Throws `InvalidRecord` if it names nobody. */
+export async function issuerOf(party: Party, bid: Bid): Promise<string> {
+  const { config } = bid.value;
+  const issuer = config && (await read(party, NSID.wifConfig, config)).value.issuer_uri;
+  if (!issuer) throw invalid(bid, 'offers no workload identity, which secrets need');
+  return issuer;
 }
 
 export function wifConfig(bidder: string, origin: string): WifConfig {
@@ -53,6 +80,25 @@ export function guestSubject({
 /** The audience that every guest may have without a grant. `guest` is the bidder's name for it. */
 export function guestAudience(guest: string): string {
   return `api://guest-kcp?actx=${guest}`;
+}
+
+/** It names the contract, because guests of one role at one bidder all have the same subject. */
+export function secretsAudience(requester: string, contractUid: string): string {
+  return `api://ATProto?actx=${requester}/${contractUid}`;
+}
+
+export function publishGrant(party: Party, { uri, issuer, subject, audience }: Grant): Promise<void> {
+  const definition = { iss: issuer, aud: audience, sub: subject, policies: [] };
+  return party.account.put(NSID.rbac, parseAtUri(uri).rkey, {
+    $type: NSID.rbac,
+    roles: { secrets: { role_name: 'secrets', definition } },
+    policies: {},
+    createdAt: timestamp(party.clock.now()),
+  });
+}
+
+export function revokeGrant(party: Party, { uri }: Grant): Promise<void> {
+  return party.account.remove(NSID.rbac, parseAtUri(uri).rkey);
 }
 
 /** The audiences that the author of `accept` allows its guest at this moment. A malformed grant allows none. */

@@ -7,6 +7,7 @@ import { findReceipt } from '../market/receipt.ts';
 import { refOf } from '../market/refs.ts';
 import { submitAccept } from '../market/submit.ts';
 import { receiptUri } from '../market/uris.ts';
+import { publishGrant } from '../market/workload-identity.ts';
 import type { Bidders } from './bidders.ts';
 import type { Bidding } from './bidding.ts';
 import type { RequesterOptions } from './context.ts';
@@ -35,6 +36,7 @@ export class Accepting {
   async accept(contract: ComputeContract): Promise<Outcome> {
     const { party, runtime, url } = this.#options;
     const { rfp, bid, winner } = known(contract, 'rfp', 'bid', 'winner');
+    if (contract.status.grant) await publishGrant(party, contract.status.grant);
     const accept = await publishAccept(party, {
       contractName: contract.metadata.name,
       rfp,
@@ -92,7 +94,7 @@ export class Accepting {
     };
     return {
       status: explained(
-        { ...contract.status, bids, contract: { ...progress, phase: 'rfp_submitted' } },
+        { ...contract.status, grant: undefined, bids, contract: { ...progress, phase: 'rfp_submitted' } },
         waiting,
       ),
     };

@@ -9,6 +9,7 @@ import { publishRfp } from '../market/rfp.ts';
 import type { Bidders } from './bidders.ts';
 import { type Answer, choose } from './choose.ts';
 import type { RequesterOptions } from './context.ts';
+import { grantFor } from './guest-secrets.ts';
 import { REQUEST_LIFE } from './next-step.ts';
 import { known, type Outcome } from './outcome.ts';
 import { vmRecord } from './request.ts';
@@ -63,7 +64,11 @@ export class Bidding {
     const { party, runtime, url } = this.#options;
     const { rkey } = parseAtUri(known(contract).rfpUri);
     try {
-      const rfp = await publishRfp(party, { rkey, vm: vmRecord(contract, this.#sshKey), submitBid: url });
+      const rfp = await publishRfp(party, {
+        rkey,
+        vm: vmRecord(contract, this.#sshKey, url),
+        submitBid: url,
+      });
       const waiting = { reason: 'AwaitingBids', message: 'waiting for bids' };
       return {
         status: advanced(contract.status, 'rfp_submitted', { rfp: refOf(rfp) }, runtime.clock.now(), waiting),
@@ -93,11 +98,18 @@ export class Bidding {
 
     const choice = choose(answers, closed);
     if (choice.do === 'accept') {
-      const { did } = choice.winner;
+      const { did, offer } = choice.winner;
+      const grant = offer?.issuer ? grantFor(contract, choice.bid, offer.issuer) : undefined;
       const waiting = { reason: 'Accepting', message: `accepting the bid of ${did}` };
       const facts = { winner: { did }, bid: choice.bid };
       return {
-        status: advanced({ ...status, bids: listed(answers, did) }, 'winner_selected', facts, now, waiting),
+        status: advanced(
+          { ...status, grant, bids: listed(answers, did) },
+          'winner_selected',
+          facts,
+          now,
+          waiting,
+        ),
       };
     }
     if (choice.do === 'wait') {

@@ -4,7 +4,8 @@ import type { Explanation } from '../kinds/fields.ts';
 
 /** A bidder's answer. One that is `considered` carries a bid that our policy allows. */
 export interface Answer extends BidderAnswer {
-  offer?: { bid: StrongRef; free: boolean };
+  /** `issuer` is read only for a contract that has secrets. */
+  offer?: { bid: StrongRef; free: boolean; issuer?: string };
 }
 
 export type Choice =

@@ -1,17 +1,19 @@
 import { Controller, type Result } from '../control/controller.ts';
-import { SECOND } from '../host/clock.ts';
+import { MINUTE, SECOND } from '../host/clock.ts';
 import { messageOf, TenderError } from '../host/errors.ts';
 import { ComputeContract } from '../kinds/compute-contract.ts';
 import { isFinished } from '../kinds/contract-phase.ts';
 import { CONTRACT_FINALIZER } from '../kinds/names.ts';
+import { revokeGrant } from '../market/workload-identity.ts';
 import { Accepting } from './accepting.ts';
 import { Bidders } from './bidders.ts';
 import { Bidding } from './bidding.ts';
+import { type Bundles, forbiddenSecrets } from './bundles.ts';
 import type { RequesterOptions } from './context.ts';
 import { Holding } from './holding.ts';
 import { nextStep, type Step } from './next-step.ts';
 import { type Outcome, patience } from './outcome.ts';
-import { explained, finished, releasing, withConditions } from './transitions.ts';
+import { explained, failed, finished, releasing, type Status, withConditions } from './transitions.ts';
 
 export const CANCELLED = { reason: 'Cancelled', message: 'it was released before anything was rented' };
 
@@ -19,6 +21,7 @@ export const CANCELLED = { reason: 'Cancelled', message: 'it was released before
 export function contractController(
   options: RequesterOptions,
   sshKey: string,
+  bundles: Bundles,
 ): { controller: Controller<ComputeContract>; bidding: Bidding; bidders: Bidders } {
   const { runtime, object, party } = options;
   const { clock, log } = runtime;
@@ -33,10 +36,10 @@ export function contractController(
   const bidders = new Bidders(options);
   const bidding = new Bidding(options, bidders, sshKey, (key) => controller.wake(key));
   const accepting = new Accepting(options, bidders, bidding);
-  const holding = new Holding(options, bidders);
+  const holding = new Holding(options, bidders, bundles);
 
   const steps: Record<Exclude<Step, 'retire'>, (contract: ComputeContract) => Outcome | Promise<Outcome>> = {
-    begin: (contract) => bidding.begin(contract),
+    begin,
     request: (contract) => bidding.request(contract),
     choose: (contract) => bidding.choose(contract),
     cancel: ({ status }) => ({ status: finished(status, clock.now(), CANCELLED) }),
@@ -66,11 +69,30 @@ export function contractController(
     return { after };
   }
 
+  /** Nothing is rented until the guest's secrets are there for it. */
+  async function begin(contract: ComputeContract): Promise<Outcome> {
+    const failure = forbiddenSecrets(contract);
+    if (failure) return { status: failed(contract.status, clock.now(), failure) };
+    const { problem } = await bundles.read(contract);
+    return problem ? { status: explained(contract.status, problem), after: MINUTE } : bidding.begin(contract);
+  }
+
+  /** Runs before `next` is stored, so that after a crash or a failure the step leads here again. */
+  async function cleanUp(contract: ComputeContract, next: Status): Promise<void> {
+    const { grant } = contract.status;
+    if (next.finishedAt) await bundles.discard(contract);
+    if (grant && (next.finishedAt || !next.grant)) await revokeGrant(party, grant);
+  }
+
   /** A step that fails changes nothing but the explanation, and is taken again. */
   async function take(step: keyof typeof steps, contract: ComputeContract): Promise<Outcome> {
     try {
       const { requesterDid = party.did } = contract.status.contract ?? {};
-      if (requesterDid === party.did) return await steps[step](contract);
+      if (requesterDid === party.did) {
+        const outcome = await steps[step](contract);
+        await cleanUp(contract, outcome.status);
+        return outcome;
+      }
       throw new TenderError('OtherAccount', `it was made by ${requesterDid}`, {
         next: "Point the Requester's accountRef at that account.",
       });

@@ -9,7 +9,9 @@ import type { Party } from '../market/party.ts';
 import { authorOf, refOf } from '../market/refs.ts';
 import { submitEvent } from '../market/submit.ts';
 import type { Bidders } from './bidders.ts';
+import type { Bundles } from './bundles.ts';
 import type { RequesterOptions } from './context.ts';
+import { lackOfSecrets } from './guest-secrets.ts';
 import { known, type Outcome, patience } from './outcome.ts';
 import { advanced, explained, releasing, terminated } from './transitions.ts';
 
@@ -34,10 +36,12 @@ export async function requestEnd(party: Party, bidders: Bidders, receipt: Strong
 export class Holding {
   readonly #options: RequesterOptions;
   readonly #bidders: Bidders;
+  readonly #bundles: Bundles;
 
-  constructor(options: RequesterOptions, bidders: Bidders) {
+  constructor(options: RequesterOptions, bidders: Bidders, bundles: Bundles) {
     this.#options = options;
     this.#bidders = bidders;
+    this.#bundles = bundles;
   }
 
   async watch(contract: ComputeContract): Promise<Outcome> {
@@ -91,19 +95,30 @@ export class Holding {
     }
 
     const [ended, hostKeys, network] = found;
-    if (ended) return ended;
     const { address, kind = 'https', warnings } = network?.payload.value ?? {};
+    const lack = lackOfSecrets(contract, warnings);
+    if (ended) {
+      // That is how a guest gives up on its secrets.
+      const gaveUp = lack && ended.status.contract?.termination?.reason === 'guest_poweroff';
+      return gaveUp ? { status: explained({ ...ended.status, failure: lack }, lack) } : ended;
+    }
+    if (lack && (address || status.secretsError)) return { status: releasing(status, now, lack) };
     if (hostKeys && address) {
       const keys = hostKeys.payload.value.keys.map(({ type, publicKey }) => ({ type, publicKey }));
       const facts = { hostKeys: { keys }, networks: [{ tag: TUNNEL_TAG, kind, address }], warnings };
       return this.#held(advanced({ ...status, phase: 'Held' }, 'network', facts, now, HELD));
     }
     const left = Date.parse(timestamps.receipt ?? '') + spec.vmReadyTimeoutSec * SECOND - now;
-    if (left > 0)
-      return { status: explained(status, booting(winner.did)), after: Math.min(left, patience(status, now)) };
+    if (left > 0) {
+      const { problem = booting(winner.did) } = lack ? await this.#bundles.read(contract) : {};
+      return { status: explained(status, problem), after: Math.min(left, patience(status, now)) };
+    }
     const message = `the guest was not ready within ${spec.vmReadyTimeoutSec} s`;
     const next = 'If its user data needs longer, raise --ready-timeout (vmReadyTimeoutSec).';
-    return { status: releasing(status, now, { reason: 'BootTimeout', message, next }) };
+    const failure = lack
+      ? { ...lack, message: `${message}, and had not fetched its secrets` }
+      : { reason: 'BootTimeout', message, next };
+    return { status: releasing(status, now, failure) };
   }
 
   #held(status: ComputeContract['status']): Outcome {

@@ -1,6 +1,7 @@
 import type { ComputeContract } from '../kinds/compute-contract.ts';
 import { bytesOf, formatSize } from '../kinds/quantity.ts';
 import type { Vm } from '../market/shapes.ts';
+import { fetchCommand, roleOf } from './guest-secrets.ts';
 import { composeUserData } from './user-data.ts';
 
 /** What a bidder must be able to supply. */
@@ -14,13 +15,15 @@ export function demandOf({ spec }: ComputeContract): Omit<Vm, 'role'> {
   };
 }
 
-/** The public `compute.vm` record for a contract. `sshKey` is the public key that the requester logs in with. */
-export function vmRecord(contract: ComputeContract, sshKey: string): Vm {
-  const { metadata, spec, status } = contract;
+/** The public `compute.vm` record for a contract. The requester logs in with `sshKey`, and is reached at `url`. */
+export function vmRecord(contract: ComputeContract, sshKey: string, url: string): Vm {
+  const { spec, status } = contract;
+  const keys = [...(spec.sshAuthorizedKeys ?? []), sshKey];
+  const first = spec.secretsRef && fetchCommand(contract, url);
   return {
-    role: spec.vmName ?? metadata.name,
+    role: roleOf(contract),
     ...demandOf(contract),
-    user_data: spec.computeKind === 'deno' ? spec.userData : composeUserData(spec.userData, [...(spec.sshAuthorizedKeys ?? []), sshKey]),
+    user_data: spec.computeKind === 'deno' ? spec.userData : composeUserData(spec.userData, keys, first),
     expiresAt: status.expiresAt,
   };
 }

@@ -4,14 +4,17 @@ import { TenderError } from '../host/errors.ts';
 import { generateSshKey, type SshKey } from '../host/ssh-key.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
 import { isFinished } from '../kinds/contract-phase.ts';
+import type { SecretFile } from '../kinds/secret-bundle.ts';
 import { TUNNEL_TAG } from '../market/events.ts';
 import type { Party } from '../market/party.ts';
 import { tunnelIdentity } from '../market/tunnel-identity.ts';
 import { bindKey } from '../market/write.ts';
 import { TunnelClient } from '../net/tunnel/client.ts';
 import type { Offer } from './bidders.ts';
+import { Bundles } from './bundles.ts';
 import type { RequesterOptions } from './context.ts';
 import { contractController } from './contract-controller.ts';
+import { serveSecrets } from './get-secrets.ts';
 import { requesterRoutes } from './routes.ts';
 
 export interface RequesterInstance extends Instance {
@@ -22,25 +25,38 @@ export interface RequesterInstance extends Instance {
   dial(contract: ComputeContract, port: number): Promise<Duplex>;
   /** The bidders that are online and sell `flavor`. Throws rather than say "none" when they cannot be looked for. */
   offers(flavor?: string): Promise<Offer[]>;
+  /** Stores the secrets of a contract that waits for them from its client. They are removed when it ends. */
+  deposit(contract: ComputeContract, files: SecretFile[]): Promise<void>;
 }
 
 /** The renting side of the market, for one workspace. */
 export async function startRequester(options: RequesterOptions): Promise<RequesterInstance> {
   const { party, secrets, runtime } = options;
+  const bundles = new Bundles(options);
   const [stored] = await Promise.all([
     secrets.ensure({ path: 'requester/ssh-key' }, () => JSON.stringify(generateSshKey())),
     bindKey(party, 'market_requester'),
+    bundles.sweep(),
   ]);
   const sshKey = JSON.parse(stored) as SshKey;
-  const { controller, bidding, bidders } = contractController(options, `${sshKey.type} ${sshKey.publicKey} tender`);
+  const { controller, bidding, bidders } = contractController(
+    options,
+    `${sshKey.type} ${sshKey.publicKey} tender`,
+    bundles,
+  );
   const finished = controller.cache.index(isFinished);
   const site = requesterRoutes(options, controller, bidding);
+  serveSecrets(site, options, controller, bundles);
+  const withSecret = controller.cache.index(({ spec }) => spec.secretsRef?.path);
   const tunnels = new TunnelClient({
     http: party.http,
     identity: tunnelIdentity(party),
     clock: runtime.clock,
   });
   await controller.start();
+  const unwatch = secrets.watch((path) =>
+    withSecret(path).forEach(({ metadata }) => controller.wake(metadata)),
+  );
 
   return {
     party,
@@ -58,8 +74,10 @@ export async function startRequester(options: RequesterOptions): Promise<Request
       );
     },
     offers: (flavor) => bidders.offers(flavor),
+    deposit: (contract, files) => bundles.deposit(contract, files),
     drain: async () => void (await controller.cache.until(() => finished(false).length === 0)),
     async stop() {
+      unwatch();
       tunnels.close();
       await controller.stop();
     },

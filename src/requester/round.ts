@@ -8,6 +8,7 @@ import { judgeListing } from '../market/offering.ts';
 import { configuredPolicy, evaluate } from '../market/policies.ts';
 import { refOf } from '../market/refs.ts';
 import { isFinalRefusal, submitRfp } from '../market/submit.ts';
+import { issuerOf } from '../market/workload-identity.ts';
 import { type Bidders, MAX_BIDDERS } from './bidders.ts';
 import type { Answer } from './choose.ts';
 import type { RequesterOptions } from './context.ts';
@@ -138,8 +139,10 @@ export class Round {
     const deal = { ours: [party.did], theirs: [did], terms: terms.type, cpus: spec.cpus } as const;
     const policy = await evaluate(party, [configuredPolicy(spec)], deal);
     const seen = { uri: bid.uri, cost: terms.cost };
-    if (policy.allowed)
-      return { ...seen, verdict: 'considered', offer: { bid: refOf(bid), free: terms.free } };
+    if (policy.allowed) {
+      const issuer = spec.secretsRef && (await issuerOf(party, bid));
+      return { ...seen, verdict: 'considered', offer: { bid: refOf(bid), free: terms.free, issuer } };
+    }
     const why =
       policy.missingVouch?.voucher === party.did
         ? {

@@ -62,3 +62,15 @@ test.each(['runcmd: [', 'echo hi', '- a', 'runcmd: *missing'])(
     );
   },
 );
+
+test.each([
+  [undefined, ''],
+  ['#!/bin/sh\ntrue', ''],
+  ['bootcmd:\n  - mine', 'mine\n'],
+  ['bootcmd: [mine]', 'mine\n'],
+  ['runcmd: &c [mine]\nbootcmd: *c', 'mine\n'],
+])('the first command runs before anything in %j', (userData, own) => {
+  const first = "fetch 'a: b' || { exit 1; }";
+  const { steps } = planSetup({ hostname: 'a', userData: composeUserData(userData, [KEY], first) });
+  expect(steps[0].script).toBe(`#!/bin/sh\n${first}\n${own}`);
+});

@@ -2,16 +2,17 @@ import { type Document, isMap, isScalar, isSeq, parseDocument, type YAMLMap } fr
 import { TenderError } from '../host/errors.ts';
 
 const HEADER = '#cloud-config\n';
-const KEYS = 'ssh_authorized_keys';
 const SCRIPT_PATH = '/var/lib/tender/user-data';
 
 /**
  * The user's own data with ssh keys added, as a cloud-config, which is all that some bidders take.
+ * The command `first` runs before any of it.
  * Throws `InvalidUserData`, since a guest that could not read it would let nobody in.
  */
-export function composeUserData(userData: string | undefined, sshKeys: string[]): string {
+export function composeUserData(userData: string | undefined, sshKeys: string[], first?: string): string {
   const text = (userData ?? '').replace(/^\uFEFF/, '').replace(/\r\n?/g, '\n');
   const keys = sshKeys.map((key) => key.trim());
+  const ours = { bootcmd: first && [first], ssh_authorized_keys: keys };
   if (text.trimStart().startsWith('#!')) {
     const script = {
       path: SCRIPT_PATH,
@@ -19,12 +20,9 @@ export function composeUserData(userData: string | undefined, sshKeys: string[])
       encoding: 'b64',
       content: Buffer.from(text.trimStart()).toString('base64'),
     };
-    return (
-      HEADER + JSON.stringify({ ssh_authorized_keys: keys, write_files: [script], runcmd: [[SCRIPT_PATH]] })
-    );
+    return HEADER + JSON.stringify({ ...ours, write_files: [script], runcmd: [[SCRIPT_PATH]] });
   }
-  if (text.split('\n').every((line) => /^\s*(#|$)/.test(line)))
-    return HEADER + JSON.stringify({ ssh_authorized_keys: keys });
+  if (text.split('\n').every((line) => /^\s*(#|$)/.test(line))) return HEADER + JSON.stringify(ours);
 
   // Every scalar stays the text that it was, for the guest to interpret.
   const document = parseDocument(text, { schema: 'failsafe', uniqueKeys: false, logLevel: 'error' });
@@ -38,7 +36,8 @@ export function composeUserData(userData: string | undefined, sshKeys: string[])
     );
   }
   try {
-    addKeys(document, document.contents, keys);
+    extend(document, document.contents, 'ssh_authorized_keys', keys, 'push');
+    if (first) extend(document, document.contents, 'bootcmd', [first], 'unshift');
     const composed = document.toString({ lineWidth: 0 });
     return composed.startsWith(HEADER) ? composed : HEADER + composed;
   } catch {
@@ -46,14 +45,21 @@ export function composeUserData(userData: string | undefined, sshKeys: string[])
   }
 }
 
-function addKeys(document: Document, config: YAMLMap, keys: string[]): void {
-  const own = [(document.toJS() as Record<string, unknown>)[KEYS] || []].flat();
+function extend(
+  document: Document,
+  config: YAMLMap,
+  name: string,
+  items: string[],
+  end: 'push' | 'unshift',
+): void {
+  const own = [(document.toJS() as Record<string, unknown>)[name] || []].flat();
   // Of a key that is given twice, the guest reads the last.
-  const pair = config.items.findLast(({ key }) => isScalar(key) && key.value === KEYS);
-  if (!pair) config.set(KEYS, document.createNode(keys));
+  const pair = config.items.findLast(({ key }) => isScalar(key) && key.value === name);
   // A list is added to in place, since aliases may point into it.
-  else if (isSeq(pair.value)) pair.value.items.push(...keys.map((key) => document.createNode(key)));
-  else pair.value = document.createNode([...own, ...keys]);
+  const list = isSeq(pair?.value) ? pair.value : document.createNode(own);
+  (list.items as unknown[])[end](...items.map((item) => document.createNode(item)));
+  if (pair) pair.value = list;
+  else config.set(name, list);
 }
 
 function invalid(problem: string, next: string): TenderError {

@@ -50,3 +50,24 @@ test.each([
   spoil(join(dir, 'key'));
   expect(() => new LocalVault(dir)).toThrow(problem);
 });
+
+test('a prefix is removed by whole words, and in one workspace only', async () => {
+  const { vault, secrets } = open();
+  const paths = ['c/a_', 'c/a_/ca', 'c/a_b', 'c/ab/ca'];
+  await Promise.all(paths.map((path) => secrets.put({ path }, 'x')));
+  await vault.workspace('two').put({ path: 'c/a_' }, 'x');
+  await secrets.removeAll('c/a_');
+  expect(await secrets.list()).toEqual(['c/a_b', 'c/ab/ca'].map((path) => ({ path, key: 'value' })));
+  expect(await vault.workspace('two').list()).toHaveLength(1);
+});
+
+test("a watcher hears of its own workspace's writes until it stops", async () => {
+  const { vault, secrets } = open();
+  const heard = [];
+  const stop = secrets.watch((path) => heard.push(path));
+  await vault.workspace('one').put({ path: 'a' }, 'x');
+  await vault.workspace('two').put({ path: 'b' }, 'x');
+  stop();
+  await secrets.put({ path: 'c' }, 'x');
+  expect(heard).toEqual(['a']);
+});

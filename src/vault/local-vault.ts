@@ -1,4 +1,5 @@
 import { createCipheriv, createDecipheriv, randomBytes } from 'node:crypto';
+import { EventEmitter } from 'node:events';
 import { mkdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { codeOf, TenderError } from '../host/errors.ts';
@@ -25,6 +26,7 @@ export class LocalVault implements Vault {
   readonly #db: Database;
   readonly #keyFile: string;
   readonly #key: Buffer;
+  readonly #news = new EventEmitter().setMaxListeners(0);
 
   constructor(dir: string) {
     mkdirSync(dir, { recursive: true, mode: 0o700 });
@@ -37,27 +39,38 @@ export class LocalVault implements Vault {
   workspace(workspace: string): Secrets {
     const placeOf = ({ path, key = 'value' }: SecretRef): Place => [workspace, path, key];
     const db = this.#db;
+    const topic = `written in ${workspace}`;
     return {
       get: async (ref) => this.#read(placeOf(ref)),
-      put: (ref, value) => db.write(() => this.#write(placeOf(ref), value)),
+      put: async (ref, value) => {
+        await db.write(() => this.#write(placeOf(ref), value));
+        this.#news.emit(topic, ref.path);
+      },
       ensure: async (ref, make) => {
         const place = placeOf(ref);
         const known = this.#read(place);
         if (known !== undefined) return known;
         const made = await make();
-        return db.write(() => {
+        const stored = await db.write(() => {
           const value = this.#read(place) ?? made;
           this.#write(place, value);
           return value;
         });
+        this.#news.emit(topic, ref.path);
+        return stored;
       },
       remove: (path) =>
         db.write(() => db.run('DELETE FROM secrets WHERE workspace = ? AND path = ?', workspace, path)),
+      watch: (listener) => {
+        this.#news.on(topic, listener);
+        return () => void this.#news.off(topic, listener);
+      },
       removeAll: (prefix) => {
         const sql = "DELETE FROM secrets WHERE workspace = ? AND instr(path || '/', ?) = 1";
         return db.write(() => db.run(sql, workspace, prefix.replace(/\/?$/, '/')));
       },
-      list: async () => db.all('SELECT path, key FROM secrets WHERE workspace = ? ORDER BY path, key', workspace),
+      list: async () =>
+        db.all('SELECT path, key FROM secrets WHERE workspace = ? ORDER BY path, key', workspace),
     };
   }
 

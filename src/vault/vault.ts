@@ -13,6 +13,8 @@ export interface Secrets {
   removeAll(prefix: string): Promise<void>;
   /** Every place that holds a value, in order. */
   list(): Promise<{ path: string; key: string }[]>;
+  /** Tells of each path that has been given a value. Returns a function that stops the calls. */
+  watch(listener: (path: string) => void): () => void;
 }
 
 export interface Vault {

@@ -88,7 +88,11 @@ export async function startMarket({ bidders: wanted = [{}], requester: spec = {}
   return market;
 }
 
-async function newBidder(network, requester, { trusts = true, trusted = true, driver, ...spec }) {
+async function newBidder(
+  network,
+  requester,
+  { trusts = true, trusted = true, driver, issuer = ISSUER, ...spec },
+) {
   driver ??= new FakeDriver();
   const bidder = await newSide(network, async ({ mortal, ...options }, side) => {
     const capacity = { cpus: 8, mem: '8G', disk: '100G' };
@@ -105,7 +109,7 @@ async function newBidder(network, requester, { trusts = true, trusted = true, dr
     await machines.start();
     const stopping = (stop) => Promise.all([stop?.(), machines.stop()]);
     try {
-      const instance = await startBidder({ ...options, object: side.object, machines, issuer: ISSUER });
+      const instance = await startBidder({ ...options, object: side.object, machines, issuer });
       return { ...instance, machines, stop: () => stopping(instance.stop) };
     } catch (error) {
       await stopping();
@@ -203,9 +207,19 @@ function intercept(target, around) {
 }
 
 function secretsIn(vault) {
+  const listeners = new Set();
   const secrets = {
     get: async ({ path, key = 'value' }) => vault.get(path)?.[key],
-    put: async ({ path, key = 'value' }, value) => void vault.set(path, { ...vault.get(path), [key]: value }),
+    async put({ path, key = 'value' }, value) {
+      vault.set(path, { ...vault.get(path), [key]: value });
+      for (const listener of listeners) listener(path);
+    },
+    list: async () =>
+      [...vault].flatMap(([path, values]) => Object.keys(values).map((key) => ({ path, key }))),
+    watch(listener) {
+      listeners.add(listener);
+      return () => listeners.delete(listener);
+    },
     remove: async (path) => void vault.delete(path),
     async ensure(ref, make) {
       if ((await secrets.get(ref)) === undefined) await secrets.put(ref, await make());

@@ -9,6 +9,7 @@ import { OWN_FAILURE, report } from '../failure.ts';
 import { note, print } from '../output.ts';
 import * as parse from '../parse.ts';
 import { Progress, type ProgressOptions } from '../progress.ts';
+import { readSecretFiles } from '../secret-files.ts';
 
 const WORKDIR = '/root/work';
 const MAX_USER_DATA = 64 * 1024;
@@ -22,6 +23,7 @@ interface Options extends ProgressOptions {
   ttl?: number;
   readyTimeout?: number;
   userData?: string;
+  secret?: string[];
   env?: [string, string][];
   copy?: string;
   output?: string[];
@@ -44,6 +46,11 @@ export const run = command('run', 'Rent a machine, run a command or a shell in i
   .option('--disk <size>', 'disk (default: 10G)', parse.size)
   .option('--ttl <time>', 'when the bidder ends the machine (default: 24h)', parse.duration)
   .option('--user-data <file>', 'a script or cloud-config to run at boot; it is public')
+  .option(
+    '--secret <path=file>',
+    'put a private file there, before the user data runs; repeatable',
+    parse.repeated(String),
+  )
   .option(
     '--ready-timeout <time>',
     'how long the boot and the user data may take (default: 2m)',
@@ -76,6 +83,7 @@ async function rentAndRun(api: Api, argv: string[], options: Options): Promise<n
   commandLine(argv, { env, cwd: options.copy === undefined ? undefined : WORKDIR });
   const userData =
     options.userData === undefined ? undefined : parse.readText(options.userData, MAX_USER_DATA);
+  const secrets = options.secret && readSecretFiles(options.secret);
   const progress = new Progress(options);
   const signal = interruption();
   api.onStarted = () => progress.done('started the local market');
@@ -89,6 +97,7 @@ async function rentAndRun(api: Api, argv: string[], options: Options): Promise<n
       mem,
       disk,
       userData,
+      secrets,
       signal,
       ttlSeconds: options.ttl,
       vmReadyTimeoutSec: options.readyTimeout,

@@ -5,10 +5,10 @@ import { dirname } from 'node:path';
 // and give it a listening socket as descriptor 3. Each connection to that socket is a channel from the host.
 import { shellWords } from '../../host/shell.ts';
 import { Mux } from '../mux/mux.ts';
+import { CONTROL_SOCKET } from '../plan.ts';
 import { join } from './connections.ts';
 import { route } from './routes.ts';
 
-const CONTROL_SOCKET = '/run/tender/control.sock';
 const MAX_STREAMS = 1024;
 
 /** Oldest first. An older one may be dead without our knowing yet. */

@@ -1,0 +1,61 @@
+import { type Context, Hono } from 'hono';
+import { TenderError } from '../host/errors.ts';
+import { secretRef } from '../kinds/fields.ts';
+import type { SecretSummary } from '../kinds/local-api.ts';
+import { DNS_LABEL_PATTERN } from '../kinds/names.ts';
+import { BUNDLE_KEY, isReserved, parseBundle } from '../kinds/secret-bundle.ts';
+import type { Secrets, Vault } from '../vault/vault.ts';
+
+/** A user's own secrets. No route gives a value back, and none reaches those that Tender keeps for itself. */
+export function secretRoutes(vault: Vault): Hono {
+  function secretsOf(c: Context): Secrets {
+    const workspace = c.req.param('workspace') ?? '';
+    if (DNS_LABEL_PATTERN.test(workspace)) return vault.workspace(workspace);
+    throw new TenderError('BadRequest', 'that is not the name of a workspace');
+  }
+
+  return new Hono()
+    .get('/workspaces/:workspace/secrets', async (c) => {
+      const secrets = secretsOf(c);
+      const places = (await secrets.list()).filter(({ path }) => !isReserved(path));
+      const summaries = places.map(async ({ path, key }): Promise<SecretSummary> => {
+        return { name: path, key, files: pathsIn(await secrets.get({ path, key })) };
+      });
+      return c.json({ items: await Promise.all(summaries) });
+    })
+    .put('/workspaces/:workspace/secrets', async (c) => {
+      await secretsOf(c).put(placeOf(c), JSON.stringify(parseBundle(await c.req.text())));
+      return c.json({});
+    })
+    .delete('/workspaces/:workspace/secrets', async (c) => {
+      const [secrets, { path }] = [secretsOf(c), placeOf(c)];
+      if (!(await secrets.list()).some((place) => place.path === path))
+        throw new TenderError('NotFound', `there is no secret named "${path}"`, {
+          next: 'See: tender secret list',
+        });
+      await secrets.remove(path);
+      return c.json({});
+    });
+}
+
+function placeOf(c: Context): { path: string; key: string } {
+  const { name: path = '', key = BUNDLE_KEY } = c.req.query();
+  if (!secretRef.safeParse({ path, key }).success) {
+    throw new TenderError('BadRequest', 'that cannot be the name or key of a secret', {
+      next: 'Use words joined by "/", such as shop/database.',
+    });
+  }
+  if (isReserved(path))
+    throw new TenderError('BadRequest', `${path} is kept for Tender's own secrets`, {
+      next: 'Pick another name.',
+    });
+  return { path, key };
+}
+
+function pathsIn(bundle = ''): string[] {
+  try {
+    return parseBundle(bundle).map(({ path }) => path);
+  } catch {
+    return [];
+  }
+}

@@ -1,0 +1,68 @@
+import type { Context, Hono } from 'hono';
+import * as z from 'zod';
+import { readBody, XrpcError } from '../atproto/xrpc.ts';
+import type { Controller } from '../control/controller.ts';
+import { timestamp } from '../host/clock.ts';
+import { ComputeContract } from '../kinds/compute-contract.ts';
+import { isFinished, wantsRelease } from '../kinds/contract-phase.ts';
+import { verifyGuestToken } from '../market/guest-token.ts';
+import { SECRETS_PATH } from '../market/workload-identity.ts';
+import type { Bundles } from './bundles.ts';
+import type { RequesterOptions } from './context.ts';
+import type { Status } from './transitions.ts';
+
+const Complaint = z.object({ problem: z.string().min(1).max(1000) });
+
+/** Hands a contract's files to its guest. A POST, which Tender adds to the protocol, says why they were of no use. */
+export function serveSecrets(
+  app: Hono,
+  { party, runtime, object }: RequesterOptions,
+  controller: Controller<ComputeContract>,
+  bundles: Bundles,
+): void {
+  const { store, clock } = runtime;
+
+  /** From the store, since a cache could still show a contract that has ended. */
+  async function living(name: string, uid?: string): Promise<ComputeContract> {
+    const contract = await store.get(ComputeContract, { namespace: object.metadata.namespace, name });
+    if (contract?.spec.secretsRef && contract.metadata.uid === (uid ?? contract.metadata.uid)) {
+      const { release, expiresAt = '' } = contract.status;
+      const over =
+        release || wantsRelease(contract) || isFinished(contract) || Date.parse(expiresAt) <= clock.now();
+      if (!over) return contract;
+    }
+    throw new XrpcError(404, 'NotFound', 'no living contract of that name has secrets');
+  }
+
+  async function contractOfCaller(c: Context): Promise<ComputeContract> {
+    const { metadata, status } = await living(c.req.param('name') ?? '');
+    if (!status.grant) throw new XrpcError(503, 'NotReady', 'the contract has no winner yet');
+    await verifyGuestToken(party, c.req.header('authorization'), status.grant);
+    // The issuer's keys may have been long in coming.
+    const contract = await living(metadata.name, metadata.uid);
+    if (contract.status.grant?.uri === status.grant.uri) return contract;
+    throw new XrpcError(503, 'NotReady', 'the contract has gone to another bidder');
+  }
+
+  async function note({ metadata }: ComputeContract, status: Partial<Status>): Promise<void> {
+    const how = { manager: `${controller.manager}-secrets`, subresource: 'status' } as const;
+    await store.patch(ComputeContract, metadata, { metadata: { uid: metadata.uid }, status }, how);
+  }
+
+  app.get(`${SECRETS_PATH}:name`, async (c) => {
+    const contract = await contractOfCaller(c);
+    const { files } = await bundles.read(contract);
+    if (!files) throw new XrpcError(503, 'NotReady', 'the secrets are not set');
+    // Stored before the reply, so that no crash can leave a guest ready and this unsaid.
+    if (!contract.status.secretsFetchedAt) await note(contract, { secretsFetchedAt: timestamp(clock.now()) });
+    return c.json(files, 200, { 'cache-control': 'no-store' });
+  });
+
+  app.post(`${SECRETS_PATH}:name`, async (c) => {
+    const { problem } = await readBody(c, Complaint);
+    const contract = await contractOfCaller(c);
+    if (contract.status.phase !== 'Held') await note(contract, { secretsError: problem });
+    controller.wake(contract.metadata);
+    return c.json({ ok: true });
+  });
+}
