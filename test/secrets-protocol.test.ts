@@ -11,7 +11,7 @@ import { NSID } from '../src/market/nsid.ts';
 import { rbacUri } from '../src/market/uris.ts';
 import { IDENTITY_ROUTES, SECRETS_PATH } from '../src/market/workload-identity.ts';
 import { log } from './support/log.ts';
-import { BY_TEST, keyOf, startMarket } from './support/market.ts';
+import { keyOf, startMarket } from './support/market.ts';
 import { serve } from './support/network.ts';
 
 const FILES = [{ path: '/root/token', value: 's3cret', mode: '0600' }];
@@ -166,18 +166,20 @@ test("a secretsRef reaches neither Tender's own secrets nor another contract's",
   expect(await market.fetch(market.token(grant))).toEqual(FILES);
 });
 
-test('the grant goes with an accept that is refused', async () => {
+test('a winner that refuses the accept gets no secrets, and loses its grant', async () => {
   const market = await setUp();
   const { requester, bidder } = market;
+  let seen;
   requester.onWrite = async (write, _kind, draft) => {
     if (draft?.status?.contract?.phase === 'accepted') {
-      expect(await market.grants()).toHaveLength(1);
+      seen = [(await market.grants()).length, await market.fetch(market.token(draft.status.grant))];
       await withdrawAccept(requester.party, draft.status.contract.accept);
     }
     return write();
   };
   await market.ask(WITH_SHOP);
   await market.eventually(market.status).toMatchObject({ phase: 'Failed', bids: [{ verdict: 'refused' }] });
+  expect(seen).toEqual([1, '503 NotReady']);
   expect(bidder.driver.started).toEqual([]);
   expect(await market.grants()).toEqual([]);
 });

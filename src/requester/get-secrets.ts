@@ -36,12 +36,12 @@ export function serveSecrets(
 
   async function contractOfCaller(c: Context): Promise<ComputeContract> {
     const { metadata, status } = await living(c.req.param('name') ?? '');
-    if (!status.grant) throw new XrpcError(503, 'NotReady', 'the contract has no winner yet');
+    // Until its receipt, a winner could take the secrets and then refuse the accept.
+    if (!status.grant || !status.contract?.receipt)
+      throw new XrpcError(503, 'NotReady', 'the contract has no receipt yet');
     await verifyGuestToken(party, c.req.header('authorization'), status.grant);
     // The issuer's keys may have been long in coming.
-    const contract = await living(metadata.name, metadata.uid);
-    if (contract.status.grant?.uri === status.grant.uri) return contract;
-    throw new XrpcError(503, 'NotReady', 'the contract has gone to another bidder');
+    return living(metadata.name, metadata.uid);
   }
 
   async function note({ metadata }: ComputeContract, status: Partial<Status>): Promise<void> {
