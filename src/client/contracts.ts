@@ -2,8 +2,9 @@ import { TenderError } from '../host/errors.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
 import { isFinished, wantsRelease } from '../kinds/contract-phase.ts';
 import { NO_REQUESTER } from '../kinds/names.ts';
+import { unlessGone } from '../store/store.ts';
 import type { Api } from './api.ts';
-import { contractsOf, unlessGone } from './objects.ts';
+import { contractsOf } from './objects.ts';
 
 /** Sees each state of a contract while a call waits on it. */
 export type OnProgress = (contract: ComputeContract) => void;

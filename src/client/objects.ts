@@ -3,7 +3,7 @@ import { hasReason, TenderError } from '../host/errors.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
 import type { Kind, Resource } from '../kinds/kind.ts';
 import { API_VERSION, apiPath } from '../kinds/names.ts';
-import type { Patch, WatchEvent } from '../store/store.ts';
+import { type Patch, unlessGone, type WatchEvent } from '../store/store.ts';
 import { type Api, errorOf } from './api.ts';
 
 export type KindName = Pick<Kind, 'apiVersion' | 'plural'>;
@@ -127,9 +127,4 @@ export function objectsOf<T extends Resource>(api: Api, plural: string, workspac
 
 export function contractsOf(api: Api, workspace?: string): Objects<ComputeContract> {
   return objectsOf(api, 'computecontracts', workspace);
-}
-
-/** Lets a write fail because its object has gone, or been replaced by another of the same name. */
-export function unlessGone(error: unknown): void {
-  if (!hasReason(error, 'NotFound', 'Conflict')) throw error;
 }

@@ -11,8 +11,8 @@ import type { TenantView } from './tenant-view.ts';
 export interface NodeContext {
   runtime: Runtime;
   vault: Vault;
-  /** The workspace's Requester, while it runs. */
-  requesterOf(workspace: string): Pick<RequesterInstance, 'dial' | 'offers'> | undefined;
+  /** The workspace's Requester. Rejects, saying why, if none runs. */
+  requesterOf(workspace: string): Promise<Pick<RequesterInstance, 'dial' | 'offers'>>;
   /** The cluster's own Kubernetes, while it serves. */
   viewOf(cluster: Key): TenantView | undefined;
   /** The contracts of nodes. */

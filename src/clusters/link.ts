@@ -36,7 +36,12 @@ export class Links {
   /** By link, and then by node. */
   readonly #lines = new Map<string, Map<string, Line>>();
 
-  constructor(context: NodeContext, claimsOf: (cluster: Key) => NodeClaim[], imagesDir: string, onChange: (node: Key) => void) {
+  constructor(
+    context: NodeContext,
+    claimsOf: (cluster: Key) => NodeClaim[],
+    imagesDir: string,
+    onChange: (node: Key) => void,
+  ) {
     this.#context = context;
     this.#claimsOf = claimsOf;
     this.#imagesDir = imagesDir;
@@ -56,14 +61,21 @@ export class Links {
   async ensure(cluster: Cluster): Promise<void> {
     const metadata = { ...linkKey(cluster.metadata), ownerReferences: [ownedBy(cluster)] };
     const spec = { clusterRef: { name: cluster.metadata.name } };
-    await this.#context.runtime.store.create(ClusterLink, { metadata, spec }, { manager: this.controller.manager }).catch(unlessExists);
+    await this.#context.runtime.store
+      .create(ClusterLink, { metadata, spec }, { manager: this.controller.manager })
+      .catch(unlessExists);
   }
 
   /** What the API server dials for `logs`, `exec` and `port-forward`. */
   async dialKubelet(cluster: Key, address: string, port: number): Promise<Duplex> {
-    const claim = this.#claimsOf(cluster).find((each) => isAdmitted(each) && nodeAddress(each.spec.slot) === address);
+    const claim = this.#claimsOf(cluster).find(
+      (each) => isAdmitted(each) && nodeAddress(each.spec.slot) === address,
+    );
     if (claim && port === KUBELET_PORT) return this.#dial(claim, port);
-    throw new TenderError('NoRoute', `${address}:${port} is not the kubelet of a node, and nothing else in a cluster can be dialled`);
+    throw new TenderError(
+      'NoRoute',
+      `${address}:${port} is not the kubelet of a node, and nothing else in a cluster can be dialled`,
+    );
   }
 
   async #reconcile(link: ClusterLink): Promise<Result> {
@@ -119,7 +131,11 @@ export class Links {
     const { view, stop } = line;
     const { metadata } = claim;
     const { preload = [] } = (await store.get(Cluster, clusterKeyOf(claim)))?.spec ?? {};
-    const images = preload.map(({ sha256 }) => () => createReadStream(join(this.#imagesDir, `${sha256}.tar`)));
+    const images = preload.map(
+      ({ sha256 }) =>
+        () =>
+          createReadStream(join(this.#imagesDir, `${sha256}.tar`)),
+    );
     const stream = await this.#dial(claim, LINK_PORT);
     const hangUp = () => stream.destroy();
     stop.signal.addEventListener('abort', hangUp);
@@ -140,8 +156,7 @@ export class Links {
 
   async #dial({ metadata: { namespace }, status }: NodeClaim, port: number): Promise<Duplex> {
     const contract = this.#context.contracts.get({ namespace, name: status.infra?.computeContract ?? '' });
-    const requester = this.#context.requesterOf(namespace);
-    if (contract && requester) return requester.dial(contract, port);
-    throw new TenderError('NoRoute', contract ? "the workspace's Requester is not running" : "the node's contract has gone");
+    if (!contract) throw new TenderError('NoRoute', "the node's contract has gone");
+    return (await this.#context.requesterOf(namespace)).dial(contract, port);
   }
 }

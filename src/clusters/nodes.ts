@@ -17,7 +17,7 @@ import { gatekeeper } from './host/gatekeeper.ts';
 import { tidyTokens } from './host/join-token.ts';
 import { Links } from './link.ts';
 import { infraKey, linkKey } from './names.ts';
-import { Scaler } from './scaler/controller.ts';
+import { scaler } from './scaler/controller.ts';
 import { TenantView } from './tenant-view.ts';
 import type { NodeSide, Tenant } from './tenant.ts';
 
@@ -40,7 +40,7 @@ export class Nodes implements NodeSide {
   readonly #sweeper: Controller<Infra>;
   readonly #host: Controller<Node>;
   readonly #links: Links;
-  readonly #scaler: Scaler;
+  readonly #scaler: Controller<Cluster>;
   readonly #recordsOf: (cluster: Key) => Node[];
   readonly #claimsOf: (cluster: Key) => NodeClaim[];
 
@@ -60,7 +60,7 @@ export class Nodes implements NodeSide {
     this.#claimsOf = byCluster(this.#claims.cache);
     this.#recordsOf = byCluster(this.#host.cache);
     this.#links = new Links(context, this.#claimsOf, imagesDir, (node) => this.#host.wake(node));
-    this.#scaler = new Scaler(context);
+    this.#scaler = scaler(context);
     this.#connect();
   }
 
@@ -76,19 +76,27 @@ export class Nodes implements NodeSide {
     const { runtime } = this.#context;
     const key = { namespace: cluster.metadata.namespace, name: cluster.metadata.name };
     const view = new TenantView(runtime, tenant);
-    const parts = [...view.caches, csrApprover(this.#context, key, view), gatekeeper(runtime.store, key, view)];
+    const parts = [
+      ...view.caches,
+      csrApprover(this.#context, key, view),
+      gatekeeper(runtime.store, key, view),
+    ];
     const detach = async () => {
       if (this.#views.get(keyText(key)) === view) this.#views.delete(keyText(key));
       this.#wakeAllOf(key);
       await Promise.all(parts.map((part) => part.stop()));
     };
-    for (const cache of view.caches) cache.listen(() => this.#scaler.controller.wake(key));
+    for (const cache of view.caches) cache.listen(() => this.#scaler.wake(key));
     this.#host.follow(view.nodes, ({ metadata: { name } }) => ({ ...key, name }));
 
     const hasRecord = async (name: string) => (await runtime.store.get(Node, { ...key, name })) !== undefined;
     try {
       // The caches first, since the controllers act on what they hold.
-      await Promise.all([...view.caches.map((cache) => cache.start()), tidyTokens(view, hasRecord), this.#links.ensure(cluster)]);
+      await Promise.all([
+        ...view.caches.map((cache) => cache.start()),
+        tidyTokens(view, hasRecord),
+        this.#links.ensure(cluster),
+      ]);
       await Promise.all(parts.slice(view.caches.length).map((part) => part.start()));
     } catch (error) {
       await detach();
@@ -120,15 +128,23 @@ export class Nodes implements NodeSide {
   }
 
   get #controllers() {
-    return [this.#claims, this.#host, this.#sweeper, this.#links.controller, this.#scaler.controller];
+    return [this.#claims, this.#host, this.#sweeper, this.#links.controller, this.#scaler];
   }
 
   /** Who is woken by what. A Node record, its claim and the node itself have one name. */
   #connect(): void {
     const { contracts } = this.#context;
-    const [claims, host, sweeper, links, scaler] = [this.#claims, this.#host, this.#sweeper, this.#links.controller, this.#scaler.controller];
+    const [claims, host, sweeper, links, clusters] = [
+      this.#claims,
+      this.#host,
+      this.#sweeper,
+      this.#links.controller,
+      this.#scaler,
+    ];
     claims.follow(contracts, nodeOf);
-    claims.follow(claims.cache, ({ metadata, status }) => (status.phase === 'Joining' && status.joinedAt ? metadata : undefined));
+    claims.follow(claims.cache, ({ metadata, status }) =>
+      status.phase === 'Joining' && status.joinedAt ? metadata : undefined,
+    );
     sweeper.cache.listen(({ namespace }, now, before) => {
       const name = (now ?? before)?.spec.clusterRef?.name;
       for (const { metadata } of name ? this.#claimsOf({ namespace, name }) : []) claims.wake(metadata);
@@ -141,8 +157,8 @@ export class Nodes implements NodeSide {
     links.follow(claims.cache, (claim) => linkKey(clusterKeyOf(claim)));
     sweeper.follow(claims.cache, (claim) => infraKey(clusterKeyOf(claim)));
     sweeper.follow(host.cache, (node) => infraKey(clusterKeyOf(node)));
-    scaler.follow(host.cache, clusterKeyOf);
-    scaler.cache.listen((key, now, before) => {
+    clusters.follow(host.cache, clusterKeyOf);
+    clusters.cache.listen((key, now, before) => {
       if (now?.metadata.generation !== before?.metadata.generation) this.#wakeAllOf(key);
     });
   }
@@ -151,7 +167,7 @@ export class Nodes implements NodeSide {
     for (const { metadata } of this.#recordsOf(cluster)) this.#host.wake(metadata);
     for (const { metadata } of this.#claimsOf(cluster)) this.#claims.wake(metadata);
     this.#links.controller.wake(linkKey(cluster));
-    this.#scaler.controller.wake(cluster);
+    this.#scaler.wake(cluster);
   }
 }
 

@@ -2,7 +2,7 @@ import { Cache } from '../control/cache.ts';
 import type { Runtime } from '../control/runtime.ts';
 import { GROUP } from '../kinds/names.ts';
 import { unlessGone } from '../store/store.ts';
-import { DaemonSet, Pod, TenantNode } from './kubernetes.ts';
+import { DaemonSet, PersistentVolumeClaim, Pod, TenantNode } from './kubernetes.ts';
 import type { Tenant } from './tenant.ts';
 
 export const AS_TENDER = { manager: `${GROUP}/nodes` };
@@ -16,6 +16,7 @@ export class TenantView {
   readonly pods: Cache<Pod>;
   readonly nodes: Cache<TenantNode>;
   readonly daemonSets: Cache<DaemonSet>;
+  readonly volumeClaims: Cache<PersistentVolumeClaim>;
   /** When the link to each connected node came up. */
   readonly linkedSince = new Map<string, number>();
   readonly #podsOn: (node: string) => Pod[];
@@ -27,11 +28,12 @@ export class TenantView {
     this.pods = new Cache(this.runtime, Pod);
     this.nodes = new Cache(this.runtime, TenantNode);
     this.daemonSets = new Cache(this.runtime, DaemonSet);
+    this.volumeClaims = new Cache(this.runtime, PersistentVolumeClaim);
     this.#podsOn = this.pods.index(({ spec }) => spec.nodeName);
   }
 
   get caches() {
-    return [this.pods, this.nodes, this.daemonSets];
+    return [this.pods, this.nodes, this.daemonSets, this.volumeClaims];
   }
 
   /** Asks the API server, since a node that is absent from the cache may only be late. */

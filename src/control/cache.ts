@@ -39,6 +39,10 @@ export class Cache<T extends Resource> {
     return this.#objects.get(keyText(key));
   }
 
+  values(): T[] {
+    return [...this.#objects.values()];
+  }
+
   /** Returns a function that stops the calls. */
   listen(listener: Listener<T>): () => void {
     this.#listeners.add(listener);

@@ -1,6 +1,8 @@
 import { rmSync } from 'node:fs';
 import { destination, pino, stdTimeFunctions } from 'pino';
 import { createApiServer } from '../apiserver/apiserver.ts';
+import { Nodes } from '../clusters/nodes.ts';
+import { ControlPlanes } from '../clusters/plane/control-planes.ts';
 import { SECOND, systemClock as clock, timestamp } from '../host/clock.ts';
 import { hasReason } from '../host/errors.ts';
 import type { Home } from '../host/home.ts';
@@ -26,7 +28,7 @@ import { daemonRoutes } from './routes.ts';
 import { secretRoutes } from './secret-routes.ts';
 import { Sessions } from './sessions.ts';
 import { readSettings } from './settings.ts';
-import { unservedContracts } from './unserved.ts';
+import { requesterIn, unservedContracts } from './unserved.ts';
 
 /** Wires everything together, and resolves once clients are served. The caller holds the home's lock. */
 export async function runDaemon(home: Home, { foreground }: { foreground: boolean }): Promise<void> {
@@ -46,6 +48,14 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
   const market = new LocalMarket(runtime, vault, components, home);
   const unserved = unservedContracts(runtime, components, market);
   const infras = new Infras(runtime, unserved.cache);
+  const nodes = new Nodes({
+    runtime,
+    vault,
+    contracts: unserved.cache,
+    imagesDir: home.path('images'),
+    requesterOf: (workspace) => requesterIn(workspace, components, market),
+  });
+  const planes = new ControlPlanes({ runtime, vault, dir: home.path('clusters'), nodes });
   const sessions = new Sessions(runtime);
 
   await machines.start();
@@ -55,6 +65,8 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
   });
   await unserved.start();
   await infras.start();
+  await nodes.start();
+  await planes.start();
 
   const listener = await listen({ path: shortSocketPath(socketFile).path });
   const finished = unserved.cache.index(isFinished);
@@ -97,6 +109,8 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
     rmSync(socketFile, { force: true });
     try {
       await sessions.stop();
+      await nodes.stop();
+      await planes.stop();
       await infras.stop();
       await unserved.stop();
       await components.stop();

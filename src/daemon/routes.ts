@@ -10,21 +10,20 @@ import { TenderError } from '../host/errors.ts';
 import { splice } from '../host/streams.ts';
 import { ComputeContract } from '../kinds/compute-contract.ts';
 import { type DaemonInfo, LOCAL_API, STREAM_PROTOCOL } from '../kinds/local-api.ts';
-import { DID_PATTERN, DNS_LABEL_PATTERN } from '../kinds/names.ts';
+import { DID_PATTERN } from '../kinds/names.ts';
 import { parseBundle } from '../kinds/secret-bundle.ts';
 import { auditChain } from '../market/audit.ts';
 import { collectChain } from '../market/chain.ts';
 import type { Party } from '../market/party.ts';
 import { removeVouch, vouch } from '../market/vouch.ts';
 import { refuseUpgrade, type Site } from '../net/listen.ts';
-import type { RequesterInstance } from '../requester/requester.ts';
 import { notFound } from '../store/revise.ts';
 import type { Components } from './components.ts';
 import type { Lifetime } from './lifetime.ts';
 import type { LocalMarket } from './local-market.ts';
 import type { Sessions } from './sessions.ts';
 import { marketSettings } from './settings.ts';
-import { whyUnserved } from './unserved.ts';
+import { requesterIn } from './unserved.ts';
 
 export interface Parts {
   runtime: Runtime;
@@ -44,15 +43,7 @@ export function daemonRoutes({ runtime, components, market, sessions, lifetime, 
   app: Hono;
   upgrade: Site['upgrade'];
 } {
-  async function requesterOf(workspace = ''): Promise<RequesterInstance> {
-    if (!DNS_LABEL_PATTERN.test(workspace))
-      throw new TenderError('BadRequest', 'that is not the name of a workspace');
-    if (components.requester.running(workspace).length === 0) await market.serve(workspace);
-    const [running] = components.requester.running(workspace);
-    if (running) return running.instance;
-    const { reason, message, next } = await whyUnserved(components);
-    throw new TenderError(reason, message, { next });
-  }
+  const requesterOf = (workspace = '') => requesterIn(workspace, components, market);
 
   async function contractAt(namespace = '', name = '', uid?: string): Promise<ComputeContract> {
     const contract = await runtime.store.get(ComputeContract, { namespace, name });

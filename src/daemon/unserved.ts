@@ -1,12 +1,13 @@
 import { AGAIN, Controller, type Result } from '../control/controller.ts';
 import type { Runtime } from '../control/runtime.ts';
 import { SECOND } from '../host/clock.ts';
-import { messageOf } from '../host/errors.ts';
+import { messageOf, TenderError } from '../host/errors.ts';
 import { ComputeContract } from '../kinds/compute-contract.ts';
 import { isFinished, wantsRelease } from '../kinds/contract-phase.ts';
 import type { Explanation } from '../kinds/fields.ts';
-import { NO_REQUESTER } from '../kinds/names.ts';
+import { DNS_LABEL_PATTERN, NO_REQUESTER } from '../kinds/names.ts';
 import { CANCELLED } from '../requester/contract-controller.ts';
+import type { RequesterInstance } from '../requester/requester.ts';
 import { explained, finished } from '../requester/transitions.ts';
 import type { Components } from './components.ts';
 import type { LocalMarket } from './local-market.ts';
@@ -40,8 +41,23 @@ export function unservedContracts(
   return controller;
 }
 
+/** The workspace's Requester, started if need be. Throws, saying why, if it does not run. */
+export async function requesterIn(
+  workspace: string,
+  components: Components,
+  market: LocalMarket,
+): Promise<RequesterInstance> {
+  if (!DNS_LABEL_PATTERN.test(workspace))
+    throw new TenderError('BadRequest', 'that is not the name of a workspace');
+  if (components.requester.running(workspace).length === 0) await market.serve(workspace);
+  const [running] = components.requester.running(workspace);
+  if (running) return running.instance;
+  const { reason, message, next } = await whyUnserved(components);
+  throw new TenderError(reason, message, { next });
+}
+
 /** The first component that is down is the likeliest cause of the others' waiting. */
-export async function whyUnserved(components: Components, problem?: string | void): Promise<Explanation> {
+async function whyUnserved(components: Components, problem?: string | void): Promise<Explanation> {
   const down = (await components.list()).find(({ kind, status }) => !status.ready && kind !== 'Bidder');
   if (!down)
     return {

@@ -11,7 +11,14 @@ const scaler = z.strictObject({
     .default(1)
     .describe('Node names are never used twice, since an old certificate would still fit.'),
   failures: z.int().default(0).describe('Nodes that have failed or been lost since one last joined.'),
+  lastFailureAt: time.optional(),
   backoffUntil: time.optional(),
+  counted: z.array(z.string()).default([]).describe('The ended nodes that the figures above have taken in.'),
+  idleSince: z.record(z.string(), time).default({}).describe('By node.'),
+  refused: z
+    .record(z.string(), time)
+    .default({})
+    .describe('By pod uid: until when nothing is rented for it.'),
   denials: z.array(z.strictObject({ did, until: time })).default([]),
   waiting: z
     .array(explanation.extend({ pod: z.string(), node: z.string().optional() }))

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { machineSize } from './bid.ts';
 import { commonStatus, did, localRef, name, secretRef, strongRef, time } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
+import { MAX_SLOT } from './node-network.ts';
 
 const placement = {
   clusterRef: localRef,
@@ -9,7 +10,7 @@ const placement = {
   slot: z
     .int()
     .min(1)
-    .max(254)
+    .max(MAX_SLOT)
     .describe("Fixes the node's address and its pods' subnet, within its cluster."),
   denyBidderDids: z.array(did).max(256).optional(),
 };

@@ -105,3 +105,8 @@ export async function retryOnConflict<T>(attempt: () => Promise<T>): Promise<T> 
     }
   }
 }
+
+/** Lets a write fail because its object has gone, or been replaced by another of the same name. */
+export function unlessGone(error: unknown): void {
+  if (!hasReason(error, 'NotFound', 'Conflict')) throw error;
+}

@@ -1,9 +1,12 @@
 import { join } from 'node:path';
+// oxlint-disable-next-line import/no-unassigned-import
+import 'reflect-metadata';
+import { Pkcs10CertificateRequestGenerator } from '@peculiar/x509';
 import { describe, expect, test } from 'vitest';
 import { objectsOf } from '../../src/client/objects.ts';
+import { cacheDir } from '../../src/host/install/ensure.ts';
 import { canRunNodes, clusterUser, deployment } from '../support/cluster.ts';
 import { checkout, newUser } from '../support/tender.ts';
-import { cacheDir } from '../../src/host/install/ensure.ts';
 
 const JOIN_TOKENS = 'secrets -A --field-selector type=bootstrap.kubernetes.io/token';
 
@@ -30,12 +33,16 @@ describe.runIf(canRunNodes)('a cluster', () => {
     expect(await demo.tenant(JOIN_TOKENS)).toEqual([]);
 
     await demo.eventually(() => demo.kubectl('logs deploy/web')).toBe('ready\n');
-    expect(await demo.start(['exec', '-i', 'deploy/web', '--', 'sh', '-c', 'cat; exit 3'], { input: 'in' })).toMatchObject({ code: 3, stdout: 'in' });
+    expect(
+      await demo.start(['exec', '-i', 'deploy/web', '--', 'sh', '-c', 'cat; exit 3'], { input: 'in' }),
+    ).toMatchObject({ code: 3, stdout: 'in' });
     const forward = demo.start('port-forward --address 127.0.0.1 deploy/web :80');
     await forward.said('-> 80');
     expect(await (await fetch(`http://${/127\S+/.exec(forward.output.stdout)}`)).text()).toBe('served\n');
     forward.child.kill();
-    expect(await demo.ok('why cluster/demo')).toMatch(/node\/demo-node1 is Running[^]*nodeclaim\/[^]*computecontract\/[^]*bid\/[^]*namespacevm\/\S+ is Running/);
+    expect(await demo.ok('why cluster/demo')).toMatch(
+      /node\/demo-node1 is Running[^]*nodeclaim\/[^]*computecontract\/[^]*bid\/[^]*namespacevm\/\S+ is Running/,
+    );
 
     await demo.kubectl('delete deploy web');
     await expectZero(demo);
@@ -46,14 +53,19 @@ describe.runIf(canRunNodes)('a cluster', () => {
     const demo = await clusterUser();
     await demo.create('--idle-hold 1s --max-nodes 3');
     await demo.apply(deployment('huge', { requests: { cpu: '4000' } }));
-    await demo.eventually(() => demo.kubectl('get events --field-selector source=tender-scaler')).toContain('TooLarge');
+    await demo
+      .eventually(() => demo.kubectl('get events --field-selector source=tender-scaler'))
+      .toContain('TooLarge');
     expect(await demo.ok('why cluster/demo')).toMatch(/pod\/default\/huge-\S+ .*TooLarge/);
     expect(await demo.rented()).toEqual([]);
 
     await demo.apply(deployment('apart', { replicas: 4, apart: true }));
     await demo.eventually(async () => new Set(await demo.running()).size).toBe(3);
     const nodes = await demo.ours('nodes');
-    const [lastAsked, firstJoined] = [nodes.map((node) => node.metadata.creationTimestamp), nodes.map((node) => node.status.joinedAt)];
+    const [lastAsked, firstJoined] = [
+      nodes.map((node) => node.metadata.creationTimestamp),
+      nodes.map((node) => node.status.joinedAt),
+    ];
     expect(lastAsked.toSorted().at(-1) < firstJoined.toSorted()[0]).toBe(true);
     expect(await demo.ok('why cluster/demo')).toContain('MaxNodes');
     await demo.kubectl('delete deploy apart huge');
@@ -75,7 +87,11 @@ describe.runIf(canRunNodes)('a cluster', () => {
     // Well before Kubernetes would have noticed by itself.
     await expect.poll(demo.running, { timeout: 40_000, interval: 200 }).toEqual(['demo-node2']);
     const [lost, replacement] = (await demo.ours('nodeclaims')).map(({ status }) => status);
-    expect(lost).toMatchObject({ phase: 'Lost', reason: 'GuestLost', message: expect.stringContaining('vmm_exited') });
+    expect(lost).toMatchObject({
+      phase: 'Lost',
+      reason: 'GuestLost',
+      message: expect.stringContaining('vmm_exited'),
+    });
     expect(replacement.winner).not.toBe(lost.winner);
     expect((await demo.tenant('nodes')).map(({ metadata }) => metadata.name)).toEqual(['demo-node2']);
 
@@ -90,7 +106,9 @@ describe.runIf(canRunNodes)('a cluster', () => {
     await demo.create();
     for (const [round, phase] of [...PHASES, 'deleting'].entries()) {
       const { pid } = await demo.json('status');
-      const { seen } = await demo.whenClaim(({ metadata, status }) => (metadata.deletionTimestamp ? 'deleting' : status.phase) === phase);
+      const { seen } = await demo.whenClaim(
+        ({ metadata, status }) => (metadata.deletionTimestamp ? 'deleting' : status.phase) === phase,
+      );
       const killed = seen.then(() => process.kill(pid, 'SIGKILL')).then(() => demo.ok('up'));
       await demo.apply(deployment('web'));
       await demo.eventually(async () => (await demo.running()).length).toBe(1);
@@ -124,14 +142,19 @@ describe.runIf(canRunNodes)('a cluster', () => {
 
     const claims = objectsOf(demo.api, 'nodeclaims');
     await claims.delete(await claims.patch('demo-node1', { metadata: { finalizers: null } }));
-    await demo.eventually(() => demo.ours('nodeclaims')).toMatchObject([{ spec: { adoptJoinedNode: {} }, status: { phase: 'Running' } }]);
+    await demo
+      .eventually(() => demo.ours('nodeclaims'))
+      .toMatchObject([{ spec: { adoptJoinedNode: {} }, status: { phase: 'Running' } }]);
     await demo.eventually(() => demo.kubectl(`logs ${pod.metadata.name}`)).toBe('ready\n');
     expect(await demo.sold()).toBe(1);
 
     await demo.apply({ apiVersion: 'v1', kind: 'Node', metadata: { name: 'demo-node2' } });
     await demo.eventually(async () => (await demo.tenant('nodes')).length).toBe(1);
     const input = JSON.stringify(await requestFor('demo-node1'));
-    await demo.kubectl('create --validate=false --as system:bootstrap:abcdef --as-group system:bootstrappers -f -', { input });
+    await demo.kubectl(
+      'create --validate=false --as system:bootstrap:abcdef --as-group system:bootstrappers -f -',
+      { input },
+    );
     await demo.eventually(() => demo.kubectl('get csr impostor')).toContain('Denied');
 
     await demo.ok('cluster stop demo');
@@ -142,10 +165,13 @@ describe.runIf(canRunNodes)('a cluster', () => {
 });
 
 async function requestFor(node) {
-  const { Pkcs10CertificateRequestGenerator } = await loadX509();
   const signingAlgorithm = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
   const keys = await crypto.subtle.generateKey(signingAlgorithm, false, ['sign', 'verify']);
-  const csr = await Pkcs10CertificateRequestGenerator.create({ name: `O=system:nodes, CN=system:node:${node}`, keys, signingAlgorithm });
+  const csr = await Pkcs10CertificateRequestGenerator.create({
+    name: `O=system:nodes, CN=system:node:${node}`,
+    keys,
+    signingAlgorithm,
+  });
   return {
     apiVersion: 'certificates.k8s.io/v1',
     kind: 'CertificateSigningRequest',

@@ -11,13 +11,30 @@ export const canRunNodes = canTest(process.getuid() === 0 ? [] : ['root, for nod
 
 const SLOW = { timeout: 120_000, interval: 200 };
 
-export function deployment(name, { replicas = 1, requests = { cpu: '10m', memory: '16Mi' }, apart = false, script = 'echo ready; sleep 3600' } = {}) {
+export function deployment(
+  name,
+  {
+    replicas = 1,
+    requests = { cpu: '10m', memory: '16Mi' },
+    apart = false,
+    script = 'echo ready; sleep 3600',
+  } = {},
+) {
   const labels = { app: name };
   const alone = { labelSelector: { matchLabels: labels }, topologyKey: 'kubernetes.io/hostname' };
   const spec = {
     terminationGracePeriodSeconds: 0,
-    affinity: apart ? { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [alone] } } : undefined,
-    containers: [{ name, image: 'docker.io/library/busybox:1.36.1', command: ['sh', '-c', script], resources: { requests } }],
+    affinity: apart
+      ? { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [alone] } }
+      : undefined,
+    containers: [
+      {
+        name,
+        image: 'docker.io/library/busybox:1.36.1',
+        command: ['sh', '-c', script],
+        resources: { requests },
+      },
+    ],
   };
   return {
     apiVersion: 'apps/v1',
@@ -31,12 +48,18 @@ export function deployment(name, { replicas = 1, requests = { cpu: '10m', memory
 export async function clusterUser({ bidders = 1 } = {}) {
   const user = newUser({ env: { TENDER_CACHE: cacheDir() } });
   const program = await ensureProgram('kubectl');
-  const image = await user.exec(['sh', join(checkout, 'examples/busybox-image.sh'), 'busybox.tar'], { env: process.env });
+  const image = await user.exec(['sh', join(checkout, 'examples/busybox-image.sh'), 'busybox.tar'], {
+    env: process.env,
+  });
   expect(image.code, image.stderr).toBe(0);
   await user.ok(`up --bidders ${bidders}`);
   const api = new Api({ home: user.home });
 
-  const start = (args, more) => user.exec([program, '--kubeconfig', 'kubeconfig', ...(typeof args === 'string' ? args.split(' ') : args)], more);
+  const start = (args, more) =>
+    user.exec(
+      [program, '--kubeconfig', 'kubeconfig', ...(typeof args === 'string' ? args.split(' ') : args)],
+      more,
+    );
   async function kubectl(args, more) {
     const { code, stdout, stderr } = await start(args, more);
     expect(code, `kubectl ${args}: ${stderr}`).toBe(0);
@@ -61,13 +84,20 @@ export async function clusterUser({ bidders = 1 } = {}) {
     },
     apply: (object) => kubectl('apply -f -', { input: JSON.stringify(object) }),
     /** The node of each pod that is Running. */
-    running: async () => (await tenant('pods')).flatMap(({ spec, status }) => (status.phase === 'Running' ? spec.nodeName : [])),
+    running: async () =>
+      (await tenant('pods')).flatMap(({ spec, status }) => (status.phase === 'Running' ? spec.nodeName : [])),
     /** How many machines have ever been sold. */
     sold: async () => (await ours('bids')).filter(({ status }) => status.receipt).length,
 
     /** Everything on Tender's side that a node needs. */
     async rented() {
-      const lists = await Promise.all([ours('nodes'), ours('nodeclaims'), ours('infras'), live(), ours('computevms')]);
+      const lists = await Promise.all([
+        ours('nodes'),
+        ours('nodeclaims'),
+        ours('infras'),
+        live(),
+        ours('computevms'),
+      ]);
       return [...names(lists.flat()), ...user.remains()];
     },
 
@@ -76,14 +106,17 @@ export async function clusterUser({ bidders = 1 } = {}) {
       const claims = objectsOf(api, 'nodeclaims');
       const { metadata } = await claims.list();
       const seen = (async () => {
-        for await (const { object } of claims.watch({}, metadata.resourceVersion)) if (matches(object)) return object;
+        for await (const { object } of claims.watch({}, metadata.resourceVersion))
+          if (matches(object)) return object;
       })();
       return { seen };
     },
 
     async killGuest(node) {
       const machine = (await ours('namespacevms')).find(({ spec }) => spec.hostname === node);
-      const { pid } = JSON.parse(readFileSync(join(user.home, 'machines', machine.metadata.uid, 'process.json'), 'utf8'));
+      const { pid } = JSON.parse(
+        readFileSync(join(user.home, 'machines', machine.metadata.uid, 'process.json'), 'utf8'),
+      );
       process.kill(pid, 'SIGKILL');
     },
   };

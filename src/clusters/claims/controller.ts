@@ -19,7 +19,12 @@ export const CLAIM_FINALIZER = `nodeclaim.${GROUP}/release`;
 /** Turns each claim into an entry of its cluster's Infra, and follows the contract that comes of it. */
 export function claimController({ runtime, vault }: NodeContext): Controller<NodeClaim> {
   const { store } = runtime;
-  const controller = new Controller(runtime, NodeClaim, { name: 'nodeclaim', workers: 8, finalizer: CLAIM_FINALIZER, reconcile });
+  const controller = new Controller(runtime, NodeClaim, {
+    name: 'nodeclaim',
+    workers: 8,
+    finalizer: CLAIM_FINALIZER,
+    reconcile,
+  });
 
   async function reconcile(claim: NodeClaim): Promise<Result> {
     const place = claim.status.infra ?? (await placeFor(claim));
@@ -51,24 +56,50 @@ export function claimController({ runtime, vault }: NodeContext): Controller<Nod
     if (status.phase === 'Pending') {
       const secrets = vault.workspace(metadata.namespace);
       const [token, ca] = await Promise.all([secrets.get(spec.tokenRef), secrets.get(spec.serverCARef)]);
-      if (!token || !ca) throw new TenderError('NoJoinSecret', 'the vault does not have the token and the CA that the claim names');
+      if (!token || !ca)
+        throw new TenderError(
+          'NoJoinSecret',
+          'the vault does not have the token and the CA that the claim names',
+        );
       const bundle = nodeBundle({ name: spec.nodeName, slot: spec.slot, ca, token });
       await secrets.put(bundleRef(place.computeContract), JSON.stringify(bundle));
-      await report(claim, { phase: 'Bidding', reason: 'Requesting', message: 'asking for a machine', infra: place });
+      await report(claim, {
+        phase: 'Bidding',
+        reason: 'Requesting',
+        message: 'asking for a machine',
+        infra: place,
+      });
     }
     await declareEntry(store, claim, place);
     return WAIT;
   }
 
   /** Only the rental that the node joined under will do, and only while it is held. */
-  async function adopt(claim: NodeClaim, place: Place, contract: ComputeContract | undefined): Promise<Result> {
+  async function adopt(
+    claim: NodeClaim,
+    place: Place,
+    contract: ComputeContract | undefined,
+  ): Promise<Result> {
     const { receipt } = contract?.status.contract ?? {};
     const wanted = claim.spec.adoptJoinedNode;
-    if (contract?.status.phase !== 'Held' || contract.spec.release || !receipt || !wanted || !sameRef(receipt, wanted)) {
-      await report(claim, ended(claim, 'Failed', 'NotAdoptable', 'the rental that the node joined under is no longer held'));
+    if (
+      contract?.status.phase !== 'Held' ||
+      contract.spec.release ||
+      !receipt ||
+      !wanted ||
+      !sameRef(receipt, wanted)
+    ) {
+      await report(
+        claim,
+        ended(claim, 'Failed', 'NotAdoptable', 'the rental that the node joined under is no longer held'),
+      );
       return AGAIN;
     }
-    const adopting = await report(claim, { phase: 'Adopting', message: 'taking over the rental of a lost claim', infra: place });
+    const adopting = await report(claim, {
+      phase: 'Adopting',
+      message: 'taking over the rental of a lost claim',
+      infra: place,
+    });
     await takeOverEntry(store, claim, place);
     await report(adopting, following(adopting, contract));
   }
@@ -91,7 +122,9 @@ export function claimController({ runtime, vault }: NodeContext): Controller<Nod
   async function placeFor(claim: NodeClaim): Promise<Place> {
     const key = infraKey(clusterKeyOf(claim));
     const nodes = claim.spec.adoptJoinedNode && (await store.get(Infra, key))?.spec.nodes;
-    const contract = nodes?.find(({ nodeClaimRef }) => nodeClaimRef.name === claim.metadata.name)?.contract ?? entryName(claim.metadata.uid);
+    const contract =
+      nodes?.find(({ nodeClaimRef }) => nodeClaimRef.name === claim.metadata.name)?.contract ??
+      entryName(claim.metadata.uid);
     return { name: key.name, contract, computeContract: contractNameOf(Infra.kind, key.name, contract) };
   }
 

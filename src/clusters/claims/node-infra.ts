@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Infra } from '../../kinds/infra.ts';
-import type { NodeClaim } from '../../kinds/node.ts';
 import { GROUP } from '../../kinds/names.ts';
+import type { NodeClaim } from '../../kinds/node.ts';
 import { NODE_USER_DATA } from '../../machines/node.ts';
 import { retryOnConflict, type Store } from '../../store/store.ts';
 import { clusterKeyOf } from '../context.ts';
@@ -21,7 +21,14 @@ export function declareEntry(store: Store, claim: NodeClaim, place: Place): Prom
   const { clusterRef, nodeName, size, denyBidderDids } = claim.spec;
   const cluster = clusterKeyOf(claim);
   const { contract } = place;
-  const entry = { name: contract, state: 'Requested' as const, vmName: nodeName, ...size, denyBidderDids, userData: NODE_USER_DATA };
+  const entry = {
+    name: contract,
+    state: 'Requested' as const,
+    vmName: nodeName,
+    ...size,
+    denyBidderDids,
+    userData: NODE_USER_DATA,
+  };
   const node = { contract, nodeClaimRef: refTo(claim), nodeJoin: { clusterRef } };
   const secret = { contract, secretsRef: bundleRef(place.computeContract) };
 
@@ -30,15 +37,29 @@ export function declareEntry(store: Store, claim: NodeClaim, place: Place): Prom
     if (infra?.metadata.deletionTimestamp) return false;
     if (infra?.spec.contracts.some(({ name }) => name === contract)) return true;
     const { contracts = [], nodes = [], secrets = [] } = infra?.spec ?? {};
-    const spec = { clusterRef, contracts: [...contracts, entry], nodes: [...nodes, node], secrets: [...secrets, secret] };
+    const spec = {
+      clusterRef,
+      contracts: [...contracts, entry],
+      nodes: [...nodes, node],
+      secrets: [...secrets, secret],
+    };
     if (infra) await replaceSpec(store, infra, spec as Spec);
-    else await store.create(Infra, { metadata: { ...infraKey(cluster), labels: labelsFor(cluster) }, spec }, WRITE);
+    else
+      await store.create(
+        Infra,
+        { metadata: { ...infraKey(cluster), labels: labelsFor(cluster) }, spec },
+        WRITE,
+      );
     return true;
   });
 }
 
 /** Resolves to the Infra as it then is. */
-export function releaseEntry(store: Store, claim: NodeClaim, { contract }: Place): Promise<Infra | undefined> {
+export function releaseEntry(
+  store: Store,
+  claim: NodeClaim,
+  { contract }: Place,
+): Promise<Infra | undefined> {
   return edit(store, claim, ({ contracts }) => ({
     contracts: contracts.map((entry) => (entry.name === contract ? { ...entry, state: 'Released' } : entry)),
   }));
@@ -47,7 +68,9 @@ export function releaseEntry(store: Store, claim: NodeClaim, { contract }: Place
 /** Makes an entry whose claim was lost this claim's. */
 export async function takeOverEntry(store: Store, claim: NodeClaim, { contract }: Place): Promise<void> {
   await edit(store, claim, ({ nodes }) => ({
-    nodes: nodes?.map((node) => (node.contract === contract ? { ...node, nodeClaimRef: refTo(claim) } : node)),
+    nodes: nodes?.map((node) =>
+      node.contract === contract ? { ...node, nodeClaimRef: refTo(claim) } : node,
+    ),
   }));
 }
 
@@ -61,7 +84,11 @@ export async function dropEntries(store: Store, infra: Infra, names: string[]): 
   });
 }
 
-function edit(store: Store, claim: NodeClaim, change: (spec: Spec) => Partial<Spec>): Promise<Infra | undefined> {
+function edit(
+  store: Store,
+  claim: NodeClaim,
+  change: (spec: Spec) => Partial<Spec>,
+): Promise<Infra | undefined> {
   return retryOnConflict(async () => {
     const infra = await store.get(Infra, infraKey(clusterKeyOf(claim)));
     if (!infra || infra.metadata.deletionTimestamp) return infra;
@@ -71,7 +98,12 @@ function edit(store: Store, claim: NodeClaim, change: (spec: Spec) => Partial<Sp
 }
 
 function replaceSpec(store: Store, { metadata }: Infra, spec: Spec): Promise<Infra> {
-  return store.patch(Infra, metadata, { metadata: { resourceVersion: metadata.resourceVersion }, spec }, WRITE);
+  return store.patch(
+    Infra,
+    metadata,
+    { metadata: { resourceVersion: metadata.resourceVersion }, spec },
+    WRITE,
+  );
 }
 
 function refTo({ metadata: { name, uid } }: NodeClaim) {

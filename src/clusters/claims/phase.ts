@@ -25,7 +25,8 @@ export function following(claim: NodeClaim, contract: ComputeContract): Status {
 function phaseOf({ spec, status }: NodeClaim, { status: rental }: ComputeContract): Phase {
   // A failed rental can take long to give its machine back, and the replacement need not wait for that.
   if (rental.failure || rental.phase === 'Failed') return 'Failed';
-  if (rental.phase === 'Released') return rental.reason === 'Released' || !rental.contract?.termination ? 'Released' : 'Lost';
+  if (rental.phase === 'Released')
+    return rental.reason === 'Released' || !rental.contract?.termination ? 'Released' : 'Lost';
   if (rental.phase === 'Requesting') return rental.contract?.accept ? 'Provisioning' : 'Bidding';
   if (rental.phase !== 'Held') return status.phase;
   if (spec.adoptJoinedNode) return 'Running';
@@ -34,14 +35,24 @@ function phaseOf({ spec, status }: NodeClaim, { status: rental }: ComputeContrac
 }
 
 function explain(phase: Phase, { status }: ComputeContract): Pick<Status, 'reason' | 'message' | 'next'> {
-  if (status.phase === 'Held' && phase === 'Joining') return { reason: phase, message: 'waiting for the kubelet to register' };
-  if (status.phase === 'Held' && phase === 'Running') return { reason: phase, message: 'the node has joined' };
+  if (status.phase === 'Held' && phase === 'Joining')
+    return { reason: phase, message: 'waiting for the kubelet to register' };
+  if (status.phase === 'Held' && phase === 'Running')
+    return { reason: phase, message: 'the node has joined' };
   const { termination } = status.contract ?? {};
   if (phase !== 'Lost' || !termination) return status.failure ?? status;
-  return { reason: status.reason, message: `${status.message} (${termination.reason}, at ${termination.observedAt})` };
+  return {
+    reason: status.reason,
+    message: `${status.message} (${termination.reason}, at ${termination.observedAt})`,
+  };
 }
 
 /** For a claim that ends with no contract to say why. */
-export function ended({ status }: NodeClaim, phase: 'Failed' | 'Lost', reason: string, message: string): Status {
+export function ended(
+  { status }: NodeClaim,
+  phase: 'Failed' | 'Lost',
+  reason: string,
+  message: string,
+): Status {
   return { ...status, phase, reason, message, next: undefined };
 }

@@ -27,17 +27,24 @@ export function entrySweeper({ runtime, vault }: NodeContext): Controller<Infra>
     const { metadata, spec } = infra;
     const { namespace, uid, resourceVersion } = metadata;
     if (metadata.deletionTimestamp || !spec.clusterRef) return;
-    if (spec.contracts.length === 0) return void (await store.delete(Infra, metadata, { uid, resourceVersion }));
+    if (spec.contracts.length === 0)
+      return void (await store.delete(Infra, metadata, { uid, resourceVersion }));
 
     const orphans: string[] = [];
     for (const { contract, nodeClaimRef } of spec.nodes ?? []) {
       if (!(await isOrphan({ namespace, name: nodeClaimRef.name }, nodeClaimRef.uid))) continue;
-      await vault.workspace(namespace).remove(bundleRef(contractNameOf(Infra.kind, metadata.name, contract)).path);
+      await vault
+        .workspace(namespace)
+        .remove(bundleRef(contractNameOf(Infra.kind, metadata.name, contract)).path);
       orphans.push(contract);
     }
     if (orphans.length > 0) await dropEntries(store, infra, orphans);
     return { after: INTERVAL };
   }
 
-  return new Controller(runtime, Infra, { name: 'nodesweep', selector: { labels: CLUSTER_LABEL }, reconcile });
+  return new Controller(runtime, Infra, {
+    name: 'nodesweep',
+    selector: { labels: CLUSTER_LABEL },
+    reconcile,
+  });
 }

@@ -8,7 +8,11 @@ import { AS_TENDER, type TenantView } from '../tenant-view.ts';
 import { nodeOf, objection, type Request, SIGNERS } from './verdict.ts';
 
 /** Approves or denies each request for a kubelet's certificate. Those for other signers are the administrator's. */
-export function csrApprover({ runtime, vault }: NodeContext, cluster: Key, view: TenantView): Controller<CertificateSigningRequest> {
+export function csrApprover(
+  { runtime, vault }: NodeContext,
+  cluster: Key,
+  view: TenantView,
+): Controller<CertificateSigningRequest> {
   const { namespace } = cluster;
 
   async function judge(csr: CertificateSigningRequest): Promise<string | undefined> {
@@ -26,25 +30,21 @@ export function csrApprover({ runtime, vault }: NodeContext, cluster: Key, view:
     async reconcile(csr) {
       if (csr.status?.conditions?.length || !Object.values(SIGNERS).includes(csr.spec.signerName)) return;
       const fault = await judge(csr);
-      const decision = fault ? { type: 'Denied', message: fault } : { type: 'Approved', message: 'its claim admits the node' };
+      const decision = fault
+        ? { type: 'Denied', message: fault }
+        : { type: 'Approved', message: 'its claim admits the node' };
       const status = { conditions: [{ ...decision, status: 'True', reason: 'TenderNodeClaim' }] };
-      await view.tenant.store.update(CertificateSigningRequest, { ...csr, status }, { ...AS_TENDER, subresource: 'approval' });
+      await view.tenant.store.update(
+        CertificateSigningRequest,
+        { ...csr, status },
+        { ...AS_TENDER, subresource: 'approval' },
+      );
     },
   });
 }
 
 async function readRequest({ spec }: CertificateSigningRequest): Promise<Request | undefined> {
-  const { Pkcs10CertificateRequest, SubjectAlternativeNameExtension } = await loadX509();
-  try {
-    const { subjectName, extensions } = new Pkcs10CertificateRequest(Buffer.from(spec.request, 'base64').toString());
-    return {
-      signer: spec.signerName,
-      username: spec.username ?? '',
-      commonNames: subjectName.getField('CN'),
-      organizations: subjectName.getField('O'),
-      altNames: extensions.flatMap((each) => (each instanceof SubjectAlternativeNameExtension ? each.names.toJSON() : [])),
-    };
-  } catch {
-    return undefined;
-  }
+  const { namesInRequest } = await import('../plane/x509.ts');
+  const names = namesInRequest(Buffer.from(spec.request, 'base64').toString());
+  return names && { ...names, signer: spec.signerName, username: spec.username ?? '' };
 }

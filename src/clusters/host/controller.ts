@@ -23,14 +23,22 @@ const TOKEN_MARGIN = 2 * MINUTE;
 export function nodeHost(context: NodeContext): Controller<Node> {
   const { runtime, vault } = context;
   const { store, clock } = runtime;
-  const controller = new Controller(runtime, Node, { name: 'nodemarket', workers: 8, finalizer: NODE_FINALIZER, reconcile });
+  const controller = new Controller(runtime, Node, {
+    name: 'nodemarket',
+    workers: 8,
+    finalizer: NODE_FINALIZER,
+    reconcile,
+  });
   const write = { manager: controller.manager };
   const secretsOf = ({ metadata }: Node) => vault.workspace(metadata.namespace);
 
   async function reconcile(node: Node): Promise<Result> {
     const { metadata, status } = node;
     const view = context.viewOf(clusterKeyOf(node));
-    const [cluster, claim] = await Promise.all([store.get(Cluster, clusterKeyOf(node)), store.get(NodeClaim, metadata)]);
+    const [cluster, claim] = await Promise.all([
+      store.get(Cluster, clusterKeyOf(node)),
+      store.get(NodeClaim, metadata),
+    ]);
     if (metadata.deletionTimestamp) return tearDown(node, claim, view);
     if (!isWantedBy(cluster, node)) return void (await store.delete(Node, metadata, { uid: metadata.uid }));
     if (status.phase === 'Ended') return giveUp(node, claim, view);
@@ -38,7 +46,9 @@ export function nodeHost(context: NodeContext): Controller<Node> {
 
     const step = nextNodeStep(node, {
       claim,
-      registered: view.nodes.get({ namespace: '', name: metadata.name }) ?? (status.receipt && (await view.findNode(metadata.name))),
+      registered:
+        view.nodes.get({ namespace: '', name: metadata.name }) ??
+        (status.receipt && (await view.findNode(metadata.name))),
       joinTimeoutSeconds: cluster.spec.joinTimeoutSeconds,
       watchedSince: view.since,
       linkedSince: view.linkedSince.get(metadata.name),
@@ -47,8 +57,14 @@ export function nodeHost(context: NodeContext): Controller<Node> {
     switch (step.do) {
       case 'claim': {
         const link = await store.get(ClusterLink, linkKey(cluster.metadata));
-        if (link?.status.phase !== 'Listening') return wait(node, link?.status.message ?? "waiting for the cluster's link");
-        await issueToken(secretsOf(node), view, node, clock.now() + cluster.spec.joinTimeoutSeconds * SECOND + TOKEN_MARGIN);
+        if (link?.status.phase !== 'Listening')
+          return wait(node, link?.status.message ?? "waiting for the cluster's link");
+        await issueToken(
+          secretsOf(node),
+          view,
+          node,
+          clock.now() + cluster.spec.joinTimeoutSeconds * SECOND + TOKEN_MARGIN,
+        );
         await writeClaim(node, view);
         return AGAIN;
       }
@@ -58,15 +74,27 @@ export function nodeHost(context: NodeContext): Controller<Node> {
         return confirm(node, claim as NodeClaim);
       case 'wait':
         if (status.receipt) await revokeToken(secretsOf(node), view, node);
-        await controller.setStatus(node, { ...status, claimed: true, message: step.message && shorten(step.message) });
+        await controller.setStatus(node, {
+          ...status,
+          claimed: true,
+          message: step.message && shorten(step.message),
+        });
         return { after: step.after };
       case 'end': {
         const { reason, message } = step;
         // A bidder is avoided only for what may be its doing.
-        const bidder = reason === 'ClaimGone' || reason === 'NodeDeleted' || reason === 'Released' ? undefined : claim?.status.winner;
+        const bidder =
+          reason === 'ClaimGone' || reason === 'NodeDeleted' || reason === 'Released'
+            ? undefined
+            : claim?.status.winner;
         const ending = { reason, message: shorten(message), bidder, at: timestamp(clock.now()) };
         await controller.setStatus(node, { ...status, phase: 'Ended', message: ending.message, ending });
-        await recordWarning(runtime, cluster, status.receipt ? 'NodeLost' : 'NodeFailed', `${metadata.name}: ${message}`);
+        await recordWarning(
+          runtime,
+          cluster,
+          status.receipt ? 'NodeLost' : 'NodeFailed',
+          `${metadata.name}: ${message}`,
+        );
         return AGAIN;
       }
     }
@@ -75,7 +103,13 @@ export function nodeHost(context: NodeContext): Controller<Node> {
   async function writeClaim(node: Node, view: TenantView): Promise<void> {
     const { namespace, name, ownerReferences } = node.metadata;
     const cluster = clusterKeyOf(node);
-    const metadata = { namespace, name, ownerReferences, labels: labelsFor(cluster), finalizers: [CLAIM_FINALIZER] };
+    const metadata = {
+      namespace,
+      name,
+      ownerReferences,
+      labels: labelsFor(cluster),
+      finalizers: [CLAIM_FINALIZER],
+    };
     const secrets = { tokenRef: tokenRef(cluster, name), serverCARef: view.tenant.caRef };
     const spec = { ...node.spec, ...secrets, nodeName: name, adoptJoinedNode: node.status.receipt };
     await store.create(NodeClaim, { metadata, spec }, write).catch(unlessExists);
@@ -85,18 +119,31 @@ export function nodeHost(context: NodeContext): Controller<Node> {
   async function confirm(node: Node, { metadata, status }: NodeClaim): Promise<Result> {
     const { joinedAt = timestamp(clock.now()) } = node.status;
     await controller.setStatus(node, { phase: 'Running', claimed: true, joinedAt, receipt: status.receipt });
-    await store.patch(NodeClaim, metadata, { metadata: { uid: metadata.uid }, status: { joinedAt } }, { ...write, subresource: 'status' });
+    await store.patch(
+      NodeClaim,
+      metadata,
+      { metadata: { uid: metadata.uid }, status: { joinedAt } },
+      { ...write, subresource: 'status' },
+    );
     return AGAIN;
   }
 
   /** A claim that has ended stays for a while with its record, to say why. Any other has to be told to let go. */
-  async function giveUp(node: Node, claim: NodeClaim | undefined, view: TenantView | undefined): Promise<void> {
+  async function giveUp(
+    node: Node,
+    claim: NodeClaim | undefined,
+    view: TenantView | undefined,
+  ): Promise<void> {
     if (claim && !hasEnded(claim)) await store.delete(NodeClaim, claim.metadata);
     await revokeToken(secretsOf(node), view, node);
     await view?.evict(node.metadata.name);
   }
 
-  async function tearDown(node: Node, claim: NodeClaim | undefined, view: TenantView | undefined): Promise<Result> {
+  async function tearDown(
+    node: Node,
+    claim: NodeClaim | undefined,
+    view: TenantView | undefined,
+  ): Promise<Result> {
     if (claim) await store.delete(NodeClaim, claim.metadata);
     const [rental] = context.rentalsOf(node.metadata);
     const message = rental?.status.message ?? 'giving the machine back';

@@ -1,11 +1,11 @@
 import { randomInt } from 'node:crypto';
 import { timestamp } from '../../host/clock.ts';
+import { GROUP } from '../../kinds/names.ts';
 import type { Node } from '../../kinds/node.ts';
 import { unlessExists } from '../../store/store.ts';
 import type { Secrets } from '../../vault/vault.ts';
 import { clusterKeyOf } from '../context.ts';
 import { Secret } from '../kubernetes.ts';
-import { GROUP } from '../../kinds/names.ts';
 import { tokenRef } from '../names.ts';
 import { AS_TENDER, type TenantView } from '../tenant-view.ts';
 
@@ -19,7 +19,12 @@ const refOf = (node: Node) => tokenRef(clusterKeyOf(node), node.metadata.name);
 const keyOf = (token: string) => ({ namespace: NAMESPACE, name: `bootstrap-token-${idOf(token)}` });
 
 /** A token that can do one thing: ask for a certificate, which Tender grants for this node's name alone. */
-export async function issueToken(secrets: Secrets, view: TenantView, node: Node, expiresAt: number): Promise<void> {
+export async function issueToken(
+  secrets: Secrets,
+  view: TenantView,
+  node: Node,
+  expiresAt: number,
+): Promise<void> {
   const token = await secrets.ensure(refOf(node), () => `${randomText(6)}.${randomText(16)}`);
   const stringData = {
     'token-id': idOf(token),
@@ -28,7 +33,9 @@ export async function issueToken(secrets: Secrets, view: TenantView, node: Node,
     'usage-bootstrap-authentication': 'true',
   };
   const metadata = { ...keyOf(token), labels: { [NODE_LABEL]: node.metadata.name } };
-  await view.tenant.store.create(Secret, { metadata, type: 'bootstrap.kubernetes.io/token', stringData }, AS_TENDER).catch(unlessExists);
+  await view.tenant.store
+    .create(Secret, { metadata, type: 'bootstrap.kubernetes.io/token', stringData }, AS_TENDER)
+    .catch(unlessExists);
 }
 
 /** Without its entry in the vault a token gets no certificate, so a cluster that is stopped can be tidied later. */
@@ -40,7 +47,10 @@ export async function revokeToken(secrets: Secrets, view: TenantView | undefined
 }
 
 /** Deletes the tokens that were revoked while the cluster was not serving. */
-export async function tidyTokens(view: TenantView, isLive: (node: string) => Promise<boolean>): Promise<void> {
+export async function tidyTokens(
+  view: TenantView,
+  isLive: (node: string) => Promise<boolean>,
+): Promise<void> {
   const { store } = view.tenant;
   for (const { metadata } of (await store.list(Secret, { namespace: NAMESPACE, labels: NODE_LABEL })).items) {
     if (!(await isLive(metadata.labels?.[NODE_LABEL] ?? ''))) await store.delete(Secret, metadata);

@@ -30,27 +30,45 @@ export function nextNodeStep(node: Node, seen: Seen): NodeStep {
     if (receipt && registered) return { do: 'adopt' };
     return claimed ? { do: 'end', reason: 'ClaimGone', message: 'its claim was deleted' } : { do: 'claim' };
   }
-  if (claim.metadata.deletionTimestamp) return { do: 'end', reason: 'ClaimGone', message: 'its claim was deleted' };
+  if (claim.metadata.deletionTimestamp)
+    return { do: 'end', reason: 'ClaimGone', message: 'its claim was deleted' };
   const { phase, reason = phase, message = `its claim is ${phase}`, joinedAt } = claim.status;
   if (hasEnded(claim)) return { do: 'end', reason, message };
   if (registered && phase === 'Joining' && !joinedAt) return { do: 'confirm' };
   if (!receipt) return awaitJoin(node, seen, message);
-  return registered ? watchHealth(registered, seen) : { do: 'end', reason: 'NodeDeleted', message: 'it was deleted from the cluster' };
+  return registered
+    ? watchHealth(registered, seen)
+    : { do: 'end', reason: 'NodeDeleted', message: 'it was deleted from the cluster' };
 }
 
-function awaitJoin({ metadata }: Node, { joinTimeoutSeconds, watchedSince, now }: Seen, message: string): NodeStep {
+function awaitJoin(
+  { metadata }: Node,
+  { joinTimeoutSeconds, watchedSince, now }: Seen,
+  message: string,
+): NodeStep {
   const timeout = joinTimeoutSeconds * SECOND;
-  const deadline = Math.max(Date.parse(metadata.creationTimestamp) + timeout, watchedSince + Math.min(timeout, GRACE));
+  const deadline = Math.max(
+    Date.parse(metadata.creationTimestamp) + timeout,
+    watchedSince + Math.min(timeout, GRACE),
+  );
   if (now < deadline) return { do: 'wait', message, after: deadline - now };
-  return { do: 'end', reason: 'JoinTimeout', message: `it did not join within ${joinTimeoutSeconds} s (last: ${message})` };
+  return {
+    do: 'end',
+    reason: 'JoinTimeout',
+    message: `it did not join within ${joinTimeoutSeconds} s (last: ${message})`,
+  };
 }
 
 /** The clock runs only while the link is up: without one, the fault may be ours. */
 function watchHealth({ metadata, status }: TenantNode, { linkedSince, now }: Seen): NodeStep {
   const ready = status?.conditions?.find(({ type }) => type === 'Ready');
   if (ready?.status === 'True') return { do: 'wait' };
-  if (linkedSince === undefined) return { do: 'wait', message: 'it is not Ready, and the link to it is down' };
-  const deadline = Math.max(Date.parse(ready?.lastTransitionTime ?? metadata.creationTimestamp), linkedSince) + GRACE;
+  if (linkedSince === undefined)
+    return { do: 'wait', message: 'it is not Ready, and the link to it is down' };
+  const deadline =
+    Math.max(Date.parse(ready?.lastTransitionTime ?? metadata.creationTimestamp), linkedSince) + GRACE;
   const message = `it is not Ready${ready?.message ? `: ${ready.message}` : ''}`;
-  return now < deadline ? { do: 'wait', message, after: deadline - now } : { do: 'end', reason: 'NotReady', message };
+  return now < deadline
+    ? { do: 'wait', message, after: deadline - now }
+    : { do: 'end', reason: 'NotReady', message };
 }

@@ -52,6 +52,21 @@ export async function sign(ca: Credential, subject: Subject, key: string, now: n
   return `${certificate.toString('pem')}\n`;
 }
 
+/** Undefined if it is not a certificate request. */
+export function namesInRequest(pem: string) {
+  try {
+    const { subjectName, extensions } = new x509.Pkcs10CertificateRequest(pem);
+    const alternatives = extensions.filter((each) => each instanceof x509.SubjectAlternativeNameExtension);
+    return {
+      commonNames: subjectName.getField('CN'),
+      organizations: subjectName.getField('O'),
+      altNames: alternatives.flatMap(({ names }) => names.toJSON()),
+    };
+  } catch {
+    return undefined;
+  }
+}
+
 function signingKeyOf(key: string) {
   const der = createPrivateKey(key).export({ type: 'pkcs8', format: 'der' });
   return webcrypto.subtle.importKey('pkcs8', der, ALGORITHM, false, ['sign']);

@@ -4,7 +4,9 @@ import { shortHash } from '../../host/hash.ts';
 import { unlessExists } from '../../store/store.ts';
 import { TenantEvent } from '../kubernetes.ts';
 import { AS_TENDER, type TenantView } from '../tenant-view.ts';
-import type { Waiting } from './decide.ts';
+import type { Decision } from './types.ts';
+
+type Waiting = Decision['waiting'][number];
 
 /** So that a burst of pods does not become a burst of writes. The rest follow in later passes. */
 const MAX_AT_ONCE = 50;
@@ -28,7 +30,7 @@ export class PodEvents {
         metadata: { namespace, name: `tender.${shortHash(idOf(each), 16)}` },
         involvedObject: { apiVersion: 'v1', kind: 'Pod', namespace, name, uid },
         source: { component: 'tender-scaler' },
-        type: each.node ? 'Normal' : 'Warning',
+        type: each.node || each.reason === 'Renting' ? ('Normal' as const) : ('Warning' as const),
         reason: each.reason,
         message: [each.message, each.next].filter(Boolean).join('. '),
         count: 1,

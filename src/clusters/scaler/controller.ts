@@ -1,0 +1,102 @@
+import { AGAIN, Controller, type Result } from '../../control/controller.ts';
+import { SECOND } from '../../host/clock.ts';
+import { Cluster, type ScalerState } from '../../kinds/cluster.ts';
+import { ownedBy } from '../../kinds/kind.ts';
+import { Node } from '../../kinds/node.ts';
+import { unlessExists } from '../../store/store.ts';
+import type { NodeContext } from '../context.ts';
+import { NODE_FINALIZER } from '../host/controller.ts';
+import { isWork, Pod, TenantNode } from '../kubernetes.ts';
+import { selectorFor } from '../names.ts';
+import { AS_TENDER, type TenantView } from '../tenant-view.ts';
+import { decide } from './decide.ts';
+import { observe } from './observe.ts';
+import { PodEvents } from './pod-events.ts';
+import { setbacksOf } from './setbacks.ts';
+import { FRESH, ordersFor, stateAfter } from './state.ts';
+
+/** Offers are no objects of ours, so a pod that waits for a better one has them read again this often. */
+const OFFER_INTERVAL = 5 * SECOND;
+/** The longest that a node which has ended is kept, with its claim, to say why. */
+const EPITAPH = 60 * SECOND;
+
+/** Rents and releases each cluster's nodes, by creating and deleting their Node records. */
+export function scaler(context: NodeContext): Controller<Cluster> {
+  const { store, clock } = context.runtime;
+  const controller = new Controller(context.runtime, Cluster, { name: 'scaler', workers: 4, reconcile });
+  const write = { manager: controller.manager };
+  const podEvents = new PodEvents();
+
+  async function reconcile(cluster: Cluster): Promise<Result> {
+    const { metadata, spec, status } = cluster;
+    const earlier = status.scaler ?? FRESH;
+    const view = context.viewOf(metadata);
+    if (metadata.deletionTimestamp) return;
+    if (!view || !spec.running)
+      return earlier.waiting.length > 0 ? save(cluster, { ...earlier, waiting: [] }) : undefined;
+
+    // From the store: a cache that missed a node which was just made would have another rented.
+    const nodes = (await store.list(Node, selectorFor(metadata))).items;
+    const known = { ...earlier, ...setbacksOf(earlier, nodes, clock.now()) };
+    const observed = await observe(context, view, cluster, nodes, known);
+    const decision = decide(observed);
+    const orders = ordersFor(cluster, decision, nodes, known);
+    // First, so that a crash can skip a node's number but never give it out twice.
+    await save(cluster, stateAfter(known, decision, orders.length, observed.now));
+
+    const created = orders.map(({ metadata: names, spec: placement }) => {
+      const own = { ...names, ownerReferences: [ownedBy(cluster)], finalizers: [NODE_FINALIZER] };
+      return store.create(Node, { metadata: own, spec: placement }, write).catch(unlessExists);
+    });
+    const released = nodes
+      .filter((node) => decision.release.includes(node.metadata.name))
+      .map((node) => release(view, node));
+    await Promise.all([...created, ...released]);
+    const epitaphs = await Promise.all(nodes.map((node) => retire(cluster, node)));
+    if (await podEvents.tell(view, decision.waiting)) return AGAIN;
+
+    const wantsOffers = decision.waiting.some(
+      ({ reason }) => reason === 'NoBidders' || reason === 'TooLarge',
+    );
+    const after = Math.min(decision.after ?? Infinity, wantsOffers ? OFFER_INTERVAL : Infinity, ...epitaphs);
+    if (after < Infinity) return { after };
+  }
+
+  /** A pod can land between the decision and the release, so the node is closed to new pods and looked at again. */
+  async function release(view: TenantView, { metadata }: Node): Promise<void> {
+    const tenant = view.tenant.store;
+    const registered = await view.findNode(metadata.name);
+    if (registered) {
+      await tenant.patch(TenantNode, registered.metadata, { spec: { unschedulable: true } }, AS_TENDER);
+      const { items } = await tenant.list(Pod);
+      if (items.some((pod) => pod.spec.nodeName === metadata.name && isWork(pod))) {
+        const unschedulable = registered.spec?.unschedulable ?? null;
+        return void (await tenant.patch(
+          TenantNode,
+          registered.metadata,
+          { spec: { unschedulable } },
+          AS_TENDER,
+        ));
+      }
+    }
+    await store.delete(Node, metadata, { uid: metadata.uid });
+  }
+
+  /** Deletes the record of a node that has ended, when it is time. Resolves to how long that is. */
+  async function retire({ spec }: Cluster, { metadata, status }: Node): Promise<number> {
+    if (!status.ending || metadata.deletionTimestamp) return Infinity;
+    const left =
+      Date.parse(status.ending.at) + Math.min(EPITAPH, spec.idleHoldSeconds * SECOND) - clock.now();
+    if (left > 0) return left;
+    await store.delete(Node, metadata, { uid: metadata.uid });
+    return Infinity;
+  }
+
+  /** The rest of the status is the control plane's, whose writes are no reason to decide again. */
+  async function save({ metadata: { namespace, name, uid } }: Cluster, state: ScalerState): Promise<void> {
+    const draft = { metadata: { namespace, name, uid }, status: { scaler: state } };
+    await store.apply(Cluster, draft, { ...write, subresource: 'status', force: true });
+  }
+
+  return controller;
+}
