@@ -3,6 +3,8 @@ import * as z from 'zod';
 import type { Runtime } from '../control/runtime.ts';
 import { TenderError } from '../host/errors.ts';
 import type { Key, Kind, Resource } from '../kinds/kind.ts';
+import { withoutUnserved } from '../kinds/unserved.ts';
+import { fieldPath } from '../kinds/validate.ts';
 import { notFound } from '../store/revise.ts';
 import type { Selector, WriteOptions } from '../store/store.ts';
 import { readBody } from './body.ts';
@@ -58,8 +60,12 @@ export function resourceRoutes({ store, clock }: Runtime, kind: Kind): Hono {
       if (!object) throw notFound(kind, keyOf(c));
       return c.json(show(c, object));
     })
-    .post(collection, async (c) => c.json(await store.create(kind, await readObject(c), optionsOf(c)), 201))
-    .on('PUT', itemOrStatus, async (c) => c.json(await store.update(kind, await readObject(c), optionsOf(c))))
+    .post(collection, async (c) =>
+      c.json(await store.create(kind, await readObject(c, kind), optionsOf(c)), 201),
+    )
+    .on('PUT', itemOrStatus, async (c) =>
+      c.json(await store.update(kind, await readObject(c, kind), optionsOf(c))),
+    )
     .on('PATCH', itemOrStatus, async (c) => {
       const type = c.req.header('content-type')?.split(';')[0];
       if (type === 'application/merge-patch+json') {
@@ -67,7 +73,7 @@ export function resourceRoutes({ store, clock }: Runtime, kind: Kind): Hono {
       }
       if (type === 'application/apply-patch+yaml') {
         return c.json(
-          await store.apply(kind, await readObject(c), { ...optionsOf(c), force: isSet(c, 'force') }),
+          await store.apply(kind, await readObject(c, kind), { ...optionsOf(c), force: isSet(c, 'force') }),
         );
       }
       throw new TenderError(
@@ -77,7 +83,9 @@ export function resourceRoutes({ store, clock }: Runtime, kind: Kind): Hono {
     })
     .delete(item, async (c) => {
       const options = (await c.req.text()) ? await readBody(c, deleteOptions) : {};
-      refuseDryRun(c.req.query('dryRun') || options.dryRun?.[0]);
+      // Carrying out a delete that was meant as a rehearsal would be far worse than refusing it.
+      if (c.req.query('dryRun') || options.dryRun?.[0])
+        throw new TenderError('BadRequest', 'a delete has no dry run');
       if ((c.req.query('propagationPolicy') ?? options.propagationPolicy) === 'Orphan')
         throw new TenderError('BadRequest', 'what an object owns always goes with it');
       const object = await store.delete(kind, keyOf(c), options.preconditions);
@@ -97,25 +105,27 @@ function selectorOf(c: Context): Selector {
   return { namespace: c.req.param('namespace'), name, labels: c.req.query('labelSelector') };
 }
 
-/** Carrying out a write that was meant as a rehearsal would be far worse than refusing it. */
-function refuseDryRun(dryRun: string | undefined): void {
-  if (dryRun) throw new TenderError('BadRequest', 'dry runs are not served');
-}
-
 function optionsOf(c: Context): WriteOptions {
-  refuseDryRun(c.req.query('dryRun'));
-  const manager = c.req.query('fieldManager') || 'unknown';
-  return c.req.param('subresource') ? { manager, subresource: 'status' } : { manager };
+  const options = {
+    manager: c.req.query('fieldManager') || 'unknown',
+    dryRun: Boolean(c.req.query('dryRun')),
+  };
+  return c.req.param('subresource') ? { ...options, subresource: 'status' } : options;
 }
 
 /** The store checks everything but that the object is the one which the path names. */
-async function readObject(c: Context): Promise<Resource> {
+async function readObject(c: Context, kind: Kind): Promise<Resource> {
   const { metadata, ...body } = await readBody(c, submission);
   const { namespace, name } = keyOf(c);
   if ((metadata.namespace ?? namespace) !== namespace || (name && metadata.name !== name)) {
     throw new TenderError('BadRequest', "the object's name or namespace differs from the one in the path");
   }
-  return { ...body, metadata: { ...metadata, namespace } } as Resource;
+  const { served, dropped } = withoutUnserved(kind, { ...body, metadata: { ...metadata, namespace } });
+  if (dropped.length > 0) {
+    const fields = dropped.slice(0, 10).map(fieldPath).join(', ');
+    c.header('Warning', `299 - "not served by Tender, and ignored: ${fields}"`);
+  }
+  return served as Resource;
 }
 
 function isSet(c: Context, flag: string): boolean {

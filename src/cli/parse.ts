@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, statSync } from 'node:fs';
+import { closeSync, existsSync, openSync, readSync, statSync } from 'node:fs';
 import { InvalidArgumentError } from 'commander';
 import { codeOf } from '../host/errors.ts';
 import { DID_PATTERN, NAME_PATTERN } from '../kinds/names.ts';
@@ -81,13 +81,10 @@ export function objectName(first: string, second?: string, usual?: string): { ki
 }
 
 /** `-` is stdin. Errors speak of the file as `called`. */
-export function readBytes(path: string, maxBytes: number, called = path): Buffer {
-  const tooLarge = () =>
-    badInput(`${called} is over the limit of ${formatSize(maxBytes)}`, 'Give a smaller file.');
+export function readBytes(path: string, maxBytes: number, called = path === '-' ? 'stdin' : path): Buffer {
   let bytes: Buffer;
   try {
-    if (path !== '-' && statSync(path).size > maxBytes) throw tooLarge();
-    bytes = readFileSync(path === '-' ? 0 : path);
+    bytes = readUpTo(path, maxBytes + 1);
   } catch (error) {
     const problem = {
       ENOENT: 'there is no such file',
@@ -96,7 +93,8 @@ export function readBytes(path: string, maxBytes: number, called = path): Buffer
     }[codeOf(error) ?? ''];
     throw problem ? badInput(`cannot read ${called}: ${problem}`, 'Check the path.') : error;
   }
-  if (bytes.length > maxBytes) throw tooLarge();
+  if (bytes.length > maxBytes)
+    throw badInput(`${called} is over the limit of ${formatSize(maxBytes)}`, 'Give a smaller file.');
   return bytes;
 }
 
@@ -108,5 +106,31 @@ export function readText(path: string, maxBytes: number): string {
     return new TextDecoder(encoding, { fatal: true }).decode(bytes);
   } catch {
     throw badInput(`${path} is not text in UTF-8`, 'Save it as UTF-8.');
+  }
+}
+
+/** A pipe or a device has no size to ask for, and may have no end. */
+function readUpTo(path: string, limit: number): Buffer {
+  const file = path === '-' ? 0 : openSync(path, 'r');
+  const buffer = Buffer.allocUnsafe(limit);
+  let length = 0;
+  try {
+    for (let read = -1; read !== 0 && length < limit; length += read)
+      read = readSome(file, buffer.subarray(length));
+    return buffer.subarray(0, length);
+  } finally {
+    if (path !== '-') closeSync(file);
+  }
+}
+
+function readSome(file: number, into: Buffer): number {
+  for (;;) {
+    try {
+      return readSync(file, into);
+    } catch (error) {
+      // Whoever shares stdin with us may have made it non-blocking.
+      if (codeOf(error) !== 'EAGAIN') throw error;
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10);
+    }
   }
 }

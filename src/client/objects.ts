@@ -63,6 +63,13 @@ export class Objects<T extends Resource = Resource> {
     return this.#api.json(`${this.#item(name)}?${MANAGER}`, { method: 'PATCH', headers, body });
   }
 
+  /** Server-side apply. What the body says wins over whoever wrote those fields before. */
+  apply(name: string, body: object, { dryRun = false } = {}): Promise<T> {
+    const headers = { 'content-type': 'application/apply-patch+yaml' };
+    const path = `${this.#item(name)}?${MANAGER}&force=true${dryRun ? '&dryRun=All' : ''}`;
+    return this.#api.json(path, { method: 'PATCH', headers, body });
+  }
+
   /** Resolves once the object has gone, which its finalizers may delay. `onWait` sees it meanwhile. */
   async delete(object: T, onWait?: (object: T) => void): Promise<void> {
     const { name, uid } = object.metadata;
@@ -83,6 +90,17 @@ export class Objects<T extends Resource = Resource> {
         yield object;
       }
     }
+  }
+
+  /** As `follow`, but from the state given, so that the last words of a short-lived object are not missed. */
+  async *followFrom(object: T, signal?: AbortSignal): AsyncGenerator<T> {
+    const { name, resourceVersion } = object.metadata;
+    yield object;
+    for await (const event of this.watch({ name }, resourceVersion, { signal })) {
+      if (event.type === 'DELETED') return;
+      yield event.object;
+    }
+    yield* this.follow(object, signal);
   }
 
   /** The changes after `version`. Ends when the caller has to list again, as after a restart of the daemon. */

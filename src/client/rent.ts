@@ -5,6 +5,7 @@ import { CONTRACT_FINALIZER, SESSION_ANNOTATION } from '../kinds/names.ts';
 import { bundleOf, RENTAL_BUNDLES, type SecretFile } from '../kinds/secret-bundle.ts';
 import { Api, type ClientOptions } from './api.ts';
 import { type OnProgress, releaseContract, untilHeld } from './contracts.ts';
+import { contractNamed } from './entries.ts';
 import { Machine } from './machine.ts';
 import { contractsOf } from './objects.ts';
 import { openSession, type Session } from './session.ts';
@@ -35,13 +36,13 @@ export async function rent(options: RentOptions = {}): Promise<Machine> {
   return rentThrough(new Api(options), options);
 }
 
-/** A machine that is already rented, by the name of its contract. Waits if it is still on its way. */
+/** A machine that is already rented, by the name of its contract or as INFRA/ENTRY. Waits if it is still on its way. */
 export async function getMachine(name: string, options: ClientOptions = {}): Promise<Machine> {
   return machineNamed(new Api(options), name);
 }
 
 export async function machineNamed(api: Api, name: string, onProgress?: OnProgress): Promise<Machine> {
-  return new Machine(api, await untilHeld(api, await contractsOf(api).get(name), { onProgress }));
+  return new Machine(api, await untilHeld(api, await contractNamed(api, name), { onProgress }));
 }
 
 export async function rentThrough(api: Api, options: RentOptions): Promise<Machine> {

@@ -1,17 +1,19 @@
-import type { Bid } from '../kinds/bid.ts';
 import type { BidderAnswer, ComputeContract } from '../kinds/compute-contract.ts';
-import type { ComputeVM } from '../kinds/compute-vm.ts';
 import type { Event } from '../kinds/event.ts';
 import type { Condition } from '../kinds/fields.ts';
+import type { EntryStatus } from '../kinds/infra.ts';
 import type { Resource } from '../kinds/kind.ts';
 import type { Api } from './api.ts';
-import { kindNamed } from './kinds.ts';
-import { Objects, objectsOf } from './objects.ts';
+import { isInfra } from './entries.ts';
+import { linksOf } from './links.ts';
+import { Objects } from './objects.ts';
 
 /** What one object has to say about its state. */
 export interface Account {
   kind: string;
   name: string;
+  /** How many links lead to it from the object that was asked about. */
+  depth: number;
   phase?: string;
   reason?: string;
   message?: string;
@@ -21,6 +23,7 @@ export interface Account {
   /** When each step of a rental was done. */
   timeline?: Record<string, string>;
   bids?: BidderAnswer[];
+  entries?: EntryStatus[];
   warnings?: string[];
   events: Pick<Event, 'reason' | 'message' | 'count' | 'lastTimestamp'>[];
 }
@@ -29,44 +32,28 @@ type Explained = Resource & {
   status?: Pick<Account, 'phase' | 'reason' | 'message' | 'next'> & { conditions?: Condition[] };
 };
 
-/** The object's own account, then those of the objects that it leads to, as far as they are in this home. */
+/** The object's own account, then those of the objects that it leads to, depth first. None appears twice. */
 export async function explain(api: Api, object: Resource): Promise<Account[]> {
   const events = await new Objects<Event>(api, { apiVersion: 'v1', plural: 'events' }).list({
     allWorkspaces: true,
   });
-  const accounts: Account[] = [];
-  for (let link: Resource | undefined = object; link; link = await nextLink(api, link)) {
-    accounts.push(accountOf(link, events.items));
+  const accounts = new Map<string, Account>();
+  async function visit(link: Resource, depth: number): Promise<void> {
+    if (accounts.has(link.metadata.uid)) return;
+    accounts.set(link.metadata.uid, accountOf(link, depth, events.items));
+    for (const next of await linksOf(api, link)) await visit(next, depth + 1);
   }
-  return accounts;
+  await visit(object, 0);
+  return [...accounts.values()];
 }
 
-async function nextLink(api: Api, object: Resource): Promise<Resource | undefined> {
-  const { namespace, name } = object.metadata;
-  switch (object.kind) {
-    case 'ComputeContract': {
-      const bid = (object as ComputeContract).status.contract?.bid;
-      const query = { name: bid?.uri.split('/').at(-1), allWorkspaces: true };
-      return bid && (await objectsOf<Bid>(api, 'bids').list(query)).items[0];
-    }
-    case 'Bid':
-      return objectsOf(api, 'computevms', namespace).find(name);
-    case 'ComputeVM': {
-      const { backendRef } = (object as ComputeVM).spec;
-      const kind = await kindNamed(api, backendRef.kind).catch(() => undefined);
-      return kind && new Objects(api, kind, namespace).find(backendRef.name);
-    }
-    default:
-      return undefined;
-  }
-}
-
-function accountOf(object: Explained, events: Event[]): Account {
+function accountOf(object: Explained, depth: number, events: Event[]): Account {
   const { kind, metadata, status = {} } = object;
   const { bids, contract } = kind === 'ComputeContract' ? (object as ComputeContract).status : {};
   return {
     kind,
     name: metadata.name,
+    depth,
     phase: status.phase,
     reason: status.reason ?? status.conditions?.[0]?.reason,
     message: status.message,
@@ -74,6 +61,7 @@ function accountOf(object: Explained, events: Event[]): Account {
     deleting: metadata.deletionTimestamp ? metadata.finalizers : undefined,
     timeline: contract?.timestamps,
     bids,
+    entries: isInfra(object) ? object.status.contracts : undefined,
     warnings: contract?.warnings,
     events: events
       .filter(({ involvedObject }) => involvedObject.uid === metadata.uid)

@@ -25,7 +25,8 @@ function describe(issue: z.core.$ZodIssue): string[] {
   return issue.keys.map((key) => `${fieldPath([...issue.path, key])}: unknown field`);
 }
 
-function fieldPath(path: PropertyKey[]): string {
+/** As people read it: `spec.contracts[0].mem`. */
+export function fieldPath(path: PropertyKey[]): string {
   return path
     .map((part, i) =>
       typeof part === 'number' ? `[${part}]` : `${i ? '.' : ''}${String(part).slice(0, 320)}`,

@@ -89,18 +89,18 @@ export class KubernetesStore implements Store {
     }
   }
 
-  create<T extends Resource, I>(kind: Kind<T, I>, draft: Draft<NoInfer<I>>, { manager }: WriteOptions) {
+  create<T extends Resource, I>(kind: Kind<T, I>, draft: Draft<NoInfer<I>>, options: WriteOptions) {
     return this.#object<T>(kind, pathOf(kind, { namespace: draft.metadata.namespace }), {
       method: 'POST',
-      query: { fieldManager: manager },
+      query: writeQuery(options),
       body: typed(kind, draft),
     });
   }
 
-  update<T extends Resource>(kind: Kind<T>, object: T, { manager, subresource }: WriteOptions) {
-    return this.#object(kind, pathOf(kind, object.metadata, subresource), {
+  update<T extends Resource>(kind: Kind<T>, object: T, options: WriteOptions) {
+    return this.#object(kind, pathOf(kind, object.metadata, options.subresource), {
       method: 'PUT',
-      query: { fieldManager: manager },
+      query: writeQuery(options),
       body: typed(kind, object),
     });
   }
@@ -108,7 +108,7 @@ export class KubernetesStore implements Store {
   patch<T extends Resource>(kind: Kind<T>, key: Key, patch: Patch<NoInfer<T>>, options: WriteOptions) {
     return this.#object(kind, pathOf(kind, key, options.subresource), {
       method: 'PATCH',
-      query: { fieldManager: options.manager },
+      query: writeQuery(options),
       body: patch,
       contentType: 'application/merge-patch+json',
     });
@@ -117,11 +117,11 @@ export class KubernetesStore implements Store {
   apply<T extends Resource, I>(
     kind: Kind<T, I>,
     draft: Draft<Partial<NoInfer<I>>>,
-    { manager, subresource, force }: WriteOptions & { force?: boolean },
+    options: WriteOptions & { force?: boolean },
   ) {
-    return this.#object<T>(kind, pathOf(kind, draft.metadata, subresource), {
+    return this.#object<T>(kind, pathOf(kind, draft.metadata, options.subresource), {
       method: 'PATCH',
-      query: { fieldManager: manager, force },
+      query: { ...writeQuery(options), force: options.force },
       body: typed(kind, draft),
       contentType: 'application/apply-patch+yaml',
     });
@@ -202,6 +202,10 @@ function pathOf({ apiVersion, plural }: Kind, { namespace, name }: Partial<Key>,
   if (name !== undefined && /^\.{0,2}$/.test(name)) throw new TenderError('Invalid', `"${name}" is no name`);
   const parts = [...(namespace ? ['namespaces', namespace] : []), plural, name, subresource];
   return [apiPath(apiVersion), ...parts.flatMap((part) => (part ? encodeURIComponent(part) : []))].join('/');
+}
+
+function writeQuery({ manager, dryRun }: WriteOptions) {
+  return { fieldManager: manager, dryRun: dryRun ? 'All' : undefined };
 }
 
 function queryOf({ name, labels }: Selector): Call['query'] {

@@ -67,10 +67,7 @@ export class ObjectTable {
     const change = this.#stamp(before, next);
     const { kind, metadata } = change.object;
     const { namespace, name, uid, ownerReferences = [] } = metadata;
-    const json = JSON.stringify(change.object);
-    if (Buffer.byteLength(json) > MAX_OBJECT_BYTES) {
-      throw new TenderError('RequestEntityTooLarge', `${kind} "${name}" is over the limit of 1.5 MiB`);
-    }
+    const json = serialize(change.object);
     if (before) this.db.run('UPDATE objects SET json = ? WHERE uid = ?', json, uid);
     else this.db.run('INSERT INTO objects VALUES (?, ?, ?, ?, ?)', kind, namespace, name, uid, json);
     if (ownerUids(before) !== ownerUids(next)) {
@@ -100,4 +97,14 @@ export class ObjectTable {
 
 function ownerUids(object: Resource | undefined): string {
   return object?.metadata.ownerReferences?.map(({ uid }) => uid).join() ?? '';
+}
+
+/** Throws if the object is too large to store. */
+export function serialize(object: Resource): string {
+  const json = JSON.stringify(object);
+  if (Buffer.byteLength(json) <= MAX_OBJECT_BYTES) return json;
+  throw new TenderError(
+    'RequestEntityTooLarge',
+    `${object.kind} "${object.metadata.name}" is over the limit of 1.5 MiB`,
+  );
 }

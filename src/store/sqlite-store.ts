@@ -4,7 +4,7 @@ import { TenderError } from '../host/errors.ts';
 import type { Draft, Key, Kind, Resource } from '../kinds/kind.ts';
 import { type Change, ChangeFeed } from './change-feed.ts';
 import { mergePatch } from './json.ts';
-import { ObjectTable } from './object-table.ts';
+import { ObjectTable, serialize } from './object-table.ts';
 import { checkPreconditions, describe, notFound, revise, type Submission, type Write } from './revise.ts';
 import { matcher } from './selector.ts';
 import type { Patch, Preconditions, Selector, Store, WriteOptions } from './store.ts';
@@ -43,8 +43,8 @@ export class SqliteStore implements Store {
     );
   }
 
-  create<T extends Resource, I>(kind: Kind<T, I>, draft: Draft<I>, { manager }: WriteOptions) {
-    return this.#write(kind, draft.metadata, { manager, operation: 'Update' }, (current) => {
+  create<T extends Resource, I>(kind: Kind<T, I>, draft: Draft<I>, { manager, dryRun }: WriteOptions) {
+    return this.#write(kind, draft.metadata, { manager, dryRun, operation: 'Update' }, (current) => {
       if (current) throw new TenderError('AlreadyExists', `${describe(kind, draft.metadata)} already exists`);
       return draft;
     });
@@ -105,6 +105,10 @@ export class SqliteStore implements Store {
       const current = this.#table.get(kind.kind, key) as T | undefined;
       const next = revise(kind, current, submit(current), write, timestamp(this.#clock.now()));
       if (current && isDeepStrictEqual(current, next)) return current;
+      if (write.dryRun) {
+        serialize(next);
+        return next;
+      }
       const saved = this.#save(current, next, changes);
       if (!saved.metadata.deletionTimestamp && this.#table.isOrphan(saved)) this.#delete(saved, changes);
       return saved as T;

@@ -19,6 +19,8 @@ export interface WriteOptions {
   manager: string;
   /** A write changes either the status or all the rest, never both. An approval is part of a CSR's status. */
   subresource?: 'status' | 'approval';
+  /** Check the write and return its result, but store nothing. */
+  dryRun?: boolean;
 }
 
 export type Preconditions = Partial<Pick<Resource['metadata'], 'uid' | 'resourceVersion'>>;

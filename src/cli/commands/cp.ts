@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import type { Api } from '../../client/api.ts';
 import { machineNamed } from '../../client/rent.ts';
 import { exitCodeFor, interruption } from '../attach.ts';
@@ -8,14 +9,16 @@ import { Progress } from '../progress.ts';
 export const cp = command('cp', 'Copy a file or folder to or from a held machine', {
   Upload: 'tender cp notes.txt dev:/root/',
   Download: 'tender cp dev:/var/log logs',
+  'Upload to a machine of an Infra': 'tender cp site web/front:/srv/',
 })
   .argument('<from>', 'a path here, or NAME:PATH')
   .argument('<to>', 'NAME:PATH, or a path here')
   .action(action(copy));
 
-/** As in scp, a colon before any slash marks a machine, so "./a:b" is a local file. */
+/** As in scp, a colon before any slash marks a machine, so "./a:b" is a local file. So does INFRA/ENTRY, unless that file exists. */
 function remote(text: string): { name: string; path: string } | undefined {
-  const [, name, path] = /^([^/:]+):(.*)$/s.exec(text) ?? [];
+  const [, name, path] = /^([^/:]+|[a-z0-9][a-z0-9.-]*\/[a-z0-9-]+):(.*)$/s.exec(text) ?? [];
+  if (name?.includes('/') && existsSync(text)) return undefined;
   return name && path !== undefined ? { name, path } : undefined;
 }
 

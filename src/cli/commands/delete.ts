@@ -1,30 +1,64 @@
+import type { Command } from 'commander';
 import type { Api } from '../../client/api.ts';
 import { kindNamed } from '../../client/kinds.ts';
 import { Objects } from '../../client/objects.ts';
+import type { Resource } from '../../kinds/kind.ts';
 import { action, command } from '../command.ts';
 import { badInput } from '../failure.ts';
-import { print } from '../output.ts';
+import { filenameOption, manifestsOf } from '../manifests/option.ts';
+import { note, print } from '../output.ts';
 import { objectName } from '../parse.ts';
 import { Progress } from '../progress.ts';
+import { labelOf } from '../wait.ts';
+
+type Target = [Objects, Resource];
 
 export const remove = command('delete', 'Delete objects, and wait until they and their machines are gone', {
   'Release a machine and forget its contract': 'tender delete contract dev',
+  'Delete what a manifest declares': 'tender delete -f infra.yaml',
 })
-  .argument('<kind>', 'such as contract or bidder; or KIND/NAME')
+  .argument('[kind]', 'such as contract or bidder; or KIND/NAME')
   .argument('[name...]')
-  .action(action(deleteNamed));
+  .addOption(filenameOption())
+  .action(action(deleteAll));
 
-async function deleteNamed(api: Api, first: string, [second, ...more]: string[]) {
-  const { kind: word, name } = objectName(first, second);
-  if (name === undefined) throw badInput('say which one to delete', `To see them: tender get ${word}`);
-  const kind = await kindNamed(api, word);
-  const objects = new Objects(api, kind);
+async function deleteAll(
+  api: Api,
+  kind: string | undefined,
+  names: string[],
+  { filename }: { filename?: string[] },
+  self: Command,
+) {
+  if ((kind === undefined) === (filename === undefined)) {
+    throw badInput('give either a kind and a name, or -f', 'For example: tender delete contract dev');
+  }
   // All are looked up first, so that one wrong name deletes nothing.
-  const found = await Promise.all([name, ...more].map((each) => objects.get(each)));
-  const deletions = found.map(async (object) => {
+  const targets = kind === undefined ? await declared(api, self) : await named(api, kind, names);
+  const deletions = targets.map(async ([objects, object]) => {
     const progress = new Progress();
     await objects.delete(object, progress.object).finally(() => progress.settle());
-    print(`deleted ${kind.kind.toLowerCase()}/${object.metadata.name}`);
+    print(`deleted ${labelOf(object)}`);
   });
   await Promise.all(deletions);
+}
+
+async function named(api: Api, first: string, [second, ...more]: string[]): Promise<Target[]> {
+  const { kind, name } = objectName(first, second);
+  if (name === undefined) throw badInput('say which one to delete', `To see them: tender get ${kind}`);
+  const objects = new Objects(api, await kindNamed(api, kind));
+  return Promise.all(
+    [name, ...more].map(async (each): Promise<Target> => [objects, await objects.get(each)]),
+  );
+}
+
+/** An object that is not there is no error: an EphemeralInfra goes by itself. */
+async function declared(api: Api, self: Command): Promise<Target[]> {
+  const targets: Target[] = [];
+  for (const { kind, key } of await manifestsOf(api, self, { namesOnly: true })) {
+    const objects = new Objects(api, kind, key.namespace);
+    const object = await objects.find(key.name);
+    if (object) targets.push([objects, object]);
+    else note(`There is no ${kind.kind} "${key.name}" in workspace "${key.namespace}".`);
+  }
+  return targets;
 }

@@ -6,8 +6,9 @@ import type { Machine } from '../../client/machine.ts';
 import { machineNamed } from '../../client/rent.ts';
 import { codeOf } from '../../host/errors.ts';
 import { splice } from '../../host/streams.ts';
+import { DNS_LABEL_PATTERN } from '../../kinds/names.ts';
 import { action, command } from '../command.ts';
-import { report } from '../failure.ts';
+import { badInput, report } from '../failure.ts';
 import { print } from '../output.ts';
 import * as parse from '../parse.ts';
 
@@ -15,8 +16,8 @@ export const proxy = command('proxy', "Connect stdin and stdout, or a local port
   'Talk to a port, as a ProxyCommand does': 'tender proxy dev 22',
   'Reach a web server in the machine at http://127.0.0.1:8080': 'tender proxy dev 80 --listen 8080',
 })
-  .argument('<name>', 'the contract')
-  .argument('<port>', "a port on the machine's loopback", parse.port)
+  .argument('<name>', 'a contract, or INFRA/ENTRY')
+  .argument('<port>', "a port on the machine's loopback, or the tag of one of its tunnels", portOrTag)
   .option(
     '--listen <port>',
     'serve on this port of 127.0.0.1 until interrupted; 0 picks one',
@@ -24,8 +25,9 @@ export const proxy = command('proxy', "Connect stdin and stdout, or a local port
   )
   .action(action(connect));
 
-async function connect(api: Api, name: string, port: number, { listen }: { listen?: number }) {
+async function connect(api: Api, name: string, wanted: number | string, { listen }: { listen?: number }) {
   const machine = await machineNamed(api, name);
+  const port = typeof wanted === 'number' ? wanted : portTagged(machine, wanted);
   if (listen !== undefined) return forward(machine, port, listen);
   const stream = await machine.connect(port);
   process.stdin.pipe(stream);
@@ -37,6 +39,21 @@ async function connect(api: Api, name: string, port: number, { listen }: { liste
     process.stdin.destroy();
     stream.destroy();
   }
+}
+
+function portOrTag(text: string): number | string {
+  return /[a-z]/.test(text) && DNS_LABEL_PATTERN.test(text) ? text : parse.port(text);
+}
+
+function portTagged({ name, contract }: Machine, wanted: string): number {
+  const { tunnels = [] } = contract.spec;
+  const tunnel = tunnels.find(({ tag }) => tag === wanted);
+  if (tunnel) return tunnel.port;
+  const tags = tunnels.map(({ tag }) => tag).join(', ');
+  throw badInput(
+    `"${name}" has no tunnel tagged "${wanted}"`,
+    `Give a port number${tags && `, or one of: ${tags}`}.`,
+  );
 }
 
 async function forward(machine: Machine, port: number, localPort: number): Promise<void> {

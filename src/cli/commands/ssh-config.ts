@@ -19,7 +19,7 @@ export const sshConfig = command(
     'Use rsync': "rsync -a -e 'ssh -F tender.ssh' src/ dev:src/",
   },
 )
-  .argument('[name]', 'one contract (default: all that are held)')
+  .argument('[name]', 'one contract, or INFRA/ENTRY (default: all that are held)')
   .action(action(printConfig));
 
 async function printConfig(api: Api, name: string | undefined) {
@@ -37,7 +37,7 @@ async function printConfig(api: Api, name: string | undefined) {
   const tender = ['env', `TENDER_HOME=${api.home.dir}`, process.execPath, packageFile('dist/tender.cjs')];
   for (const { metadata } of shown) {
     print(
-      `Host ${metadata.name}`,
+      `Host ${metadata.name}${name?.includes('/') ? ` ${name}` : ''}`,
       '  User root',
       `  ProxyCommand ${literal(shellWords(...tender, 'proxy', '-n', api.workspace, metadata.name, '22'))}`,
       `  IdentityFile ${literal(JSON.stringify(files.key))}`,

@@ -10,7 +10,7 @@ export const ssh = command('ssh', 'Run a command or a shell in a held machine', 
   'Get a shell': 'tender ssh dev',
   'Run one command': 'tender ssh dev -- cat /etc/hostname',
 })
-  .argument('<name>', 'the contract')
+  .argument('<name>', 'a contract, or INFRA/ENTRY')
   .argument('[command...]', 'what to run, after "--" (default: a shell)')
   .option(
     '-e, --env <name=value>',

@@ -1,5 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import type { Api } from '../../client/api.ts';
+import { contractNamed } from '../../client/entries.ts';
 import { messageOf } from '../../host/errors.ts';
 import type { AuditReport } from '../../market/audit.ts';
 import { action, command } from '../command.ts';
@@ -20,7 +21,7 @@ export const verify = command('verify', 'Check the chain of signed records behin
   'Check a rental, and keep its records': 'tender verify dev --export dev.json',
   "Check someone else's records, with no network": 'tender verify --file dev.json --signatures-only',
 })
-  .argument('[name]', 'the contract')
+  .argument('[name]', 'a contract, or INFRA/ENTRY')
   .option('-f, --file <file>', 'check a JSON array of {uri, cid, value} instead; "-" is stdin')
   .option('--export <file>', 'also write the records to a file')
   .option('--signatures-only', 'do not look up whose keys they are, or ask for a whole chain')
@@ -40,7 +41,8 @@ async function audit(api: Api, name: string | undefined, options: Options) {
 }
 
 async function recordsOf(api: Api, name: string | undefined, file: string | undefined): Promise<unknown> {
-  if (name !== undefined && file === undefined) return api.json(api.local('contracts', name, 'records'));
+  if (name !== undefined && file === undefined)
+    return api.json(api.local('contracts', (await contractNamed(api, name)).metadata.name, 'records'));
   if (name !== undefined || file === undefined)
     throw badInput("give either a contract's name or --file", 'For example: tender verify dev');
   const text = readText(file, MAX_FILE_BYTES);

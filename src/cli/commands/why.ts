@@ -4,11 +4,13 @@ import { Objects } from '../../client/objects.ts';
 import { type Account, explain } from '../../client/why.ts';
 import { formatDuration } from '../../kinds/quantity.ts';
 import { action, command } from '../command.ts';
+import { describeEntry } from '../entries.ts';
 import { columns, type Format, formatOption, print, printData } from '../output.ts';
 import { objectName } from '../parse.ts';
 
 export const why = command('why', 'Explain the state of an object, and what to do about it', {
   'See what a rental waits for, or why it failed': 'tender why contract/dev',
+  'Follow an Infra to each of its machines': 'tender why infra/web',
   'See why a bidder is down': 'tender why bidder/local-1',
 })
   .argument('<kind/name>', 'a name alone means a contract')
@@ -20,7 +22,7 @@ async function tell(api: Api, first: string, second: string | undefined, { outpu
   const { kind, name = '' } = objectName(first, second, 'contract');
   const accounts = await explain(api, await new Objects(api, await kindNamed(api, kind)).get(name));
   if (output) return printData({ items: accounts }, output);
-  print(...accounts.flatMap((account, depth) => describe(account).map((line) => '  '.repeat(depth) + line)));
+  print(...accounts.flatMap((account) => describe(account).map((line) => '  '.repeat(account.depth) + line)));
 }
 
 function describe({
@@ -33,6 +35,7 @@ function describe({
   deleting,
   timeline,
   bids = [],
+  entries = [],
   warnings = [],
   events,
 }: Account): string[] {
@@ -47,6 +50,7 @@ function describe({
       'bidder',
       `${did} ${verdict}${said ? `: ${said}` : ''}`,
     ]),
+    ...entries.map((entry) => ['entry', describeEntry(entry)]),
     ...warnings.map((warning) => ['warning', warning]),
     ...events.map((event) => {
       const age = formatDuration(Date.now() - Date.parse(event.lastTimestamp));

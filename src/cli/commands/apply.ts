@@ -1,0 +1,138 @@
+import { setMaxListeners } from 'node:events';
+import { isDeepStrictEqual } from 'node:util';
+import { type Command, Option } from 'commander';
+import type { Api } from '../../client/api.ts';
+import { isInfra, TO_RENT_AGAIN } from '../../client/entries.ts';
+import { Objects } from '../../client/objects.ts';
+import { isCurrent } from '../../client/readiness.ts';
+import { SECOND, systemClock } from '../../host/clock.ts';
+import { hasReason } from '../../host/errors.ts';
+import type { Resource } from '../../kinds/kind.ts';
+import { action, command } from '../command.ts';
+import { describeDrift } from '../entries.ts';
+import { report } from '../failure.ts';
+import { describeFault, type Fault, ManifestError } from '../manifests/fault.ts';
+import { filenameOption, manifestsOf } from '../manifests/option.ts';
+import type { Manifest } from '../manifests/read.ts';
+import { note, print } from '../output.ts';
+import { duration } from '../parse.ts';
+import { labelOf, untilArrived } from '../wait.ts';
+
+const DEFAULT_TIMEOUT_SECONDS = 600;
+
+interface Options {
+  wait?: boolean;
+  timeout?: number;
+  dryRun?: boolean;
+}
+
+/** A manifest that the server has said it would take. */
+interface Rehearsed {
+  manifest: Manifest;
+  objects: Objects;
+  result: Resource;
+  change: 'created' | 'configured' | 'unchanged';
+}
+
+export const apply = command('apply', 'Create or change objects to match manifests', {
+  'Rent what a file declares, and wait for it': 'tender apply -f infra.yaml --wait',
+  'Check a folder of manifests, and change nothing': 'tender apply -f deploy/ --dry-run',
+})
+  .addOption(filenameOption().makeOptionMandatory())
+  .option('--wait', 'wait until each object is ready or complete, and fail if one cannot be')
+  .addOption(
+    new Option('--timeout <time>', 'wait, for no longer than this (default: 10m)')
+      .argParser(duration)
+      .implies({ wait: true }),
+  )
+  .addOption(
+    new Option('--dry-run', 'check and say what would change, but store nothing').conflicts([
+      'wait',
+      'timeout',
+    ]),
+  )
+  .action(action(applyAll));
+
+async function applyAll(
+  api: Api,
+  { wait, timeout = DEFAULT_TIMEOUT_SECONDS, dryRun }: Options,
+  self: Command,
+) {
+  const manifests = await manifestsOf(api, self);
+  for (const warning of manifests.flatMap(({ warnings }) => warnings))
+    warn(describeFault(warning), warning.hint);
+  const rehearsed = await rehearseAll(api, manifests);
+  if (dryRun)
+    return print(...rehearsed.map(({ result, change }) => `${labelOf(result)} ${change} (dry run)`));
+
+  for (const each of rehearsed) {
+    each.result = await each.objects.apply(each.manifest.key.name, each.manifest.body);
+    print(`${labelOf(each.result)} ${each.change}`);
+  }
+  await Promise.all(rehearsed.filter(({ change }) => change !== 'created').map(warnOfIdleEdits));
+  return wait ? waitForAll(rehearsed, timeout * SECOND) : 0;
+}
+
+/** The server sees every object before it stores any, so that one which it refuses changes nothing. */
+async function rehearseAll(api: Api, manifests: Manifest[]): Promise<Rehearsed[]> {
+  const [rehearsed, faults]: [Rehearsed[], Fault[]] = [[], []];
+  for (const manifest of manifests) {
+    const { kind, key, body, place } = manifest;
+    const objects = new Objects(api, kind, key.namespace);
+    const before = await objects.find(key.name);
+    if (before?.metadata.deletionTimestamp) {
+      faults.push({
+        place,
+        message: `${labelOf(before)} is being deleted`,
+        hint: `Wait for that with: tender delete ${labelOf(before)}`,
+      });
+    }
+    try {
+      const result = await objects.apply(key.name, body, { dryRun: true });
+      rehearsed.push({ manifest, objects, result, change: changeOf(before, result) });
+    } catch (error) {
+      if (!hasReason(error, 'Invalid', 'BadRequest', 'RequestEntityTooLarge')) throw error;
+      const replace = before && `To replace it, first run: tender delete ${labelOf(before)}`;
+      faults.push({ place, message: error.message, hint: error.next ?? replace });
+    }
+  }
+  if (faults.length > 0) throw new ManifestError(faults);
+  return rehearsed;
+}
+
+function changeOf(before: Resource | undefined, after: Resource): Rehearsed['change'] {
+  const declared = ({ metadata }: Resource) => [metadata.generation, metadata.labels, metadata.annotations];
+  if (!before) return 'created';
+  return isDeepStrictEqual(declared(before), declared(after)) ? 'unchanged' : 'configured';
+}
+
+/** "Configured" would mislead where an edit reaches no machine. */
+async function warnOfIdleEdits({ objects, result }: Rehearsed): Promise<void> {
+  if (!isInfra(result)) return;
+  for await (const state of objects.follow(result)) {
+    if (!isInfra(state) || !isCurrent(state)) continue;
+    for (const { name, drift } of state.status.contracts ?? []) {
+      if (drift)
+        warn(`${state.metadata.name}/${name} is rented already`, `${describeDrift(drift)} ${TO_RENT_AGAIN}`);
+    }
+    return;
+  }
+}
+
+/** Every object gets its verdict, whatever becomes of the others. */
+async function waitForAll(applied: Rehearsed[], timeoutMs: number): Promise<number> {
+  const timeout = new AbortController();
+  setMaxListeners(0, timeout.signal);
+  const cancel = systemClock.after(timeoutMs, () => timeout.abort());
+  const waits = applied.map(async ({ objects, result }) => {
+    print(`${labelOf(result)} is ${await untilArrived(objects, result, timeout.signal)}`);
+    return 0;
+  });
+  const codes = await Promise.all(waits.map((each) => each.catch(report)));
+  cancel();
+  return Math.max(...codes);
+}
+
+function warn(message: string, hint?: string): void {
+  note(`warning: ${message}${hint ? `. ${hint}` : ''}`);
+}

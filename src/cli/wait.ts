@@ -1,0 +1,58 @@
+import { isInfra } from '../client/entries.ts';
+import type { Objects } from '../client/objects.ts';
+import { arrivalOf, isCurrent, type Observed } from '../client/readiness.ts';
+import { TenderError } from '../host/errors.ts';
+import type { AnyInfra } from '../kinds/infra.ts';
+import { describeEntry } from './entries.ts';
+import { Progress } from './progress.ts';
+
+/** As commands take it: `infra/web`. */
+export function labelOf({ kind, metadata }: Observed): string {
+  return `${kind.toLowerCase()}/${metadata.name}`;
+}
+
+/** Shows progress until the object is what its spec asks, and resolves to the name of that state. Throws if it never will be. */
+export async function untilArrived(
+  objects: Objects,
+  applied: Observed,
+  timeout: AbortSignal,
+): Promise<string> {
+  const label = labelOf(applied);
+  const why = `See more with: tender why ${label}`;
+  const progress = new Progress();
+  const shown = new Map<string, string>();
+  let waitingFor: string | undefined;
+  try {
+    for await (const state of objects.followFrom(applied, timeout)) {
+      if (isInfra(state) && isCurrent(state)) showEntries(state, shown, progress);
+      const arrival = arrivalOf(state);
+      if (typeof arrival === 'string') return arrival;
+      if (arrival)
+        throw new TenderError('NotReady', `${label}: ${arrival.message}`, { next: arrival.next ?? why });
+      waitingFor = waitOf(state);
+      progress.waiting(waitingFor && `${label}: ${waitingFor}`);
+    }
+  } catch (error) {
+    if (!timeout.aborted) throw error;
+    throw new TenderError('Timeout', `${label} is not ready in time${waitingFor ? `: ${waitingFor}` : ''}`, {
+      next: `It stays applied, and Tender keeps at it. ${why}`,
+    });
+  } finally {
+    progress.settle();
+  }
+  throw new TenderError('NotFound', `${label} was deleted before it was ready`);
+}
+
+function showEntries({ metadata, status }: AnyInfra, shown: Map<string, string>, progress: Progress): void {
+  for (const { name, phase } of status.contracts ?? []) {
+    if (shown.get(name) !== phase) progress.done(`${metadata.name}/${name} is ${phase}`);
+    shown.set(name, phase);
+  }
+}
+
+function waitOf(object: Observed): string | undefined {
+  const entry =
+    isInfra(object) &&
+    object.status.contracts?.find(({ phase }) => ['Requesting', 'Releasing', 'Failed'].includes(phase));
+  return entry ? describeEntry(entry) : object.status?.message;
+}

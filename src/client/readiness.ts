@@ -1,0 +1,88 @@
+import { TenderError } from '../host/errors.ts';
+import type { Cluster } from '../kinds/cluster.ts';
+import type { ComputeContract } from '../kinds/compute-contract.ts';
+import { isFinished } from '../kinds/contract-phase.ts';
+import type { Condition } from '../kinds/fields.ts';
+import type { AnyInfra, EntryStatus, EphemeralInfra } from '../kinds/infra.ts';
+import type { Resource } from '../kinds/kind.ts';
+import { NO_REQUESTER } from '../kinds/names.ts';
+import { obstacleOf } from './contracts.ts';
+import { isInfra, TO_RENT_AGAIN } from './entries.ts';
+
+export type Observed = Resource & {
+  status?: {
+    phase?: string;
+    reason?: string;
+    message?: string;
+    next?: string;
+    observedGeneration?: number;
+    conditions?: Condition[];
+  };
+};
+
+/** The state in which an object has become what its spec asks, or why it will not. Undefined: it is on its way. */
+export type Arrival = string | TenderError | undefined;
+
+const SETTLED = ['Ready', 'Running', 'Listening', 'Suspended', 'Acked'];
+
+export function isCurrent({ metadata, status }: Observed): boolean {
+  return status?.observedGeneration === metadata.generation;
+}
+
+export function arrivalOf(object: Observed): Arrival {
+  const { kind, status } = object;
+  if (!status) return 'stored';
+  if (!isCurrent(object)) return undefined;
+  if (isInfra(object)) return infraArrival(object);
+  if (kind === 'ComputeContract') return contractArrival(object as ComputeContract);
+  if (kind === 'Cluster' && !(object as Cluster).spec.running)
+    return status.conditions?.some(({ reason }) => reason === 'Stopped') ? 'Stopped' : undefined;
+  const { phase = '', reason = phase, message = `it is ${phase}`, next } = status;
+  if (['Failed', 'Lost', 'Unavailable'].includes(phase)) return new TenderError(reason, message, { next });
+  return SETTLED.includes(phase) ? phase : undefined;
+}
+
+function contractArrival(contract: ComputeContract): Arrival {
+  const { spec, status } = contract;
+  if (spec.release) return isFinished(contract) ? status.phase : undefined;
+  return obstacleOf(contract) ?? (status.phase === 'Held' ? 'Held' : undefined);
+}
+
+function infraArrival(infra: AnyInfra): Arrival {
+  const { phase, contracts = [], endReason } = infra.status as EphemeralInfra['status'];
+  if (phase === 'Deleting' && endReason !== 'Complete')
+    return new TenderError('Deleted', 'it is being deleted');
+  if (endReason === 'Deadline')
+    return new TenderError('Deadline', 'it reached its deadline', { next: 'Raise its ttlSeconds.' });
+
+  const requested = new Set(
+    infra.spec.contracts.filter(({ state }) => state === 'Requested').map(({ name }) => name),
+  );
+  const obstacle = contracts
+    .filter(({ name }) => requested.has(name))
+    .map(entryObstacle)
+    .find(Boolean);
+  if (obstacle) return obstacle;
+  if (endReason) return 'Complete';
+  const isMoving = (entry: EntryStatus) =>
+    entry.phase === 'Requesting' || entry.phase === 'Releasing' || entry.restart?.pending;
+  return contracts.some(isMoving) ? undefined : phase;
+}
+
+/** Why an entry that is Requested will not be Deployed. A guest that shut itself down has done its work. */
+function entryObstacle({
+  name,
+  phase,
+  reason = phase,
+  message,
+  next,
+  restart,
+}: EntryStatus): TenderError | undefined {
+  if (restart?.pending || reason === 'GuestPoweroff') return undefined;
+  if (phase === 'Failed' || reason === NO_REQUESTER)
+    return new TenderError(reason, `entry ${name}: ${message}`, { next });
+  if (phase !== 'Released') return undefined;
+  return new TenderError('Released', `the machine of entry ${name} is gone${message ? `: ${message}` : ''}`, {
+    next: TO_RENT_AGAIN,
+  });
+}
