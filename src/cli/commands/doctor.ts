@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs';
 import type { Api } from '../../client/api.ts';
 import { daemonStatus } from '../../client/daemon.ts';
 import { messageOf, TenderError } from '../../host/errors.ts';
+import { ensureProgram, locateProgram, type Program, PROGRAMS } from '../../host/install/ensure.ts';
 import { findProgram } from '../../host/programs.ts';
 import { LOCAL_API } from '../../kinds/local-api.ts';
 import type { Finding } from '../../machines/driver.ts';
@@ -12,15 +13,16 @@ import { columns, type Format, formatOption, note, print, printData } from '../o
 
 export const doctor = command('doctor', 'Check what this host can do, and which limits it enforces', {
   'Check it': 'tender doctor',
-  'Install the packages that are missing': 'sudo tender doctor --fix',
+  'Install the packages and programs that are missing': 'sudo tender doctor --fix',
 })
-  .option('--fix', 'install missing packages, where we have the right to')
+  .option('--fix', 'install what clusters need, and missing system packages where we have the right to')
   .addOption(formatOption())
   .action(action(examine));
 
 async function examine(api: Api, { fix, output }: { fix?: boolean; output?: Format }) {
   let findings = await findAll(api);
   if (fix && install(findings.flatMap(({ packages = [] }) => packages))) findings = await findAll(api);
+  findings = [...findings, ...(await checkPrograms(fix))];
   const ok = findings.every(({ status }) => status !== 'failed');
   if (output) await printData({ ok, items: findings }, output);
   else
@@ -52,6 +54,34 @@ function checkGit(): Finding {
   };
 }
 
+async function checkPrograms(fix = false): Promise<Finding[]> {
+  if (process.platform !== 'linux') return [];
+  const findings: Finding[] = [];
+  const missing: Program[] = [];
+  for (const name of PROGRAMS) {
+    try {
+      // After one failed install the rest would most likely fail alike, each as slowly.
+      const installs = fix && findings.every(({ status }) => status === 'ok');
+      const path = installs ? await ensureProgram(name, { onProgress: note }) : locateProgram(name);
+      if (path) findings.push({ name, status: 'ok', detail: path });
+      else missing.push(name);
+    } catch (error) {
+      findings.push(failure(name, error));
+    }
+  }
+  if (missing.length === 0) return findings;
+  const detail = `installed when a cluster first needs them: ${missing.join(', ')}`;
+  return [
+    ...findings,
+    { name: 'programs', status: 'ok', detail, fix: 'To install them now: tender doctor --fix' },
+  ];
+}
+
+function failure(name: string, error: unknown): Finding {
+  const fix = error instanceof TenderError ? error.next : undefined;
+  return { name, status: 'failed', detail: messageOf(error), fix };
+}
+
 async function checkDaemon(api: Api): Promise<Finding[]> {
   try {
     if (existsSync(api.home.dir)) api.home.prepare();
@@ -68,14 +98,7 @@ async function checkDaemon(api: Api): Promise<Finding[]> {
       }),
     ];
   } catch (error) {
-    return [
-      {
-        name: 'daemon',
-        status: 'failed',
-        detail: messageOf(error),
-        fix: error instanceof TenderError ? error.next : undefined,
-      },
-    ];
+    return [failure('daemon', error)];
   }
 }
 

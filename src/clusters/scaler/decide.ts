@@ -7,7 +7,7 @@ import { compare, type Pending, type Site, type Survey, survey } from './survey.
 import type { Decision, Observed, Why } from './types.ts';
 
 export type { Size } from './sizes.ts';
-export type { Decision, Observed, Offer, Refusals, RentedNode } from './types.ts';
+export type { Decision, Observed, Offer, Refusals, RentedNode, Waiting } from './types.ts';
 
 const SHORTEST_REFUSAL_MS = 60 * 60_000;
 

@@ -44,6 +44,10 @@ export interface Why {
   hopeless: boolean;
 }
 
+export interface Waiting extends Why {
+  pod: Pod;
+}
+
 export interface Decision {
   /** `bidders` are those that offer the size, and `pods` are `namespace/name`. */
   rent: { size: Size; bidders: string[]; pods: string[] }[];
@@ -53,7 +57,7 @@ export interface Decision {
   idle: string[];
   /** Store this before releasing anything, and pass it to the next decision. */
   refused: Refusals;
-  waiting: (Why & { pod: Pod })[];
+  waiting: Waiting[];
   /** Milliseconds after which time alone changes the decision. */
   after?: number;
 }

@@ -11,7 +11,11 @@ export function condaSource({ conda: packages }: Bundle): Source | undefined {
     async fetch({ work, signal }) {
       const prefix = join(work, 'env');
       // A package cache of its own cannot be spoilt by a rival install, and goes with the work folder.
-      const env = { CONDA_PKGS_DIRS: join(work, 'pkgs'), CONDA_REGISTER_ENVS: 'false' };
+      const env = {
+        CONDA_PKGS_DIRS: join(work, 'pkgs'),
+        CONDA_REGISTER_ENVS: 'false',
+        MAMBA_REGISTER_ENVS: 'false',
+      };
       const channel = ['--override-channels', '--channel', 'conda-forge'];
       await run(conda, ['create', '--yes', '--quiet', '--prefix', prefix, ...channel, ...packages], {
         signal,

@@ -45,7 +45,7 @@ export async function install(bundle: Bundle, folder: string, options: Omit<Atte
   const why = causes.join('; nor ') || `on ${process.platform} ${process.arch}`;
   const settings = bundle.programs.map(settingOf).join(', ');
   throw new TenderError('InstallFailed', `cannot install ${bundle.name} ${why}`, {
-    next: cure ?? `To try again, run: tender doctor --fix\nOr name programs of your own with ${settings}.`,
+    next: cure ?? `Name programs of your own with ${settings}, or try again with: tender doctor --fix`,
   });
 }
 
