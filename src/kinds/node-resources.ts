@@ -6,7 +6,7 @@ export const MAX_PODS = 110;
 export const RESERVED = { millicores: 50, mem: 256 * MIB, disk: 256 * MIB } as const;
 
 /** The part of a disk that its filesystem may use for bookkeeping. */
-const FILESYSTEM_SHARE = 0.08;
+const FILESYSTEM_SHARE = 0.03;
 
 /**
  * What pods can request on a node that was rented with `cpus`, and with `mem` and `disk` in bytes.

@@ -18,3 +18,6 @@ export interface NodeIdentity {
 /** The streams that a node can open. Asking for an image past the last one is refused. */
 export const APISERVER_TARGET = 'apiserver';
 export const imageTarget = (index: number) => `image ${index}`;
+
+/** Where a node guest has its programs, whichever driver runs it. */
+export const NODE_BIN = '/opt/node/bin';

@@ -42,12 +42,13 @@ export function execute(program, args, input?) {
 /** Boots and provisions a guest, and lets the system's OpenSSH reach it as `guest`, with its host key pinned. */
 export async function bootGuest(
   driver,
-  { spec = machineSpec(), userData = '', onCall = (call) => call.destroy() } = {},
+  { spec = machineSpec(), userData = '', files: given = [], onCall = (call) => call.destroy() } = {},
 ) {
   const folder = mkdtempSync(join(tmpdir(), 'tender-test-'));
   const key = join(folder, 'key');
   execFileSync('ssh-keygen', ['-q', '-t', 'ed25519', '-N', '', '-f', key]);
   const files = [
+    ...given,
     { path: '/root/.ssh/authorized_keys', content: readFileSync(`${key}.pub`, 'utf8'), mode: 0o600 },
   ];
 

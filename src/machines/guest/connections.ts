@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { connect, type Socket } from 'node:net';
+import { connect, createServer, type Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { splice } from '../../host/streams.ts';
 
@@ -15,4 +15,11 @@ export function join(a: Duplex, b: Duplex): void {
   if (!a.destroyed && !b.destroyed) return splice(a, b);
   a.destroy();
   b.destroy();
+}
+
+export async function listenTcp(host: string, port: number, take: (socket: Socket) => void): Promise<void> {
+  const server = createServer({ allowHalfOpen: true, noDelay: true }, (socket) =>
+    take(socket.on('error', () => socket.destroy())),
+  );
+  await once(server.listen(port, host), 'listening');
 }

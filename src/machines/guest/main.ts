@@ -5,6 +5,7 @@ import { messageOf } from '../../host/errors.ts';
 const TOOLS: Record<string, (args: string[]) => Promise<unknown>> = {
   agent: () => import('./agent.ts'),
   secrets: async (args) => (await import('./secrets.ts')).installSecrets(args),
+  node: async () => (await import('./node/main.ts')).runNode(),
 };
 
 const [name = 'agent', ...args] = process.argv.slice(2);

@@ -57,6 +57,10 @@ export class Mux {
     else wire.write(GREETING);
   }
 
+  get isClosed(): boolean {
+    return this.#failure !== undefined;
+  }
+
   /** Rejects with `Refused` or `ChannelClosed`. */
   open(target: string): Promise<Duplex> {
     if (this.#failure) return Promise.reject(this.#failure);

@@ -1,9 +1,11 @@
-import { shellWords } from '../../host/shell.ts';
 // A guest has two layers of namespaces. The outer (mount, pid, network, ipc) is where its files are put in place and
 // where its init then waits. The inner user namespace makes the agent root, with no power over the outer layer.
+// A node has no inner layer: its agent is the host's root.
+import { shellWords } from '../../host/shell.ts';
 import type { MachineSpec } from '../driver.ts';
 import { MAX_PROCESSES } from './cgroups.ts';
-import { cgroupFor, type Host, pickCpus } from './host.ts';
+import { pickCpus } from './draw.ts';
+import { cgroupFor, type Host } from './host.ts';
 import { AGENT } from './root.ts';
 
 /** Node reserves about this much before it runs anything, mostly as thread stacks that it never touches. */
@@ -37,7 +39,7 @@ export function becomeUser(uid: number | undefined): string[] {
 export interface Boot {
   spec: MachineSpec;
   host: Host;
-  /** Whom root hands the guest to. */
+  /** Whom root hands the guest to, unless it is a node. */
   uid: number | undefined;
   /** A file to write to for each cgroup that the guest joins. */
   cgroupEntries: string[];
@@ -49,7 +51,11 @@ export interface Boot {
  */
 export function bootScript({ spec, host, uid, cgroupEntries }: Boot): string {
   const name = shellWords(spec.hostname);
-  const makeDisk = `${MKE2FS} -E ${MKE2FS_EXTENDED},root_owner=${uid}:${uid} -d root disk ${Math.floor(spec.diskBytes / 1024)}k`;
+  const makeDisk = `${MKE2FS} -E ${MKE2FS_EXTENDED},root_owner=${uid ?? 0}:${uid ?? 0} -d root disk ${Math.floor(spec.diskBytes / 1024)}k`;
+  const init =
+    spec.flavor === 'node'
+      ? ['unshare', '--cgroup', 'sh', '-c', nodePreamble(host) + initScript([])]
+      : [...becomeUser(uid), 'sh', '-c', initScript([...fallbackLimits(spec, host), ...ENTER_INNER])];
   return `set -e
 umask 022
 exec 4>exit-status
@@ -68,7 +74,7 @@ pivot_root . .
 umount --no-mtab --no-canonicalize --lazy .
 cd /
 unset OLDPWD
-exec ${shellWords(...becomeUser(uid), 'sh', '-c', initScript(spec, host), 'init')}
+exec ${shellWords(...init, 'init')}
 `;
 }
 
@@ -76,19 +82,20 @@ exec ${shellWords(...becomeUser(uid), 'sh', '-c', initScript(spec, host), 'init'
  * A shell reaps orphans while it waits. Once the agent runs, the guest controls every path, so init must never again
  * start a program or open a file: it passes on the start of the agent's log with builtins alone.
  */
-function initScript(spec: MachineSpec, host: Host): string {
-  const agent = shellWords(
-    ...fallbackLimits(spec, host),
-    ...ENTER_INNER,
-    AGENT.node,
-    `${AGENT.files}/start.cjs`,
-  );
+function initScript(wrappers: string[]): string {
+  const agent = shellWords(...wrappers, AGENT.node, `${AGENT.files}/start.cjs`);
   return `exec 5<${AGENT.log}
 (LD_LIBRARY_PATH=${AGENT.libraries} exec ${agent} >>${AGENT.log} 2>&1 4>&- 5<&-) &
 exec 3<&-
 wait $!
 echo $? >&4
 for _ in 1 2 3 4 5 6; do read -r line <&5 && printf '%.200s\\n' "$line"; done`;
+}
+
+/** In cgroup v2 the kubelet can divide up the node's group only if no process is directly in it. */
+function nodePreamble(host: Host): string {
+  const leaf = '/sys/fs/cgroup/init';
+  return cgroupFor(host, 'memory')?.version === 2 ? `mkdir ${leaf} && echo 0 >${leaf}/cgroup.procs\n` : '';
 }
 
 function fallbackLimits(spec: MachineSpec, host: Host): string[] {

@@ -12,6 +12,7 @@ import { basename, dirname, join, relative } from 'node:path';
 import { backoff, delay, systemClock } from '../../host/clock.ts';
 import { codeOf } from '../../host/errors.ts';
 import type { MachineSpec } from '../driver.ts';
+import { pickCpus } from './draw.ts';
 import type { Mounted } from './mount-table.ts';
 
 export type Controller = 'cpu' | 'memory' | 'pids';
@@ -19,19 +20,32 @@ export type Controller = 'cpu' | 'memory' | 'pids';
 export interface Cgroup {
   version: 1 | 2;
   path: string;
-  controllers: Controller[];
+  controllers: string[];
 }
 
 export const MAX_PROCESSES = 1024;
+const MAX_NODE_PROCESSES = 16_384;
 
 /** In cgroup v2 a group with processes cannot limit its children, so the daemon must run in a leaf of this name. */
 export const DAEMON_GROUP = 'tender-daemon';
 
-const CONTROLLERS: Controller[] = ['cpu', 'memory', 'pids'];
+const LIMITING: string[] = ['cpu', 'memory', 'pids'] satisfies Controller[];
 const CPU_PERIOD = 100_000;
 
 /** The groups under which we may make our own. `membership` is the text of /proc/self/cgroup. */
 export function findCgroups(membership: string, mounts: Mounted[]): Cgroup[] {
+  return writableGroups(membership, mounts, (name) => LIMITING.includes(name));
+}
+
+/** As `findCgroups`, with every controller: a kubelet makes groups wherever it can, and all must lie under ours. */
+export function findAllCgroups(membership: string, mounts: Mounted[]): Cgroup[] {
+  const groups = writableGroups(membership, mounts, Boolean);
+  // A kubelet uses one version only.
+  const version = groups.find(({ controllers }) => controllers.includes('memory'))?.version;
+  return groups.filter((group) => group.version === version);
+}
+
+function writableGroups(membership: string, mounts: Mounted[], wanted: (name: string) => boolean): Cgroup[] {
   return membership.split('\n').flatMap((line): Cgroup[] => {
     const [, names, own] = line.match(/^\d+:([^:]*):(.*)$/) ?? [];
     if (names === undefined || own === undefined) return [];
@@ -41,8 +55,9 @@ export function findCgroups(membership: string, mounts: Mounted[]): Cgroup[] {
     );
     if (!mount || relative(mount.root, own).startsWith('..')) return [];
     const path = join(mount.point, relative(mount.root, own));
-    const group: Cgroup = names ? { version: 1, path, controllers: among(listed) } : unifiedParent(path);
-    return group.controllers.length > 0 && isWritable(group.path) ? [group] : [];
+    const group: Cgroup = names ? { version: 1, path, controllers: listed } : unifiedParent(path);
+    const controllers = group.controllers.filter(wanted);
+    return controllers.length > 0 && isWritable(group.path) ? [{ ...group, controllers }] : [];
   });
 }
 
@@ -52,21 +67,30 @@ export function createCgroup({ version, path, controllers }: Cgroup, spec: Machi
   const set = (file: string, value: string | number) => writeFileSync(join(path, file), String(value));
   const setIfThere = (file: string, value: number) => existsSync(join(path, file)) && set(file, value);
 
-  if (version === 2) set('../cgroup.subtree_control', controllers.map((name) => `+${name}`).join(' '));
+  const delegate = (file: string) => set(file, controllers.map((name) => `+${name}`).join(' '));
+  const isNode = spec.flavor === 'node';
+
+  if (version === 2) delegate('../cgroup.subtree_control');
   mkdirSync(path);
-  if (controllers.includes('pids')) set('pids.max', MAX_PROCESSES);
+  if (controllers.includes('pids')) set('pids.max', isNode ? MAX_NODE_PROCESSES : MAX_PROCESSES);
   if (version === 2) {
     if (controllers.includes('cpu')) set('cpu.max', `${quota} ${CPU_PERIOD}`);
     if (controllers.includes('memory')) set('memory.max', spec.memBytes);
     setIfThere('memory.swap.max', 0);
+    if (isNode) delegate('cgroup.subtree_control');
     // A guest can mount the group that it is in, and may own its files. The limits stay one level up, out of sight.
     mkdirSync(join(path, 'guest'));
     return join(path, 'guest/cgroup.procs');
   }
   if (controllers.includes('memory')) set('memory.limit_in_bytes', spec.memBytes);
   setIfThere('memory.memsw.limit_in_bytes', spec.memBytes);
+  if (controllers.includes('cpuset')) {
+    set('cpuset.mems', readFileSync(join(path, '../cpuset.mems'), 'utf8'));
+    set('cpuset.cpus', pickCpus(spec.id, spec.cpus).join(','));
+  }
   try {
-    if (controllers.includes('cpu')) set('cpu.cfs_quota_us', quota);
+    // A node has its cpuset instead. Under a quota, a pod with a higher limit would be refused its own.
+    if (controllers.includes('cpu') && !isNode) set('cpu.cfs_quota_us', quota);
   } catch (error) {
     // A quota above the parent's is refused. The parent's then holds.
     if (codeOf(error) !== 'EINVAL') throw error;
@@ -91,11 +115,27 @@ export async function removeCgroup(path: string): Promise<void> {
       await rmdir(path);
     } catch (error) {
       if (codeOf(error) !== 'EBUSY' || attempt === 15) throw error;
-      const children = readdirSync(path, { withFileTypes: true }).filter((entry) => entry.isDirectory());
-      for (const { name } of children) await removeCgroup(join(path, name));
+      const children = childrenOf(path);
+      for (const child of children) await removeCgroup(child);
       if (children.length === 0) await delay(systemClock, backoff(attempt, 1, 1000));
     }
   }
+}
+
+/** In cgroup v1 a frozen process outlives SIGKILL, and runc freezes containers now and then. */
+export function thaw(path: string): void {
+  try {
+    writeFileSync(join(path, 'freezer.state'), 'THAWED');
+    for (const child of childrenOf(path)) thaw(child);
+  } catch {
+    // The group has just been removed.
+  }
+}
+
+function childrenOf(path: string): string[] {
+  return readdirSync(path, { withFileTypes: true })
+    .filter((entry) => entry.isDirectory())
+    .map(({ name }) => join(path, name));
 }
 
 function unifiedParent(own: string): Cgroup {
@@ -104,11 +144,7 @@ function unifiedParent(own: string): Cgroup {
   const usable = path !== own || !existsSync(join(path, 'cgroup.type'));
   const offered = join(path, 'cgroup.controllers');
   const names = usable && existsSync(offered) ? readFileSync(offered, 'utf8').split(/\s/) : [];
-  return { version: 2, path, controllers: among(names) };
-}
-
-function among(names: string[]): Controller[] {
-  return CONTROLLERS.filter((controller) => names.includes(controller));
+  return { version: 2, path, controllers: names };
 }
 
 export function isWritable(path: string): boolean {

@@ -4,7 +4,8 @@ import { SECOND } from '../../host/clock.ts';
 import type { Finding } from '../driver.ts';
 import { becomeUser, ENTER_INNER, enterOuter } from './boot.ts';
 import { type Controller, DAEMON_GROUP, MAX_PROCESSES } from './cgroups.ts';
-import { cgroupFor, hasProgram, type Host, spareUid, surveyHost, SYSTEM_PATH } from './host.ts';
+import { spareUid } from './draw.ts';
+import { cgroupFor, hasProgram, type Host, surveyHost, SYSTEM_PATH } from './host.ts';
 
 const REQUIRED = ['unshare', 'mount', 'umount', 'pivot_root', 'setpriv', 'prlimit', 'taskset'];
 

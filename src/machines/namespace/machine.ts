@@ -14,19 +14,23 @@ import { connectUnix } from '../../host/streams.ts';
 import { loadAgent } from '../agent.ts';
 import type { LostReason, MachineSpec, MachineState } from '../driver.ts';
 import { bootScript, enterOuter } from './boot.ts';
-import { type Cgroup, createCgroup, removeCgroup, sawOomKill } from './cgroups.ts';
-import { type Host, spareUid, surveyHost, SYSTEM_PATH } from './host.ts';
+import { type Cgroup, createCgroup, removeCgroup, sawOomKill, thaw } from './cgroups.ts';
+import { spareUid } from './draw.ts';
+import { type Host, surveyHost, SYSTEM_PATH } from './host.ts';
 import { formatFstab, type Mount } from './mount-table.ts';
+import { equipNode, findNodePrograms, type NodePrograms } from './node-root.ts';
 import { buildRoot } from './root.ts';
 
 const BOOT_DEADLINE = MINUTE;
+const THAW_INTERVAL = 100;
 const KILLED = '137';
 
+/** With `minixdf` the filesystem reports the size that was rented, its own bookkeeping included. */
 const IMAGE: Mount = {
   source: './disk',
   target: '',
   type: 'ext4',
-  options: 'loop,nosuid,nodev,nobarrier,noinit_itable',
+  options: 'loop,nosuid,nodev,nobarrier,noinit_itable,minixdf',
 };
 const FOLDER: Mount = { source: './root', target: '', type: 'none', options: 'bind,nosuid,nodev' };
 
@@ -58,9 +62,10 @@ export class Machine {
 
   /** The folder must not exist. A failure leaves things for `destroy`. */
   async boot(spec: MachineSpec): Promise<void> {
-    const host = surveyHost();
+    const host = surveyHost(spec.flavor);
+    const programs = spec.flavor === 'node' ? await findNodePrograms(host) : undefined;
     mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
-    this.#prepare(spec, host);
+    this.#prepare(spec, host, programs);
     await withListener(this.#path('agent.sock'), (listener) =>
       spawnDetached(this.#path('process.json'), {
         argv: [...enterOuter(host), 'sh', 'boot'],
@@ -87,12 +92,19 @@ export class Machine {
   /** The kernel takes the guest's mounts and loop device away with its last process. */
   async destroy(): Promise<void> {
     if (!existsSync(this.#folder)) return;
-    await killDetached(this.#path('process.json'));
-    await Promise.all([...this.#cgroups().map(({ path }) => removeCgroup(path)), this.#removeGuestFiles()]);
+    const cgroups = this.#cgroups();
+    const freezer = cgroups.find(({ controllers }) => controllers.includes('freezer'));
+    const thawing = freezer && setInterval(thaw, THAW_INTERVAL, freezer.path);
+    try {
+      await killDetached(this.#path('process.json'));
+      await Promise.all([...cgroups.map(({ path }) => removeCgroup(path)), this.#removeGuestFiles()]);
+    } finally {
+      clearInterval(thawing);
+    }
     rmSync(this.#folder, { recursive: true, force: true });
   }
 
-  #prepare(spec: MachineSpec, host: Host): void {
+  #prepare(spec: MachineSpec, host: Host, programs: NodePrograms | undefined): void {
     // Homes on one host can share a parent group, so the name depends on the folder too.
     const name = `tender-${spec.id}-${shortHash(this.#folder, 8)}`;
     const cgroups = host.cgroups.map((parent) => ({ ...parent, path: join(parent.path, name) }));
@@ -100,8 +112,9 @@ export class Machine {
     renameSync(this.#path('cgroups.new'), this.#path('cgroups.json'));
     const cgroupEntries = cgroups.map((cgroup) => createCgroup(cgroup, spec));
 
-    const uid = host.isRoot ? spareUid(spec.id) : undefined;
+    const uid = host.isRoot && !programs ? spareUid(spec.id) : undefined;
     const mounts = buildRoot(this.#folder, spec, host, loadAgent(), uid);
+    if (programs) mounts.push(...equipNode(this.#folder, spec, cgroups, programs));
     if (host.hasDiskImages) writeFileSync(this.#path('disk'), '', { mode: 0o600 });
     writeFileSync(
       this.#path('fstab'),

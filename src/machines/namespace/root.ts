@@ -1,19 +1,9 @@
-import {
-  chmodSync,
-  existsSync,
-  lchownSync,
-  lstatSync,
-  mkdirSync,
-  readFileSync,
-  readlinkSync,
-  symlinkSync,
-  writeFileSync,
-} from 'node:fs';
-import { dirname } from 'node:path';
+import { existsSync, lstatSync, readFileSync, readlinkSync } from 'node:fs';
 import type { Agent } from '../agent.ts';
 import type { MachineSpec } from '../driver.ts';
 import type { Host } from './host.ts';
 import type { Mount } from './mount-table.ts';
+import { Tree } from './tree.ts';
 
 export const AGENT = {
   node: '/run/tender/bin/node',
@@ -99,39 +89,4 @@ export function buildRoot(
   mount('shm', tree.folder('/dev/shm'), 'tmpfs', `nosuid,nodev,size=${shmBytes},nr_inodes=16k`);
   mount('proc', tree.folder('/proc'), 'proc', 'nosuid,nodev,noexec');
   return mounts;
-}
-
-/** Makes files with their parents, with exact modes whatever the umask is. Each method returns the path. */
-class Tree {
-  readonly #root: string;
-  readonly #owner: number | undefined;
-  readonly #folders = new Set<string>();
-
-  constructor(root: string, owner: number | undefined) {
-    this.#root = root;
-    this.#owner = owner;
-  }
-
-  folder(path: string, mode = 0o755): string {
-    if (this.#folders.has(path)) return path;
-    this.#folders.add(path);
-    return this.#make(path, mkdirSync, mode);
-  }
-
-  file(path: string, content: string | Buffer = ''): string {
-    return this.#make(path, (at) => writeFileSync(at, content), 0o644);
-  }
-
-  link(path: string, target: string): string {
-    return this.#make(path, (at) => symlinkSync(target, at));
-  }
-
-  #make(path: string, create: (at: string) => void, mode?: number): string {
-    this.folder(dirname(path));
-    const at = this.#root + path;
-    create(at);
-    if (mode !== undefined) chmodSync(at, mode);
-    if (this.#owner !== undefined) lchownSync(at, this.#owner, this.#owner);
-    return path;
-  }
 }
