@@ -7,6 +7,7 @@ import { remove } from './commands/delete.ts';
 import { doctor } from './commands/doctor.ts';
 import { down } from './commands/down.ts';
 import { get } from './commands/get.ts';
+import { kubectl } from './commands/kubectl.ts';
 import { logs } from './commands/logs.ts';
 import { proxy } from './commands/proxy.ts';
 import { release } from './commands/release.ts';
@@ -25,7 +26,7 @@ import { printable } from './output.ts';
 const GROUPS = {
   'Rent:': [run, ssh, cp, proxy, sshConfig, release],
   'Look and change:': [apply, get, remove, why, verify, secret, vouch],
-  'Look after Tender:': [up, down, status, logs, doctor],
+  'Look after Tender:': [up, down, status, logs, doctor, kubectl],
 };
 
 const program = new Command('tender')

@@ -1,8 +1,10 @@
 import type { Bid } from '../kinds/bid.ts';
+import type { Cluster } from '../kinds/cluster.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
 import type { ComputeVM } from '../kinds/compute-vm.ts';
 import type { AnyInfra } from '../kinds/infra.ts';
 import type { Resource } from '../kinds/kind.ts';
+import type { ClusterLink, Node, NodeClaim } from '../kinds/node.ts';
 import type { Api } from './api.ts';
 import { kindNamed } from './kinds.ts';
 import { contractsOf, Objects, objectsOf } from './objects.ts';
@@ -12,6 +14,9 @@ type Links = { of(api: Api, object: Resource): Promise<(Resource | undefined)[]>
 
 /** Where `why` goes on to from an object of each kind. */
 const LINKS: Record<string, Links> = {
+  Cluster: linkAndNodes,
+  Node: claim,
+  NodeClaim: contractOfClaim,
   Infra: contractsOfEntries,
   EphemeralInfra: contractsOfEntries,
   ComputeContract: winningBid,
@@ -23,6 +28,23 @@ const LINKS: Record<string, Links> = {
 export async function linksOf(api: Api, object: Resource): Promise<Resource[]> {
   const links = (await LINKS[object.kind]?.(api, object)) ?? [];
   return links.filter((link) => link !== undefined);
+}
+
+async function linkAndNodes(api: Api, { metadata }: Cluster) {
+  const lists = ['clusterlinks', 'nodes'].map((plural) =>
+    objectsOf<ClusterLink | Node>(api, plural, metadata.namespace).list(),
+  );
+  return (await Promise.all(lists))
+    .flatMap(({ items }) => items)
+    .filter(({ spec }) => spec.clusterRef.name === metadata.name);
+}
+
+async function claim(api: Api, { metadata }: Node) {
+  return [await objectsOf(api, 'nodeclaims', metadata.namespace).find(metadata.name)];
+}
+
+async function contractOfClaim(api: Api, { metadata, status }: NodeClaim) {
+  return [status.infra && (await contractsOf(api, metadata.namespace).find(status.infra.computeContract))];
 }
 
 function contractsOfEntries(api: Api, { metadata, status }: AnyInfra) {

@@ -1,3 +1,4 @@
+import type { Cluster, ScalerState } from '../kinds/cluster.ts';
 import type { BidderAnswer, ComputeContract } from '../kinds/compute-contract.ts';
 import type { Event } from '../kinds/event.ts';
 import type { Condition } from '../kinds/fields.ts';
@@ -24,6 +25,8 @@ export interface Account {
   timeline?: Record<string, string>;
   bids?: BidderAnswer[];
   entries?: EntryStatus[];
+  /** Of a cluster: the pods that wait, and what holds back the renting of nodes. */
+  scaler?: Pick<ScalerState, 'waiting' | 'backoffUntil' | 'denials'>;
   warnings?: string[];
   events: Pick<Event, 'reason' | 'message' | 'count' | 'lastTimestamp'>[];
 }
@@ -50,6 +53,7 @@ export async function explain(api: Api, object: Resource): Promise<Account[]> {
 function accountOf(object: Explained, depth: number, events: Event[]): Account {
   const { kind, metadata, status = {} } = object;
   const { bids, contract } = kind === 'ComputeContract' ? (object as ComputeContract).status : {};
+  const { scaler } = kind === 'Cluster' ? (object as Cluster).status : {};
   return {
     kind,
     name: metadata.name,
@@ -62,6 +66,7 @@ function accountOf(object: Explained, depth: number, events: Event[]): Account {
     timeline: contract?.timestamps,
     bids,
     entries: isInfra(object) ? object.status.contracts : undefined,
+    scaler: scaler && { waiting: scaler.waiting, backoffUntil: scaler.backoffUntil, denials: scaler.denials },
     warnings: contract?.warnings,
     events: events
       .filter(({ involvedObject }) => involvedObject.uid === metadata.uid)

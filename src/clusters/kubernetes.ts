@@ -84,9 +84,20 @@ export interface PodSpec {
   }[];
 }
 
+interface ContainerStatus {
+  image?: string;
+  state?: { waiting?: { reason?: string } };
+}
+
 export interface Pod extends Resource {
   spec: PodSpec;
-  status?: { phase?: string; conditions?: Condition[]; nominatedNodeName?: string };
+  status?: {
+    phase?: string;
+    conditions?: Condition[];
+    nominatedNodeName?: string;
+    initContainerStatuses?: ContainerStatus[];
+    containerStatuses?: ContainerStatus[];
+  };
 }
 
 export interface DaemonSet extends Resource {

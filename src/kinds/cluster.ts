@@ -23,7 +23,7 @@ const scaler = z.strictObject({
   waiting: z
     .array(explanation.extend({ pod: z.string(), node: z.string().optional() }))
     .default([])
-    .describe('Some of the pods that have no node yet, and what each waits for.'),
+    .describe('Some of the pods that do not run yet, and what each waits for.'),
 });
 export type ScalerState = z.output<typeof scaler>;
 

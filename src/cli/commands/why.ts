@@ -11,6 +11,7 @@ import { objectName } from '../parse.ts';
 export const why = command('why', 'Explain the state of an object, and what to do about it', {
   'See what a rental waits for, or why it failed': 'tender why contract/dev',
   'Follow an Infra to each of its machines': 'tender why infra/web',
+  'Follow a cluster from its pods to their machines': 'tender why cluster/demo',
   'See why a bidder is down': 'tender why bidder/local-1',
 })
   .argument('<kind/name>', 'a name alone means a contract')
@@ -36,6 +37,7 @@ function describe({
   timeline,
   bids = [],
   entries = [],
+  scaler,
   warnings = [],
   events,
 }: Account): string[] {
@@ -51,6 +53,7 @@ function describe({
       `${did} ${verdict}${said ? `: ${said}` : ''}`,
     ]),
     ...entries.map((entry) => ['entry', describeEntry(entry)]),
+    ...(scaler ? scalerRows(scaler) : []),
     ...warnings.map((warning) => ['warning', warning]),
     ...events.map((event) => {
       const age = formatDuration(Date.now() - Date.parse(event.lastTimestamp));
@@ -60,6 +63,22 @@ function describe({
   return [
     `${kind.toLowerCase()}/${name} ${state}${message ? `: ${message}` : ''}`,
     ...columns(details).map((line) => `  ${line}`),
+  ];
+}
+
+function scalerRows({ waiting, backoffUntil, denials }: NonNullable<Account['scaler']>): string[][] {
+  const left = (time: string) => Date.parse(time) - Date.now();
+  return [
+    ...waiting.flatMap(({ pod, reason, message, next }) => [
+      ['waiting', `pod/${pod} (${reason}): ${message}`],
+      ...(next ? [['', next]] : []),
+    ]),
+    ...(backoffUntil && left(backoffUntil) > 0
+      ? [['backoff', `nothing is rented for another ${formatDuration(left(backoffUntil))}`]]
+      : []),
+    ...denials
+      .filter(({ until }) => left(until) > 0)
+      .map(({ did, until }) => ['avoiding', `${did}, for another ${formatDuration(left(until))}`]),
   ];
 }
 

@@ -13,6 +13,7 @@ import { decide } from './decide.ts';
 import { observe } from './observe.ts';
 import { PodEvents } from './pod-events.ts';
 import { setbacksOf } from './setbacks.ts';
+import { startingPods } from './starting.ts';
 import { FRESH, ordersFor, stateAfter } from './state.ts';
 
 /** Offers are no objects of ours, so a pod that waits for a better one has them read again this often. */
@@ -41,8 +42,9 @@ export function scaler(context: NodeContext): Controller<Cluster> {
     const observed = await observe(context, view, cluster, nodes, known);
     const decision = decide(observed);
     const orders = ordersFor(cluster, decision, nodes, known);
+    const waiting = [...decision.waiting, ...startingPods(observed.pods)];
     // First, so that a crash can skip a node's number but never give it out twice.
-    await save(cluster, stateAfter(known, decision, orders.length, observed.now));
+    await save(cluster, stateAfter(known, { ...decision, waiting }, orders.length, observed.now));
 
     const created = orders.map(({ metadata: names, spec: placement }) => {
       const own = { ...names, ownerReferences: [ownedBy(cluster)], finalizers: [NODE_FINALIZER] };

@@ -32,7 +32,9 @@ export const why = {
       next: "Raise the cluster's maxNodes, or wait for other pods to end.",
     }),
   noBidders: () =>
-    wait('NoBidders', 'no bidder offers a node now', { next: "On a bidder's host, run: tender doctor" }),
+    wait('NoBidders', 'no bidder offers a node now', {
+      next: 'A local bidder offers nodes when its daemon runs as root. See: tender status',
+    }),
   podAffinity: (hopeless: boolean) =>
     wait('PodAffinity', 'it must share a node with other pods, and no node has both them and room for it', {
       next: 'Start those pods, or relax its podAffinity.',
