@@ -30,3 +30,12 @@ export interface SecretSummary {
   key: string;
   files: string[];
 }
+
+/** A kubeconfig that has been given out. Its key is kept nowhere. */
+export interface Grant {
+  id: string;
+  issuedAt: string;
+  expiresAt: string;
+}
+
+export const MAX_KUBECONFIG_SECONDS = 365 * 86_400;

@@ -1,0 +1,38 @@
+import { type Context, Hono } from 'hono';
+import * as z from 'zod';
+import { readBody } from '../apiserver/body.ts';
+import { Kubeconfigs } from '../clusters/plane/kubeconfigs.ts';
+import type { Runtime } from '../control/runtime.ts';
+import { Cluster } from '../kinds/cluster.ts';
+import { seconds } from '../kinds/fields.ts';
+import { MAX_KUBECONFIG_SECONDS } from '../kinds/local-api.ts';
+import { notFound } from '../store/revise.ts';
+import type { Vault } from '../vault/vault.ts';
+
+const PATH = '/workspaces/:workspace/clusters/:name/kubeconfigs';
+
+const wish = z.strictObject({ ttlSeconds: seconds.max(MAX_KUBECONFIG_SECONDS) });
+
+/** What only a cluster's keys can do. */
+export function clusterRoutes({ store, clock }: Runtime, vault: Vault): Hono {
+  async function answer(c: Context, act: (kubeconfigs: Kubeconfigs) => Promise<object>): Promise<Response> {
+    const { workspace: namespace = '', name = '' } = c.req.param();
+    const cluster = await store.get(Cluster, { namespace, name });
+    if (!cluster) throw notFound(Cluster, { namespace, name });
+    const kubeconfigs = await Kubeconfigs.open(cluster, vault.workspace(namespace), clock);
+    return c.json(await act(kubeconfigs).finally(() => kubeconfigs.close()));
+  }
+
+  return new Hono()
+    .get(PATH, (c) => answer(c, async (kubeconfigs) => ({ items: await kubeconfigs.list() })))
+    .post(PATH, async (c) => {
+      const { ttlSeconds } = await readBody(c, wish);
+      return answer(c, (kubeconfigs) => kubeconfigs.issue(ttlSeconds));
+    })
+    .delete(`${PATH}/:id`, (c) =>
+      answer(c, async (kubeconfigs) => {
+        await kubeconfigs.revoke(c.req.param('id'));
+        return {};
+      }),
+    );
+}
