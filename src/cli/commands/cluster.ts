@@ -1,0 +1,181 @@
+import type { Command } from 'commander';
+import type { Api } from '../../client/api.ts';
+import {
+  clustersOf,
+  createCluster,
+  deleteCluster,
+  issueKubeconfig,
+  listKubeconfigs,
+  revokeKubeconfig,
+  setRunning,
+  stopCluster,
+  untilReady,
+} from '../../client/clusters.ts';
+import { TenderError } from '../../host/errors.ts';
+import { findProgram } from '../../host/programs.ts';
+import { shellWords } from '../../host/shell.ts';
+import type { Cluster } from '../../kinds/cluster.ts';
+import { MAX_KUBECONFIG_SECONDS } from '../../kinds/local-api.ts';
+import { DEFAULT_WORKSPACE } from '../../kinds/names.ts';
+import { MAX_NODES } from '../../kinds/node-network.ts';
+import { action, command } from '../command.ts';
+import { badInput } from '../failure.ts';
+import { columns, type Format, formatOption, note, print, printData } from '../output.ts';
+import * as parse from '../parse.ts';
+import { Progress } from '../progress.ts';
+import { show } from './get.ts';
+
+const DEFAULT_TTL = 8 * 3600;
+
+interface CreateOptions {
+  idleHold?: number;
+  maxNodes?: number;
+  joinTimeout?: number;
+  preload?: string[];
+}
+
+const ofOne = (name: string, summary: string, examples: Record<string, string>): Command =>
+  command(name, summary, examples).argument('<name>', 'the cluster', parse.name);
+
+export const cluster = command('cluster', 'Run Kubernetes clusters that rent nodes when pods need them', {
+  'Make one': 'tender cluster create demo',
+  'Use it': 'tender cluster kubeconfig demo > demo.yaml && kubectl --kubeconfig demo.yaml get pods',
+})
+  .addCommand(
+    ofOne('create', 'Make a cluster with no nodes, and wait until it takes pods', {
+      'With an image that needs no registry': 'tender cluster create demo --preload app.tar',
+    })
+      .option('--idle-hold <time>', 'how long a node with no work is kept (default: 2m)', hold)
+      .option('--max-nodes <count>', 'the most nodes to rent (default: 10)', parse.whole(0, MAX_NODES))
+      .option('--join-timeout <time>', 'how long a machine may take to join (default: 5m)', parse.duration)
+      .option('--preload <image.tar>', 'an OCI or docker archive for each node to load', parse.repeated(String))
+      .action(action(create)),
+  )
+  .addCommand(
+    command('list', 'List clusters', { 'With all that is known': 'tender cluster list -o yaml' })
+      .option('-A, --all-namespaces', 'in every workspace')
+      .addOption(formatOption())
+      .action(action((api, options: { output?: Format }) => show(api, 'clusters', undefined, options))),
+  )
+  .addCommand(
+    ofOne('kubeconfig', "Print a new administrator's kubeconfig", {
+      'For half an hour': '(umask 077; tender cluster kubeconfig demo --ttl 30m > demo.yaml)',
+    })
+      .option('--ttl <time>', 'how long it works (default: 8h)', parse.duration)
+      .action(action(kubeconfig)),
+  )
+  .addCommand(
+    ofOne('kubeconfigs', 'List the kubeconfigs that still work', { 'See their ids': 'tender cluster kubeconfigs demo' })
+      .addOption(formatOption())
+      .action(action(kubeconfigs)),
+  )
+  .addCommand(
+    ofOne('revoke', 'Take away the rights of kubeconfigs', { 'Revoke one': 'tender cluster revoke demo 3f9a01c7be' })
+      .argument('[id...]')
+      .option('--all', 'revoke every one')
+      .action(action(revoke)),
+  )
+  .addCommand(
+    ofOne('stop', 'Stop a cluster and release its nodes. Its data stays', { 'Stop one': 'tender cluster stop demo' })
+      .action(action(async (api, name: string) => stopAll(api, [await clustersOf(api).get(name)]))),
+  )
+  .addCommand(
+    ofOne('start', 'Start a cluster, and wait until it takes pods', { 'Start one': 'tender cluster start demo' })
+      .action(action(start)),
+  )
+  .addCommand(
+    ofOne('delete', 'Delete a cluster with its data, and release its nodes', { 'Delete one': 'tender cluster delete demo' })
+      .action(action(remove)),
+  );
+
+/** Unlike other times, a hold may be none. */
+function hold(text: string): number {
+  return /^0[smh]?$/.test(text) ? 0 : parse.duration(text);
+}
+
+async function create(api: Api, name: string, { idleHold, maxNodes, joinTimeout, preload = [] }: CreateOptions) {
+  if (process.platform !== 'linux') throw new TenderError('Unsupported', 'hosting a cluster needs Linux');
+  for (const file of preload) await (await import('../../client/image-archive.ts')).checkArchive(file);
+  const isRoot = process.getuid?.() === 0;
+  const [existing] = await Promise.all([clustersOf(api).find(name), installPrograms(isRoot)]);
+  if (existing) {
+    throw new TenderError('AlreadyExists', `there is already a cluster "${name}"`, {
+      next: `Pick another name, or remove it with: ${lineFor(api, 'delete', name)}`,
+    });
+  }
+  const options = { idleHoldSeconds: idleHold, maxNodes, joinTimeoutSeconds: joinTimeout, preload };
+  await announceWhenReady(api, await createCluster(api, name, options));
+  note(
+    'To use it:',
+    `  (umask 077; ${lineFor(api, 'kubeconfig', name)} > ${name}.kubeconfig)`,
+    `  ${await kubectlCommand()} --kubeconfig ${name}.kubeconfig get nodes`,
+  );
+  if (!isRoot) note('Warning: local nodes need root for now, so pods will stay Pending.');
+}
+
+/** The daemon would install them too, but here the progress can be seen. */
+async function installPrograms(forNodes: boolean): Promise<void> {
+  const { CONTROL_PLANE_PROGRAMS, ensureProgram, NODE_PROGRAMS } = await import('../../host/install/ensure.ts');
+  for (const program of [...CONTROL_PLANE_PROGRAMS, ...(forNodes ? NODE_PROGRAMS : [])])
+    await ensureProgram(program, { onProgress: (step) => note(`... ${step}`) });
+}
+
+/** The one that was installed with Kubernetes, for someone who has none. */
+async function kubectlCommand(): Promise<string> {
+  if (findProgram('kubectl')) return 'kubectl';
+  const path = (await import('../../host/install/ensure.ts')).locateProgram('kubectl') ?? 'kubectl';
+  return /^[\w./-]+$/.test(path) ? path : shellWords(path);
+}
+
+function lineFor({ workspace }: Api, verb: string, name: string): string {
+  return `tender${workspace === DEFAULT_WORKSPACE ? '' : ` -n ${workspace}`} cluster ${verb} ${name}`;
+}
+
+async function announceWhenReady(api: Api, starting: Cluster): Promise<void> {
+  const progress = new Progress();
+  const { metadata, status } = await untilReady(api, starting, progress.object).finally(() => progress.settle());
+  print(`cluster/${metadata.name} is ready at ${status.URL}`);
+}
+
+async function start(api: Api, name: string) {
+  await announceWhenReady(api, await setRunning(api, await clustersOf(api).get(name), true));
+}
+
+export async function stopAll(api: Api, clusters: Cluster[]): Promise<void> {
+  const stops = clusters.map(async (each) => {
+    const progress = new Progress();
+    await stopCluster(api, each, progress.object).finally(() => progress.settle());
+    print(`stopped cluster/${each.metadata.name}`);
+  });
+  await Promise.all(stops);
+}
+
+async function remove(api: Api, name: string) {
+  const progress = new Progress();
+  await deleteCluster(api, await clustersOf(api).get(name), progress.object).finally(() => progress.settle());
+  print(`deleted cluster/${name}`);
+}
+
+async function kubeconfig(api: Api, name: string, { ttl = DEFAULT_TTL }) {
+  if (ttl > MAX_KUBECONFIG_SECONDS) throw badInput('a kubeconfig lasts a year at most', 'Give a shorter --ttl.');
+  const { id, expiresAt, kubeconfig: text } = await issueKubeconfig(api, name, ttl);
+  process.stdout.write(text);
+  note(`This kubeconfig works until ${expiresAt}. To end it sooner: ${lineFor(api, 'revoke', name)} ${id}`);
+}
+
+async function kubeconfigs(api: Api, name: string, { output }: { output?: Format }) {
+  const list = await listKubeconfigs(api, name);
+  if (output) return printData(list, output);
+  if (list.items.length === 0) return note(`The cluster "${name}" has no kubeconfigs.`);
+  const rows = list.items.map(({ id, issuedAt, expiresAt }) => [id, issuedAt, expiresAt]);
+  print(...columns([['ID', 'ISSUED', 'EXPIRES'], ...rows]));
+}
+
+async function revoke(api: Api, name: string, given: string[], { all = false }) {
+  if (all === given.length > 0)
+    throw badInput('give either ids or --all', `To see the ids: ${lineFor(api, 'kubeconfigs', name)}`);
+  for (const id of all ? (await listKubeconfigs(api, name)).items.map((grant) => grant.id) : given) {
+    await revokeKubeconfig(api, name, id);
+    print(`revoked ${id}`);
+  }
+}
