@@ -2,6 +2,7 @@ import { Command, CommanderError } from 'commander';
 import { codeOf } from '../host/errors.ts';
 import { packageVersion } from '../host/package.ts';
 import { apply } from './commands/apply.ts';
+import { cluster } from './commands/cluster.ts';
 import { cp } from './commands/cp.ts';
 import { remove } from './commands/delete.ts';
 import { doctor } from './commands/doctor.ts';
@@ -25,6 +26,7 @@ import { printable } from './output.ts';
 const GROUPS = {
   'Rent:': [run, ssh, cp, proxy, sshConfig, release],
   'Look and change:': [apply, get, remove, why, verify, secret, vouch],
+  'Run Kubernetes:': [cluster],
   'Look after Tender:': [up, down, status, logs, doctor],
 };
 

@@ -8,7 +8,9 @@ import type { Api } from './api.ts';
 import type { StagedArchive } from './image-archive.ts';
 import { type Objects, objectsOf } from './objects.ts';
 
-export type ClusterOptions = Partial<Pick<Cluster['spec'], 'maxNodes' | 'idleHoldSeconds' | 'joinTimeoutSeconds'>> & {
+export type ClusterOptions = Partial<
+  Pick<Cluster['spec'], 'maxNodes' | 'idleHoldSeconds' | 'joinTimeoutSeconds'>
+> & {
   /** The paths of image archives that have passed `checkArchive`. */
   preload?: string[];
 };
@@ -33,7 +35,12 @@ export async function createCluster(api: Api, name: string, options: ClusterOpti
     }
     const preload = staged.map((archive) => ({ name: archive.name, sha256: archive.sha256 }));
     const spec = { running: true, ...limits, preload };
-    const cluster = await clustersOf(api).create({ apiVersion: API_VERSION, kind: 'Cluster', metadata: { name }, spec });
+    const cluster = await clustersOf(api).create({
+      apiVersion: API_VERSION,
+      kind: 'Cluster',
+      metadata: { name },
+      spec,
+    });
     await Promise.all(staged.map((archive) => archive.publish()));
     return cluster;
   } finally {
@@ -65,7 +72,8 @@ export async function stopCluster(api: Api, cluster: Cluster, onWait?: OnWait): 
   const { namespace, name } = cluster.metadata;
   for await (const state of clustersOf(api, namespace).follow(await setRunning(api, cluster, false))) {
     if (isStopped(state)) break;
-    if (state.spec.running) throw new TenderError('Conflict', `the cluster "${name}" was started again meanwhile`);
+    if (state.spec.running)
+      throw new TenderError('Conflict', `the cluster "${name}" was started again meanwhile`);
   }
   await untilNoNodes(api, cluster, onWait);
 }
@@ -84,7 +92,11 @@ async function untilNoNodes(api: Api, { metadata }: Cluster, onWait?: OnWait): P
   }
 }
 
-export function issueKubeconfig(api: Api, cluster: string, ttlSeconds: number): Promise<Grant & { kubeconfig: string }> {
+export function issueKubeconfig(
+  api: Api,
+  cluster: string,
+  ttlSeconds: number,
+): Promise<Grant & { kubeconfig: string }> {
   return api.json(api.local('clusters', cluster, 'kubeconfigs'), { method: 'POST', body: { ttlSeconds } });
 }
 

@@ -21,12 +21,17 @@ export interface StagedArchive {
 /** Throws unless `file` is a whole tar with an OCI layout or docker's. */
 export async function checkArchive(file: string): Promise<void> {
   const paths = new Set<string>();
-  const refuse = (why: string) => new TenderError('Invalid', `cannot preload ${file}: ${why}`, { next: NEXT });
+  const refuse = (why: string) =>
+    new TenderError('Invalid', `cannot preload ${file}: ${why}`, { next: NEXT });
   try {
     if ((await magicOf(file)) === GZIP) throw new Error('it is compressed');
     await list({ file, strict: true, onReadEntry: ({ path }) => paths.add(path.replace(/^\.\//, '')) });
   } catch (error) {
-    const known = { ENOENT: 'there is no such file', EISDIR: 'it is a folder', TAR_ENTRY_INVALID: 'it is not a tar' };
+    const known = {
+      ENOENT: 'there is no such file',
+      EISDIR: 'it is a folder',
+      TAR_ENTRY_INVALID: 'it is not a tar',
+    };
     throw refuse(known[codeOf(error) as keyof typeof known] ?? messageOf(error));
   }
   const isOci = paths.has('oci-layout') && paths.has('index.json');
@@ -40,10 +45,12 @@ export async function stageArchive(file: string, dir: string): Promise<StagedArc
   const discard = () => rm(draft, { force: true });
   const hash = createHash('sha256');
   const source = createReadStream(file).on('data', (chunk) => hash.update(chunk));
-  await pipeline(source, createWriteStream(draft, { mode: 0o600, flush: true })).catch(async (error: unknown) => {
-    await discard();
-    throw error;
-  });
+  await pipeline(source, createWriteStream(draft, { mode: 0o600, flush: true })).catch(
+    async (error: unknown) => {
+      await discard();
+      throw error;
+    },
+  );
   const sha256 = hash.digest('hex');
   return { name: basename(file), sha256, publish: () => rename(draft, join(dir, `${sha256}.tar`)), discard };
 }

@@ -1,9 +1,7 @@
 import * as z from 'zod';
 import { commonStatus, did, explanation, seconds, time } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
-
-/** Each node has a subnet of one /16. */
-export const MAX_NODES = 250;
+import { MAX_NODES } from './node-network.ts';
 
 const scaler = z.strictObject({
   nextNode: z

@@ -8,6 +8,10 @@ export const APISERVER = { address: '10.96.0.1', port: 443 } as const;
 export const KUBELET_PORT = 10_250;
 
 export const MAX_SLOT = 254;
+
+/** Each node has a subnet of one /16. */
+export const MAX_NODES = 250;
+
 export const nodeAddress = (slot: number) => `10.254.0.${slot}`;
 export const podCidr = (slot: number) => `10.244.${slot}.0/24`;
 

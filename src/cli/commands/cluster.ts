@@ -48,7 +48,11 @@ export const cluster = command('cluster', 'Run Kubernetes clusters that rent nod
       .option('--idle-hold <time>', 'how long a node with no work is kept (default: 2m)', hold)
       .option('--max-nodes <count>', 'the most nodes to rent (default: 10)', parse.whole(0, MAX_NODES))
       .option('--join-timeout <time>', 'how long a machine may take to join (default: 5m)', parse.duration)
-      .option('--preload <image.tar>', 'an OCI or docker archive for each node to load', parse.repeated(String))
+      .option(
+        '--preload <image.tar>',
+        'an OCI or docker archive for each node to load',
+        parse.repeated(String),
+      )
       .action(action(create)),
   )
   .addCommand(
@@ -65,27 +69,34 @@ export const cluster = command('cluster', 'Run Kubernetes clusters that rent nod
       .action(action(kubeconfig)),
   )
   .addCommand(
-    ofOne('kubeconfigs', 'List the kubeconfigs that still work', { 'See their ids': 'tender cluster kubeconfigs demo' })
+    ofOne('kubeconfigs', 'List the kubeconfigs that still work', {
+      'See their ids': 'tender cluster kubeconfigs demo',
+    })
       .addOption(formatOption())
       .action(action(kubeconfigs)),
   )
   .addCommand(
-    ofOne('revoke', 'Take away the rights of kubeconfigs', { 'Revoke one': 'tender cluster revoke demo 3f9a01c7be' })
+    ofOne('revoke', 'Take away the rights of kubeconfigs', {
+      'Revoke one': 'tender cluster revoke demo 3f9a01c7be',
+    })
       .argument('[id...]')
       .option('--all', 'revoke every one')
       .action(action(revoke)),
   )
   .addCommand(
-    ofOne('stop', 'Stop a cluster and release its nodes. Its data stays', { 'Stop one': 'tender cluster stop demo' })
-      .action(action(async (api, name: string) => stopAll(api, [await clustersOf(api).get(name)]))),
+    ofOne('stop', 'Stop a cluster and release its nodes. Its data stays', {
+      'Stop one': 'tender cluster stop demo',
+    }).action(action(async (api, name: string) => stopAll(api, [await clustersOf(api).get(name)]))),
   )
   .addCommand(
-    ofOne('start', 'Start a cluster, and wait until it takes pods', { 'Start one': 'tender cluster start demo' })
-      .action(action(start)),
+    ofOne('start', 'Start a cluster, and wait until it takes pods', {
+      'Start one': 'tender cluster start demo',
+    }).action(action(start)),
   )
   .addCommand(
-    ofOne('delete', 'Delete a cluster with its data, and release its nodes', { 'Delete one': 'tender cluster delete demo' })
-      .action(action(remove)),
+    ofOne('delete', 'Delete a cluster with its data, and release its nodes', {
+      'Delete one': 'tender cluster delete demo',
+    }).action(action(remove)),
   );
 
 /** Unlike other times, a hold may be none. */
@@ -93,7 +104,11 @@ function hold(text: string): number {
   return /^0[smh]?$/.test(text) ? 0 : parse.duration(text);
 }
 
-async function create(api: Api, name: string, { idleHold, maxNodes, joinTimeout, preload = [] }: CreateOptions) {
+async function create(
+  api: Api,
+  name: string,
+  { idleHold, maxNodes, joinTimeout, preload = [] }: CreateOptions,
+) {
   if (process.platform !== 'linux') throw new TenderError('Unsupported', 'hosting a cluster needs Linux');
   for (const file of preload) await (await import('../../client/image-archive.ts')).checkArchive(file);
   const isRoot = process.getuid?.() === 0;
@@ -115,7 +130,8 @@ async function create(api: Api, name: string, { idleHold, maxNodes, joinTimeout,
 
 /** The daemon would install them too, but here the progress can be seen. */
 async function installPrograms(forNodes: boolean): Promise<void> {
-  const { CONTROL_PLANE_PROGRAMS, ensureProgram, NODE_PROGRAMS } = await import('../../host/install/ensure.ts');
+  const { CONTROL_PLANE_PROGRAMS, ensureProgram, NODE_PROGRAMS } =
+    await import('../../host/install/ensure.ts');
   for (const program of [...CONTROL_PLANE_PROGRAMS, ...(forNodes ? NODE_PROGRAMS : [])])
     await ensureProgram(program, { onProgress: (step) => note(`... ${step}`) });
 }
@@ -133,7 +149,9 @@ function lineFor({ workspace }: Api, verb: string, name: string): string {
 
 async function announceWhenReady(api: Api, starting: Cluster): Promise<void> {
   const progress = new Progress();
-  const { metadata, status } = await untilReady(api, starting, progress.object).finally(() => progress.settle());
+  const { metadata, status } = await untilReady(api, starting, progress.object).finally(() =>
+    progress.settle(),
+  );
   print(`cluster/${metadata.name} is ready at ${status.URL}`);
 }
 
@@ -157,7 +175,8 @@ async function remove(api: Api, name: string) {
 }
 
 async function kubeconfig(api: Api, name: string, { ttl = DEFAULT_TTL }) {
-  if (ttl > MAX_KUBECONFIG_SECONDS) throw badInput('a kubeconfig lasts a year at most', 'Give a shorter --ttl.');
+  if (ttl > MAX_KUBECONFIG_SECONDS)
+    throw badInput('a kubeconfig lasts a year at most', 'Give a shorter --ttl.');
   const { id, expiresAt, kubeconfig: text } = await issueKubeconfig(api, name, ttl);
   process.stdout.write(text);
   note(`This kubeconfig works until ${expiresAt}. To end it sooner: ${lineFor(api, 'revoke', name)} ${id}`);

@@ -29,7 +29,7 @@ export const get = command('get', 'List objects of a kind, or show one', {
   .addOption(formatOption())
   .action(action(show));
 
-async function show(api: Api, first: string, second: string | undefined, options: Options) {
+export async function show(api: Api, first: string, second: string | undefined, options: Options) {
   const { kind: word, name } = objectName(first, second);
   if (name !== undefined && options.allNamespaces)
     throw badInput('a name cannot be looked up with -A', 'Pick its workspace with -n.');

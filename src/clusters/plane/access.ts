@@ -1,3 +1,4 @@
+import { stringify } from 'yaml';
 import * as z from 'zod';
 import { defineKind, type Metadata } from '../../kinds/kind.ts';
 import { GROUP } from '../../kinds/names.ts';
@@ -44,7 +45,6 @@ export async function bind(
   await store.apply(ClusterRoleBinding, binding, { ...WRITER, force: true });
 }
 
-/** As JSON, which is YAML too. */
 export function kubeconfigText(name: string, server: string, ca: string, { cert, key }: Credential): string {
   const user = { 'client-certificate-data': base64(cert), 'client-key-data': base64(key) };
   const config = {
@@ -55,7 +55,7 @@ export function kubeconfigText(name: string, server: string, ca: string, { cert,
     contexts: [{ name, context: { cluster: name, user: name } }],
     'current-context': name,
   };
-  return `${JSON.stringify(config, undefined, 2)}\n`;
+  return stringify(config, { lineWidth: 0 });
 }
 
 const base64 = (text: string) => Buffer.from(text).toString('base64');

@@ -12,7 +12,7 @@ import type { Vault } from '../../vault/vault.ts';
 import type { NodeSide } from '../tenant.ts';
 import { vaultPathOf } from './certificates.ts';
 import { PlaneFolder } from './folder.ts';
-import { type Health, STOPPED } from './health.ts';
+import { type Health, STARTING, STOPPED } from './health.ts';
 import { Plane } from './plane.ts';
 
 /** Neither the exit of an adopted process nor the readiness of an API server is an event, so we look. */
@@ -45,7 +45,13 @@ export class ControlPlanes {
   }
 
   async start(): Promise<void> {
-    await this.#haltStrays();
+    const { items } = await this.#options.runtime.store.list(Cluster);
+    await this.#haltStrays(items);
+    // After a reboot, no client may read that a cluster is ready before its first pass.
+    for (const cluster of items) {
+      if (cluster.status.phase === 'Ready' && this.#folderOf(cluster.metadata.uid).running() === 0)
+        await this.#report(cluster, STARTING);
+    }
     await this.controller.start();
   }
 
@@ -111,11 +117,10 @@ export class ControlPlanes {
     if (plane) await this.#halt(plane.cluster);
   }
 
-  async #haltStrays(): Promise<void> {
-    const { runtime, dir } = this.#options;
-    if (!existsSync(dir)) return;
-    const known = new Set((await runtime.store.list(Cluster)).items.map(({ metadata }) => metadata.uid));
-    for (const entry of readdirSync(dir, { withFileTypes: true }))
+  async #haltStrays(clusters: Cluster[]): Promise<void> {
+    const { dir } = this.#options;
+    const known = new Set(clusters.map(({ metadata }) => metadata.uid));
+    for (const entry of existsSync(dir) ? readdirSync(dir, { withFileTypes: true }) : [])
       if (entry.isDirectory() && !known.has(entry.name)) await this.#folderOf(entry.name).halt();
   }
 

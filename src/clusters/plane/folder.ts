@@ -25,6 +25,11 @@ export class PlaneFolder {
     mkdirSync(join(this.dir, RUN), { recursive: true, mode: 0o700 });
   }
 
+  /** How many of its programs are running. */
+  running(): number {
+    return Object.values(this.processes).filter((each) => each.isRunning()).length;
+  }
+
   writeRunFiles(files: Record<string, string>): void {
     for (const [name, content] of Object.entries(files))
       writeFileSync(join(this.dir, RUN, name), content, { mode: 0o600 });

@@ -25,6 +25,8 @@ const READY: Health = {
   message: 'the control plane is serving',
 };
 
+export const STARTING: Health = { phase: 'Initializing', reason: 'Initializing', message: 'starting' };
+
 export const STOPPED: Health = {
   phase: 'Unavailable',
   reason: 'Stopped',
@@ -35,6 +37,6 @@ export function healthOf({ waitingFor, waitedMs, wasReady, exit }: Symptoms): He
   if (!waitingFor) return READY;
   if (exit && (wasReady || exit.count >= EXITS_TO_FAIL)) return { phase: 'Unavailable', ...exit.why };
   if (waitedMs < (wasReady ? PATIENCE : START_TIMEOUT))
-    return wasReady ? READY : { phase: 'Initializing', reason: 'Initializing', message: waitingFor };
+    return wasReady ? READY : { ...STARTING, message: waitingFor };
   return { phase: 'Unavailable', reason: wasReady ? 'Unresponsive' : 'InitTimeout', message: waitingFor };
 }

@@ -9,7 +9,9 @@ export function tidyImages(clusters: Cache<Cluster>, dir: string, clock: Clock):
   const withImages = clusters.index(({ spec }) => spec.preload.length > 0);
   function tidy(): void {
     if (!existsSync(dir)) return;
-    const named = new Set(withImages(true).flatMap(({ spec }) => spec.preload.map(({ sha256 }) => `${sha256}.tar`)));
+    const named = new Set(
+      withImages(true).flatMap(({ spec }) => spec.preload.map(({ sha256 }) => `${sha256}.tar`)),
+    );
     for (const name of readdirSync(dir)) {
       const file = join(dir, name);
       // Any other file is a copy under way, unless its command was killed.

@@ -48,9 +48,13 @@ export class Kubeconfigs {
   static async open({ metadata, status }: Cluster, secrets: Secrets, clock: Clock): Promise<Kubeconfigs> {
     const [{ name }, { phase, message, URL: url }] = [metadata, status];
     if (phase !== 'Ready' || !url) {
-      throw new TenderError('NotReady', `the cluster "${name}" is not ready: ${message ?? 'it is starting'}`, {
-        next: `Start it, or wait for it, with: tender cluster start ${name}`,
-      });
+      throw new TenderError(
+        'NotReady',
+        `the cluster "${name}" is not ready: ${message ?? 'it is starting'}`,
+        {
+          next: `Start it, or wait for it, with: tender cluster start ${name}`,
+        },
+      );
     }
     const { ca } = await identityOf(secrets, name, clock.now());
     return new Kubeconfigs({ name, url, ca, clock, store: await openAsAdministrator(url, ca, clock.now()) });
@@ -67,10 +71,19 @@ export class Kubeconfigs {
     const expires = (Math.ceil(now / SECOND) + ttlSeconds) * SECOND;
     const [user, expiresAt] = [userOf(id), timestamp(expires)];
     const credential = await issue(ca, { name: user, uses: ['clientAuth'], expires }, now);
-    const metadata = { name: user, labels: { [ID_LABEL]: id }, annotations: { [EXPIRY_ANNOTATION]: expiresAt } };
+    const metadata = {
+      name: user,
+      labels: { [ID_LABEL]: id },
+      annotations: { [EXPIRY_ANNOTATION]: expiresAt },
+    };
     await bind(store, metadata, 'cluster-admin', { kind: 'User', name: user });
     await Promise.all([this.#confirm(id, true), this.#dropExpired()]);
-    return { id, issuedAt: timestamp(now), expiresAt, kubeconfig: kubeconfigText(name, url, ca.cert, credential) };
+    return {
+      id,
+      issuedAt: timestamp(now),
+      expiresAt,
+      kubeconfig: kubeconfigText(name, url, ca.cert, credential),
+    };
   }
 
   /** Those that still work, oldest first. */
@@ -124,8 +137,12 @@ export class Kubeconfigs {
       if ((await store.create(SubjectAccessReview, review, WRITER)).status?.allowed === allowed) return;
       await delay(clock, backoff(attempt, 5, SECOND));
     }
-    throw new TenderError('Conflict', `the user ${spec.user} ${allowed ? 'has no' : 'still has its'} rights`, {
-      next: 'Look for what else binds it: kubectl get clusterrolebindings -o wide',
-    });
+    throw new TenderError(
+      'Conflict',
+      `the user ${spec.user} ${allowed ? 'has no' : 'still has its'} rights`,
+      {
+        next: 'Look for what else binds it: kubectl get clusterrolebindings -o wide',
+      },
+    );
   }
 }

@@ -64,8 +64,7 @@ export class Plane {
       keptPorts(join(folder.dir, 'ports.json'), cluster.status.URL),
     ]);
     // Programs that are adopted go on reading the files that they were started with.
-    const adopted = Object.values(folder.processes).some((each) => each.isRunning());
-    if (!adopted) folder.writeRunFiles(await runFiles(identity, ports, now));
+    if (folder.running() === 0) folder.writeRunFiles(await runFiles(identity, ports, now));
     const store = await openAsAdministrator(urlAt(ports.api), identity.ca, now);
     const closeEgress = await serveEgress(
       join(folder.dir, EGRESS_SOCKET),
