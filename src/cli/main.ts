@@ -49,13 +49,13 @@ const program = new Command('tender')
   .exitOverride();
 
 for (const [heading, commands] of Object.entries(GROUPS)) {
-  for (const command of commands) {
-    command
-      .copyInheritedSettings(program)
-      .helpGroup(heading)
-      .showHelpAfterError(`  See: tender ${command.name()} --help`);
-    program.addCommand(command);
-  }
+  for (const command of commands) program.addCommand(adopt(command, 'tender').helpGroup(heading));
+}
+
+function adopt(command: Command, parent: string): Command {
+  const line = `${parent} ${command.name()}`;
+  for (const child of command.commands) adopt(child, line);
+  return command.copyInheritedSettings(program).showHelpAfterError(`  See: ${line} --help`);
 }
 
 // A reader that has seen enough, as `head` does, is no error. Commands that own a machine listen too, and release it.

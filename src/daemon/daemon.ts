@@ -3,6 +3,7 @@ import { destination, pino, stdTimeFunctions } from 'pino';
 import { createApiServer } from '../apiserver/apiserver.ts';
 import { Nodes } from '../clusters/nodes.ts';
 import { ControlPlanes } from '../clusters/plane/control-planes.ts';
+import { tidyImages } from '../clusters/plane/images.ts';
 import { SECOND, systemClock as clock, timestamp } from '../host/clock.ts';
 import { hasReason } from '../host/errors.ts';
 import type { Home } from '../host/home.ts';
@@ -11,6 +12,7 @@ import { packageVersion } from '../host/package.ts';
 import { shortSocketPath } from '../host/socket-path.ts';
 import { Infras } from '../infra/infras.ts';
 import { KINDS } from '../kinds/all.ts';
+import { isStopped } from '../kinds/cluster-phase.ts';
 import { isFinished } from '../kinds/contract-phase.ts';
 import { LOCAL_API } from '../kinds/local-api.ts';
 import { NamespaceVM } from '../kinds/machine.ts';
@@ -20,6 +22,7 @@ import { namespaceDriver } from '../machines/namespace/driver.ts';
 import { listen } from '../net/listen.ts';
 import { SqliteStore } from '../store/sqlite-store.ts';
 import { LocalVault } from '../vault/local-vault.ts';
+import { clusterRoutes } from './cluster-routes.ts';
 import { superviseComponents } from './components.ts';
 import { Lifetime } from './lifetime.ts';
 import { LocalMarket } from './local-market.ts';
@@ -67,14 +70,17 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
   await infras.start();
   await nodes.start();
   await planes.start();
+  tidyImages(planes.controller.cache, home.path('images'), clock);
 
   const listener = await listen({ path: shortSocketPath(socketFile).path });
   const finished = unserved.cache.index(isFinished);
+  const stopped = planes.controller.cache.index(isStopped);
   const anyMachines = machines.controller.cache.index(() => true);
   const lifetime = new Lifetime({
     clock,
     idleMs: settings.idleSeconds * SECOND,
     contracts: () => finished(false).map(({ metadata }) => metadata.name),
+    clusters: () => stopped(false).map(({ metadata }) => metadata.name),
     isBusy: () => listener.connections > 0 || anyMachines(true).length > 0 || infras.any(),
     leave: () => void leave(),
   });
@@ -82,7 +88,10 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
   const version = packageVersion();
   const info = () => ({ pid: process.pid, version, startedAt, automatic: lifetime.automatic });
   const { app, upgrade } = daemonRoutes({ runtime, components, market, sessions, lifetime, info });
-  const api = createApiServer(runtime, KINDS).route(LOCAL_API, app).route(LOCAL_API, secretRoutes(vault));
+  const api = createApiServer(runtime, KINDS)
+    .route(LOCAL_API, app)
+    .route(LOCAL_API, secretRoutes(vault))
+    .route(LOCAL_API, clusterRoutes(runtime, vault));
   listener.serve({
     fetch(request) {
       lifetime.touch();

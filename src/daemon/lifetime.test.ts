@@ -7,6 +7,7 @@ function setUp() {
     clock: new FakeClock(),
     idleMs: 100,
     contracts: vi.fn(() => []),
+    clusters: vi.fn(() => []),
     isBusy: vi.fn(),
     leave: vi.fn(),
   };
@@ -15,13 +16,14 @@ function setUp() {
   return { ...parts, lifetime };
 }
 
-test('it leaves once idle, and a touch, a contract or a client puts that off', async () => {
-  const { clock, lifetime, contracts, isBusy, leave } = setUp();
+test('it leaves once idle, and a touch, a contract, a cluster or a client puts that off', async () => {
+  const { clock, lifetime, contracts, clusters, isBusy, leave } = setUp();
   await clock.advance(99);
   lifetime.touch();
   contracts.mockReturnValueOnce(['a']);
+  clusters.mockReturnValueOnce(['b']);
   isBusy.mockReturnValueOnce(true);
-  await clock.advance(299);
+  await clock.advance(399);
   expect(leave).not.toHaveBeenCalled();
   await clock.advance(1);
   expect(leave).toHaveBeenCalledOnce();

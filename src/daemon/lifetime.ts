@@ -6,6 +6,8 @@ export interface LifetimeOptions {
   idleMs: number;
   /** The names of the contracts that have not finished. */
   contracts(): string[];
+  /** The names of the clusters that have not stopped. */
+  clusters(): string[];
   /** Whether anything else depends on the daemon, such as a machine or a client that is connected. */
   isBusy(): boolean;
   leave(): void;
@@ -23,10 +25,11 @@ export class Lifetime {
 
   /** Starts the idle time afresh. */
   touch(): void {
-    const { clock, idleMs, contracts, isBusy, leave } = this.#options;
+    const { clock, idleMs, contracts, clusters, isBusy, leave } = this.#options;
     this.#cancel();
     if (!this.automatic) return;
-    this.#cancel = clock.after(idleMs, () => (contracts().length > 0 || isBusy() ? this.touch() : leave()));
+    const isNeeded = () => contracts().length > 0 || clusters().length > 0 || isBusy();
+    this.#cancel = clock.after(idleMs, () => (isNeeded() ? this.touch() : leave()));
   }
 
   pin(): void {
@@ -35,13 +38,21 @@ export class Lifetime {
   }
 
   end({ keep }: { keep: boolean }): void {
-    const names = this.#options.contracts();
-    if (names.length > 0 && !keep) {
-      const listed = names.slice(0, 5).join(', ') + (names.length > 5 ? ` and ${names.length - 5} more` : '');
-      throw new TenderError('Conflict', `machines are still rented: ${listed}`, {
+    const [clusters, contracts] = [this.#options.clusters(), this.#options.contracts()];
+    if (clusters.length > 0 && !keep) {
+      throw new TenderError('Conflict', `clusters are still running: ${listed(clusters)}`, {
+        next: 'Stop them with "tender down --release", or leave them running with "tender down --keep".',
+      });
+    }
+    if (contracts.length > 0 && !keep) {
+      throw new TenderError('Conflict', `machines are still rented: ${listed(contracts)}`, {
         next: 'Give them back with "tender down --release", or leave them running with "tender down --keep".',
       });
     }
     this.#options.leave();
   }
+}
+
+function listed(names: string[]): string {
+  return names.slice(0, 5).join(', ') + (names.length > 5 ? ` and ${names.length - 5} more` : '');
 }
