@@ -2,6 +2,7 @@ import { Command, CommanderError } from 'commander';
 import { codeOf } from '../host/errors.ts';
 import { packageVersion } from '../host/package.ts';
 import { apply } from './commands/apply.ts';
+import { cluster } from './commands/cluster.ts';
 import { cp } from './commands/cp.ts';
 import { remove } from './commands/delete.ts';
 import { doctor } from './commands/doctor.ts';
@@ -26,7 +27,8 @@ import { printable } from './output.ts';
 const GROUPS = {
   'Rent:': [run, ssh, cp, proxy, sshConfig, release],
   'Look and change:': [apply, get, remove, why, verify, secret, vouch],
-  'Look after Tender:': [up, down, status, logs, doctor, kubectl],
+  'Run Kubernetes:': [cluster, kubectl],
+  'Look after Tender:': [up, down, status, logs, doctor],
 };
 
 const program = new Command('tender')
@@ -48,13 +50,13 @@ const program = new Command('tender')
   .exitOverride();
 
 for (const [heading, commands] of Object.entries(GROUPS)) {
-  for (const command of commands) {
-    command
-      .copyInheritedSettings(program)
-      .helpGroup(heading)
-      .showHelpAfterError(`  See: tender ${command.name()} --help`);
-    program.addCommand(command);
-  }
+  for (const command of commands) program.addCommand(adopt(command, 'tender').helpGroup(heading));
+}
+
+function adopt(command: Command, parent: string): Command {
+  const line = `${parent} ${command.name()}`;
+  for (const child of command.commands) adopt(child, line);
+  return command.copyInheritedSettings(program).showHelpAfterError(`  See: ${line} --help`);
 }
 
 // A reader that has seen enough, as `head` does, is no error. Commands that own a machine listen too, and release it.
