@@ -88,12 +88,15 @@ export function filterFor(demand: Demand, all: Bin[]): (bin: Bin) => boolean {
   // The first of a group of pods that want to be together may go anywhere.
   const isFirst = joins.every((group) => group(demand) && all.every((bin) => bin.count(group) === 0));
   const ceilings = spreads.map(({ group, maxSkew, minDomains }) => {
-    const counts = all.filter((bin) => bin.hasLabelsFor(demand)).map((bin) => bin.count(group));
-    const fewest = counts.length < minDomains ? 0 : Math.min(...counts);
+    const domains =
+      demand.spec.nodeSelector || demand.spec.affinity?.nodeAffinity
+        ? all.filter((bin) => bin.hasLabelsFor(demand))
+        : all;
+    const fewest = domains.length < minDomains ? 0 : Math.min(...domains.map((bin) => bin.count(group)));
     return { group, most: fewest + maxSkew - Number(group(demand)) };
   });
   return (bin) =>
-    bin.takes(demand) &&
+    ceilings.every(({ group, most }) => bin.count(group) <= most) &&
     (isFirst || joins.every((group) => bin.count(group) > 0)) &&
-    ceilings.every(({ group, most }) => bin.count(group) <= most);
+    bin.takes(demand);
 }

@@ -10,6 +10,7 @@ export type { Size } from './sizes.ts';
 export type { Decision, Observed, Offer, Refusals, RentedNode, Waiting } from './types.ts';
 
 const SHORTEST_REFUSAL_MS = 60 * 60_000;
+const MOST_ROUNDS = 12;
 
 /** Which nodes to rent and release, and what each pending pod waits for. */
 export function decide(observed: Observed): Decision {
@@ -74,12 +75,15 @@ export function decide(observed: Observed): Decision {
  * next decision will see, so it finds room for the same pods and rents nothing more.
  */
 function plan(observed: Observed, { daemons, sites, siteOf }: Survey, pending: Pending[]): Packing {
-  const added: Site[] = [];
-  for (;;) {
+  let added: Site[] = [];
+  for (let round = 1; ; round++) {
     const vacancies = observed.maxNodes - observed.nodes.length - added.length;
     const packing = new Packing(observed, daemons, [...sites, ...added], vacancies).pack(pending);
     const sizes = packing.newSizes();
-    if (sizes.length === 0) return packing;
+    // Even an empty node changes how pods spread, so the plan must hold without it.
+    const used = packing.existing.filter(({ site, pods }) => site.name === UNNAMED && pods.length > 0);
+    if ((sizes.length === 0 && used.length === added.length) || round === MOST_ROUNDS) return packing;
+    if (sizes.length === 0) added = used.map(({ site }) => site);
     added.push(...sizes.map((size) => siteOf({ name: UNNAMED, size, state: 'Coming' })));
   }
 }
