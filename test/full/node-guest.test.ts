@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { createReadStream, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { availableParallelism, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
@@ -98,7 +98,7 @@ describe.skipIf(!canTest(process.geteuid() === 0 ? [] : ['root']))('a node guest
     onTestFinished(() => driver.destroy(spec.id));
     const guest = await bootGuest(driver, { spec, files, userData: NODE_USER_DATA });
     onTestFinished(async ({ task }) => {
-      if (task.result.state === 'fail') console.error(await guest.stdout('tail -n 40 /var/log/*.log'));
+      if (task.result.state === 'fail') console.error(await guest.stdout('tail -n 15 /var/log/*.log'));
       await guest.stop();
     });
     expect(guest.report.warnings).toEqual([]);
@@ -171,11 +171,13 @@ describe.skipIf(!canTest(process.geteuid() === 0 ? [] : ['root']))('a node guest
     expect((await statusOf('early')).phase).toBe('Running');
   });
 
-  test('leaves nothing when it was killed from outside, even with a pod frozen', async () => {
+  test('can have more CPUs than its host, and leaves nothing when killed from outside with a pod frozen', async () => {
     await createPod('frozen', 'doomed');
-    const guest = await bootNode('doomed');
+    const guest = await bootNode('doomed', { cpus: availableParallelism() + 1 });
     await link(guest.channel);
     await untilPod('frozen', 'Running');
+    const { capacity } = (await plane.call('GET', '/api/v1/nodes/doomed')).status;
+    expect(capacity.cpu).toBe(`${availableParallelism() + 1}`);
     await guest.run('echo FROZEN >/sys/fs/cgroup/freezer/kubepods/freezer.state');
     process.kill(JSON.parse(read(`${folder}/machines/${guest.id}/process.json`)).pid, 'SIGKILL');
     await expect.poll(() => driver.inspect(guest.id)).toEqual({ state: 'Ended', reason: 'VMMExited' });

@@ -4,6 +4,7 @@ import { ensureProgram, NODE_PROGRAMS } from '../../host/install/ensure.ts';
 import type { MachineSpec } from '../driver.ts';
 import { NODE_BIN } from '../node-protocol.ts';
 import type { Cgroup } from './cgroups.ts';
+import { pickCpus } from './draw.ts';
 import { hasProgram, type Host } from './host.ts';
 import type { Mount } from './mount-table.ts';
 import { Tree } from './tree.ts';
@@ -75,10 +76,13 @@ function cgroupMounts(cgroups: Cgroup[]): Mount[] {
 }
 
 /** Makes the files that cover the kernel's. From them the kubelet learns the rented size rather than the host's. */
-function standIns(tree: Tree, { cpus, memBytes }: MachineSpec): string[] {
+function standIns(tree: Tree, { id, cpus, memBytes }: MachineSpec): string[] {
   const system = tree.folder('/sys/devices/system');
-  tree.file(`${system}/cpu/online`, `0-${cpus - 1}\n`);
-  for (let cpu = 0; cpu < cpus; cpu++) {
+  // The kubelet counts every CPU, and binds its pods to those that are online, which must therefore be real.
+  const online = pickCpus(id, cpus).toSorted((a, b) => a - b);
+  const offline = Array.from({ length: cpus - online.length }, (_, index) => Math.max(...online) + 1 + index);
+  tree.file(`${system}/cpu/online`, `${online.join(',')}\n`);
+  for (const cpu of [...online, ...offline]) {
     tree.file(`${system}/cpu/cpu${cpu}/topology/core_id`, `${cpu}\n`);
     tree.file(`${system}/cpu/cpu${cpu}/topology/physical_package_id`, '0\n');
     tree.folder(`${system}/cpu/cpu${cpu}/cache`);
