@@ -3,7 +3,6 @@ import { existsSync } from 'node:fs';
 import type { Api } from '../../client/api.ts';
 import { daemonStatus } from '../../client/daemon.ts';
 import { messageOf, TenderError } from '../../host/errors.ts';
-import { ensureProgram, locateProgram, type Program, PROGRAMS } from '../../host/install/ensure.ts';
 import { findProgram } from '../../host/programs.ts';
 import { LOCAL_API } from '../../kinds/local-api.ts';
 import type { Finding } from '../../machines/driver.ts';
@@ -56,8 +55,9 @@ function checkGit(): Finding {
 
 async function checkPrograms(fix = false): Promise<Finding[]> {
   if (process.platform !== 'linux') return [];
+  const { ensureProgram, locateProgram, PROGRAMS } = await import('../../host/install/ensure.ts');
   const findings: Finding[] = [];
-  const missing: Program[] = [];
+  const missing: string[] = [];
   for (const name of PROGRAMS) {
     try {
       // After one failed install the rest would most likely fail alike, each as slowly.

@@ -14,7 +14,6 @@ export function condaSource({ conda: packages }: Bundle): Source | undefined {
       const env = {
         CONDA_PKGS_DIRS: join(work, 'pkgs'),
         CONDA_REGISTER_ENVS: 'false',
-        MAMBA_REGISTER_ENVS: 'false',
       };
       const channel = ['--override-channels', '--channel', 'conda-forge'];
       await run(conda, ['create', '--yes', '--quiet', '--prefix', prefix, ...channel, ...packages], {
