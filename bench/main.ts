@@ -2,10 +2,11 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { availableParallelism, cpus, tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { clusters } from './clusters.ts';
 import { show } from './measure.ts';
 import { renting } from './rent.ts';
 
-const PARTS = { renting };
+const PARTS = { renting, clusters };
 
 const wanted = process.argv.slice(2);
 const dir = mkdtempSync(join(tmpdir(), 'tender-bench-'));

@@ -4,8 +4,8 @@ import 'reflect-metadata';
 import { Pkcs10CertificateRequestGenerator } from '@peculiar/x509';
 import { describe, expect, test } from 'vitest';
 import { objectsOf } from '../../src/client/objects.ts';
-import { cacheDir } from '../../src/host/install/ensure.ts';
 import { canRunNodes, clusterUser, deployment } from '../support/cluster.ts';
+import { sharedCache } from '../support/kubernetes.ts';
 import { checkout, newUser } from '../support/tender.ts';
 
 const JOIN_TOKENS = 'secrets -A --field-selector type=bootstrap.kubernetes.io/token';
@@ -17,7 +17,7 @@ async function expectZero(demo) {
 
 describe.runIf(canRunNodes)('a cluster', () => {
   test('runs the example, from nothing to a pod and back', async () => {
-    const user = newUser({ env: { ...process.env, TENDER_CACHE: cacheDir() } });
+    const user = newUser({ env: { ...process.env, ...sharedCache } });
     const { code, stdout, stderr } = await user.exec(['sh', join(checkout, 'examples/cluster.sh')]);
     expect([code, stdout], stderr).toEqual([0, expect.stringContaining('hello from a rented node')]);
     expect((await user.json('get clusters')).items).toEqual([]);

@@ -3,8 +3,8 @@ import { join } from 'node:path';
 import { expect } from 'vitest';
 import { Api } from '../../src/client/api.ts';
 import { objectsOf } from '../../src/client/objects.ts';
-import { cacheDir, ensureProgram } from '../../src/host/install/ensure.ts';
 import { canTest } from './guests.ts';
+import { kubectlFor, sharedCache } from './kubernetes.ts';
 import { checkout, newUser } from './tender.ts';
 
 export const canRunNodes = canTest(process.getuid() === 0 ? [] : ['root, for node guests']);
@@ -46,8 +46,7 @@ export function deployment(
 
 /** A user who has the test image, and can make the cluster `demo` and drive it with the real kubectl. */
 export async function clusterUser({ bidders = 1 } = {}) {
-  const user = newUser({ env: { TENDER_CACHE: cacheDir() } });
-  const program = await ensureProgram('kubectl');
+  const user = newUser({ env: sharedCache });
   const image = await user.exec(['sh', join(checkout, 'examples/busybox-image.sh'), 'busybox.tar'], {
     env: process.env,
   });
@@ -55,11 +54,7 @@ export async function clusterUser({ bidders = 1 } = {}) {
   await user.ok(`up --bidders ${bidders}`);
   const api = new Api({ home: user.home });
 
-  const start = (args, more) =>
-    user.exec(
-      [program, '--kubeconfig', 'kubeconfig', ...(typeof args === 'string' ? args.split(' ') : args)],
-      more,
-    );
+  const start = await kubectlFor(join(user.cwd, 'kubeconfig'));
   async function kubectl(args, more) {
     const { code, stdout, stderr } = await start(args, more);
     expect(code, `kubectl ${args}: ${stderr}`).toBe(0);

@@ -44,7 +44,7 @@ export function newUser({ env = {}, ordinary = false, homeName = 'home', wrapper
   const ids = ordinary && process.getuid() === 0 ? { uid: NOBODY, gid: NOBODY } : {};
   if (ids.uid) for (const path of [dir, cwd]) chownSync(path, NOBODY, NOBODY);
   const bin = program ?? join(ids.uid ? copyOfPackage(dir) : checkout, 'dist/tender.cjs');
-  const options = { cwd, ...ids, env: { PATH: process.env.PATH, HOME: dir, TENDER_HOME: home, ...env } };
+  const options = { cwd, ...ids, env: { PATH: process.env.PATH, HOME: dir, ...env, TENDER_HOME: home } };
   const argv = [...wrapper, process.execPath, bin];
 
   const user = {

@@ -21,7 +21,7 @@ import { Programs } from './programs.ts';
 
 const CHECK_TIMEOUT = 5 * SECOND;
 
-const ServiceAccount = defineKind({
+export const ServiceAccount = defineKind({
   apiVersion: 'v1',
   kind: 'ServiceAccount',
   plural: 'serviceaccounts',
