@@ -120,7 +120,8 @@ describe('renting', () => {
   });
 
   test('disk and the number of pods count too', () => {
-    expect(given([pod('a', { requests: { 'ephemeral-storage': '10Gi' } })]).rent[0].size.disk).toBe(12 * GiB);
+    const requests = { 'ephemeral-storage': `${roomOf(SMALL).disk + 1}` };
+    expect(given([pod('a', { requests })]).rent[0].size.disk).toBe(11 * GiB);
     expect(cpusOf(given(replicas(111, { cpu: '0' })))).toEqual([1, 1]);
   });
 
