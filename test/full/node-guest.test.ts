@@ -165,7 +165,12 @@ describe.skipIf(!canTest(process.geteuid() === 0 ? [] : ['root']))('a node guest
     guest.channel = await openChannel(await adopter.connect(guest.id), (call) => call.destroy());
     const kill = `for p in /proc/[0-9]*; do grep -qxE 'kubelet|containerd' $p/comm && kill -9 \${p#/proc/} && echo; done`;
     expect((await guest.run(kill)).stdout).toBe('\n\n');
+    const caller = guest.run(
+      `exec 3<>/dev/tcp/${APISERVER.address}/${APISERVER.port}; echo 'GET / HTTP/1.0' >&3; echo sent; head -1 <&3`,
+    );
+    await expect.poll(() => caller.output.stdout).toBe('sent\n');
     await link(guest.channel);
+    expect((await caller).stdout).toContain('Bad Request');
     await createPod('late', 'hardy');
     await untilPod('late', 'Running');
     expect((await statusOf('early')).phase).toBe('Running');

@@ -54,7 +54,7 @@ export async function startBareControlPlane(cwd) {
     }
   }
 
-  let approving;
+  const approving = setInterval(() => approve().catch(() => {}), 50);
   async function stop() {
     clearInterval(approving);
     for (const { child } of children) child.kill('SIGKILL');
@@ -95,7 +95,6 @@ export async function startBareControlPlane(cwd) {
     await stop();
     throw error;
   }
-  approving = setInterval(() => approve().catch(() => {}), 50);
 
   async function dial() {
     const socket = connect({ host: '127.0.0.1', port, noDelay: true });

@@ -32,7 +32,7 @@ export async function findNodePrograms(host: Host): Promise<NodePrograms> {
     ['ip', 'tar'].find((program) => !hasProgram(program));
   if (need) {
     throw new TenderError('StartFailed', `a node needs ${need}`, {
-      next: 'Run `tender doctor` on the host.',
+      next: 'Provide that on the host, or rent nodes from a bidder on another.',
     });
   }
   return Promise.all(NODE_PROGRAMS.map(async (name) => ({ name, path: await ensureProgram(name) })));
