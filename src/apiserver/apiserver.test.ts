@@ -114,3 +114,13 @@ test("a malformed body is never the server's fault", async () => {
     }
   }
 });
+
+test('a dry run answers as the write would, and stores nothing', async () => {
+  const { store, call } = await serve();
+  const before = await store.list(Widget);
+  expect(await call('POST', '?dryRun=All', draft('b'))).toMatchObject({ http: 201, spec: { size: 1 } });
+  expect(await call('PATCH', '/a?dryRun=All', { spec: { size: 2 } }, MERGE)).toMatchObject({
+    spec: { size: 2 },
+  });
+  expect(await store.list(Widget)).toEqual(before);
+});

@@ -77,8 +77,18 @@ export async function releaseEntry(
   }
 }
 
+/** Releases, in every workspace, each entry that would otherwise rent again by itself. */
+export async function stopRestarts(api: Api): Promise<void> {
+  for (const kind of KINDS) {
+    for (const infra of (await infrasOf(api, kind).list({ allWorkspaces: true })).items) {
+      const restarting = infra.status.contracts?.filter(({ restart }) => restart?.pending) ?? [];
+      for (const { name } of restarting) await releaseEntry(api, { infra, entry: name });
+    }
+  }
+}
+
 async function setReleased(api: Api, { infra, entry }: EntryRef): Promise<void> {
-  const infras = infrasOf(api, infra.kind);
+  const infras = infrasOf(api, infra.kind, infra.metadata.namespace);
   const change = { state: 'Released' as const, releaseRequestedAt: new Date().toISOString() };
   // The list is written whole, so only onto the version that it was read from.
   for await (const { metadata, spec } of infras.follow(infra)) {
@@ -97,12 +107,14 @@ async function setReleased(api: Api, { infra, entry }: EntryRef): Promise<void> 
 
 /** Each status of the entry that answers the spec as it then was. */
 async function* statusesOf(api: Api, { infra, entry }: EntryRef): AsyncGenerator<EntryStatus | undefined> {
-  for await (const { metadata, status } of infrasOf(api, infra.kind).follow(infra)) {
+  for await (const { metadata, status } of infrasOf(api, infra.kind, infra.metadata.namespace).follow(
+    infra,
+  )) {
     if (status.observedGeneration === metadata.generation)
       yield status.contracts?.find(({ name }) => name === entry);
   }
 }
 
-function infrasOf(api: Api, kind: string): Objects<AnyInfra> {
-  return objectsOf(api, `${kind.toLowerCase()}s`);
+function infrasOf(api: Api, kind: string, workspace?: string): Objects<AnyInfra> {
+  return objectsOf(api, `${kind.toLowerCase()}s`, workspace);
 }

@@ -3,6 +3,7 @@ import { Option } from 'commander';
 import type { Api } from '../../client/api.ts';
 import { liveClusters } from '../../client/clusters.ts';
 import { bringDown, daemonStatus, liveContracts } from '../../client/daemon.ts';
+import { stopRestarts } from '../../client/entries.ts';
 import { action, command } from '../command.ts';
 import { print } from '../output.ts';
 import { stopAll } from './cluster.ts';
@@ -22,6 +23,7 @@ async function stop(api: Api, { release = false, keep = false }) {
   if (!mayHoldMachines && !(await daemonStatus(api))) return print('The daemon is not running.');
   // Clusters go first, or they would rent new nodes.
   if (release) await stopAll(api, await liveClusters(api));
+  if (release) await stopRestarts(api);
   const live = keep ? [] : await liveContracts(api);
   if (release) await releaseAll(api, live);
   await bringDown(api, keep);
