@@ -24,6 +24,13 @@ const HINTS: Partial<Record<YAMLError['code'], string>> = {
   TAG_RESOLVE_FAILED: 'Put quotes around a value that begins with "!".',
 };
 
+/** What copying from a page or an editor leaves behind. The parser stumbles somewhere else, and names something else. */
+const STRAYS: [RegExp, string, string][] = [
+  [/^```/m, 'this is a Markdown code fence', 'Remove the lines with backticks.'],
+  [/^[ \t]*\/[/*]/m, 'neither YAML nor JSON has this kind of comment', 'Remove it, or begin it with "#".'],
+  [/(^[ -]*|:)\u00A0/m, 'this line has a no-break space', 'Type its spaces again.'],
+];
+
 /** A value, with the places that it and its parts were written in. */
 export interface Located {
   value: unknown;
@@ -48,6 +55,7 @@ export function parseDocuments(file: string, text: string): Located[] {
   const placeAt = (offset: number) => `${file}:${lines.linePos(offset).line}`;
   // Files that were joined keep their marks.
   const source = text.replace(/\r\n?/g, '\n').replace(/^\uFEFF/gm, '');
+  if (source.includes('\0')) refuse(`${file}:1`, 'this is not text in UTF-8', 'Save it as UTF-8.');
   // The library's own search for repeated keys takes quadratic time.
   const composer = new Composer({ schema: 'core', merge: false, uniqueKeys: false, resolveKnownTags: false });
   const documents: Located[] = [];
@@ -55,6 +63,11 @@ export function parseDocuments(file: string, text: string): Located[] {
   for (const { errors, warnings, contents } of composer.compose(tokensOf(source, lines, placeAt), true)) {
     const error = errors[0] ?? warnings.find(({ code }) => code === 'TAG_RESOLVE_FAILED');
     if (error) {
+      for (const [pattern, message, hint] of STRAYS) {
+        const offset = source.search(pattern);
+        if (offset >= 0 && Math.abs(lines.linePos(offset).line - lines.linePos(error.pos[0]).line) <= 1)
+          refuse(placeAt(offset), message, hint);
+      }
       const hint = HINTS[error.code] ?? 'Check the indentation, quotes and brackets here and just above.';
       refuse(placeAt(error.pos[0]), `not valid YAML: ${error.message.slice(0, 200)}`, hint);
     }

@@ -123,6 +123,13 @@ test.each([
   [`${SHOP}---\n${SHOP}`, 'f.yaml:11: metadata.name: Infra "shop" is at f.yaml:1 already'],
   ['apiVersion: apps/v1\nkind: Deployment\n', 'tender cluster kubeconfig'],
   ['apiVersion: v1\nkind: Node\n', 'tender cluster kubeconfig'],
+  [`\`\`\`yaml\n${SHOP}\`\`\`\n`, 'f.yaml:1: this is a Markdown code fence'],
+  [
+    `// ours\n${JSON.stringify(shop, undefined, 2)}`,
+    'f.yaml:1: neither YAML nor JSON has this kind of comment',
+  ],
+  [SHOP.replace('kind: ', 'kind:\u00A0'), 'f.yaml:2: this line has a no-break space'],
+  [Buffer.from(SHOP, 'utf16le'), 'not text in UTF-8'],
   ['hello\n', 'f.yaml:1: this is not an object'],
   ['# nothing\n', 'there is no object in f.yaml'],
 ])('refuses wrong manifest %#', (content, expected) => {
