@@ -12,6 +12,12 @@ import {
   untilReady,
 } from '../../client/clusters.ts';
 import { TenderError } from '../../host/errors.ts';
+import {
+  CONTROL_PLANE_PROGRAMS,
+  ensureProgram,
+  locateProgram,
+  NODE_PROGRAMS,
+} from '../../host/install/ensure.ts';
 import { findProgram } from '../../host/programs.ts';
 import { shellWords } from '../../host/shell.ts';
 import type { Cluster } from '../../kinds/cluster.ts';
@@ -123,23 +129,21 @@ async function create(
   note(
     'To use it:',
     `  (umask 077; ${lineFor(api, 'kubeconfig', name)} > ${name}.kubeconfig)`,
-    `  ${await kubectlCommand()} --kubeconfig ${name}.kubeconfig get nodes`,
+    `  ${kubectlCommand()} --kubeconfig ${name}.kubeconfig get nodes`,
   );
   if (!isRoot) note('Warning: local nodes need root for now, so pods will stay Pending.');
 }
 
 /** The daemon would install them too, but here the progress can be seen. */
 async function installPrograms(forNodes: boolean): Promise<void> {
-  const { CONTROL_PLANE_PROGRAMS, ensureProgram, NODE_PROGRAMS } =
-    await import('../../host/install/ensure.ts');
   for (const program of [...CONTROL_PLANE_PROGRAMS, ...(forNodes ? NODE_PROGRAMS : [])])
     await ensureProgram(program, { onProgress: (step) => note(`... ${step}`) });
 }
 
 /** The one that was installed with Kubernetes, for someone who has none. */
-async function kubectlCommand(): Promise<string> {
+function kubectlCommand(): string {
   if (findProgram('kubectl')) return 'kubectl';
-  const path = (await import('../../host/install/ensure.ts')).locateProgram('kubectl') ?? 'kubectl';
+  const path = locateProgram('kubectl') ?? 'kubectl';
   return /^[\w./-]+$/.test(path) ? path : shellWords(path);
 }
 

@@ -21,6 +21,16 @@ import { Programs } from './programs.ts';
 
 const CHECK_TIMEOUT = 5 * SECOND;
 
+/** How calls fail while an API server is starting, or has lost etcd. */
+const NOT_READY = [
+  'Unreachable',
+  'Unavailable',
+  'ServiceUnavailable',
+  'TooManyRequests',
+  'InternalError',
+  'Timeout',
+];
+
 const ServiceAccount = defineKind({
   apiVersion: 'v1',
   kind: 'ServiceAccount',
@@ -126,7 +136,7 @@ export class Plane {
         return;
       return 'waiting for kube-controller-manager to create the default ServiceAccount';
     } catch (error) {
-      if (!hasReason(error, 'Unreachable', 'Unavailable', 'InternalError', 'Timeout')) throw error;
+      if (!hasReason(error, ...NOT_READY)) throw error;
       return 'waiting for kube-apiserver and etcd to be ready';
     }
   }
