@@ -5,8 +5,9 @@ import { join } from 'node:path';
 import { clusters } from './clusters.ts';
 import { show } from './measure.ts';
 import { renting } from './rent.ts';
+import { scaler } from './scaler.ts';
 
-const PARTS = { renting, clusters };
+const PARTS = { renting, clusters, scaler };
 
 const wanted = process.argv.slice(2);
 const dir = mkdtempSync(join(tmpdir(), 'tender-bench-'));

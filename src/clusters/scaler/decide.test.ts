@@ -324,18 +324,4 @@ describe('any workload', () => {
     });
     fc.assert(property, { seed: 1, numRuns: 200 });
   });
-
-  test.each([
-    ['plain', {}],
-    ['anti-affine', { app: 'web', ...avoiding('web') }],
-    ['spread', spread()],
-  ])('5,000 %s pods take under a second', (_, options) => {
-    const pods = replicas(5000, options);
-    // The compiler's work counts as CPU time too, so get that done first.
-    given(pods.slice(0, 500), { maxNodes: 250 });
-    const start = process.cpuUsage();
-    const { waiting } = given(pods, { maxNodes: 250 });
-    expect(process.cpuUsage(start).user).toBeLessThan(1e6);
-    expect(waiting).toHaveLength(5000);
-  });
 });
