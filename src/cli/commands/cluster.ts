@@ -12,14 +12,7 @@ import {
   untilReady,
 } from '../../client/clusters.ts';
 import { TenderError } from '../../host/errors.ts';
-import {
-  CONTROL_PLANE_PROGRAMS,
-  ensureProgram,
-  locateProgram,
-  NODE_PROGRAMS,
-} from '../../host/install/ensure.ts';
 import { findProgram } from '../../host/programs.ts';
-import { shellWords } from '../../host/shell.ts';
 import type { Cluster } from '../../kinds/cluster.ts';
 import { MAX_KUBECONFIG_SECONDS } from '../../kinds/local-api.ts';
 import { DEFAULT_WORKSPACE } from '../../kinds/names.ts';
@@ -129,22 +122,17 @@ async function create(
   note(
     'To use it:',
     `  (umask 077; ${lineFor(api, 'kubeconfig', name)} > ${name}.kubeconfig)`,
-    `  ${kubectlCommand()} --kubeconfig ${name}.kubeconfig get nodes`,
+    `  ${findProgram('kubectl') ? 'kubectl' : 'tender kubectl --'} --kubeconfig ${name}.kubeconfig get nodes`,
   );
   if (!isRoot) note('Warning: local nodes need root for now, so pods will stay Pending.');
 }
 
 /** The daemon would install them too, but here the progress can be seen. */
 async function installPrograms(forNodes: boolean): Promise<void> {
+  const { CONTROL_PLANE_PROGRAMS, ensureProgram, NODE_PROGRAMS } =
+    await import('../../host/install/ensure.ts');
   for (const program of [...CONTROL_PLANE_PROGRAMS, ...(forNodes ? NODE_PROGRAMS : [])])
     await ensureProgram(program, { onProgress: (step) => note(`... ${step}`) });
-}
-
-/** The one that was installed with Kubernetes, for someone who has none. */
-function kubectlCommand(): string {
-  if (findProgram('kubectl')) return 'kubectl';
-  const path = locateProgram('kubectl') ?? 'kubectl';
-  return /^[\w./-]+$/.test(path) ? path : shellWords(path);
 }
 
 function lineFor({ workspace }: Api, verb: string, name: string): string {
