@@ -1,8 +1,8 @@
 import * as z from 'zod';
 import { type Clock, MINUTE, SECOND } from '../host/clock.ts';
 import { hasReason } from '../host/errors.ts';
+import { Lru } from '../host/lru.ts';
 import type { Http } from '../net/http.ts';
-import { Cache } from './cache.ts';
 import { InFlight } from './in-flight.ts';
 import { Did } from './syntax.ts';
 import { parseReply, procedure, query, XrpcError } from './xrpc.ts';
@@ -54,7 +54,7 @@ export class Account {
   readonly #clock: Clock;
   readonly #pdsUrl: string;
   readonly #password: string;
-  readonly #tokens = new Cache<{ token: string; staleAt: number }>(256);
+  readonly #tokens = new Lru<{ token: string; staleAt: number }>(256);
   readonly #minting = new InFlight<string>();
   readonly #renewing = new InFlight<Session>();
   #session: Session | undefined;

@@ -2,8 +2,8 @@ import { isAtprotoWebDid, isPlcDid, webDidToDocumentUrl } from '@atcute/identity
 import * as z from 'zod';
 import { type Clock, MINUTE } from '../host/clock.ts';
 import { TenderError } from '../host/errors.ts';
+import { Lru } from '../host/lru.ts';
 import type { Http } from '../net/http.ts';
-import { Cache } from './cache.ts';
 import { InFlight } from './in-flight.ts';
 import { parseJson } from './json.ts';
 
@@ -30,7 +30,7 @@ export class Directory {
   readonly #http: Http;
   readonly #clock: Clock;
   readonly #plcUrl: string;
-  readonly #documents = new Cache<{ document: DidDocument; expires: number }>(1024);
+  readonly #documents = new Lru<{ document: DidDocument; expires: number }>(1024);
   readonly #lookups = new InFlight<DidDocument | undefined>();
 
   constructor({ http, clock, plcUrl }: { http: Http; clock: Clock; plcUrl: string }) {

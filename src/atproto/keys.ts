@@ -8,7 +8,7 @@ import {
   Secp256k1PublicKey,
 } from '@atcute/crypto';
 import { TenderError } from '../host/errors.ts';
-import { Cache } from './cache.ts';
+import { Lru } from '../host/lru.ts';
 
 export interface SigningKey {
   /** The public half, as a did:key. */
@@ -23,7 +23,7 @@ export interface SigningKey {
 const DID_KEY_LENGTH = 57;
 const SIGNATURE_BYTES = 64;
 
-const publicKeys = new Cache<PublicKey>(1024);
+const publicKeys = new Lru<PublicKey>(1024);
 
 /** OpenSSL is many times quicker with P-256, but secp256k1 is what every peer is known to take. */
 type Curve = 'secp256k1' | 'prime256v1';

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import * as z from 'zod';
 import { type Clock, SECOND } from '../host/clock.ts';
 import { shortHash } from '../host/hash.ts';
-import { Cache } from './cache.ts';
+import { Lru } from '../host/lru.ts';
 import type { Directory } from './directory.ts';
 import { readBearerJwt, writeJwt } from './jwt.ts';
 import { type SigningKey, verifySignature } from './keys.ts';
@@ -27,7 +27,7 @@ const Claims = z.object({
 export type ServiceClaims = z.infer<typeof Claims>;
 
 /** Callers reuse a token for minutes. An entry names the key too, so it counts for nothing after a rotation. */
-const verified = new Cache<true>(1024);
+const verified = new Lru<true>(1024);
 
 export function signServiceToken(key: SigningKey, claims: ServiceClaims): Promise<string> {
   return writeJwt(

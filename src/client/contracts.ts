@@ -19,8 +19,8 @@ export async function releaseContract(
   const { namespace, name, uid } = contract.metadata;
   const contracts = contractsOf(api, namespace);
   const spec = { release: true, releaseRequestedAt: new Date().toISOString() };
-  await contracts.patch(name, { metadata: { uid }, spec }).catch(unlessGone);
-  for await (const state of contracts.follow(contract)) {
+  const asked = await contracts.patch(name, { metadata: { uid }, spec }).catch(unlessGone);
+  for await (const state of asked ? contracts.followFrom(asked) : []) {
     onProgress?.(state);
     if (isFinished(state)) return;
   }
@@ -33,7 +33,7 @@ export async function untilHeld(
   { onProgress, signal }: { onProgress?: OnProgress; signal?: AbortSignal } = {},
 ): Promise<ComputeContract> {
   if (contract.status.phase === 'Held' && !wantsRelease(contract)) return contract;
-  for await (const state of contractsOf(api).follow(contract, signal)) {
+  for await (const state of contractsOf(api).followFrom(contract, signal)) {
     onProgress?.(state);
     const obstacle = obstacleOf(state);
     if (obstacle) throw obstacle;

@@ -1,9 +1,9 @@
-import { Cache } from '../atproto/cache.ts';
 import type { Directory } from '../atproto/directory.ts';
 import { InFlight } from '../atproto/in-flight.ts';
 import type { StoredRecord } from '../atproto/records.ts';
 import type { Repos } from '../atproto/repos.ts';
 import { type Clock, MINUTE } from '../host/clock.ts';
+import { Lru } from '../host/lru.ts';
 import { signersOf } from './attestation.ts';
 import { authorOf, invalid } from './refs.ts';
 import { keyBindingUri } from './uris.ts';
@@ -23,7 +23,7 @@ interface Sources {
  */
 export class KeyBindings {
   readonly #sources: Sources;
-  readonly #boundUntil = new Cache<number>(1024);
+  readonly #boundUntil = new Lru<number>(1024);
   readonly #lookups = new InFlight<boolean>();
 
   constructor(sources: Sources) {

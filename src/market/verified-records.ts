@@ -1,6 +1,6 @@
-import { Cache } from '../atproto/cache.ts';
 import type { StoredRecord, StrongRef } from '../atproto/records.ts';
 import type { Clock } from '../host/clock.ts';
+import { Lru } from '../host/lru.ts';
 import { TRUST_TTL } from './key-bindings.ts';
 
 const MAX_RECORDS = 512;
@@ -9,7 +9,7 @@ const MAX_RECORD_LENGTH = 16 * 1024;
 /** Records that were checked or written lately. A URI and CID always name the same content. */
 export class VerifiedRecords {
   readonly #clock: Clock;
-  readonly #entries = new Cache<{ record: StoredRecord<object>; expires: number }>(MAX_RECORDS);
+  readonly #entries = new Lru<{ record: StoredRecord<object>; expires: number }>(MAX_RECORDS);
 
   constructor(clock: Clock) {
     this.#clock = clock;

@@ -23,6 +23,8 @@ export class Database {
   readonly #statements = new Map<string, Libsql.Statement>();
   #jobs: Job[] = [];
   #closed = false;
+  /** For whoever keeps copies of rows. */
+  onRollback = () => {};
 
   /** Migration n takes the file from version n to n + 1. A released migration never changes. */
   constructor(file: string, migrations: readonly string[]) {
@@ -78,11 +80,15 @@ export class Database {
     if (jobs.length === 0) return;
     try {
       this.run('BEGIN IMMEDIATE');
-      const outcomes = jobs.map((job) => this.#attempt(job));
+      // A job that is alone needs no savepoint: its failure can take the whole transaction with it.
+      const outcomes = jobs.map((job) =>
+        jobs.length > 1 ? this.#attempt(job) : job.resolve.bind(job, job.work()),
+      );
       this.run('COMMIT');
       for (const settle of outcomes) settle();
     } catch (error) {
       if (!this.#closed && this.#connection.inTransaction) this.#connection.exec('ROLLBACK');
+      this.onRollback();
       for (const job of jobs) job.reject(error);
     }
   }
@@ -96,6 +102,7 @@ export class Database {
       // A full disk ends the whole transaction, and so every job in it.
       if (!this.#connection.inTransaction) throw error;
       this.run('ROLLBACK TO job');
+      this.onRollback();
       return () => job.reject(error);
     } finally {
       if (this.#connection.inTransaction) this.run('RELEASE job');

@@ -1,4 +1,5 @@
 import { TenderError } from '../host/errors.ts';
+import { Lru } from '../host/lru.ts';
 import type { Key, Resource } from '../kinds/kind.ts';
 import type { Change } from './change-feed.ts';
 import { Database } from './database.ts';
@@ -20,21 +21,31 @@ interface Row {
   json: string;
 }
 
+const placeOf = ({ kind, metadata }: Resource) => `${kind}/${metadata.namespace}/${metadata.name}`;
 const parse = ({ json }: Row) => JSON.parse(json) as Resource;
 
 /** How objects lie in SQLite. `save` and `remove` belong inside `db.write`. */
 export class ObjectTable {
   readonly db: Database;
+  /** Controllers read an object again straight after each write to it. */
+  readonly #recent = new Lru<Resource>(64);
+  #version: number | undefined;
 
   constructor(file: string) {
     this.db = new Database(file, MIGRATIONS);
+    this.db.onRollback = () => {
+      this.#recent.clear();
+      this.#version = undefined;
+    };
   }
 
   get version(): number {
-    return this.db.get<{ latest: number }>('SELECT latest FROM version')?.latest ?? 0;
+    return (this.#version ??= this.db.get<{ latest: number }>('SELECT latest FROM version')?.latest ?? 0);
   }
 
   get(kind: string, { namespace, name }: Key): Resource | undefined {
+    const recent = this.#recent.get(`${kind}/${namespace}/${name}`);
+    if (recent) return recent;
     const sql = 'SELECT json FROM objects WHERE kind = ? AND namespace = ? AND name = ?';
     const row = this.db.get<Row>(sql, kind, namespace, name);
     return row && parse(row);
@@ -75,17 +86,19 @@ export class ObjectTable {
       for (const owner of ownerReferences)
         this.db.run('INSERT OR IGNORE INTO owners VALUES (?, ?)', owner.uid, uid);
     }
+    this.#recent.set(placeOf(next), change.object);
     return change;
   }
 
   remove(before: Resource, last: Resource): Change {
     this.db.run('DELETE FROM objects WHERE uid = ?', last.metadata.uid);
     this.db.run('DELETE FROM owners WHERE uid = ?', last.metadata.uid);
+    this.#recent.delete(placeOf(last));
     return { ...this.#stamp(before, last), removed: true };
   }
 
   #stamp(before: Resource | undefined, next: Resource): Change {
-    const version = this.version + 1;
+    const version = (this.#version = this.version + 1);
     this.db.run('UPDATE version SET latest = ?', version);
     return {
       version,

@@ -110,7 +110,8 @@ export class SqliteStore implements Store {
         return next;
       }
       const saved = this.#save(current, next, changes);
-      if (!saved.metadata.deletionTimestamp && this.#table.isOrphan(saved)) this.#delete(saved, changes);
+      const mayBeOrphan = !write.subresource && !saved.metadata.deletionTimestamp;
+      if (mayBeOrphan && this.#table.isOrphan(saved)) this.#delete(saved, changes);
       return saved as T;
     });
   }

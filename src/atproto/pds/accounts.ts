@@ -1,8 +1,8 @@
 import { timingSafeEqual } from 'node:crypto';
 import { type Clock, timestamp } from '../../host/clock.ts';
 import { sha256 } from '../../host/hash.ts';
+import { Lru } from '../../host/lru.ts';
 import type { Database } from '../../store/database.ts';
-import { Cache } from '../cache.ts';
 import type { EventLog } from '../firehose/event-log.ts';
 import { generateSecret, importKey } from '../keys.ts';
 import { Turns } from '../turns.ts';
@@ -40,7 +40,7 @@ export class Accounts {
   readonly #parts: Parts;
   readonly #turns = new Turns();
   /** Nearly every request names an account, and an account's DID and handle never change. */
-  readonly #known = new Cache<Identity>(1024);
+  readonly #known = new Lru<Identity>(1024);
 
   constructor(parts: Parts) {
     this.#parts = parts;

@@ -1,5 +1,5 @@
 import { TenderError } from '../../host/errors.ts';
-import { Cache } from '../cache.ts';
+import { Lru } from '../../host/lru.ts';
 import { generateSecret, importKey, type SigningKey } from '../keys.ts';
 
 /** Where a PDS keeps what must not be in its database. Names hold lower-case letters, digits and `-`. */
@@ -20,7 +20,7 @@ export async function ensureSecret(secrets: Secrets, name: string): Promise<stri
 /** The accounts' signing keys. Importing a key costs more than signing with it, so they are kept at hand. */
 export class Keyring {
   readonly #secrets: Secrets;
-  readonly #keys = new Cache<SigningKey>(256);
+  readonly #keys = new Lru<SigningKey>(256);
 
   constructor(secrets: Secrets) {
     this.#secrets = secrets;

@@ -1,5 +1,5 @@
 import { mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
-import { type IncomingMessage, request } from 'node:http';
+import type { IncomingMessage } from 'node:http';
 import { dirname } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { backoff, delay, SECOND, systemClock } from '../../host/clock.ts';
@@ -50,7 +50,10 @@ async function call(path: string, body?: string): Promise<{ status: number; body
   const method = body === undefined ? 'GET' : 'POST';
   const signal = AbortSignal.timeout(ATTEMPT_TIMEOUT);
   const reply = await new Promise<IncomingMessage>((resolve, reject) => {
-    request({ socketPath: CONTROL_SOCKET, agent: false, method, path, signal }, resolve)
+    // An import would be loaded at every guest's start.
+    process
+      .getBuiltinModule('node:http')
+      .request({ socketPath: CONTROL_SOCKET, agent: false, method, path, signal }, resolve)
       .on('error', reject)
       .end(body);
   });

@@ -1,5 +1,5 @@
 /** A map of bounded size, which forgets the entry that was used longest ago. It sets no timers. */
-export class Cache<Value> {
+export class Lru<Value> {
   readonly #entries = new Map<string, Value>();
   readonly #capacity: number;
 
@@ -20,6 +20,10 @@ export class Cache<Value> {
       if (this.#entries.size <= this.#capacity) break;
       this.#entries.delete(oldest);
     }
+  }
+
+  clear(): void {
+    this.#entries.clear();
   }
 
   delete(key: string): void {
