@@ -137,7 +137,7 @@ export function readParams<T>(c: Context, schema: z.ZodType<T>): T {
   return parseInput(schema, c.req.query());
 }
 
-export function parseInput<T>(schema: z.ZodType<T>, input: unknown): T {
+function parseInput<T>(schema: z.ZodType<T>, input: unknown): T {
   const result = schema.safeParse(input);
   if (result.success) return result.data;
   throw invalidRequest(firstIssue(result.error));

@@ -32,7 +32,7 @@ export const NSID = {
   policy: 'computer.socialweb.temp.policy.ghalite',
 } as const;
 
-export const EVENT_TYPES = [NSID.onNetwork, NSID.hostKeys, NSID.delete, NSID.terminated] as const;
+const EVENT_TYPES = [NSID.onNetwork, NSID.hostKeys, NSID.delete, NSID.terminated] as const;
 export type EventType = (typeof EVENT_TYPES)[number];
 
 export function isEventType(collection: string): collection is EventType {

@@ -8,7 +8,6 @@ import { authorOf } from './refs.ts';
 import type { Fields, Vm } from './shapes.ts';
 import { compose, placed } from './write.ts';
 
-export const HEARTBEAT_INTERVAL = MINUTE;
 const HEARTBEAT_LIFE = 5 * MINUTE;
 
 /** What a `compute.vm` asks for by leaving a size out. */

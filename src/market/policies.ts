@@ -63,7 +63,7 @@ const checks: Record<string, Check> = {
   },
 };
 
-export const POLICY_NAMES = Object.keys(checks);
+const POLICY_NAMES = Object.keys(checks);
 
 /** The policy that an object's spec names. Checks take their arguments as text. */
 export function configuredPolicy({

@@ -45,7 +45,7 @@ export type Accept = MarketRecord<typeof NSID.accept>;
 export type Receipt = MarketRecord<typeof NSID.receipt>;
 export type Envelope = MarketRecord<typeof NSID.event>;
 
-export const TERMS = [NSID.freeTerms, NSID.x402Terms] as const;
+const TERMS = [NSID.freeTerms, NSID.x402Terms] as const;
 
 const SIGNED: readonly string[] = [NSID.rfp, NSID.bid, ...TERMS, NSID.accept, NSID.receipt, NSID.event];
 
