@@ -74,10 +74,10 @@ export async function sshLogin(dir: string): Promise<{ measure(): Promise<number
   return { measure: async () => (await run(argv)).ms, close: () => void server.close() };
 }
 
-/** Up to Held, the protocol has nine signed records in six commits, each signed once and checked once. */
-const SIGNATURES = 9 + 6;
-/** Those six commits, and the seven steps that the two sides store before they act. */
-const SYNCED_WRITES = 6 + 7;
+/** Up to Held, the protocol has nine signed records in five commits, each signed once and checked once. */
+const SIGNATURES = 9 + 5;
+/** Those five commits, and the seven steps that the two sides store before they act. */
+const SYNCED_WRITES = 5 + 7;
 
 export async function protocolWork(dir: string): Promise<() => Promise<number>> {
   const key = await importKey(generateSecret());

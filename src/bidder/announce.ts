@@ -18,14 +18,8 @@ export async function announceGuest(
   const to = { ...spec.contract, owners: metadata.ownerReferences };
   const keys = guest.hostKeys.map(({ type, publicKey }) => hostKeyOf(`${type} ${publicKey}`));
   const warnings = guest.warnings.length > 0 ? guest.warnings : undefined;
-  await Promise.all([
-    outbox.queue(to, { $type: NSID.hostKeys, keys, observedAt }),
-    outbox.queue(to, {
-      $type: NSID.onNetwork,
-      tag: TUNNEL_TAG,
-      kind: 'https',
-      address: url + TUNNEL_PATH,
-      warnings,
-    }),
+  await outbox.queue(to, [
+    { $type: NSID.hostKeys, keys, observedAt },
+    { $type: NSID.onNetwork, tag: TUNNEL_TAG, kind: 'https', address: url + TUNNEL_PATH, warnings },
   ]);
 }

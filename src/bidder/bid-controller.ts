@@ -174,7 +174,7 @@ export function bidController(
         ? terminationByRelease(release)
         : terminationByLoss(undefined, timestamp(clock.now()));
       const { submitEvent } = (await read(party, NSID.receipt, receipt)).value;
-      await outbox.queue({ receipt, submitEventUrl: submitEvent, owners: [ownedBy(bid)] }, termination);
+      await outbox.queue({ receipt, submitEventUrl: submitEvent, owners: [ownedBy(bid)] }, [termination]);
     }
     await secrets.remove(guestSecretsPath(bid.metadata.name));
     return finish(bid, 'Ended', { reason, message });

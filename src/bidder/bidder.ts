@@ -40,7 +40,7 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
 
   const sold = bids.cache.index(holdsCapacity);
   const unpublished = outbox.controller.cache.index(
-    ({ spec, status }) => spec.payload.record.$type === NSID.terminated && !status.acked,
+    ({ spec, status }) => spec.payload.records[0]?.$type === NSID.terminated && !status.acked,
   );
   const withReceipt = vms.cache.index(({ spec }) => spec.contract?.receipt.uri);
   // What was sold before a restart is counted as the cache fills, and so before any pass.

@@ -6,7 +6,7 @@ import { messageOf, TenderError } from '../host/errors.ts';
 import { shortHash } from '../host/hash.ts';
 import type { OwnerReference } from '../kinds/kind.ts';
 import { StateSync } from '../kinds/state-sync.ts';
-import { type EventPayload, publishEvent } from '../market/events.ts';
+import { type EventPayload, publishEvents } from '../market/events.ts';
 import { NSID } from '../market/nsid.ts';
 import { read } from '../market/read.ts';
 import { authorOf, refOf } from '../market/refs.ts';
@@ -46,23 +46,24 @@ export class Outbox {
     return this.#options.runtime.store.get(StateSync, this.#metadata(receipt, type));
   }
 
-  /** A receipt gets one event of each type, and the first stands. One that is `held` waits for a `queue` without it. */
+  /** A message is known by its first event. A receipt gets one of each, and the earliest stands. One that is `held` waits for a `queue` without it. */
   async queue(
     { receipt, submitEventUrl, owners }: Addressee,
-    record: EventPayload,
+    records: [EventPayload, ...EventPayload[]],
     { held = false } = {},
   ): Promise<void> {
     const { store } = this.#options.runtime;
     const { manager } = this.controller;
-    const earlier = await this.find(receipt, record.$type);
+    const [{ $type }] = records;
+    const earlier = await this.find(receipt, $type);
     if (earlier?.spec.suspend && !held)
       await store.patch(StateSync, earlier.metadata, { spec: { suspend: null } }, { manager });
     if (earlier) return;
-    const metadata = { ...this.#metadata(receipt, record.$type), ownerReferences: owners };
+    const metadata = { ...this.#metadata(receipt, $type), ownerReferences: owners };
     const spec = {
       sink: { adapter: 'atproto.market.event' as const },
-      idempotencyKey: idempotencyKey(receipt, record.$type),
-      payload: { receipt, submitEventUrl, record },
+      idempotencyKey: idempotencyKey(receipt, $type),
+      payload: { receipt, submitEventUrl, records },
       suspend: held || undefined,
     };
     await store.create(StateSync, { metadata, spec }, { manager }).catch(unlessExists);
@@ -85,10 +86,14 @@ export class Outbox {
     let { acked } = status;
     let problem: unknown;
     try {
-      const { receipt, record } = spec.payload;
-      const { envelope } = await publishEvent(party, { receipt, payload: record as EventPayload });
-      const announced = this.#announce(message, envelope).catch((error: unknown) => void (problem = error));
-      acked ??= await this.#readBack(envelope);
+      const envelopes = await publishEvents(
+        party,
+        spec.payload.receipt,
+        spec.payload.records as EventPayload[],
+      );
+      const calls = envelopes.map((envelope) => this.#announce(message, envelope));
+      const announced = Promise.all(calls).catch((error: unknown) => void (problem = error));
+      acked ??= await this.#readBack(envelopes[0] as Envelope);
       await announced;
     } catch (error) {
       problem = error;

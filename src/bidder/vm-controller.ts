@@ -105,7 +105,7 @@ export function vmController(
     how?: { held: boolean },
   ): Promise<void> {
     if (spec.contract)
-      await outbox.queue({ ...spec.contract, owners: metadata.ownerReferences }, termination, how);
+      await outbox.queue({ ...spec.contract, owners: metadata.ownerReferences }, [termination], how);
   }
 
   function report(vm: ComputeVM, status: MachineStatus, unbound?: string): Promise<ComputeVM> {

@@ -13,7 +13,10 @@ export const StateSync = defineKind({
       payload: z.strictObject({
         receipt: strongRef,
         submitEventUrl: z.string().optional(),
-        record: z.looseObject({ $type: z.string() }),
+        records: z
+          .array(z.looseObject({ $type: z.string() }))
+          .min(1)
+          .describe('Published in one commit.'),
       }),
       suspend: z.boolean().optional().describe('Stored, but not to be sent yet.'),
     }),
@@ -24,7 +27,7 @@ export const StateSync = defineKind({
           .default('Pending')
           .describe('Delivering: in the repo, but the peer has not been told yet.'),
         ...commonStatus,
-        acked: strongRef.optional().describe('The envelope, as read back from the repo.'),
+        acked: strongRef.optional().describe('The first envelope, as read back from the repo.'),
         attempts: z.int().optional(),
         lastAttemptAt: time.optional(),
       })

@@ -27,16 +27,34 @@ export async function publishEvent(
   party: Party,
   { receipt, payload }: { receipt: StrongRef; payload: EventPayload },
 ): Promise<{ envelope: Envelope; payload: StrongRef }> {
+  const [envelope] = (await publishEvents(party, receipt, [payload])) as [Envelope];
+  return { envelope, payload: refOf(envelope.value.payload) };
+}
+
+/** Several events in one commit, so that a reader finds all or none. They must always be published together. */
+export async function publishEvents(
+  party: Party,
+  receipt: StrongRef,
+  payloads: readonly EventPayload[],
+): Promise<Envelope[]> {
+  const events = await Promise.all(payloads.map((payload) => composeEvent(party, receipt, payload)));
+  const envelopes = events.map(({ envelope }) => envelope);
+  const [first, ...others] = envelopes;
+  if (!first) return [];
+  const published = await publishOnce(party, first, [...events.map(({ record }) => record), ...others]);
+  if (published === first) return envelopes;
+  const earlier = await Promise.all(others.map(({ uri }) => find(party, NSID.event, uri)));
+  return [published, ...earlier.filter((envelope) => envelope !== undefined)];
+}
+
+async function composeEvent(party: Party, receipt: StrongRef, payload: EventPayload) {
   const uris = eventUris(party.did, receipt, nameOf(payload));
   const request = 'request' in payload && payload.request ? linkTo(payload.request) : undefined;
   const draft = { ...payload, request };
   const record = await compose(party, payload.$type, uris.payload, draft);
   checkPayload(record);
   const fields = { receipt: linkTo(receipt), payload: linkTo(record) };
-  const envelope = await publishOnce(party, await compose(party, NSID.event, uris.envelope, fields), [
-    record,
-  ]);
-  return { envelope, payload: refOf(envelope.value.payload) };
+  return { record, envelope: await compose(party, NSID.event, uris.envelope, fields) };
 }
 
 /** One event of the contract with this receipt, if `author` has published it. */
