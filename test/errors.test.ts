@@ -111,6 +111,18 @@ test('every command has help with an example', async () => {
     expect(await user.ok(`${name} --help`)).toMatch(new RegExp(`Examples:\n  # .*\n  .*tender ${name}`));
 });
 
+test('a cluster from a manifest warns of an archive that is gone, and its pods are for kubectl', async () => {
+  const user = newUser();
+  const input = JSON.stringify({
+    apiVersion: 'socialweb.computer/v1alpha1',
+    kind: 'Cluster',
+    metadata: { name: 'demo' },
+    spec: { running: false, preload: [{ name: 'app.tar', sha256: 'a'.repeat(64) }] },
+  });
+  expect((await user.tender('apply -f -', { input })).stderr).toContain('no copy of app.tar');
+  expect((await user.tender('get pods')).stderr).toContain('kubectl');
+});
+
 test('up warns of a bidder that cannot sell', async () => {
   const user = newUser();
   await user.ok('up');

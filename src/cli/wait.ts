@@ -3,6 +3,7 @@ import type { Objects } from '../client/objects.ts';
 import { arrivalOf, isCurrent, type Observed } from '../client/readiness.ts';
 import { TenderError } from '../host/errors.ts';
 import type { AnyInfra } from '../kinds/infra.ts';
+import { commandIn } from './advice.ts';
 import { describeEntry } from './entries.ts';
 import { Progress } from './progress.ts';
 
@@ -18,7 +19,7 @@ export async function untilArrived(
   timeout: AbortSignal,
 ): Promise<string> {
   const label = labelOf(applied);
-  const why = `See more with: tender why ${label}`;
+  const why = `See more with: ${commandIn(applied.metadata.namespace, `why ${label}`)}`;
   const progress = new Progress();
   const shown = new Map<string, string>();
   let waitingFor: string | undefined;

@@ -1,3 +1,5 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import { TenderError } from '../host/errors.ts';
 import { isStopped, reasonOf } from '../kinds/cluster-phase.ts';
 import type { Cluster } from '../kinds/cluster.ts';
@@ -46,6 +48,13 @@ export async function createCluster(api: Api, name: string, options: ClusterOpti
   } finally {
     await Promise.all(staged.map((archive) => archive.discard()));
   }
+}
+
+/** The names of the archives that the cluster preloads and the home lacks. */
+export function missingArchives(api: Api, { spec }: Cluster): string[] {
+  return spec.preload
+    .filter(({ sha256 }) => !existsSync(join(api.home.path('images'), `${sha256}.tar`)))
+    .map(({ name }) => name);
 }
 
 /** Resolves once a pod can be created. Throws, with the reason, if the control plane fails to start. */

@@ -3,6 +3,8 @@ import { API_VERSION, apiPath } from '../kinds/names.ts';
 import type { Api } from './api.ts';
 import type { KindName } from './objects.ts';
 
+const INSIDE_A_CLUSTER = /^(pod|deployment|daemonset|statefulset|job|cronjob|service|configmap)s?$/;
+
 interface Discovery {
   resources: { name: string; singularName: string; kind: string; shortNames: string[] }[];
 }
@@ -19,6 +21,8 @@ export async function kindNamed(api: Api, word: string): Promise<KindName & { ki
     }
   }
   throw new TenderError('Invalid', `there is no kind "${word}"`, {
-    next: `The kinds are: ${known.join(', ')}.`,
+    next: INSIDE_A_CLUSTER.test(wanted)
+      ? 'Ask the cluster with kubectl. To see why its pods wait: tender why cluster/NAME'
+      : `The kinds are: ${known.join(', ')}.`,
   });
 }

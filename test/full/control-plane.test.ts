@@ -89,7 +89,25 @@ test('bad input is refused before anything is made', async () => {
     const { code, stderr } = await user.tender(`cluster create demo ${flags}`);
     expect([code, stderr]).toEqual([2, expect.stringContaining(words)]);
   }
+  expect((await user.tender(`cluster create ${'a'.repeat(53)}`)).stderr).toContain('up to 52 characters');
   expect(existsSync(user.home)).toBe(false);
+});
+
+test('an interrupted create says that the cluster stays, and all advice names its workspace', async () => {
+  const user = newUser({ env: sharedCache });
+  writeFileSync(join(user.cwd, 'etcd'), '#!/bin/sh\nwhile :; do sleep 1; done\n', { mode: 0o755 });
+  const creating = user.tender('-n other cluster create demo', {
+    env: { TENDER_ETCD: join(user.cwd, 'etcd') },
+  });
+  await expect.poll(() => creating.output.stderr, SLOW).toContain('... waiting');
+  creating.child.kill('SIGINT');
+  expect(await creating).toMatchObject({
+    code: 'SIGINT',
+    stderr: expect.stringContaining('tender -n other cluster start demo'),
+  });
+  expect(await user.ok('status')).toMatch(/cluster\/demo \(-n other\) +Initializing/);
+  expect((await user.tender('-n other cluster kubeconfig demo')).stderr).toContain('start demo -n other');
+  await user.ok('-n other cluster delete demo');
 });
 
 async function newCluster(options) {

@@ -2,12 +2,15 @@ import { setMaxListeners } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import { type Command, Option } from 'commander';
 import type { Api } from '../../client/api.ts';
+import { missingArchives } from '../../client/clusters.ts';
 import { isInfra, TO_RENT_AGAIN } from '../../client/entries.ts';
 import { Objects } from '../../client/objects.ts';
 import { isCurrent } from '../../client/readiness.ts';
 import { SECOND, systemClock } from '../../host/clock.ts';
 import { hasReason } from '../../host/errors.ts';
+import type { Cluster } from '../../kinds/cluster.ts';
 import type { Resource } from '../../kinds/kind.ts';
+import { commandIn } from '../advice.ts';
 import { action, command } from '../command.ts';
 import { describeDrift } from '../entries.ts';
 import { report } from '../failure.ts';
@@ -62,6 +65,7 @@ async function applyAll(
   for (const warning of manifests.flatMap(({ warnings }) => warnings))
     warn(describeFault(warning), warning.hint);
   const rehearsed = await rehearseAll(api, manifests);
+  for (const each of rehearsed) warnOfMissingArchives(api, each);
   if (dryRun)
     return print(...rehearsed.map(({ result, change }) => `${labelOf(result)} ${change} (dry run)`));
 
@@ -80,11 +84,12 @@ async function rehearseAll(api: Api, manifests: Manifest[]): Promise<Rehearsed[]
     const { kind, key, body, place } = manifest;
     const objects = new Objects(api, kind, key.namespace);
     const before = await objects.find(key.name);
+    const remove = before && commandIn(key.namespace, `delete ${labelOf(before)}`);
     if (before?.metadata.deletionTimestamp) {
       faults.push({
         place,
         message: `${labelOf(before)} is being deleted`,
-        hint: `Wait for that with: tender delete ${labelOf(before)}`,
+        hint: `Wait for that with: ${remove}`,
       });
     }
     try {
@@ -92,7 +97,7 @@ async function rehearseAll(api: Api, manifests: Manifest[]): Promise<Rehearsed[]
       rehearsed.push({ manifest, objects, result, change: changeOf(before, result) });
     } catch (error) {
       if (!hasReason(error, 'Invalid', 'BadRequest', 'RequestEntityTooLarge')) throw error;
-      const replace = before && `To replace it, first run: tender delete ${labelOf(before)}`;
+      const replace = remove && `To replace it, first run: ${remove}`;
       faults.push({ place, message: error.message, hint: error.next ?? replace });
     }
   }
@@ -104,6 +109,16 @@ function changeOf(before: Resource | undefined, after: Resource): Rehearsed['cha
   const declared = ({ metadata }: Resource) => [metadata.generation, metadata.labels, metadata.annotations];
   if (!before) return 'created';
   return isDeepStrictEqual(declared(before), declared(after)) ? 'unchanged' : 'configured';
+}
+
+/** An archive goes with the last cluster that names it, so a saved manifest can outlive it. */
+function warnOfMissingArchives(api: Api, { manifest, result }: Rehearsed): void {
+  if (result.kind !== 'Cluster') return;
+  for (const name of missingArchives(api, result as Cluster))
+    warn(
+      `${manifest.place}: the home has no copy of ${name}, so nodes will not load it`,
+      'Only "tender cluster create --preload" makes one.',
+    );
 }
 
 /** "Configured" would mislead where an edit reaches no machine. */

@@ -11,12 +11,13 @@ import {
   stopCluster,
   untilReady,
 } from '../../client/clusters.ts';
+import { nameFault } from '../../clusters/plane/name.ts';
 import { TenderError } from '../../host/errors.ts';
 import { findProgram } from '../../host/programs.ts';
 import type { Cluster } from '../../kinds/cluster.ts';
 import { MAX_KUBECONFIG_SECONDS } from '../../kinds/local-api.ts';
-import { DEFAULT_WORKSPACE } from '../../kinds/names.ts';
 import { MAX_NODES } from '../../kinds/node-network.ts';
+import { commandIn } from '../advice.ts';
 import { action, command } from '../command.ts';
 import { badInput } from '../failure.ts';
 import { columns, type Format, formatOption, note, print, printData } from '../output.ts';
@@ -109,12 +110,14 @@ async function create(
   { idleHold, maxNodes, joinTimeout, preload = [] }: CreateOptions,
 ) {
   if (process.platform !== 'linux') throw new TenderError('Unsupported', 'hosting a cluster needs Linux');
+  const fault = nameFault(name);
+  if (fault) throw fault;
   for (const file of preload) await (await import('../../client/image-archive.ts')).checkArchive(file);
   const isRoot = process.getuid?.() === 0;
   const [existing] = await Promise.all([clustersOf(api).find(name), installPrograms(isRoot)]);
   if (existing) {
     throw new TenderError('AlreadyExists', `there is already a cluster "${name}"`, {
-      next: `Pick another name, or remove it with: ${lineFor(api, 'delete', name)}`,
+      next: `Use it (${lineFor(api, 'start', name)}), remove it (${lineFor(api, 'delete', name)}), or pick another name.`,
     });
   }
   const options = { idleHoldSeconds: idleHold, maxNodes, joinTimeoutSeconds: joinTimeout, preload };
@@ -136,15 +139,18 @@ async function installPrograms(forNodes: boolean): Promise<void> {
 }
 
 function lineFor({ workspace }: Api, verb: string, name: string): string {
-  return `tender${workspace === DEFAULT_WORKSPACE ? '' : ` -n ${workspace}`} cluster ${verb} ${name}`;
+  return commandIn(workspace, `cluster ${verb} ${name}`);
 }
 
 async function announceWhenReady(api: Api, starting: Cluster): Promise<void> {
+  const { name } = starting.metadata;
+  process.once('SIGINT', () => {
+    note(`The cluster goes on starting. To wait for it: ${lineFor(api, 'start', name)}`);
+    process.kill(process.pid, 'SIGINT');
+  });
   const progress = new Progress();
-  const { metadata, status } = await untilReady(api, starting, progress.object).finally(() =>
-    progress.settle(),
-  );
-  print(`cluster/${metadata.name} is ready at ${status.URL}`);
+  const { status } = await untilReady(api, starting, progress.object).finally(() => progress.settle());
+  print(`cluster/${name} is ready at ${status.URL}`);
 }
 
 async function start(api: Api, name: string) {

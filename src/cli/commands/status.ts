@@ -1,4 +1,5 @@
 import type { Api } from '../../client/api.ts';
+import { clustersOf } from '../../client/clusters.ts';
 import { daemonStatus, liveContracts } from '../../client/daemon.ts';
 import { formatDuration } from '../../kinds/quantity.ts';
 import { action, command } from '../command.ts';
@@ -6,7 +7,7 @@ import { columns, type Format, formatOption, print, printData } from '../output.
 
 export const status = command(
   'status',
-  'Show the daemon, its services and what is rented. It starts nothing',
+  'Show the daemon, its services, its clusters and what is rented. It starts nothing',
   {
     'Look it over': 'tender status',
     "Get the daemon's pid": 'tender status -o json | jq .pid',
@@ -42,7 +43,16 @@ async function show(api: Api, { output }: { output?: Format }) {
       expiresAt,
     }),
   );
-  if (output) return printData({ running: true, home, ...daemon, components, contracts }, output);
+  const clusters = (await clustersOf(api).list({ allWorkspaces: true })).items.map(
+    ({ metadata: { namespace, name }, status: { phase, URL, message } }) => ({
+      namespace,
+      name,
+      phase,
+      URL,
+      message,
+    }),
+  );
+  if (output) return printData({ running: true, home, ...daemon, components, clusters, contracts }, output);
 
   const label = ({ namespace, name }: { namespace: string; name: string }) =>
     namespace === api.workspace ? name : `${name} (-n ${namespace})`;
@@ -51,14 +61,15 @@ async function show(api: Api, { output }: { output?: Format }) {
   print(
     `Tender ${daemon.version} has served ${home} for ${age} (pid ${daemon.pid}${daemon.automatic ? '; it leaves when idle' : ''}).`,
     '',
-    ...columns(
-      components.map((each) => [
+    ...columns([
+      ...components.map((each) => [
         `${each.kind.toLowerCase()}/${label(each)}`,
         each.phase,
         each.endpoint ?? '',
         each.message ?? each.did ?? '',
       ]),
-    ),
+      ...clusters.map((each) => [`cluster/${label(each)}`, each.phase, each.URL ?? '', each.message ?? '']),
+    ]),
     '',
     ...(contracts.length > 0
       ? columns(contracts.map((each) => [`contract/${label(each)}`, each.phase, left(each.expiresAt)]))

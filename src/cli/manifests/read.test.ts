@@ -149,6 +149,19 @@ test.each([
   expect(refusal(withField(`sshAuthorizedKeys: [${JSON.stringify(key)}]`))).toContain(expected);
 });
 
+const cluster = (name, spec) => JSON.stringify({ ...shop, kind: 'Cluster', metadata: { name }, spec });
+
+test('a cluster that does not say whether it runs gets a warning', () => {
+  expect(read(cluster('demo'))[0].warnings).toMatchObject([{ field: 'spec.running' }]);
+  expect(read(cluster('demo', { running: false }))[0].warnings).toEqual([]);
+});
+
+test("a cluster's name must leave room for its nodes' names", () => {
+  expect(refusal(cluster('a'.repeat(52)))).toBe('accepted');
+  expect(refusal(cluster('a'.repeat(53)))).toMatch(/f.yaml:1: metadata.name: .*too long/);
+  expect(refusal(cluster('a'.repeat(53)), { namesOnly: true })).toBe('accepted');
+});
+
 test('a workspace in the file must agree with -n', () => {
   const text = SHOP.replace('name: shop', 'name: shop\n  namespace: other');
   expect(read(text)[0].key.namespace).toBe('other');

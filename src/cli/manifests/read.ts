@@ -4,6 +4,7 @@ import { fieldPath } from '../../kinds/validate.ts';
 import { isJsonObject, type JsonObject } from '../../store/json.ts';
 import { badInput } from '../failure.ts';
 import { readText } from '../parse.ts';
+import { clusterFaults, clusterWarnings } from './clusters.ts';
 import { type Located, MAX_BYTES, parseDocuments, placeOf } from './documents.ts';
 import { type Fault, ManifestError } from './fault.ts';
 import { manifestFiles } from './files.ts';
@@ -79,13 +80,15 @@ function check(source: Located, { workspace, pinned, namesOnly }: ReadOptions): 
   const declared = declaredIn(value, workspace);
   const { served, dropped } = withoutUnserved(kind, declared);
   const key = declared.metadata as Key;
-  const { spec = {} } = served as { spec?: RentalSpec };
+  const { spec = {} } = served as { spec?: RentalSpec & { running?: boolean } };
   const identity = ['metadata.name', 'metadata.namespace'];
   const faults = schemaFaults(kind, served as typeof declared).filter(
     ({ path }) => !namesOnly || identity.includes(fieldPath(path)),
   );
-  const isRental = faults.length === 0 && !namesOnly && RENTALS.includes(kind.kind);
+  const isValid = faults.length === 0 && !namesOnly;
+  const [isRental, isCluster] = [isValid && RENTALS.includes(kind.kind), isValid && kind.kind === 'Cluster'];
   if (isRental) faults.push(...rentalFaults(spec));
+  if (isCluster) faults.push(...clusterFaults(key.name));
   if (pinned && key.namespace !== workspace) {
     faults.push({
       path: ['metadata', 'namespace'],
@@ -96,7 +99,11 @@ function check(source: Located, { workspace, pinned, namesOnly }: ReadOptions): 
   if (faults.length > 0) return placed(faults);
 
   const ignored = dropped.map((path) => ({ path, message: 'is not served by Tender, and is ignored' }));
-  const warnings = placed([...ignored, ...(isRental ? rentalWarnings(spec) : [])]);
+  const warnings = placed([
+    ...ignored,
+    ...(isRental ? rentalWarnings(spec) : []),
+    ...(isCluster ? clusterWarnings(spec) : []),
+  ]);
   return { kind, key: { namespace: key.namespace, name: key.name }, body: served, place, warnings };
 }
 

@@ -30,6 +30,7 @@ const SubjectAccessReview = defineKind({
 const userOf = (id: string) => `tender:kubeconfig:${id}`;
 
 interface Parts {
+  namespace: string;
   name: string;
   url: string;
   ca: Credential;
@@ -46,18 +47,25 @@ export class Kubeconfigs {
 
   /** The caller closes it. */
   static async open({ metadata, status }: Cluster, secrets: Secrets, clock: Clock): Promise<Kubeconfigs> {
-    const [{ name }, { phase, message, URL: url }] = [metadata, status];
+    const [{ namespace, name }, { phase, message, URL: url }] = [metadata, status];
     if (phase !== 'Ready' || !url) {
       throw new TenderError(
         'NotReady',
         `the cluster "${name}" is not ready: ${message ?? 'it is starting'}`,
         {
-          next: `Start it, or wait for it, with: tender cluster start ${name}`,
+          next: `Start it, or wait for it, with: tender cluster start ${name} -n ${namespace}`,
         },
       );
     }
     const { ca } = await identityOf(secrets, name, clock.now());
-    return new Kubeconfigs({ name, url, ca, clock, store: await openAsAdministrator(url, ca, clock.now()) });
+    return new Kubeconfigs({
+      namespace,
+      name,
+      url,
+      ca,
+      clock,
+      store: await openAsAdministrator(url, ca, clock.now()),
+    });
   }
 
   private constructor(parts: Parts) {
@@ -97,7 +105,7 @@ export class Kubeconfigs {
   async revoke(id: string): Promise<void> {
     if (!(await this.#unbind(id))) {
       throw new TenderError('NotFound', `the cluster "${this.#parts.name}" has no kubeconfig "${id}"`, {
-        next: `See: tender cluster kubeconfigs ${this.#parts.name}`,
+        next: `See: tender cluster kubeconfigs ${this.#parts.name} -n ${this.#parts.namespace}`,
       });
     }
     await this.#confirm(id, false);
