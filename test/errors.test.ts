@@ -198,3 +198,9 @@ test.each(['/proc/nothing/home', '/etc/passwd'])('%s is refused as a home', asyn
     expect.stringMatching(/cannot use .* as Tender's home.*\n.*Set TENDER_HOME/),
   ]);
 });
+
+test('advice names the workspace that it is about', async () => {
+  const user = newUser();
+  expect((await user.tender('run -n other --hold --name a')).stderr).toContain('"tender -n other release a"');
+  expect((await user.tender('run -n other --name a')).stderr).toContain('(tender -n other ssh a)');
+});

@@ -14,11 +14,11 @@ export function action<Args extends unknown[]>(
   failed = FAILED,
 ) {
   return async function (this: Command, ...args: unknown[]): Promise<void> {
+    const { namespace } = this.optsWithGlobals<{ namespace?: string }>();
     try {
-      const { namespace } = this.optsWithGlobals<{ namespace?: string }>();
       process.exitCode = (await run(new Api({ workspace: namespace }), ...(args as Args))) ?? 0;
     } catch (error) {
-      process.exitCode = report(error, failed);
+      process.exitCode = report(error, failed, namespace);
     }
   };
 }

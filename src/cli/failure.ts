@@ -1,4 +1,5 @@
 import { codeOf, hasReason, messageOf, TenderError } from '../host/errors.ts';
+import { adviceIn } from './advice.ts';
 import { ManifestError } from './manifests/fault.ts';
 import { note } from './output.ts';
 
@@ -12,12 +13,12 @@ export function badInput(message: string, next?: string): TenderError {
 }
 
 /** Shows an error as its cause and the next step, and returns the exit code for it. */
-export function report(error: unknown, failed = FAILED): number {
+export function report(error: unknown, failed = FAILED, workspace?: string): number {
   note(`tender: ${messageOf(error)}`);
   if (error instanceof ManifestError) {
     note(...error.lines.map((line) => `  ${line}`));
   } else if (error instanceof TenderError) {
-    if (error.next) note(`  ${error.next}`);
+    if (error.next) note(`  ${adviceIn(workspace, error.next)}`);
   } else if (process.env.TENDER_DEBUG) {
     console.error(error);
   } else if (!codeOf(error)) {

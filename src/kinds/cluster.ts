@@ -1,7 +1,7 @@
 import * as z from 'zod';
-import { commonStatus, did, explanation, seconds, time } from './fields.ts';
+import { commonStatus, did, explanation, name, seconds, time } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
-import { MAX_NODES } from './node-network.ts';
+import { MAX_CLUSTER_NAME, MAX_NODES } from './node-network.ts';
 
 const scaler = z.strictObject({
   nextNode: z
@@ -29,6 +29,10 @@ export const Cluster = defineKind({
   kind: 'Cluster',
   plural: 'clusters',
   description: 'A Kubernetes cluster that rents its nodes when pods need them.',
+  name: name.max(
+    MAX_CLUSTER_NAME,
+    `is too long: its nodes' names begin with it, so use up to ${MAX_CLUSTER_NAME} characters`,
+  ),
   fields: {
     spec: z
       .strictObject({

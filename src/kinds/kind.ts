@@ -96,12 +96,14 @@ export function defineKind<Fields extends z.ZodRawShape>(definition: {
   columns: Record<string, Cell<Resource & z.output<Body<Fields>>>>;
   mutable?: string[];
   unserved?: string[];
+  /** For a kind whose names have a rule of their own. */
+  name?: z.ZodString;
 }): Kind<Resource & z.output<Body<Fields>>, z.input<Body<Fields>>> {
-  const { apiVersion = API_VERSION, shortNames = [], fields, ...rest } = definition;
+  const { apiVersion = API_VERSION, shortNames = [], fields, name: rule, ...rest } = definition;
   const schema = z.strictObject({
     apiVersion: z.literal(apiVersion),
     kind: z.literal(rest.kind),
-    metadata,
+    metadata: rule ? metadata.extend({ name: rule }) : metadata,
     ...fields,
   });
   return { ...rest, apiVersion, shortNames, schema: schema as z.ZodType<Resource & z.output<Body<Fields>>> };

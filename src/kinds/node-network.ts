@@ -18,3 +18,6 @@ export const podCidr = (slot: number) => `10.244.${slot}.0/24`;
 export function isClusterAddress(address: string): boolean {
   return /^10\.(96|244|254)\.\d+\.\d+$/.test(address);
 }
+
+/** A node's name, `CLUSTER-node` and up to six digits, must fit the 63 characters of a label. */
+export const MAX_CLUSTER_NAME = 52;

@@ -129,10 +129,14 @@ export function namespaceSuite() {
     expect(record()).not.toEqual(first);
     expect(read(`/proc/${first.pid}/cmdline`)).toBe('');
   });
+}
 
-  test('a start that fails says why, and leaves nothing', async ({ skip }) => {
+/** What needs cgroups and disk images, and so root. */
+export function limitsSuite() {
+  const setUp = () => driverUnderTest(namespaceDriver);
+
+  test('a start that fails says why, and leaves nothing', async () => {
     const { driver } = setUp();
-    if (!(await enforces(driver, 'disk limit'))) skip();
     await expect(driver.start(machineSpec({ diskBytes: 8192 }))).rejects.toMatchObject({
       reason: 'StartFailed',
       message: expect.stringMatching(/small|space/i),
@@ -140,9 +144,8 @@ export function namespaceSuite() {
     expect(await driver.list()).toEqual([]);
   });
 
-  test('a guest whose memory no process can give back ends as OOMKilled', async ({ skip }) => {
+  test('a guest whose memory no process can give back ends as OOMKilled', async () => {
     const { driver, boot } = setUp();
-    if (!(await enforces(driver, 'memory limit'))) skip();
     const guest = await boot({ spec: machineSpec({ memBytes: 64 * MIB }) });
     await guest.run(`echo 0 >/proc/self/oom_score_adj
       exec unshare -m sh -c 'mount -t tmpfs none /mnt; cat /dev/zero >/mnt/fill'`);
@@ -154,15 +157,16 @@ export function namespaceSuite() {
     expect((await guest.run('head -c 200M /dev/zero >/tmp/big')).code).toBe(0);
   });
 
-  test('a guest gets its share of CPU and no more', async ({ skip }) => {
+  test('a guest gets its share of CPU and no more', async () => {
     const { driver, boot } = setUp();
-    if (!(await enforces(driver, 'CPU limit'))) skip();
     const guest = await boot({ spec: machineSpec({ cpus: 0.25 }) });
     const { stderr } = await guest.run(`TIMEFORMAT=%P; time timeout 0.6 sh -c 'while :; do :; done'`);
     expect(Number(stderr)).toBeLessThan(40);
   });
 }
 
-async function enforces(driver, limit) {
-  return (await driver.check()).some(({ name, status }) => name === limit && status === 'ok');
+export async function enforcesLimits() {
+  const findings = await namespaceDriver({ dir: 'unused' }).check();
+  const weak = findings.filter(({ name, status }) => name.endsWith(' limit') && status !== 'ok');
+  return canTest(weak.map(({ name }) => `an enforced ${name}`));
 }

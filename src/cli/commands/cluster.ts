@@ -11,12 +11,11 @@ import {
   stopCluster,
   untilReady,
 } from '../../client/clusters.ts';
-import { nameFault } from '../../clusters/plane/name.ts';
 import { TenderError } from '../../host/errors.ts';
 import { findProgram } from '../../host/programs.ts';
 import type { Cluster } from '../../kinds/cluster.ts';
 import { MAX_KUBECONFIG_SECONDS } from '../../kinds/local-api.ts';
-import { MAX_NODES } from '../../kinds/node-network.ts';
+import { MAX_CLUSTER_NAME, MAX_NODES } from '../../kinds/node-network.ts';
 import { commandIn } from '../advice.ts';
 import { action, command } from '../command.ts';
 import { badInput } from '../failure.ts';
@@ -110,8 +109,11 @@ async function create(
   { idleHold, maxNodes, joinTimeout, preload = [] }: CreateOptions,
 ) {
   if (process.platform !== 'linux') throw new TenderError('Unsupported', 'hosting a cluster needs Linux');
-  const fault = nameFault(name);
-  if (fault) throw fault;
+  if (name.length > MAX_CLUSTER_NAME)
+    throw badInput(
+      "a cluster's name is part of its nodes' names, and this one is too long",
+      `Use a name of up to ${MAX_CLUSTER_NAME} characters.`,
+    );
   for (const file of preload) await (await import('../../client/image-archive.ts')).checkArchive(file);
   const isRoot = process.getuid?.() === 0;
   const [existing] = await Promise.all([clustersOf(api).find(name), installPrograms(isRoot)]);

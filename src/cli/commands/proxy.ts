@@ -4,7 +4,7 @@ import { pipeline } from 'node:stream/promises';
 import type { Api } from '../../client/api.ts';
 import type { Machine } from '../../client/machine.ts';
 import { machineNamed } from '../../client/rent.ts';
-import { codeOf } from '../../host/errors.ts';
+import { codeOf, TenderError } from '../../host/errors.ts';
 import { splice } from '../../host/streams.ts';
 import { DNS_LABEL_PATTERN } from '../../kinds/names.ts';
 import { action, command } from '../command.ts';
@@ -64,7 +64,10 @@ async function forward(machine: Machine, port: number, localPort: number): Promi
       (error: unknown) => socket.destroy() && report(error),
     );
   });
-  await once(server.listen(localPort, '127.0.0.1'), 'listening');
+  await once(server.listen(localPort, '127.0.0.1'), 'listening').catch((error: unknown) => {
+    const next = 'Pick another with --listen, or 0 for any that is free.';
+    throw new TenderError('CannotListen', `cannot listen on port ${localPort}: ${codeOf(error)}`, { next });
+  });
   print(`127.0.0.1:${(server.address() as AddressInfo).port}`);
   await once(server, 'close');
 }

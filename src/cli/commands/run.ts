@@ -3,6 +3,7 @@ import type { Api } from '../../client/api.ts';
 import { commandLine } from '../../client/command-line.ts';
 import type { Machine } from '../../client/machine.ts';
 import { rentThrough } from '../../client/rent.ts';
+import { adviceIn } from '../advice.ts';
 import { attach, exitCodeFor, interruption } from '../attach.ts';
 import { action, command } from '../command.ts';
 import { OWN_FAILURE, report } from '../failure.ts';
@@ -110,12 +111,17 @@ async function rentAndRun(api: Api, argv: string[], options: Options): Promise<n
     exitCode = await work(machine, argv, options, progress, signal);
   } catch (error) {
     progress.settle();
-    exitCode = signal.aborted ? exitCodeFor(signal.reason as NodeJS.Signals) : report(error, OWN_FAILURE);
+    exitCode = signal.aborted
+      ? exitCodeFor(signal.reason as NodeJS.Signals)
+      : report(error, OWN_FAILURE, api.workspace);
   }
 
   if (machine && hold) {
     progress.done(
-      `holding ${machine.name}. Use it with "tender ssh ${machine.name}", and end it with "tender release ${machine.name}"`,
+      adviceIn(
+        api.workspace,
+        `holding ${machine.name}. Use it with "tender ssh ${machine.name}", and end it with "tender release ${machine.name}"`,
+      ),
     );
   } else if (machine) {
     await machine.release({ onProgress: progress.object });

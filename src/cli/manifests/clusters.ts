@@ -1,12 +1,6 @@
-import { nameFault } from '../../clusters/plane/name.ts';
 import type { FieldFault } from './schema-faults.ts';
 
 // What a schema cannot see in a valid Cluster.
-
-export function clusterFaults(name: string): FieldFault[] {
-  const fault = nameFault(name);
-  return fault ? [{ path: ['metadata', 'name'], message: fault.message, hint: fault.next }] : [];
-}
 
 export function clusterWarnings({ running }: { running?: boolean }): FieldFault[] {
   if (running !== undefined) return [];

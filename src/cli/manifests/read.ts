@@ -4,7 +4,7 @@ import { fieldPath } from '../../kinds/validate.ts';
 import { isJsonObject, type JsonObject } from '../../store/json.ts';
 import { badInput } from '../failure.ts';
 import { readText } from '../parse.ts';
-import { clusterFaults, clusterWarnings } from './clusters.ts';
+import { clusterWarnings } from './clusters.ts';
 import { type Located, MAX_BYTES, parseDocuments, placeOf } from './documents.ts';
 import { type Fault, ManifestError } from './fault.ts';
 import { manifestFiles } from './files.ts';
@@ -88,7 +88,6 @@ function check(source: Located, { workspace, pinned, namesOnly }: ReadOptions): 
   const isValid = faults.length === 0 && !namesOnly;
   const [isRental, isCluster] = [isValid && RENTALS.includes(kind.kind), isValid && kind.kind === 'Cluster'];
   if (isRental) faults.push(...rentalFaults(spec));
-  if (isCluster) faults.push(...clusterFaults(key.name));
   if (pinned && key.namespace !== workspace) {
     faults.push({
       path: ['metadata', 'namespace'],

@@ -13,7 +13,6 @@ import type { NodeSide } from '../tenant.ts';
 import { vaultPathOf } from './certificates.ts';
 import { PlaneFolder } from './folder.ts';
 import { type Health, STARTING, STOPPED } from './health.ts';
-import { nameFault } from './name.ts';
 import { Plane } from './plane.ts';
 
 /** Neither the exit of an adopted process nor the readiness of an API server is an event, so we look. */
@@ -84,8 +83,6 @@ export class ControlPlanes {
   async #advance(cluster: Cluster): Promise<Health> {
     const { runtime, vault, nodes } = this.#options;
     const { metadata } = cluster;
-    const fault = nameFault(metadata.name);
-    if (fault) throw fault;
     const plane =
       this.#planes.get(keyText(metadata)) ??
       (await Plane.open(cluster, {
