@@ -3,6 +3,7 @@ import type { Runtime } from '../control/runtime.ts';
 import type { Cluster } from '../kinds/cluster.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
 import { isOwnedBy, type Key, type Resource } from '../kinds/kind.ts';
+import type { Node } from '../kinds/node.ts';
 import type { RequesterInstance } from '../requester/requester.ts';
 import type { Vault } from '../vault/vault.ts';
 import type { TenantView } from './tenant-view.ts';
@@ -21,10 +22,15 @@ export interface NodeContext {
   rentalsOf(node: Key): ComputeContract[];
 }
 
-type OfCluster = Resource & { spec: { clusterRef: { name: string } } };
+export type OfCluster = Resource & { spec: { clusterRef: { name: string } } };
 
 export function clusterKeyOf({ metadata, spec }: OfCluster): Key {
   return { namespace: metadata.namespace, name: spec.clusterRef.name };
+}
+
+/** Such a node keeps its machine, and its place in the cluster, even while it has no claim. */
+export function isInService(node: Node | undefined): boolean {
+  return node?.status.phase === 'Running' && !node.metadata.deletionTimestamp;
 }
 
 /** Whether the cluster still wants what was made for it. Another cluster of the same name does not. */

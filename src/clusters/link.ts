@@ -147,10 +147,10 @@ export class Links {
       this.controller.wake(linkKey(clusterKeyOf(claim)));
       this.#onChange(metadata);
       await closed;
+      view.linkedSince.delete(metadata.name);
     } finally {
       stop.signal.removeEventListener('abort', hangUp);
       hangUp();
-      view.linkedSince.delete(metadata.name);
     }
   }
 

@@ -7,7 +7,7 @@ import { isFinished } from '../kinds/contract-phase.ts';
 import type { Infra } from '../kinds/infra.ts';
 import { type Key, keyText } from '../kinds/kind.ts';
 import { isClusterAddress } from '../kinds/node-network.ts';
-import { Node, type NodeClaim } from '../kinds/node.ts';
+import type { Node, NodeClaim } from '../kinds/node.ts';
 import { claimController } from './claims/controller.ts';
 import { entrySweeper } from './claims/sweep.ts';
 import { clusterKeyOf, type NodeContext } from './context.ts';
@@ -73,7 +73,7 @@ export class Nodes implements NodeSide {
   }
 
   async attach(cluster: Cluster, tenant: Tenant): Promise<() => Promise<void>> {
-    const { runtime } = this.#context;
+    const { runtime, vault } = this.#context;
     const key = { namespace: cluster.metadata.namespace, name: cluster.metadata.name };
     const view = new TenantView(runtime, tenant);
     const parts = [
@@ -89,12 +89,11 @@ export class Nodes implements NodeSide {
     for (const cache of view.caches) cache.listen(() => this.#scaler.wake(key));
     this.#host.follow(view.nodes, ({ metadata: { name } }) => ({ ...key, name }));
 
-    const hasRecord = async (name: string) => (await runtime.store.get(Node, { ...key, name })) !== undefined;
     try {
       // The caches first, since the controllers act on what they hold.
       await Promise.all([
         ...view.caches.map((cache) => cache.start()),
-        tidyTokens(view, hasRecord),
+        tidyTokens(vault.workspace(key.namespace), view, key),
         this.#links.ensure(cluster),
       ]);
       await Promise.all(parts.slice(view.caches.length).map((part) => part.start()));
@@ -150,7 +149,13 @@ export class Nodes implements NodeSide {
       for (const { metadata } of name ? this.#claimsOf({ namespace, name }) : []) claims.wake(metadata);
     });
     host.follow(claims.cache, ({ metadata }) => metadata);
-    host.follow(contracts, (contract) => (isFinished(contract) ? nodeOf(contract) : undefined));
+    // The end of a rental lets its record go, and makes room under the cluster's limit.
+    contracts.listen(({ namespace }, now, before) => {
+      const { nodeJoin, vmName } = (now ?? before)?.spec ?? {};
+      if (!nodeJoin || !vmName || (now && !isFinished(now))) return;
+      host.wake({ namespace, name: vmName });
+      clusters.wake({ namespace, name: nodeJoin.clusterRef.name });
+    });
     links.cache.listen((_, link) => {
       for (const { metadata } of link ? this.#recordsOf(clusterKeyOf(link)) : []) host.wake(metadata);
     });

@@ -45,8 +45,18 @@ export class TenantView {
   async evict(name: string): Promise<void> {
     const { store } = this.tenant;
     // The node goes first, or the pods' replacements could be scheduled onto it.
-    await store.delete(TenantNode, { namespace: '', name });
-    const deletions = this.#podsOn(name).map(({ metadata }) =>
+    const node = await store.delete(TenantNode, { namespace: '', name });
+    // A kubelet may put a finalizer on its own node, and nobody would ever take it off.
+    if (node?.metadata.finalizers?.length)
+      await store
+        .patch(TenantNode, node.metadata, { metadata: { finalizers: null } }, AS_TENDER)
+        .catch(unlessGone);
+    await this.evictPods(name);
+  }
+
+  async evictPods(node: string): Promise<void> {
+    const { store } = this.tenant;
+    const deletions = this.#podsOn(node).map(({ metadata }) =>
       store.delete(Pod, metadata, { uid: metadata.uid, gracePeriodSeconds: 0 }).catch(unlessGone),
     );
     await Promise.all(deletions);

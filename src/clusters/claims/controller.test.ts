@@ -123,3 +123,11 @@ test('a claim waits out a missing secret instead of failing', async () => {
   await clock.advance(500);
   await expect.poll(phase).toBe('Bidding');
 });
+
+test('a claim that no Node record answers for is released when its cluster stops', async () => {
+  const { claim, contract, store } = await setUp();
+  await claim();
+  await contract();
+  await store.patch(Cluster, key('demo'), { spec: { running: false } }, ME);
+  await expect.poll(async () => (await contract()).spec.release).toBe(true);
+});

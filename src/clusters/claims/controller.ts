@@ -29,6 +29,9 @@ export function claimController({ runtime, vault }: NodeContext): Controller<Nod
   async function reconcile(claim: NodeClaim): Promise<Result> {
     const place = claim.status.infra ?? (await placeFor(claim));
     if (claim.metadata.deletionTimestamp) return settle(claim, place);
+    // A cluster's deletion waits for its claims, so they cannot be left to go with their owner.
+    if (!isWantedBy(await store.get(Cluster, clusterKeyOf(claim)), claim))
+      return void (await store.delete(NodeClaim, claim.metadata, { uid: claim.metadata.uid }));
     if (hasEnded(claim)) {
       await releaseEntry(store, claim, place);
       return removeBundle(claim, place);
@@ -51,7 +54,6 @@ export function claimController({ runtime, vault }: NodeContext): Controller<Nod
       await report(claim, ended(claim, 'Lost', 'ContractGone', 'its contract was deleted'));
       return AGAIN;
     }
-    if (!isWantedBy(await store.get(Cluster, clusterKeyOf(claim)), claim)) return WAIT;
 
     if (status.phase === 'Pending') {
       const secrets = vault.workspace(metadata.namespace);

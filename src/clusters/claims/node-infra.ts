@@ -16,8 +16,8 @@ export type Place = NonNullable<NodeClaim['status']['infra']>;
 
 type Spec = Infra['spec'];
 
-/** False if the Infra is being deleted, and so takes nothing new until it has gone. */
-export function declareEntry(store: Store, claim: NodeClaim, place: Place): Promise<boolean> {
+/** An Infra that is being deleted takes nothing new. Its claims are woken when it has gone. */
+export function declareEntry(store: Store, claim: NodeClaim, place: Place): Promise<void> {
   const { clusterRef, nodeName, size, denyBidderDids } = claim.spec;
   const cluster = clusterKeyOf(claim);
   const { contract } = place;
@@ -34,8 +34,8 @@ export function declareEntry(store: Store, claim: NodeClaim, place: Place): Prom
 
   return retryOnConflict(async () => {
     const infra = await store.get(Infra, infraKey(cluster));
-    if (infra?.metadata.deletionTimestamp) return false;
-    if (infra?.spec.contracts.some(({ name }) => name === contract)) return true;
+    if (infra?.metadata.deletionTimestamp) return;
+    if (infra?.spec.contracts.some(({ name }) => name === contract)) return;
     const { contracts = [], nodes = [], secrets = [] } = infra?.spec ?? {};
     const spec = {
       clusterRef,
@@ -50,7 +50,6 @@ export function declareEntry(store: Store, claim: NodeClaim, place: Place): Prom
         { metadata: { ...infraKey(cluster), labels: labelsFor(cluster) }, spec },
         WRITE,
       );
-    return true;
   });
 }
 

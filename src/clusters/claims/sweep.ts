@@ -4,7 +4,7 @@ import { contractNameOf } from '../../infra/names.ts';
 import { Infra } from '../../kinds/infra.ts';
 import type { Key } from '../../kinds/kind.ts';
 import { Node, NodeClaim } from '../../kinds/node.ts';
-import type { NodeContext } from '../context.ts';
+import { isInService, type NodeContext } from '../context.ts';
 import { bundleRef, CLUSTER_LABEL } from '../names.ts';
 import { dropEntries } from './node-infra.ts';
 
@@ -19,8 +19,7 @@ export function entrySweeper({ runtime, vault }: NodeContext): Controller<Infra>
     if (claim?.metadata.uid === uid) return false;
     if (claim) return claim.status.phase !== 'Pending' && claim.status.phase !== 'Adopting';
     // A node that has joined gets a new claim, which decides whether to adopt the rental.
-    const node = await store.get(Node, key);
-    return node?.status.phase !== 'Running' || node.metadata.deletionTimestamp !== undefined;
+    return !isInService(await store.get(Node, key));
   }
 
   async function reconcile(infra: Infra): Promise<Result> {

@@ -3,13 +3,14 @@ import { AGAIN, Controller, type Result, WAIT } from '../../control/controller.t
 import { recordWarning } from '../../control/events.ts';
 import { MINUTE, SECOND, timestamp } from '../../host/clock.ts';
 import { Cluster } from '../../kinds/cluster.ts';
+import type { Key } from '../../kinds/kind.ts';
 import { GROUP } from '../../kinds/names.ts';
 import { ClusterLink, Node, NodeClaim } from '../../kinds/node.ts';
 import { unlessExists } from '../../store/store.ts';
 import { CLAIM_FINALIZER } from '../claims/controller.ts';
 import { hasEnded } from '../claims/phase.ts';
-import { clusterKeyOf, isWantedBy, type NodeContext } from '../context.ts';
-import { labelsFor, linkKey, tokenRef } from '../names.ts';
+import { clusterKeyOf, isWantedBy, type NodeContext, type OfCluster } from '../context.ts';
+import { CLUSTER_LABEL, labelsFor, linkKey, tokenRef } from '../names.ts';
 import type { TenantView } from '../tenant-view.ts';
 import { issueToken, revokeToken } from './join-token.ts';
 import { nextNodeStep } from './node-step.ts';
@@ -28,9 +29,10 @@ export function nodeHost(context: NodeContext): Controller<Node> {
     workers: 8,
     finalizer: NODE_FINALIZER,
     reconcile,
+    removed,
   });
   const write = { manager: controller.manager };
-  const secretsOf = ({ metadata }: Node) => vault.workspace(metadata.namespace);
+  const secretsOf = ({ metadata }: OfCluster) => vault.workspace(metadata.namespace);
 
   async function reconcile(node: Node): Promise<Result> {
     const { metadata, status } = node;
@@ -39,7 +41,9 @@ export function nodeHost(context: NodeContext): Controller<Node> {
       store.get(Cluster, clusterKeyOf(node)),
       store.get(NodeClaim, metadata),
     ]);
-    if (metadata.deletionTimestamp) return tearDown(node, claim, view);
+    // Nobody revives the API server of a cluster that is going, so a teardown must not need it.
+    if (metadata.deletionTimestamp)
+      return tearDown(node, claim, isWantedBy(cluster, node) ? view : undefined);
     if (!isWantedBy(cluster, node)) return void (await store.delete(Node, metadata, { uid: metadata.uid }));
     if (status.phase === 'Ended') return giveUp(node, claim, view);
     if (!view) return wait(node, "waiting for the cluster's API server");
@@ -135,8 +139,15 @@ export function nodeHost(context: NodeContext): Controller<Node> {
     view: TenantView | undefined,
   ): Promise<void> {
     if (claim && !hasEnded(claim)) await store.delete(NodeClaim, claim.metadata);
-    await revokeToken(secretsOf(node), view, node);
-    await view?.evict(node.metadata.name);
+    await shutOut(node, view);
+  }
+
+  /** A record that went without its finalizer leaves a claim of ours that the scaler cannot see. */
+  async function removed(key: Key): Promise<void> {
+    const claim = await store.get(NodeClaim, key);
+    if (!claim?.metadata.labels?.[CLUSTER_LABEL]) return;
+    await store.delete(NodeClaim, key, { uid: claim.metadata.uid });
+    await shutOut(claim, context.viewOf(clusterKeyOf(claim)));
   }
 
   async function tearDown(
@@ -148,9 +159,13 @@ export function nodeHost(context: NodeContext): Controller<Node> {
     const [rental] = context.rentalsOf(node.metadata);
     const message = rental?.status.message ?? 'giving the machine back';
     if (claim || rental) await controller.setStatus(node, { ...node.status, phase: 'Draining', message });
+    await shutOut(node, view);
+    if (claim || rental) return WAIT;
+  }
+
+  async function shutOut(node: OfCluster, view: TenantView | undefined): Promise<void> {
     await revokeToken(secretsOf(node), view, node);
     await view?.evict(node.metadata.name);
-    if (claim || rental) return WAIT;
   }
 
   async function wait(node: Node, message: string): Promise<Result> {

@@ -1,10 +1,10 @@
 import { randomInt } from 'node:crypto';
 import { timestamp } from '../../host/clock.ts';
+import type { Key } from '../../kinds/kind.ts';
 import { GROUP } from '../../kinds/names.ts';
-import type { Node } from '../../kinds/node.ts';
 import { unlessExists } from '../../store/store.ts';
 import type { Secrets } from '../../vault/vault.ts';
-import { clusterKeyOf } from '../context.ts';
+import { clusterKeyOf, type OfCluster } from '../context.ts';
 import { Secret } from '../kubernetes.ts';
 import { tokenRef } from '../names.ts';
 import { AS_TENDER, type TenantView } from '../tenant-view.ts';
@@ -15,14 +15,14 @@ const NODE_LABEL = `infra.${GROUP}/node`;
 
 export const idOf = (token: string) => token.slice(0, token.indexOf('.'));
 
-const refOf = (node: Node) => tokenRef(clusterKeyOf(node), node.metadata.name);
+const refOf = (node: OfCluster) => tokenRef(clusterKeyOf(node), node.metadata.name);
 const keyOf = (token: string) => ({ namespace: NAMESPACE, name: `bootstrap-token-${idOf(token)}` });
 
 /** A token that can do one thing: ask for a certificate, which Tender grants for this node's name alone. */
 export async function issueToken(
   secrets: Secrets,
   view: TenantView,
-  node: Node,
+  node: OfCluster,
   expiresAt: number,
 ): Promise<void> {
   const token = await secrets.ensure(refOf(node), () => `${randomText(6)}.${randomText(16)}`);
@@ -39,7 +39,11 @@ export async function issueToken(
 }
 
 /** Without its entry in the vault a token gets no certificate, so a cluster that is stopped can be tidied later. */
-export async function revokeToken(secrets: Secrets, view: TenantView | undefined, node: Node): Promise<void> {
+export async function revokeToken(
+  secrets: Secrets,
+  view: TenantView | undefined,
+  node: OfCluster,
+): Promise<void> {
   const token = await secrets.get(refOf(node));
   if (!token) return;
   await view?.tenant.store.delete(Secret, keyOf(token));
@@ -47,13 +51,11 @@ export async function revokeToken(secrets: Secrets, view: TenantView | undefined
 }
 
 /** Deletes the tokens that were revoked while the cluster was not serving. */
-export async function tidyTokens(
-  view: TenantView,
-  isLive: (node: string) => Promise<boolean>,
-): Promise<void> {
+export async function tidyTokens(secrets: Secrets, view: TenantView, cluster: Key): Promise<void> {
   const { store } = view.tenant;
   for (const { metadata } of (await store.list(Secret, { namespace: NAMESPACE, labels: NODE_LABEL })).items) {
-    if (!(await isLive(metadata.labels?.[NODE_LABEL] ?? ''))) await store.delete(Secret, metadata);
+    const token = await secrets.get(tokenRef(cluster, metadata.labels?.[NODE_LABEL] ?? ''));
+    if (!token) await store.delete(Secret, metadata);
   }
 }
 

@@ -39,9 +39,17 @@ test('a node that is not Ready is given up after a minute, counted only while it
   const sick = { claim: claim('Running'), registered: kubelet('Unknown') };
   expect(step(joined, { ...sick, now: 1_059_999 }).do).toBe('wait');
   expect(step(joined, { ...sick, now: 1_060_000 })).toMatchObject({ do: 'end', reason: 'NotReady' });
-  expect(step(joined, { ...sick, now: 9_000_000, linkedSince: undefined }).do).toBe('wait');
-  expect(step(joined, { ...sick, now: 9_000_000, linkedSince: 8_990_000 })).toMatchObject({
+  expect(step(joined, { ...sick, now: 1_500_000, linkedSince: undefined }).do).toBe('wait');
+  expect(step(joined, { ...sick, now: 1_500_000, linkedSince: 1_490_000 })).toMatchObject({
     do: 'wait',
     after: 50_000,
   });
+});
+
+test('a node whose link stays down, or keeps dropping, is given up after ten minutes of watching', () => {
+  const sick = { claim: claim('Running'), registered: kubelet('Unknown'), linkedSince: undefined };
+  expect(step(joined, { ...sick, now: 1_599_999 })).toMatchObject({ do: 'wait', after: 1 });
+  expect(step(joined, { ...sick, now: 1_600_000 }).do).toBe('end');
+  expect(step(joined, { ...sick, now: 1_600_000, linkedSince: 1_599_000 }).do).toBe('end');
+  expect(step(joined, { ...sick, now: 9_000_000, watchedSince: 9_000_000 }).do).toBe('wait');
 });

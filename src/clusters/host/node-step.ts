@@ -5,6 +5,8 @@ import type { TenantNode } from '../kubernetes.ts';
 
 /** How long a node may be not Ready, or a restarted daemon takes to look, before it is given up. */
 const GRACE = MINUTE;
+/** The same for a node whose link is down or keeps dropping, which may be our fault. */
+const UNLINKED_GRACE = 10 * MINUTE;
 
 /** What the node host sees of one node whose cluster is serving. */
 export interface Seen {
@@ -59,15 +61,18 @@ function awaitJoin(
   };
 }
 
-/** The clock runs only while the link is up: without one, the fault may be ours. */
-function watchHealth({ metadata, status }: TenantNode, { linkedSince, now }: Seen): NodeStep {
+function watchHealth({ metadata, status }: TenantNode, { linkedSince, watchedSince, now }: Seen): NodeStep {
   const ready = status?.conditions?.find(({ type }) => type === 'Ready');
   if (ready?.status === 'True') return { do: 'wait' };
-  if (linkedSince === undefined)
-    return { do: 'wait', message: 'it is not Ready, and the link to it is down' };
-  const deadline =
-    Math.max(Date.parse(ready?.lastTransitionTime ?? metadata.creationTimestamp), linkedSince) + GRACE;
-  const message = `it is not Ready${ready?.message ? `: ${ready.message}` : ''}`;
+  const since = Date.parse(ready?.lastTransitionTime ?? metadata.creationTimestamp);
+  const deadline = Math.min(
+    Math.max(since, linkedSince ?? Infinity) + GRACE,
+    Math.max(since, watchedSince) + UNLINKED_GRACE,
+  );
+  const message =
+    linkedSince === undefined
+      ? 'it is not Ready, and the link to it is down'
+      : `it is not Ready${ready?.message ? `: ${ready.message}` : ''}`;
   return now < deadline
     ? { do: 'wait', message, after: deadline - now }
     : { do: 'end', reason: 'NotReady', message };

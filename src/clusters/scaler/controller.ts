@@ -4,11 +4,11 @@ import { Cluster, type ScalerState } from '../../kinds/cluster.ts';
 import { ownedBy } from '../../kinds/kind.ts';
 import { Node } from '../../kinds/node.ts';
 import { unlessExists } from '../../store/store.ts';
-import type { NodeContext } from '../context.ts';
+import { isInService, type NodeContext } from '../context.ts';
 import { NODE_FINALIZER } from '../host/controller.ts';
-import { isWork, Pod, TenantNode } from '../kubernetes.ts';
 import { selectorFor } from '../names.ts';
-import { AS_TENDER, type TenantView } from '../tenant-view.ts';
+import type { TenantView } from '../tenant-view.ts';
+import { cordonIfEmpty, uncordon } from './cordon.ts';
 import { decide } from './decide.ts';
 import { observe } from './observe.ts';
 import { PodEvents } from './pod-events.ts';
@@ -39,8 +39,9 @@ export function scaler(context: NodeContext): Controller<Cluster> {
     // From the store: a cache that missed a node which was just made would have another rented.
     const nodes = (await store.list(Node, selectorFor(metadata))).items;
     const known = { ...earlier, ...setbacksOf(earlier, nodes, clock.now()) };
-    const observed = await observe(context, view, cluster, nodes, known);
+    const { marketProblem, ...observed } = await observe(context, view, cluster, nodes, known);
     const decision = decide(observed);
+    for (const each of decision.waiting) if (each.reason === 'NoBidders') Object.assign(each, marketProblem);
     const orders = ordersFor(cluster, decision, nodes, known);
     const waiting = [...decision.waiting, ...startingPods(observed.pods)];
     // First, so that a crash can skip a node's number but never give it out twice.
@@ -50,10 +51,10 @@ export function scaler(context: NodeContext): Controller<Cluster> {
       const own = { ...names, ownerReferences: [ownedBy(cluster)], finalizers: [NODE_FINALIZER] };
       return store.create(Node, { metadata: own, spec: placement }, write).catch(unlessExists);
     });
-    const released = nodes
-      .filter((node) => decision.release.includes(node.metadata.name))
-      .map((node) => release(view, node));
-    await Promise.all([...created, ...released]);
+    const tended = nodes.map((node) =>
+      decision.release.includes(node.metadata.name) ? release(view, node) : keep(view, node),
+    );
+    await Promise.all([...created, ...tended]);
     const epitaphs = await Promise.all(nodes.map((node) => retire(cluster, node)));
     if (await podEvents.tell(view, decision.waiting)) return AGAIN;
 
@@ -64,24 +65,13 @@ export function scaler(context: NodeContext): Controller<Cluster> {
     if (after < Infinity) return { after };
   }
 
-  /** A pod can land between the decision and the release, so the node is closed to new pods and looked at again. */
   async function release(view: TenantView, { metadata }: Node): Promise<void> {
-    const tenant = view.tenant.store;
-    const registered = await view.findNode(metadata.name);
-    if (registered) {
-      await tenant.patch(TenantNode, registered.metadata, { spec: { unschedulable: true } }, AS_TENDER);
-      const { items } = await tenant.list(Pod);
-      if (items.some((pod) => pod.spec.nodeName === metadata.name && isWork(pod))) {
-        const unschedulable = registered.spec?.unschedulable ?? null;
-        return void (await tenant.patch(
-          TenantNode,
-          registered.metadata,
-          { spec: { unschedulable } },
-          AS_TENDER,
-        ));
-      }
-    }
-    await store.delete(Node, metadata, { uid: metadata.uid });
+    if (await cordonIfEmpty(view, metadata.name)) await store.delete(Node, metadata, { uid: metadata.uid });
+  }
+
+  async function keep(view: TenantView, record: Node): Promise<void> {
+    const node = view.nodes.get({ namespace: '', name: record.metadata.name });
+    if (node && isInService(record)) await uncordon(view, node);
   }
 
   /** Deletes the record of a node that has ended, when it is time. Resolves to how long that is. */

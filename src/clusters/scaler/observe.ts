@@ -1,4 +1,6 @@
+import { shorten } from '../../control/conditions.ts';
 import { SECOND } from '../../host/clock.ts';
+import { messageOf, TenderError } from '../../host/errors.ts';
 import type { Cluster, ScalerState } from '../../kinds/cluster.ts';
 import type { Node } from '../../kinds/node.ts';
 import { bytesOf, parseSize } from '../../kinds/quantity.ts';
@@ -6,12 +8,19 @@ import { VM_DEFAULTS } from '../../market/offering.ts';
 import type { NodeContext } from '../context.ts';
 import { isWork } from '../kubernetes.ts';
 import type { TenantView } from '../tenant-view.ts';
-import type { Observed, Offer, RentedNode } from './types.ts';
+import { isCordonedByUs } from './cordon.ts';
+import type { Observed, Offer, RentedNode, Why } from './types.ts';
 
 /** A burst of pods makes many decisions, and each need not ask the market. */
 const OFFER_LIFE = SECOND;
 
-const recentOffers = new WeakMap<TenantView, { offers: Offer[]; readAt: number }>();
+interface Market {
+  offers: Offer[];
+  /** Why the offers could not be read. Nothing is rented then, but idle and ended nodes must still go. */
+  marketProblem?: Pick<Why, 'message' | 'next'>;
+}
+
+const recentMarkets = new WeakMap<TenantView, { market: Market; readAt: number }>();
 
 /** Gathers what `decide` needs. */
 export async function observe(
@@ -20,10 +29,10 @@ export async function observe(
   { metadata, spec }: Cluster,
   nodes: Node[],
   state: ScalerState,
-): Promise<Observed> {
+): Promise<Observed & Market> {
   const { clock } = context.runtime;
   const isWaiting = view.pods.values().some((pod) => !pod.spec.nodeName && isWork(pod));
-  const offers = isWaiting ? await offersTo(context, view, metadata.namespace) : [];
+  const market = isWaiting ? await marketFor(context, view, metadata.namespace) : { offers: [] };
   const timeOf = (text: string | undefined) => (text === undefined ? undefined : Date.parse(text));
 
   const rented = nodes.flatMap(({ metadata: key, spec: { size }, status }): RentedNode[] => {
@@ -35,7 +44,8 @@ export async function observe(
         name: key.name,
         size: { cpus: size.cpus, mem: bytesOf(size.mem), disk: bytesOf(size.disk) },
         state: leaving ? 'Leaving' : status.phase === 'Running' ? 'Joined' : 'Coming',
-        node,
+        // Our own cordon is lifted if the node is needed, so it is no reason to rent another.
+        node: node && isCordonedByUs(node) ? { ...node, spec: { ...node.spec, unschedulable: false } } : node,
         idleSince: timeOf(state.idleSince[key.name]),
       },
     ];
@@ -47,7 +57,7 @@ export async function observe(
     daemonSets: view.daemonSets.values(),
     volumeClaims: view.volumeClaims.values(),
     nodes: rented,
-    offers,
+    ...market,
     maxNodes: spec.maxNodes,
     idleHoldMs: spec.idleHoldSeconds * SECOND,
     backoffUntil: timeOf(state.backoffUntil),
@@ -57,21 +67,30 @@ export async function observe(
   };
 }
 
-async function offersTo(
-  { runtime: { clock }, requesterOf }: NodeContext,
-  view: TenantView,
-  workspace: string,
-): Promise<Offer[]> {
-  const recent = recentOffers.get(view);
-  if (recent && Math.abs(clock.now() - recent.readAt) < OFFER_LIFE) return recent.offers;
+async function marketFor(context: NodeContext, view: TenantView, workspace: string): Promise<Market> {
+  const { clock } = context.runtime;
+  const recent = recentMarkets.get(view);
+  if (recent && Math.abs(clock.now() - recent.readAt) < OFFER_LIFE) return recent.market;
+  const market = await offersTo(context, workspace).then((offers) => ({ offers }), unreadable);
+  recentMarkets.set(view, { market, readAt: clock.now() });
+  return market;
+}
+
+function unreadable(error: unknown): Market {
+  const message = shorten(`the offers cannot be read: ${messageOf(error)}`);
+  return {
+    offers: [],
+    marketProblem: { message, next: error instanceof TenderError ? error.next : undefined },
+  };
+}
+
+async function offersTo({ requesterOf }: NodeContext, workspace: string): Promise<Offer[]> {
   const listed = await (await requesterOf(workspace)).offers('node');
   // A bidder that states no limit is taken to offer the protocol's default machine.
-  const offers = listed.map(({ did, maxCpus = VM_DEFAULTS.cpus, maxMem = '', maxDisk = '' }) => ({
+  return listed.map(({ did, maxCpus = VM_DEFAULTS.cpus, maxMem = '', maxDisk = '' }) => ({
     did,
     cpus: maxCpus,
     mem: parseSize(maxMem) ?? bytesOf(VM_DEFAULTS.mem),
     disk: parseSize(maxDisk) ?? bytesOf(VM_DEFAULTS.disk),
   }));
-  recentOffers.set(view, { offers, readAt: clock.now() });
-  return offers;
 }

@@ -3,6 +3,8 @@ import type { ScalerState } from '../../kinds/cluster.ts';
 import type { Node } from '../../kinds/node.ts';
 
 const DENIAL = 2 * MINUTE;
+/** Were a join enough to clear the count, nodes that die on arrival would be rented without pause. */
+const PROOF = 2 * MINUTE;
 
 type Setbacks = Pick<ScalerState, 'failures' | 'lastFailureAt' | 'backoffUntil' | 'denials' | 'counted'>;
 
@@ -10,9 +12,13 @@ type Setbacks = Pick<ScalerState, 'failures' | 'lastFailureAt' | 'backoffUntil' 
 export function setbacksOf(earlier: Setbacks, nodes: readonly Node[], now: number): Setbacks {
   let { failures, lastFailureAt, backoffUntil } = earlier;
   const denials = new Map(earlier.denials.map(({ did, until }) => [did, until]));
-  if (nodes.some(({ status }) => status.joinedAt && lastFailureAt && status.joinedAt > lastFailureAt)) {
-    [failures, lastFailureAt, backoffUntil] = [0, undefined, undefined];
-  }
+  const lives = nodes.flatMap(({ status: { joinedAt, ending } }) =>
+    joinedAt && lastFailureAt && joinedAt > lastFailureAt
+      ? (ending ? Date.parse(ending.at) : now) - Date.parse(joinedAt)
+      : [],
+  );
+  if (lives.length > 0) backoffUntil = undefined;
+  if (lives.some((life) => life >= PROOF)) [failures, lastFailureAt] = [0, undefined];
   const ended = nodes.filter(({ status }) => status.ending);
   const news = ended.filter(({ metadata }) => !earlier.counted.includes(metadata.name));
   for (const { status } of news)

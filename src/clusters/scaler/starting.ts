@@ -3,6 +3,9 @@ import type { Decision } from './types.ts';
 
 const NO_IMAGE = ['ErrImagePull', 'ImagePullBackOff', 'ErrImageNeverPull'];
 
+/** What a kubelet says goes into the cluster's status, which must stay small enough to store. */
+const clip = (text = '') => text.slice(0, 256);
+
 /** The pods that have their node, and what the kubelet says each still waits for. */
 export function startingPods(pods: readonly Pod[]): Decision['waiting'] {
   return pods.flatMap((pod) => {
@@ -13,10 +16,10 @@ export function startingPods(pods: readonly Pod[]): Decision['waiting'] {
     const { reason = 'Starting' } = stuck?.state?.waiting ?? {};
     const why = NO_IMAGE.includes(reason)
       ? {
-          message: `${node} does not have the image ${stuck?.image}, and nodes reach no registry`,
+          message: `${node} does not have the image ${clip(stuck?.image)}, and nodes reach no registry`,
           next: 'Create the cluster with --preload IMAGE.tar, and do not let the pull policy be Always, as it is for the tag "latest".',
         }
       : { message: `the kubelet of ${node} is starting it` };
-    return [{ pod, node, reason, hopeless: false, ...why }];
+    return [{ pod, node, reason: clip(reason), hopeless: false, ...why }];
   });
 }
