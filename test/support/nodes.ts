@@ -26,14 +26,14 @@ const OFFER = { did: 'did:plc:bidder', maxCpus: 1, maxMem: '1G', maxDisk: '10G' 
  * The real controllers between a pod and a contract. A second store stands in for the cluster's Kubernetes, and the
  * test plays its scheduler and kubelets. The clock stands still, so whatever happens was woken by an event.
  */
-export async function nodeWorld({ name = 'demo', ...spec } = {}) {
+export async function nodeWorld(spec = {}) {
   const runtime = testRuntime();
   const { store, clock, dir } = runtime;
   const tenant = new SqliteStore(join(dir, 'tenant.db'), clock);
   const vault = new LocalVault(join(dir, 'vault'));
   const secrets = vault.workspace(WORKSPACE);
   const market = fakeMarket(runtime);
-  const cluster = key(name, WORKSPACE);
+  const cluster = key('demo', WORKSPACE);
   const all = async (kind) => (await (isTenants(kind) ? tenant : store).list(kind)).items;
   let daemon;
 
