@@ -86,7 +86,7 @@ export interface PodSpec {
 
 interface ContainerStatus {
   image?: string;
-  state?: { waiting?: { reason?: string } };
+  state?: { waiting?: { reason?: string; message?: string } };
 }
 
 export interface Pod extends Resource {

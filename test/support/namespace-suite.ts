@@ -158,7 +158,7 @@ export function limitsSuite() {
   });
 
   test('a guest gets its share of CPU and no more', async () => {
-    const { driver, boot } = setUp();
+    const { boot } = setUp();
     const guest = await boot({ spec: machineSpec({ cpus: 0.25 }) });
     const { stderr } = await guest.run(`TIMEFORMAT=%P; time timeout 0.6 sh -c 'while :; do :; done'`);
     expect(Number(stderr)).toBeLessThan(40);

@@ -158,7 +158,9 @@ test('a cluster that does not say whether it runs gets a warning', () => {
 
 test("a cluster's name must leave room for its nodes' names", () => {
   expect(refusal(cluster('a'.repeat(52)))).toBe('accepted');
-  expect(refusal(cluster('a'.repeat(53)))).toMatch(/f.yaml:1: metadata.name: .*too long/);
+  expect(refusal(cluster('a'.repeat(53)))).toMatch(
+    /f.yaml:1: metadata.name: must have at most 52 characters/,
+  );
 });
 
 test('a workspace in the file must agree with -n', () => {

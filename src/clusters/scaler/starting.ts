@@ -13,13 +13,13 @@ export function startingPods(pods: readonly Pod[]): Decision['waiting'] {
     const { phase, initContainerStatuses = [], containerStatuses = [] } = pod.status ?? {};
     if (!node || phase !== 'Pending' || pod.metadata.deletionTimestamp || !isWork(pod)) return [];
     const stuck = [...initContainerStatuses, ...containerStatuses].find(({ state }) => state?.waiting);
-    const { reason = 'Starting' } = stuck?.state?.waiting ?? {};
+    const { reason = 'Starting', message: said } = stuck?.state?.waiting ?? {};
     const why = NO_IMAGE.includes(reason)
       ? {
           message: `${node} does not have the image ${clip(stuck?.image)}, and nodes reach no registry`,
           next: 'Create the cluster with --preload IMAGE.tar, and do not let the pull policy be Always, as it is for the tag "latest".',
         }
-      : { message: `the kubelet of ${node} is starting it` };
+      : { message: `the kubelet of ${node} ${said ? `says: ${clip(said)}` : 'is starting it'}` };
     return [{ pod, node, reason: clip(reason), hopeless: false, ...why }];
   });
 }
