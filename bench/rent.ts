@@ -9,7 +9,10 @@ import { withHome } from './home.ts';
 import { type Figure, medians, run } from './measure.ts';
 
 const ROUNDS = 21;
-const IDLE_SECONDS = 15;
+/** V8 compacts its heap once, about twenty seconds after the last work. */
+const SETTLE_SECONDS = 30;
+/** Long enough to hold a heartbeat. */
+const IDLE_SECONDS = 60;
 
 export async function renting(dir: string): Promise<Figure[]> {
   const [ssh, guest, protocol] = [await sshLogin(dir), bareGuest(dir), await protocolWork(dir)];
@@ -78,7 +81,7 @@ async function idleUse(pid: number): Promise<{ mib: number; percent: number }> {
       .split(' ')
       .slice(13, 15)
       .reduce((sum, field) => sum + Number(field), 0);
-  await pause(IDLE_SECONDS * 1000);
+  await pause(SETTLE_SECONDS * 1000);
   const before = ticks();
   await pause(IDLE_SECONDS * 1000);
   const kib = /VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1];
