@@ -84,8 +84,14 @@ describe.runIf(await canRunGuests())("the agent's ssh server", () => {
 
   test('a terminal has a size, follows the window, and turns Ctrl-C into a signal', async () => {
     const { exec } = await login();
-    const command = `trap 'stty size' WINCH; trap 'exit 9' INT; echo $TERM $(stty size); sleep 600 & while :; do wait; done`;
-    const stream = await exec(command, { pty: { term: 'vt220', rows: 30, cols: 100 } });
+    // Rows and columns change one after the other, and a shell's trap can miss the second signal.
+    const watcher = `
+      const show = () => console.log(process.env.TERM + ' ' + process.stdout.rows + ' ' + process.stdout.columns);
+      process.stdout.on('resize', show);
+      process.on('SIGINT', () => process.exit(9));
+      process.stdin.resume();
+      show();`;
+    const stream = await exec(`exec node -e "${watcher}"`, { pty: { term: 'vt220', rows: 30, cols: 100 } });
     let screen = '';
     stream.on('data', (chunk) => (screen += chunk));
     await expect.poll(() => screen).toBe('vt220 30 100\r\n');
