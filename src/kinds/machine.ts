@@ -24,7 +24,11 @@ export type MachineStatus = z.output<typeof machineStatus>;
 
 export const userDataRef = z.strictObject({ vault: secretRef });
 
-export const flavor = z.enum(['node']).describe('A node has what it takes to join a Kubernetes cluster.');
+export const flavor = z
+  .enum(['node', 'full'])
+  .describe(
+    'A node has what it takes to join a Kubernetes cluster. A full guest has systemd and cloud-init.',
+  );
 export type Flavor = z.output<typeof flavor>;
 
 export const NamespaceVM = defineKind({

@@ -1,4 +1,5 @@
 import type { Duplex } from 'node:stream';
+import type { Waiter } from '../host/install/shared-job.ts';
 import type { Flavor } from '../kinds/machine.ts';
 
 export interface MachineSpec {
@@ -9,6 +10,21 @@ export interface MachineSpec {
   memBytes: number;
   diskBytes: number;
   flavor?: Flavor;
+  /** Ranges, in CIDR notation, that the guest may reach although the fence would keep it from them. */
+  allow?: string[];
+  /** What a sandbox runs. */
+  program?: { source: string; net: boolean; timeoutMs: number };
+}
+
+/** How a sandbox's program ended. */
+export interface SandboxResult {
+  /** -1 if it was killed. */
+  exitCode: number;
+  /** The cap that it was stopped for reaching. */
+  stoppedBy?: 'Time' | 'Memory' | 'Output';
+  /** Each at most 65,536 bytes in UTF-8. */
+  stdout: string;
+  stderr: string;
 }
 
 export type LostReason = 'GuestPoweroff' | 'VMMExited' | 'OOMKilled' | 'HostRebooted';
@@ -16,6 +32,7 @@ export type LostReason = 'GuestPoweroff' | 'VMMExited' | 'OOMKilled' | 'HostRebo
 export type MachineState =
   | { state: 'Absent' }
   | { state: 'Running' }
+  | { state: 'Finished'; result: SandboxResult }
   | { state: 'Ended'; reason: LostReason };
 
 /** One thing that a driver needs from its host, and how far the host provides it. */
@@ -37,16 +54,26 @@ export interface Driver {
   /** Probes the host, quickly and without leaving anything. No machine can start while a finding is `failed`. */
   check(): Promise<Finding[]>;
   /**
+   * Installs and builds what a guest of this flavor needs, which can take minutes. It reports progress only if there is
+   * such work. `start` does the same for itself.
+   */
+  prepare?(flavor: Flavor | undefined, waiter: Waiter): Promise<void>;
+  /**
    * Resolves as soon as `connect` will work. A repeat joins the running machine, or clears away a start that was
    * cut short and begins again. A machine that has run and ended is never booted again: that throws `MachineEnded`.
    */
   start(spec: MachineSpec): Promise<void>;
   /** A machine that was never started, has not finished starting or was destroyed is `Absent`. Throws if unknown. */
   inspect(id: string): Promise<MachineState>;
-  /** A new byte stream to the machine's agent, for `openChannel`. Throws `NotRunning` if there is none. */
+  /**
+   * A new byte stream to the machine's agent, for `openChannel`; close the one before first. A sandbox has no agent: its
+   * stream carries nothing, and closes when its program has ended. Throws `NotRunning` if the machine is not `Running`.
+   */
   connect(id: string): Promise<Duplex>;
   /** Resolves only when nothing of the machine is left. A repeat, or a missing machine, succeeds. */
   destroy(id: string): Promise<void>;
   /** Every id of which there is any trace, including starts and destroys that were cut short. */
   list(): Promise<string[]>;
+  /** Ends what the driver keeps for itself, such as a warm pool. Machines run on. */
+  close?(): Promise<void>;
 }

@@ -2,10 +2,10 @@
 // where its init then waits. The inner user namespace makes the agent root, with no power over the outer layer.
 // A node has no inner layer: its agent is the host's root.
 import { shellWords } from '../../host/shell.ts';
+import { MAX_PROCESSES } from '../common/cgroups.ts';
+import { pickCpus } from '../common/draw.ts';
+import { cgroupFor, type Host } from '../common/host.ts';
 import type { MachineSpec } from '../driver.ts';
-import { MAX_PROCESSES } from './cgroups.ts';
-import { pickCpus } from './draw.ts';
-import { cgroupFor, type Host } from './host.ts';
 import { AGENT } from './root.ts';
 
 /** Node reserves about this much before it runs anything, mostly as thread stacks that it never touches. */

@@ -1,11 +1,11 @@
 import { execFile } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
 import { SECOND } from '../../host/clock.ts';
+import { type Controller, DAEMON_GROUP, MAX_PROCESSES } from '../common/cgroups.ts';
+import { spareUid } from '../common/draw.ts';
+import { cgroupFor, hasProgram, type Host, surveyHost, SYSTEM_PATH } from '../common/host.ts';
 import type { Finding } from '../driver.ts';
 import { becomeUser, ENTER_INNER, enterOuter } from './boot.ts';
-import { type Controller, DAEMON_GROUP, MAX_PROCESSES } from './cgroups.ts';
-import { spareUid } from './draw.ts';
-import { cgroupFor, hasProgram, type Host, surveyHost, SYSTEM_PATH } from './host.ts';
 
 const REQUIRED = ['unshare', 'mount', 'umount', 'pivot_root', 'setpriv', 'prlimit', 'taskset'];
 

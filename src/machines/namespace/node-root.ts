@@ -1,12 +1,12 @@
 import { existsSync } from 'node:fs';
 import { TenderError } from '../../host/errors.ts';
 import { ensureProgram, NODE_PROGRAMS } from '../../host/install/ensure.ts';
+import type { Cgroup } from '../common/cgroups.ts';
+import { pickCpus } from '../common/draw.ts';
+import { hasProgram, type Host } from '../common/host.ts';
+import type { Mount } from '../common/mount-table.ts';
 import type { MachineSpec } from '../driver.ts';
 import { NODE_BIN } from '../node-protocol.ts';
-import type { Cgroup } from './cgroups.ts';
-import { pickCpus } from './draw.ts';
-import { hasProgram, type Host } from './host.ts';
-import type { Mount } from './mount-table.ts';
 import { Tree } from './tree.ts';
 
 const CONTROLLERS = ['cpu', 'cpuset', 'memory', 'pids'];

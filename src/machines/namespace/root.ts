@@ -1,8 +1,8 @@
 import { existsSync, lstatSync, readFileSync, readlinkSync } from 'node:fs';
 import type { Agent } from '../agent.ts';
+import type { Host } from '../common/host.ts';
+import type { Mount } from '../common/mount-table.ts';
 import type { MachineSpec } from '../driver.ts';
-import type { Host } from './host.ts';
-import type { Mount } from './mount-table.ts';
 import { Tree } from './tree.ts';
 
 export const AGENT = {
