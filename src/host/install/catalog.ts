@@ -5,11 +5,11 @@ const CONTAINERD = ['containerd', 'ctr', 'containerd-shim-runc-v2'] as const;
 export const CNI_PLUGINS = ['bridge', 'host-local', 'loopback'] as const;
 export const CONTROL_PLANE_PROGRAMS = ['etcd', ...SERVERS] as const;
 export const NODE_PROGRAMS = ['kubelet', ...CONTAINERD, 'runc', ...CNI_PLUGINS] as const;
-export const PROGRAMS = [...CONTROL_PLANE_PROGRAMS, ...NODE_PROGRAMS, 'kubectl'] as const;
+export const PROGRAMS = [...CONTROL_PLANE_PROGRAMS, ...NODE_PROGRAMS, 'kubectl', 'deno'] as const;
 
 export type Program = (typeof PROGRAMS)[number];
 
-/** A file of a maker's release: a `.tar.gz` or `.tgz` that holds programs, or else the one `program`. */
+/** A file of a maker's release: a `.tar.gz`, `.tgz` or `.zip` that holds programs, or else the one `program`. */
 export interface Download {
   url: string;
   checksums: string;
@@ -79,8 +79,19 @@ const cni: Bundle = {
   },
 };
 
+const deno: Bundle = {
+  name: 'deno-2',
+  programs: ['deno'],
+  conda: ['deno>=2.5,<3'],
+  release(arch) {
+    const target = `${arch === 'amd64' ? 'x86_64' : 'aarch64'}-unknown-linux-gnu`;
+    const url = `${github('denoland/deno', '2.6.3')}/deno-${target}.zip`;
+    return [{ url, checksums: `${url}.sha256sum` }];
+  },
+};
+
 export function bundleOf(program: Program): Bundle {
-  return [etcd, containerd, runc, cni].find(({ programs }) => programs.includes(program)) ?? kubernetes;
+  return [etcd, containerd, runc, cni, deno].find(({ programs }) => programs.includes(program)) ?? kubernetes;
 }
 
 export function isCniPlugin(program: Program): boolean {

@@ -89,6 +89,22 @@ test.each([
   expect(readdirSync(join(programs, name))).toEqual(bundle.programs.toSorted());
 });
 
+test("Deno's release is a zip", async () => {
+  const { files, programs } = await host();
+  // Made by Python's zipfile: README, stored, and deno, deflated.
+  const archive = Buffer.from(
+    'UEsDBBQAAAAAANNzmV2DFtyMAQAAAAEAAAAGAAAAUkVBRE1FeFBLAwQUAAAACADTc5ldHZ37BAwAAAAKAAAABAAAAGRlbm9T' +
+      'VtRPyszTL87gAgBQSwECFAMUAAAAAADTc5ldgxbcjAEAAAABAAAABgAAAAAAAAAAAAAAgAEAAAAAUkVBRE1FUEsBAhQDFAAA' +
+      'AAgA03OZXR2d+wQMAAAACgAAAAQAAAAAAAAAAAAAAIABJQAAAGRlbm9QSwUGAAAAAAIAAgBmAAAAUwAAAAAA',
+    'base64',
+  );
+  const [{ url, checksums }] = bundleOf('deno').release(ARCH);
+  files.set(basename(url), archive);
+  files.set(basename(checksums), `${sha256(archive).toString('hex')}  ${basename(url)}\n`);
+  expect(readFileSync(await ensureProgram('deno'), 'utf8')).toBe(WORKS);
+  expect(readdirSync(join(programs, 'deno-2'))).toEqual(['deno']);
+});
+
 test('calls at once share one install, and a deleted program comes back', async () => {
   const { files, requests } = await host();
   for (const name of bundleOf('kubelet').programs)

@@ -5,6 +5,7 @@ import { pipeline } from 'node:stream/promises';
 import { messageOf, TenderError } from '../errors.ts';
 import type { Bundle, Download } from './catalog.ts';
 import type { Attempt, Source } from './source.ts';
+import { unzip } from './zip.ts';
 
 const ARCHES: Partial<Record<string, 'amd64' | 'arm64'>> = { x64: 'amd64', arm64: 'arm64' };
 
@@ -17,6 +18,10 @@ export function releaseSource(bundle: Bundle): Source | undefined {
       for (const download of bundle.release(arch)) {
         const file = await save(download, attempt);
         if (download.program) continue;
+        if (file.endsWith('.zip')) {
+          await unzip(file, bundle.programs, attempt.work);
+          continue;
+        }
         const { extract } = await import('tar');
         // The archives of containerd and etcd have one folder around their programs.
         const wanted = (path: string) => bundle.programs.some((program) => program === basename(path));
