@@ -16,6 +16,9 @@ export interface MachineSpec {
   program?: { source: string; net: boolean; timeoutMs: number };
 }
 
+/** What machines that can stand in for each other have in common. */
+export type Shape = Omit<MachineSpec, 'id' | 'hostname'>;
+
 /** How a sandbox's program ended. */
 export interface SandboxResult {
   /** -1 if it was killed. */
@@ -51,6 +54,8 @@ export interface Driver {
   readonly sharesKernel: boolean;
   /** The special guests that it can run. One that shares the kernel has root's power over the host. */
   readonly flavors: Flavor[];
+  /** In bytes. A guest with less would not boot. */
+  leastMemory?(flavor: Flavor | undefined): number;
   /** Probes the host, quickly and without leaving anything. No machine can start while a finding is `failed`. */
   check(): Promise<Finding[]>;
   /**
@@ -74,6 +79,8 @@ export interface Driver {
   destroy(id: string): Promise<void>;
   /** Every id of which there is any trace, including starts and destroys that were cut short. */
   list(): Promise<string[]>;
+  /** From now on keeps `count` unused machines of this shape running, in the background, for `start` to take. */
+  keepWarm?(count: number, shape: Shape): void;
   /** Ends what the driver keeps for itself, such as a warm pool. Machines run on. */
   close?(): Promise<void>;
 }

@@ -21,7 +21,7 @@ export interface WriteStep {
 
 export interface RunStep {
   kind: 'run';
-  name: 'bootcmd' | 'runcmd' | 'script';
+  name: 'bootcmd' | 'runcmd' | 'script' | 'cloud-init';
   /** Starts with `#!`. */
   script: string;
 }

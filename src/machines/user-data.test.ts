@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { planSetup } from './user-data.ts';
+import { needsCloudInit, planSetup } from './user-data.ts';
 
 const plan = (userData: string, files?) => planSetup({ hostname: 'given', userData, files });
 const config = (yaml: string, files?) => plan(`#cloud-config\n${yaml}`, files);
@@ -93,4 +93,19 @@ test('warnings are few, short and printable, whatever the input', () => {
       for (const warning of warnings) expect(warning).toMatch(/^[ -~]{1,200}$/);
     }),
   );
+});
+
+test.each([
+  [false, ''],
+  [false, '#!/bin/sh\necho packages: [git]'],
+  [false, '#cloud-config\nruncmd: [date]\nwrite_files: [{ path: /a, owner: root }]'],
+  [false, '#cloud-config\nruncmd: {'],
+  [true, '#cloud-config\npackages: [git]'],
+  [true, '#cloud-config\nwrite_files: [{ path: /a, owner: www-data }]'],
+  [true, '#cloud-config\nruncmd: [systemctl enable --now web]'],
+  [true, '#cloud-config\nruncmd: [[systemctl, start, web]]'],
+  [true, 'Content-Type: multipart/mixed; boundary="x"\n'],
+  [true, '## template: jinja\n#cloud-config\n'],
+])('needsCloudInit is %s for %j', (needs, userData) => {
+  expect(needsCloudInit(userData)).toBe(needs);
 });

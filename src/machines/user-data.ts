@@ -10,9 +10,17 @@ export interface GuestSetup {
   userData: string;
   /** Written before anything of the user data, whose `write_files` cannot replace them. */
   files?: { path: string; content: string; mode: number }[];
+  /** Whether the guest has cloud-init, which then gets the user data as it is. */
+  cloudInit?: boolean;
 }
 
 type Warn = (warning: string) => void;
+
+const UNSUPPORTED = 'this key is not supported';
+
+/** The other formats of user data that cloud-init reads. */
+const CLOUD_INIT_FORMATS =
+  /^\s*(#include|#cloud-boothook|#cloud-config-archive|## *template:|Content-Type:)/i;
 
 const MAX_LENGTH = 1024 * 1024;
 const MAX_EXPANDED_LENGTH = 8 * MAX_LENGTH;
@@ -48,6 +56,7 @@ export function planSetup(setup: GuestSetup): Plan {
   const given = (setup.files ?? []).map(({ path, content, mode }, index) =>
     write(`files[${index}]`, path, content, mode),
   );
+  if (setup.cloudInit) return { hostname: setup.hostname, steps: [...given, ...handOver(setup)], warnings };
   const { hostname = setup.hostname, steps } = readUserData(setup.userData, warn);
   const taken = new Set(given.map((step) => step.path));
   const kept = steps.filter((step) => {
@@ -58,6 +67,32 @@ export function planSetup(setup: GuestSetup): Plan {
   const unlisted = warnings.splice(MAX_WARNINGS).length;
   if (unlisted > 0) warn(`and ${unlisted} more like these`);
   return { hostname, steps: [...given, ...kept], warnings };
+}
+
+/** Whether the user data asks for what only a guest with cloud-init and systemd can do. */
+export function needsCloudInit(userData: string): boolean {
+  if (CLOUD_INIT_FORMATS.test(userData) || /\bsystemctl\b/.test(userData)) return true;
+  const warnings: string[] = [];
+  readUserData(userData, (warning) => void warnings.push(warning));
+  return warnings.some((warning) => warning.endsWith(UNSUPPORTED));
+}
+
+/** Seeds cloud-init's NoCloud source, and runs its stages. Each runs whatever became of those before it. */
+function handOver({ hostname, userData }: GuestSetup): Step[] {
+  const seed = '/var/lib/cloud/seed/nocloud';
+  const metaData = JSON.stringify({ 'instance-id': hostname, 'local-hostname': hostname });
+  const script = `#!/bin/sh
+rm -f /etc/cloud/cloud-init.disabled
+for stage in 'init --local' init 'modules --mode=config' 'modules --mode=final'; do
+  cloud-init $stage || failure=$?
+done
+exit \${failure:-0}
+`;
+  return [
+    write('meta-data', `${seed}/meta-data`, metaData, 0o600),
+    write('user-data', `${seed}/user-data`, userData, 0o600),
+    { kind: 'run', name: 'cloud-init', script },
+  ];
 }
 
 function readUserData(userData: string, warn: Warn): { hostname?: string; steps: Step[] } {
@@ -103,7 +138,7 @@ function readCloudConfig(config: Record<string, unknown>, warn: Warn) {
   }
 
   for (const key of Object.keys(config)) {
-    if (!KEYS.includes(key)) warn(`ignored ${printable(key)}: this key is not supported`);
+    if (!KEYS.includes(key)) warn(`ignored ${printable(key)}: ${UNSUPPORTED}`);
   }
   const files = (read('write_files', z.array(z.unknown())) ?? []).flatMap((entry, index) =>
     readFileEntry(`write_files[${index}]`, entry, warn),
@@ -127,7 +162,7 @@ function readFileEntry(name: string, entry: unknown, warn: Warn): { step: WriteS
   for (const [key, value] of Object.entries(entry as object)) {
     const holdsAnyway = key === 'owner' && (value === 'root' || value === 'root:root');
     if (Object.hasOwn(file.shape, key) || holdsAnyway) continue;
-    warn(`ignored ${name}.${printable(key)}: this key is not supported`);
+    warn(`ignored ${name}.${printable(key)}: ${UNSUPPORTED}`);
   }
   const { path, content, encoding, permissions, append, defer } = data;
   const bytes = Buffer.from(content ?? '');

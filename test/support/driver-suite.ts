@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { gzipSync } from 'node:zlib';
@@ -12,6 +13,7 @@ export function driverUnderTest(makeDriver) {
   const dir = join(scratch(), "a user's home", 'long'.repeat(30), 'machines');
   const driver = makeDriver({ dir });
   onTestFinished(async () => {
+    await driver.close?.();
     for (const id of await driver.list()) await driver.destroy(id);
   });
   async function boot(options?) {
@@ -22,30 +24,31 @@ export function driverUnderTest(makeDriver) {
   return { dir, driver, boot };
 }
 
-/** What every driver must do. */
-export function driverSuite(makeDriver) {
+/** What every driver must do. `spec` holds what its machines need in order to run until they are destroyed. */
+export function lifecycleSuite(makeDriver, { spec: needs = {} } = {}) {
   test('a machine runs from start until destroy, and both can be repeated', async () => {
     const { driver } = driverUnderTest(makeDriver);
-    const spec = machineSpec();
+    const spec = machineSpec(needs);
     expect(await driver.inspect(spec.id)).toEqual({ state: 'Absent' });
     expect(await driver.list()).toEqual([]);
 
     await Promise.all([driver.start(spec), driver.start(spec)]);
     expect(await driver.inspect(spec.id)).toEqual({ state: 'Running' });
     expect(await driver.list()).toEqual([spec.id]);
-    const channel = await openChannel(await driver.connect(spec.id), () => {});
+    const stream = (await driver.connect(spec.id)).on('error', () => {});
+    const hungUp = new Promise((resolve) => stream.on('end', resolve).on('close', resolve).resume());
 
     await Promise.all([driver.destroy(spec.id), driver.destroy(spec.id)]);
-    await channel.closed;
+    await hungUp;
+    stream.destroy();
     expect(await driver.inspect(spec.id)).toEqual({ state: 'Absent' });
     expect(await driver.list()).toEqual([]);
     await expect(driver.connect(spec.id)).rejects.toMatchObject({ reason: 'NotRunning' });
-    await expect(channel.dial(22)).rejects.toMatchObject({ reason: 'ChannelClosed' });
   });
 
   test('several machines start at once', async () => {
     const { driver } = driverUnderTest(makeDriver);
-    const specs = Array.from({ length: 6 }, () => machineSpec());
+    const specs = Array.from({ length: 6 }, () => machineSpec(needs));
     await Promise.all(specs.map((spec) => driver.start(spec)));
     for (const { id } of specs) expect(await driver.inspect(id)).toEqual({ state: 'Running' });
   });
@@ -53,6 +56,46 @@ export function driverSuite(makeDriver) {
   test('an id cannot name a path', async () => {
     const { driver } = driverUnderTest(makeDriver);
     await expect(driver.destroy('..')).rejects.toMatchObject({ reason: 'Invalid' });
+  });
+
+  test('a machine that is killed from outside, or by a reboot, says so and leaves no process', async () => {
+    const { dir, driver } = driverUnderTest(makeDriver);
+    const spec = machineSpec(needs);
+    await driver.start(spec);
+    const file = join(dir, spec.id, 'process.json');
+    const record = JSON.parse(readFileSync(file, 'utf8'));
+    process.kill(record.pid, 'SIGKILL');
+    await expect
+      .poll(() => makeDriver({ dir }).inspect(spec.id))
+      .toEqual({ state: 'Ended', reason: 'VMMExited' });
+    await expect.poll(() => livingMembersOf(record.pid)).toEqual([]);
+    await expect(driver.start(spec)).rejects.toMatchObject({ reason: 'MachineEnded' });
+    writeFileSync(file, JSON.stringify({ ...record, bootId: 'earlier' }));
+    expect(await driver.inspect(spec.id)).toEqual({ state: 'Ended', reason: 'HostRebooted' });
+  });
+}
+
+function livingMembersOf(group) {
+  const member = new RegExp(`\\) [^ZX] \\d+ ${group} `);
+  return readdirSync('/proc').filter((pid) => {
+    try {
+      return member.test(readFileSync(`/proc/${pid}/stat`, 'utf8'));
+    } catch {
+      return false;
+    }
+  });
+}
+
+/** What every driver must do whose machines have an agent. `diskSlack` is how much more than the rented disk may fit. */
+export function driverSuite(makeDriver, { diskSlack = 0 } = {}) {
+  lifecycleSuite(makeDriver);
+
+  test('the channel closes with its machine', async () => {
+    const { driver, boot } = driverUnderTest(makeDriver);
+    const { id, channel } = await boot();
+    await driver.destroy(id);
+    await channel.closed;
+    await expect(channel.dial(22)).rejects.toMatchObject({ reason: 'ChannelClosed' });
   });
 
   test('a new driver adopts a running machine', async () => {
@@ -159,6 +202,6 @@ bootcmd: [echo boot >/opt/order]`;
     const guest = await driverUnderTest(makeDriver).boot({ spec: machineSpec({ diskBytes: 32 * MIB }) });
     const size = Number(await guest.stdout('head -c 64M /dev/zero >/tmp/big; stat -c %s /tmp/big'));
     expect(size).toBeGreaterThan(24 * MIB);
-    expect(size).toBeLessThanOrEqual(32 * MIB);
+    expect(size).toBeLessThanOrEqual(32 * MIB + diskSlack);
   });
 }
