@@ -45,6 +45,7 @@ const bundles = [
     ...program('guest', 'src/machines/guest/main.ts', { codeSplitting: false }),
     plugins: [sshWithout('client', 'agent')],
   },
+  program('fence', 'src/machines/fence/main.ts'),
   {
     input: 'src/client/index.ts',
     plugins: [sshWithout('server')],
