@@ -1,0 +1,3 @@
+export const IMAGE_NAMES = ['base', 'node', 'full'] as const;
+
+export type ImageName = (typeof IMAGE_NAMES)[number];
