@@ -32,7 +32,7 @@ export function namespaceSuite() {
   driverSuite(namespaceDriver);
   const setUp = () => driverUnderTest(namespaceDriver);
 
-  test('check reports on each limit', async () => {
+  test('check reports on each limit, and on the network', async () => {
     const names = (await setUp().driver.check()).map(({ name }) => name);
     expect(names).toEqual([
       'programs',
@@ -41,6 +41,7 @@ export function namespaceSuite() {
       'memory limit',
       'process limit',
       'disk limit',
+      'guest network',
     ]);
   });
 
@@ -51,7 +52,7 @@ export function namespaceSuite() {
       'id -u; pwd; uname -n': '0 /root island',
       'ls -A /root /home /usr/local': '/home: /root: .ssh /usr/local: bin',
       [`ls "${dir}" /etc/shadow /sys/class /dev/kvm 2>/dev/null`]: '',
-      'tail -qn+3 /proc/net/dev /proc/1/net/dev | cut -d: -f1 | grep -v -e tun -e sit': 'lo lo',
+      'tail -qn+3 /proc/net/dev /proc/1/net/dev | cut -d: -f1 | grep -v -e tun -e sit -e eth0': 'lo lo',
       "cat /proc/[0-9]*/environ | tr '\\0' '\\n' | grep -c VITEST": '0',
       'cat /proc/[0-9]*/cmdline | grep -ac vite[s]t': '0',
       'readlink /proc/self/fd/* | grep -v -e ^pipe: -e ^/dev/null -e ^/proc/': '',

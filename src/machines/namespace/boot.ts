@@ -17,10 +17,13 @@ const MKE2FS_EXTENDED = 'lazy_itable_init=1,nodiscard,num_backup_sb=0';
 
 export const ENTER_INNER = ['unshare', '--map-root-user', '--uts'];
 
-/** Root needs no user namespace for the outer layer, and could not mount a disk image in one. */
-export function enterOuter(host: Host): string[] {
-  const user = host.isRoot ? [] : ['--map-root-user'];
-  return ['unshare', ...user, '--mount', '--pid', '--net', '--ipc', '--uts', '--kill-child'];
+/**
+ * Root needs no user namespace for the outer layer, and could not mount a disk image in one.
+ * `uplink`, from `withUplink`, brings the network namespace and an ordinary user's user namespace.
+ */
+export function enterOuter(host: Host, uplink?: string[]): string[] {
+  const own = uplink ? [] : [...(host.isRoot ? [] : ['--map-root-user']), '--net'];
+  return [...(uplink ?? []), 'unshare', ...own, '--mount', '--pid', '--ipc', '--uts', '--kill-child'];
 }
 
 /** Changing uid clears the signal that ties init's life to its parent's, so it is set again. */

@@ -5,6 +5,7 @@ import { type Controller, DAEMON_GROUP, MAX_PROCESSES } from '../common/cgroups.
 import { spareUid } from '../common/draw.ts';
 import { cgroupFor, hasProgram, type Host, surveyHost, SYSTEM_PATH } from '../common/host.ts';
 import type { Finding } from '../driver.ts';
+import { checkUplink } from '../fence/check.ts';
 import { becomeUser, ENTER_INNER, enterOuter } from './boot.ts';
 
 const REQUIRED = ['unshare', 'mount', 'umount', 'pivot_root', 'setpriv', 'prlimit', 'taskset'];
@@ -30,9 +31,10 @@ export async function checkHost(): Promise<Finding[]> {
   const host = surveyHost();
   const programs = checkPrograms();
   if (programs.status === 'failed') return [programs];
+  const [namespaces, network] = await Promise.all([checkNamespaces(host), checkUplink()]);
   return [
     programs,
-    await checkNamespaces(host),
+    namespaces,
     checkLimit(host, 'CPU limit', 'cpu', 'a guest is pinned to its share of the CPUs, but can undo that'),
     checkLimit(host, 'memory limit', 'memory', 'each process is limited, but not their sum or shared memory'),
     checkLimit(
@@ -42,6 +44,8 @@ export async function checkHost(): Promise<Finding[]> {
       `an rlimit of ${MAX_PROCESSES}, per guest on Linux 5.14 and later`,
     ),
     checkDisk(host),
+    // It cannot be probed without user namespaces.
+    ...(namespaces.status === 'failed' ? [] : [network]),
   ];
 }
 

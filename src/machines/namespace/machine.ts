@@ -12,6 +12,8 @@ import type { Folder } from '../common/folder.ts';
 import { type Host, surveyHost, SYSTEM_PATH } from '../common/host.ts';
 import { formatFstab, type Mount } from '../common/mount-table.ts';
 import type { LostReason, MachineSpec, MachineState } from '../driver.ts';
+import { canUplink } from '../fence/check.ts';
+import { awaitUplink, UPLINK_SOCKET, withUplink } from '../fence/uplink.ts';
 import { bootScript, enterOuter } from './boot.ts';
 import { equipNode, findNodePrograms, type NodePrograms } from './node-root.ts';
 import { buildRoot } from './root.ts';
@@ -54,8 +56,17 @@ export class NamespaceMachine implements Machine {
     const host = surveyHost(spec.flavor);
     const programs = spec.flavor === 'node' ? await findNodePrograms(host) : undefined;
     folder.make();
-    this.#prepare(spec, host, programs);
-    await folder.spawn([...enterOuter(host), 'sh', 'boot'], ['agent.sock']);
+    const cgroupEntries = folder.limit(host.cgroups, spec);
+    const forwards = programs && 'pods';
+    const uplink = canUplink()
+      ? withUplink(folder, spec, { cgroupEntries, forwards, descriptor: 4 })
+      : undefined;
+    this.#prepare(spec, host, programs, cgroupEntries);
+    await folder.spawn(
+      [...enterOuter(host, uplink), 'sh', 'boot'],
+      ['agent.sock', ...(uplink ? [UPLINK_SOCKET] : [])],
+    );
+    if (uplink) await awaitUplink(folder);
     if (!(await this.#agentAnswers())) throw new Error(folder.complaint() ?? 'its agent did not answer');
     folder.write('booted');
   }
@@ -69,9 +80,8 @@ export class NamespaceMachine implements Machine {
     return this.#folder.destroy(() => this.#removeGuestFiles());
   }
 
-  #prepare(spec: MachineSpec, host: Host, programs: NodePrograms | undefined): void {
+  #prepare(spec: MachineSpec, host: Host, programs: NodePrograms | undefined, cgroupEntries: string[]): void {
     const folder = this.#folder;
-    const cgroupEntries = folder.limit(host.cgroups, spec);
     const uid = host.isRoot && !programs ? spareUid(spec.id) : undefined;
     const mounts = buildRoot(folder.dir, spec, host, loadAgent(), uid);
     if (programs) mounts.push(...equipNode(folder.dir, spec, folder.cgroups(), programs));

@@ -48,7 +48,6 @@ export function equipNode(
   const root = new Tree(`${folder}/root`, undefined);
   // The kubelet does not start without this, and the real one is the host's log.
   root.link('/dev/kmsg', 'null');
-  root.file('/etc/resolv.conf');
   return [
     ...programs.map(({ name, path }) => bind(path, root.file(`${NODE_BIN}/${name}`), 'bind,ro')),
     { source: 'sysfs', target: root.folder('/sys'), type: 'sysfs', options: 'ro,nosuid,nodev,noexec' },

@@ -3,6 +3,7 @@ import type { Agent } from '../agent.ts';
 import type { Host } from '../common/host.ts';
 import type { Mount } from '../common/mount-table.ts';
 import type { MachineSpec } from '../driver.ts';
+import { RESOLV_CONF } from '../fence/uplink.ts';
 import { Tree } from './tree.ts';
 
 export const AGENT = {
@@ -34,6 +35,9 @@ const FILES = {
 nobody:x:65534:65534:nobody:/:/bin/false\n`,
   '/etc/group': 'root:x:0:\nnogroup:x:65534:\n',
   '/etc/hosts': '127.0.0.1 localhost\n::1 localhost\n',
+  '/etc/resolv.conf': RESOLV_CONF,
+  // By default an older glibc asks DNS first, even for localhost.
+  '/etc/nsswitch.conf': 'hosts: files dns\n',
   '/etc/profile': String.raw`[ "$BASH" ] && [ "$PS1" ] && PS1='\u@\h:\w\$ '
 for script in /etc/profile.d/*.sh; do [ -r "$script" ] && . "$script"; done
 unset script
