@@ -12,6 +12,9 @@ import { INSIDE } from './root.ts';
 const MIB = 1024 * 1024;
 const MAX_OPEN_FILES = 1024;
 
+/** In much less, V8 crashes as it starts. */
+const SMALLEST_HEAP_MIB = 32;
+
 /** Address space that Deno reserves and mostly never touches: code ranges and thread stacks. */
 const RESERVED_BYTES = 1024 * MIB;
 
@@ -22,7 +25,7 @@ const ENVIRONMENT = {
   LD_LIBRARY_PATH: INSIDE.libraries,
   HOME: INSIDE.work,
   TMPDIR: INSIDE.work,
-  DENO_DIR: '/deno/cache',
+  DENO_DIR: INSIDE.cache,
   DENO_NO_UPDATE_CHECK: '1',
   DENO_NO_PACKAGE_JSON: '1',
   NO_COLOR: '1',
@@ -38,6 +41,7 @@ export function bootScript(spec: MachineSpec, host: Host, cgroupEntries: string[
   ];
   return `set -e
 exec 2>&3 3>&-
+echo 1000 >/proc/self/oom_score_adj
 ${cgroupEntries.map((entry) => `echo 0 >${shellWords(entry)}`).join('\n')}
 mount --no-mtab --no-canonicalize --all --fstab fstab
 cd root
@@ -62,7 +66,7 @@ function denoCommand({ memBytes, program }: MachineSpec): string[] {
     `--allow-write=${INSIDE.work}`,
     ...(program?.net ? ['--allow-net'] : []),
     // V8 cannot see the cap, and would collect garbage too late.
-    `--v8-flags=--max-old-space-size=${Math.ceil(memBytes / MIB)}`,
+    `--v8-flags=--max-old-space-size=${Math.max(SMALLEST_HEAP_MIB, Math.ceil(memBytes / MIB))}`,
     `--preload=${INSIDE.preload}`,
     INSIDE.program,
   ];

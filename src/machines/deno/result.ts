@@ -10,7 +10,8 @@ export const MAX_OUTPUT_BYTES = 65_536;
 const OUT_OF_MEMORY = /^# Fatal .*out of memory|^memory allocation of \d+ bytes failed/m;
 
 /** Deno's words for these suggest a typing error, or flags that a renter cannot pass. */
-const REFUSED_IMPORT = /^error: .*(Module not found "file:|Requires import access|--no-remote|--no-npm)/m;
+const REFUSED_IMPORT =
+  /^error: .*(Module not found "file:|Requires read access.*\n.*\bimport\(|Requires import access|--no-remote|--no-npm)/m;
 const IMPORT_NOTE =
   "tender: a sandbox has none of the host's files and fetches no modules. Bundle what the program imports into its one file.\n";
 

@@ -8,10 +8,14 @@ import { Tree } from '../namespace/tree.ts';
 export const INSIDE = {
   deno: '/deno/deno',
   libraries: '/deno/lib',
+  cache: '/deno/cache',
   preload: '/deno/ready.js',
   program: '/program.ts',
   work: '/work',
 };
+
+/** Deno starts 150 ms later if it cannot write its cache. */
+const CACHE_BYTES = 8 * 1024 * 1024;
 
 /** Tells the supervisor that Deno works, so that whatever fails later is the program's doing. */
 const PRELOAD = 'Deno.stdout.writeSync(new Uint8Array(1));\nDeno.stdin.readSync(new Uint8Array(1));\n';
@@ -43,15 +47,20 @@ export function buildRoot(folder: string, spec: MachineSpec, source: string, run
   return [
     share('./root', ''),
     ...Object.entries(runtime).map(([inside, path]) => share(path, tree.file(inside))),
-    {
-      source: 'work',
-      target: tree.folder(INSIDE.work),
-      type: 'tmpfs',
-      options: `nosuid,nodev,noexec,size=${size},nr_inodes=16k`,
-    },
+    inMemory(tree.folder(INSIDE.work), size),
+    inMemory(tree.folder(INSIDE.cache), CACHE_BYTES),
   ];
 }
 
 function share(source: string, target: string): Mount {
   return { source, target, type: 'none', options: 'bind,ro,nosuid,nodev' };
+}
+
+function inMemory(target: string, bytes: number): Mount {
+  return {
+    source: 'tmpfs',
+    target,
+    type: 'tmpfs',
+    options: `nosuid,nodev,noexec,size=${bytes},nr_inodes=16k`,
+  };
 }

@@ -12,7 +12,7 @@ import type { MachineSpec, MachineState } from '../driver.ts';
 import { enterOuter } from '../namespace/boot.ts';
 import { bootScript } from './boot.ts';
 import { MAX_OUTPUT_BYTES, readResult } from './result.ts';
-import { buildRoot, runtimeOf } from './root.ts';
+import { buildRoot, INSIDE, runtimeOf } from './root.ts';
 import { supervisorSource } from './supervisor.ts';
 
 /** A program that prints more than is kept still finishes, up to this much on one stream. */
@@ -64,7 +64,7 @@ export class Sandbox implements Machine {
         // With room for Deno's first byte, and for the rest of a character that lies across the cap.
         keptBytes: MAX_OUTPUT_BYTES + 4,
         floodBytes: FLOOD_BYTES,
-        memBytes: cgroupFor(host, 'memory') ? undefined : spec.memBytes,
+        memory: cgroupFor(host, 'memory') ? undefined : { bytes: spec.memBytes, files: `root${INSIDE.work}` },
       }),
     );
     await folder.spawn(

@@ -10,8 +10,8 @@ export interface Orders {
   /** How much of each stream is stored, and how much of it gets the program stopped. */
   keptBytes: number;
   floodBytes: number;
-  /** Only where no cgroup limits memory. */
-  memBytes?: number;
+  /** Only where no cgroup limits memory. The contents of the tmpfs at `files` count, as they would in one. */
+  memory?: { bytes: number; files: string };
 }
 
 /** The contents of `exit.json`. */
@@ -57,7 +57,6 @@ function supervise({ argv: [program = '', ...args], ...orders }: Orders): void {
   const output = { stdout: keep(stdout), stderr: keep(stderr) };
   stdin.on('error', () => {});
   complaints.on('data', (chunk) => (complaint += chunk));
-  if (orders.memBytes) setInterval(checkMemory, MEMORY_INTERVAL, orders.memBytes);
 
   // Deno sends one byte when it is ready, and loads the program only when its stdin ends.
   stdout.once('data', () => {
@@ -66,6 +65,7 @@ function supervise({ argv: [program = '', ...args], ...orders }: Orders): void {
     begun = true;
     clearTimeout(deadline);
     deadline = setTimeout(stop, orders.timeoutMs, 'Time');
+    if (orders.memory) setInterval(checkMemory, MEMORY_INTERVAL, orders.memory);
     stdin.end();
     starting.close();
     for (const socket of waiting) socket.destroy();
@@ -110,16 +110,21 @@ function supervise({ argv: [program = '', ...args], ...orders }: Orders): void {
     return () => kept.subarray(0, seen);
   }
 
-  function checkMemory(limit: number): void {
-    for (const pid of fs.readdirSync('/proc').filter((name) => Number(name) > 1)) {
-      try {
-        const sizes = fs
-          .readFileSync(`/proc/${pid}/status`, 'utf8')
-          .matchAll(/^(?:RssAnon|RssShmem|VmSwap):\s*(\d+)/gm);
-        if ([...sizes].reduce((sum, [, kib]) => sum + Number(kib) * 1024, 0) > limit) stop('Memory');
-      } catch {
-        // It has just ended.
-      }
+  function checkMemory({ bytes, files }: NonNullable<Orders['memory']>): void {
+    const { blocks, bfree, bsize } = fs.statfsSync(files);
+    const pids = fs.readdirSync('/proc').filter((name) => Number(name) > 1);
+    if (pids.reduce((sum, pid) => sum + memoryOf(pid), (blocks - bfree) * bsize) > bytes) stop('Memory');
+  }
+
+  function memoryOf(pid: string): number {
+    try {
+      const sizes = fs
+        .readFileSync(`/proc/${pid}/status`, 'utf8')
+        .matchAll(/^(?:RssAnon|RssShmem|VmSwap):\s*(\d+)/gm);
+      return [...sizes].reduce((sum, [, kib]) => sum + Number(kib) * 1024, 0);
+    } catch {
+      // It has just ended.
+      return 0;
     }
   }
 }

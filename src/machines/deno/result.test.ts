@@ -1,0 +1,20 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { cutText, MAX_OUTPUT_BYTES } from './result.ts';
+
+test('whatever bytes lie across the cap, the text is as much of the start as fits', () => {
+  const ends = fc.oneof(
+    fc.uint8Array(),
+    fc.string({ unit: 'binary' }).map((text) => Buffer.from(text)),
+  );
+  fc.assert(
+    fc.property(fc.nat(8), ends, (room, end) => {
+      const bytes = Buffer.concat([Buffer.alloc(MAX_OUTPUT_BYTES - room, 'a'), end]);
+      const [whole, text] = [bytes.toString(), cutText(bytes)];
+      const [next] = whole.slice(text.length);
+      expect(whole.startsWith(text) && text.isWellFormed()).toBe(true);
+      expect(Buffer.byteLength(text)).toBeLessThanOrEqual(MAX_OUTPUT_BYTES);
+      expect(next ? Buffer.byteLength(text + next) : Infinity).toBeGreaterThan(MAX_OUTPUT_BYTES);
+    }),
+  );
+});
