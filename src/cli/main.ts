@@ -8,9 +8,11 @@ import { remove } from './commands/delete.ts';
 import { doctor } from './commands/doctor.ts';
 import { down } from './commands/down.ts';
 import { get } from './commands/get.ts';
+import { image } from './commands/image.ts';
 import { kubectl } from './commands/kubectl.ts';
 import { logs } from './commands/logs.ts';
 import { proxy } from './commands/proxy.ts';
+import { prune } from './commands/prune.ts';
 import { release } from './commands/release.ts';
 import { run } from './commands/run.ts';
 import { secret } from './commands/secret.ts';
@@ -28,7 +30,7 @@ const GROUPS = {
   'Rent:': [run, ssh, cp, proxy, sshConfig, release],
   'Look and change:': [apply, get, remove, why, verify, secret, vouch],
   'Run Kubernetes:': [cluster, kubectl],
-  'Look after Tender:': [up, down, status, logs, doctor],
+  'Look after Tender:': [up, down, status, logs, doctor, image, prune],
 };
 
 const program = new Command('tender')
