@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import {
   chmodSync,
+  copyFileSync,
   existsSync,
   lstatSync,
   readdirSync,
@@ -13,6 +14,7 @@ import { dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { hasReason } from '../../src/host/errors.ts';
+import { ensureProgram } from '../../src/host/install/ensure.ts';
 import { denoDriver } from '../../src/machines/deno/driver.ts';
 import { driverUnderTest, lifecycleSuite } from './driver-suite.ts';
 import { canTest, machineSpec, MIB } from './guests.ts';
@@ -28,6 +30,12 @@ export async function canRunSandboxes() {
     .map(({ detail }) => detail);
   if (missing.length === 0) await driver.prepare(undefined, {}).catch((error) => missing.push(error.message));
   return canTest(missing);
+}
+
+/** For another user, to whom the cache may be closed. */
+export async function copyDeno(folder) {
+  copyFileSync(await ensureProgram('deno'), join(folder, 'deno'));
+  return join(folder, 'deno');
 }
 
 export function sandboxSpec(source, { net = false, timeoutMs = 120_000, ...rest } = {}) {
@@ -60,14 +68,18 @@ function read(file) {
   }
 }
 
+/** A way to list the living processes of the sandbox that has this folder, even once that is gone. */
+export function processesOf(folder) {
+  const group = new RegExp(`\\) [^ZX] \\d+ ${JSON.parse(read(join(folder, 'process.json'))).pid} `);
+  return () => readdirSync('/proc').filter((pid) => group.test(read(`/proc/${pid}/stat`)));
+}
+
 /** A sandbox that idles, with the host's pids of its processes. */
 async function idle(source = '', options = {}) {
   const { dir, driver } = driverUnderTest(denoDriver);
   const spec = sandboxSpec(source + IDLE, options);
   await driver.start(spec);
-  const record = join(dir, spec.id, 'process.json');
-  const group = new RegExp(`\\) [^ZX] \\d+ ${JSON.parse(read(record)).pid} `);
-  const pids = () => readdirSync('/proc').filter((pid) => group.test(read(`/proc/${pid}/stat`)));
+  const pids = processesOf(join(dir, spec.id));
   const running = (start) => Number(pids().find((pid) => read(`/proc/${pid}/cmdline`).startsWith(start)));
   return {
     dir,

@@ -16,6 +16,15 @@ export async function checkSandboxes(): Promise<Finding[]> {
     if (name === 'disk limit') return [];
     if (name === 'programs' && status !== 'failed')
       return [{ name, status: 'ok', detail: 'util-linux is installed' }];
+    if (name === 'guest network' && status !== 'ok') {
+      return [
+        {
+          ...finding,
+          status: 'partial',
+          detail: `${detail}, so a sandbox that asks for the network does not start`,
+        },
+      ];
+    }
     return [{ ...finding, detail: (status === 'partial' && FALLBACKS[name]) || detail }];
   });
   return [...findings, checkDeno()];

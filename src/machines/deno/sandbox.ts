@@ -9,11 +9,15 @@ import type { Folder } from '../common/folder.ts';
 import { cgroupFor, surveyHost } from '../common/host.ts';
 import { formatFstab } from '../common/mount-table.ts';
 import type { MachineSpec, MachineState } from '../driver.ts';
+import { canUplink, checkUplink } from '../fence/check.ts';
+import { withUplink } from '../fence/uplink.ts';
 import { enterOuter } from '../namespace/boot.ts';
 import { bootScript } from './boot.ts';
 import { MAX_OUTPUT_BYTES, readResult } from './result.ts';
 import { buildRoot, INSIDE, runtimeOf } from './root.ts';
 import { supervisorSource } from './supervisor.ts';
+
+const BOOT_DEADLINE = MINUTE;
 
 /** A program that prints more than is kept still finishes, up to this much on one stream. */
 const FLOOD_BYTES = 1024 * 1024;
@@ -44,22 +48,20 @@ export class Sandbox implements Machine {
   async boot(spec: MachineSpec): Promise<void> {
     const { program } = spec;
     if (!program) throw new TenderError('Invalid', `sandbox ${spec.id} has no program to run`);
-    if (program.net) {
-      throw new TenderError('StartFailed', 'this bidder cannot give a sandbox the network', {
-        next: 'Run it without the network.',
-      });
-    }
-    const runtime = await runtimeOf(await ensureProgram('deno'));
+    if (program.net && !canUplink()) throw await noNetwork();
+    const runtime = await runtimeOf(await ensureProgram('deno'), program.net);
     const folder = this.#folder;
     const host = surveyHost();
     folder.make();
-    folder.write('fstab', formatFstab(buildRoot(folder.dir, spec, program.source, runtime), './root'));
-    folder.write('boot', bootScript(spec, host, folder.limit(host.cgroups, spec)));
+    const cgroupEntries = folder.limit(host.cgroups, spec);
+    const uplink = program.net ? withUplink(folder, spec, { cgroupEntries }) : undefined;
+    folder.write('fstab', formatFstab(buildRoot(folder.dir, spec, program, runtime), './root'));
+    folder.write('boot', bootScript(spec, host, cgroupEntries));
     folder.write(
       'supervisor.cjs',
       supervisorSource({
         argv: ['unshare', '--pid', '--kill-child', 'sh', 'boot'],
-        bootMs: MINUTE,
+        bootMs: BOOT_DEADLINE,
         timeoutMs: Math.min(program.timeoutMs, LONGEST_TIMER),
         // With room for Deno's first byte, and for the rest of a character that lies across the cap.
         keptBytes: MAX_OUTPUT_BYTES + 4,
@@ -68,7 +70,7 @@ export class Sandbox implements Machine {
       }),
     );
     await folder.spawn(
-      [...enterOuter(host), '--mount-proc', process.execPath, 'supervisor.cjs'],
+      [...enterOuter(host, uplink), '--mount-proc', process.execPath, 'supervisor.cjs'],
       ['begun.sock', 'ended.sock'],
     );
     await this.#untilBegun();
@@ -93,11 +95,21 @@ export class Sandbox implements Machine {
   async #untilBegun(): Promise<void> {
     const folder = this.#folder;
     const socket = await connectUnix(folder.path('begun.sock')).catch(() => undefined);
-    if (socket) await new Promise((resolve) => socket.on('error', resolve).on('end', resolve).resume());
-    socket?.destroy();
+    if (socket) {
+      await new Promise<unknown>((resolve) => {
+        for (const event of ['error', 'end', 'timeout']) socket.on(event, resolve);
+        socket.setTimeout(BOOT_DEADLINE).resume();
+      });
+      socket.destroy();
+    }
     if (folder.read('booted') !== undefined) return;
     throw new Error(
-      folder.sawOomKill() ? 'Deno needs more memory to start' : (folder.complaint() ?? 'it was killed'),
+      folder.sawOomKill() ? 'Deno needs more memory to start' : (folder.complaint() ?? 'Deno did not answer'),
     );
   }
+}
+
+async function noNetwork(): Promise<TenderError> {
+  const { detail, fix } = await checkUplink();
+  return new TenderError('StartFailed', `the program needs the network, and ${detail}`, { next: fix });
 }

@@ -25,7 +25,8 @@ export interface Exit {
 
 /** A program for Node. As with the agent, a running daemon keeps starting the one that it was built with. */
 export function supervisorSource(orders: Orders): string {
-  return `(${supervise.toString()})(${JSON.stringify(orders)});\n`;
+  // tsx wraps inner functions in a helper of this name.
+  return `const __name = (named) => named;\n(${supervise.toString()})(${JSON.stringify(orders)});\n`;
 }
 
 /**

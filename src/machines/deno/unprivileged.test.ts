@@ -1,19 +1,16 @@
-import { chownSync, copyFileSync, existsSync, mkdtempSync, rmSync } from 'node:fs';
+import { chownSync, existsSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe } from 'vitest';
-import { canRunSandboxes, sandboxSuite } from '../../../test/support/sandbox-suite.ts';
-import { ensureProgram } from '../../host/install/ensure.ts';
+import { canRunSandboxes, copyDeno, sandboxSuite } from '../../../test/support/sandbox-suite.ts';
 
 const NOBODY = 65534;
 
 // Each test file has a process of its own, so this one can give up root for good.
 const wasRoot = process.getuid?.() === 0 && (await canRunSandboxes());
 if (wasRoot) {
-  // The cache may be closed to other users.
   const folder = mkdtempSync(join(tmpdir(), 'tender-test-'));
-  copyFileSync(await ensureProgram('deno'), join(folder, 'deno'));
-  process.env.TENDER_DENO = join(folder, 'deno');
+  process.env.TENDER_DENO = await copyDeno(folder);
   chownSync(folder, NOBODY, NOBODY);
   afterAll(() => rmSync(folder, { recursive: true }));
   process.chdir('/');
