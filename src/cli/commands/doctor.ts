@@ -2,43 +2,93 @@ import { spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import type { Api } from '../../client/api.ts';
 import { daemonStatus } from '../../client/daemon.ts';
-import { messageOf, TenderError } from '../../host/errors.ts';
+import { hasReason, messageOf, TenderError } from '../../host/errors.ts';
 import { findProgram } from '../../host/programs.ts';
 import { LOCAL_API } from '../../kinds/local-api.ts';
-import type { Finding } from '../../machines/driver.ts';
+import type { Driver, Finding } from '../../machines/driver.ts';
 import { action, command } from '../command.ts';
 import { FAILED } from '../failure.ts';
 import { columns, type Format, formatOption, note, print, printData } from '../output.ts';
 
-export const doctor = command('doctor', 'Check what this host can do, and which limits it enforces', {
+export const doctor = command('doctor', 'Check which backends this host can run, and with which limits', {
   'Check it': 'tender doctor',
   'Install the packages and programs that are missing': 'sudo tender doctor --fix',
 })
-  .option('--fix', 'install what clusters need, and missing system packages where we have the right to')
+  .option('--fix', 'install Deno, what clusters need, and missing system packages where we have the right to')
   .addOption(formatOption())
   .action(action(examine));
 
+type Open = (options: { dir: string }) => Driver;
+
+/** Strongest first. One that runs only sandboxes is not enough. */
+const BACKENDS: { name: string; runs: 'machines' | 'sandboxes'; load(): Promise<Open> }[] = [
+  {
+    name: 'namespace',
+    runs: 'machines',
+    load: async () => (await import('../../machines/namespace/driver.ts')).namespaceDriver,
+  },
+  {
+    name: 'deno',
+    runs: 'sandboxes',
+    load: async () => (await import('../../machines/deno/driver.ts')).denoDriver,
+  },
+];
+
+type Item = Finding & { backend?: string };
+
+const works = (findings: Finding[]) => findings.every(({ status }) => status !== 'failed');
+
 async function examine(api: Api, { fix, output }: { fix?: boolean; output?: Format }) {
-  let findings = await findAll(api);
-  if (fix && install(findings.flatMap(({ packages = [] }) => packages))) findings = await findAll(api);
-  findings = [...findings, ...(await checkPrograms(fix))];
-  const ok = findings.every(({ status }) => status !== 'failed');
-  if (output) await printData({ ok, items: findings }, output);
-  else
-    print(
-      ...columns(
-        findings.flatMap(({ status, name, detail, fix: cure }) => [
-          [status, name, detail],
-          ...(cure ? [['', '', cure]] : []),
-        ]),
-      ),
-    );
+  const ofDeno = fix ? await installDeno() : [];
+  let found = await findAll(api);
+  if (fix && install([...new Set(found.flatMap(({ packages = [] }) => packages))]))
+    found = await findAll(api);
+  const items: Item[] = [...found, ...ofDeno, ...(await checkPrograms(fix))];
+  const of = (name?: string) => items.filter(({ backend }) => backend === name);
+  const backends = BACKENDS.map(({ name, runs }) => ({ name, runs, ok: works(of(name)) }));
+  const runsMachines = backends.some(({ runs, ok }) => ok && runs === 'machines');
+  const ok = runsMachines && works(of());
+  if (output) await printData({ ok, items, backends }, output);
+  else {
+    const widths: number[] = [];
+    columns(rowsOf(items), widths);
+    for (const backend of backends) {
+      const heading = `Backend ${backend.name}: ${backend.ok ? 'can' : 'cannot'} run ${backend.runs}`;
+      print(heading, ...columns(rowsOf(of(backend.name)), widths), '');
+    }
+    print('This host and home:', ...columns(rowsOf(of()), widths));
+    if (!runsMachines)
+      note('tender: no backend can run machines on this host. Mending any one of them is enough.');
+  }
   return ok ? 0 : FAILED;
 }
 
-async function findAll(api: Api): Promise<Finding[]> {
-  const { checkHost } = await import('../../machines/namespace/check.ts');
-  return [...(await checkHost()), checkGit(), ...(await checkDaemon(api))];
+function rowsOf(findings: Finding[]): string[][] {
+  return findings.flatMap(({ status, name, detail, fix }) => [
+    [`  ${status}`, name, detail],
+    ...(fix ? [['', '', fix]] : []),
+  ]);
+}
+
+async function findAll(api: Api): Promise<Item[]> {
+  const checks = BACKENDS.map(async ({ name: backend, load }) => {
+    const findings = await load()
+      .then((open) => open({ dir: api.home.path('machines') }).check())
+      .catch((error: unknown) => [failure('check', error)]);
+    return findings.map((finding) => ({ ...finding, backend }));
+  });
+  return [...(await Promise.all(checks)).flat(), checkGit(), ...(await checkDaemon(api))];
+}
+
+/** Says only what went wrong, since the backend's own check then shows where Deno is. */
+async function installDeno(): Promise<Item[]> {
+  if (process.platform !== 'linux') return [];
+  try {
+    await (await import('../../host/install/ensure.ts')).ensureProgram('deno', { onProgress: note });
+    return [];
+  } catch (error) {
+    return hasReason(error, 'BadSetting') ? [] : [{ ...failure('install', error), backend: 'deno' }];
+  }
 }
 
 function checkGit(): Finding {
@@ -58,7 +108,7 @@ async function checkPrograms(fix = false): Promise<Finding[]> {
   const { ensureProgram, locateProgram, PROGRAMS } = await import('../../host/install/ensure.ts');
   const findings: Finding[] = [];
   const missing: string[] = [];
-  for (const name of PROGRAMS) {
+  for (const name of PROGRAMS.filter((program) => program !== 'deno')) {
     try {
       // After one failed install the rest would most likely fail alike, each as slowly.
       const installs = fix && findings.every(({ status }) => status === 'ok');
