@@ -27,6 +27,11 @@ export function canTest(missing: string[]) {
   return missing.length === 0;
 }
 
+export async function canRun(makeDriver) {
+  const findings = await makeDriver({ dir: 'unused' }).check();
+  return canTest(findings.filter(({ status }) => status === 'failed').map(({ detail }) => detail));
+}
+
 /** Runs a program to its end. Its stdin stays open unless there is `input`. */
 export function execute(program, args, input?) {
   const child = spawn(program, args, { env: { PATH: process.env.PATH, TERM: 'xterm' } });
@@ -42,7 +47,13 @@ export function execute(program, args, input?) {
 /** Boots and provisions a guest, and lets the system's OpenSSH reach it as `guest`, with its host key pinned. */
 export async function bootGuest(
   driver,
-  { spec = machineSpec(), userData = '', files: given = [], onCall = (call) => call.destroy() } = {},
+  {
+    spec = machineSpec(),
+    userData = '',
+    files: given = [],
+    cloudInit = false,
+    onCall = (call) => call.destroy(),
+  } = {},
 ) {
   const folder = mkdtempSync(join(tmpdir(), 'tender-test-'));
   const key = join(folder, 'key');
@@ -54,7 +65,7 @@ export async function bootGuest(
 
   await driver.start(spec);
   const channel = await openChannel(await driver.connect(spec.id), onCall);
-  const report = await channel.provision({ hostname: spec.hostname, userData, files });
+  const report = await channel.provision({ hostname: spec.hostname, userData, files, cloudInit });
 
   const listener = createServer({ allowHalfOpen: true, noDelay: true }, (socket) => {
     socket.on('error', () => {});

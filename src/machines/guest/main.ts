@@ -1,9 +1,9 @@
-// The one program of Tender's inside a guest. With no argument it is the agent, which also puts it on the PATH as
-// `tender-guest`, for user data to call.
+// The one program of Tender's inside a guest. It is the agent, and is on the PATH as `tender-guest`, for user data to call.
 import { messageOf } from '../../host/errors.ts';
 
 const TOOLS: Record<string, (args: string[]) => Promise<unknown>> = {
-  agent: () => import('./agent.ts'),
+  agent: () => import('./namespace.ts'),
+  'vm-agent': async () => (await import('./vm/main.ts')).runVmAgent(),
   secrets: async (args) => (await import('./secrets.ts')).installSecrets(args),
   node: async () => (await import('./node/main.ts')).runNode(),
 };

@@ -35,7 +35,14 @@ export async function provision(plan: Plan): Promise<string[]> {
 async function setHostname(name: string): Promise<Exit> {
   writeFileSync('/etc/hostname', `${name}\n`);
   appendFileSync('/etc/hosts', `127.0.1.1 ${name}\n`);
-  return hostname() === name ? 0 : runLogged('hostname', [name]);
+  if (hostname() === name) return 0;
+  try {
+    writeFileSync('/proc/sys/kernel/hostname', name);
+    return 0;
+  } catch {
+    // In a user namespace only the system call works.
+    return runLogged('hostname', [name]);
+  }
 }
 
 async function write({ path, base64, mode, gzip, append }: WriteStep): Promise<void> {

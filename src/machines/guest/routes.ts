@@ -3,28 +3,33 @@ import { readJson } from '../mux/json.ts';
 import type { Route } from '../mux/mux.ts';
 import type { Plan } from '../plan.ts';
 import { connectTcp, join } from './connections.ts';
-import { hostKey } from './host-key.ts';
 import { provision } from './provision.ts';
 
 const MAX_PLAN_BYTES = 64 * 1024 * 1024;
 
-const loadSsh = () => import('./ssh/server.ts');
+export interface SshServer {
+  hostKey(): { type: string; publicKey: string };
+  /** Resolves to the function that serves one connection. */
+  load(): Promise<(stream: Duplex) => void>;
+}
 
-let warnings: Promise<string[]> | undefined;
+/** What the host can ask of any guest. */
+export function routes(ssh: SshServer): Route {
+  let done: Promise<string[]> | undefined;
 
-export const route: Route = async (target) => {
-  if (target === 'provision') return (stream) => void answerProvision(stream).catch(() => stream.destroy());
-  if (target === 'port 22') return (await loadSsh()).serveSsh;
-  if (!target.startsWith('port ')) return undefined;
-  const socket = await connectTcp('localhost', Number(target.slice('port '.length)));
-  return (stream) => join(stream, socket);
-};
+  async function answerProvision(stream: Duplex): Promise<void> {
+    const plan = (await readJson(stream, MAX_PLAN_BYTES)) as Plan;
+    const warnings = await (done ??= provision(plan));
+    const { type, publicKey } = ssh.hostKey();
+    // A login usually follows. Loading the server now overlaps with the host telling the renter.
+    stream.end(JSON.stringify({ hostKeys: [{ type, publicKey }], warnings }), () => void ssh.load());
+  }
 
-async function answerProvision(stream: Duplex): Promise<void> {
-  const plan = (await readJson(stream, MAX_PLAN_BYTES)) as Plan;
-  warnings ??= provision(plan);
-  const { type, publicKey } = hostKey();
-  const report = { hostKeys: [{ type, publicKey }], warnings: await warnings };
-  // A login usually follows. Loading the server now overlaps with the host telling the renter.
-  stream.end(JSON.stringify(report), () => void loadSsh());
+  return async (target) => {
+    if (target === 'provision') return (stream) => void answerProvision(stream).catch(() => stream.destroy());
+    if (target === 'port 22') return ssh.load();
+    if (!target.startsWith('port ')) return undefined;
+    const socket = await connectTcp('localhost', Number(target.slice('port '.length)));
+    return (stream) => join(stream, socket);
+  };
 }

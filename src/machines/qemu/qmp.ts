@@ -1,0 +1,65 @@
+import type { Socket } from 'node:net';
+import { createInterface } from 'node:readline';
+import { MINUTE } from '../../host/clock.ts';
+import { connectUnix } from '../../host/streams.ts';
+
+interface Message {
+  return?: unknown;
+  error?: { desc: string };
+  event?: string;
+  data?: { status?: string };
+}
+
+/** QEMU's control protocol, one command at a time. */
+export class Qmp {
+  readonly #socket: Socket;
+  readonly #lines: AsyncIterator<string>;
+  /** The last that QEMU has said of a migration. */
+  #migration: string | undefined;
+
+  private constructor(socket: Socket) {
+    this.#socket = socket;
+    const lines = createInterface({ input: socket }).on('error', () => {});
+    socket.on('close', () => lines.close()).setTimeout(2 * MINUTE, () => socket.destroy());
+    this.#lines = lines[Symbol.asyncIterator]();
+  }
+
+  /** Runs `work` on a connection, and closes it. */
+  static async session(path: string, work: (qmp: Qmp) => Promise<void>): Promise<void> {
+    const qmp = new Qmp(await connectUnix(path));
+    try {
+      await qmp.run('qmp_capabilities');
+      await work(qmp);
+    } finally {
+      qmp.#socket.destroy();
+    }
+  }
+
+  async run(execute: string, args?: object): Promise<void> {
+    this.#socket.write(`${JSON.stringify({ execute, arguments: args })}\n`);
+    for (;;) {
+      const { return: result, error } = await this.#next();
+      if (error) throw new Error(`QEMU refused ${execute}: ${error.desc}`);
+      if (result !== undefined) return;
+    }
+  }
+
+  /** Moves the devices' state, and leaves the memory in the file that backs it. */
+  async migrate(command: 'migrate' | 'migrate-incoming', uri: string): Promise<void> {
+    const capabilities = ['x-ignore-shared', 'events'].map((capability) => ({ capability, state: true }));
+    await this.run('migrate-set-capabilities', { capabilities });
+    await this.run(command, { uri });
+    while (this.#migration !== 'completed') {
+      if (this.#migration === 'failed') throw new Error(`QEMU failed to ${command}`);
+      await this.#next();
+    }
+  }
+
+  async #next(): Promise<Message> {
+    const line = await this.#lines.next();
+    if (line.done) throw new Error('QEMU hung up');
+    const message = JSON.parse(line.value) as Message;
+    if (message.event === 'MIGRATION') this.#migration = message.data?.status;
+    return message;
+  }
+}

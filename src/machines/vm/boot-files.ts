@@ -1,0 +1,148 @@
+// What makes an image a guest. It is added at boot rather than built in, so that a new Tender needs no new images.
+import { dirname } from 'node:path';
+import { loadAgent } from '../agent.ts';
+import { GUEST_NETWORK } from '../fence/rules.ts';
+import { cpio } from '../images/cpio.ts';
+import { NODE_BIN } from '../node-protocol.ts';
+import { GUEST_FOLDER } from '../vm-protocol.ts';
+
+const { address, prefix, gateway, dns } = GUEST_NETWORK;
+
+/** The kernel's first process. It leaves systemd to be the second where the image has it, and else busybox. */
+const INIT = `#!/bin/busybox sh
+set -e
+/bin/busybox mkdir -p /proc /dev /root
+/bin/busybox mount -t proc proc /proc
+mount -t devtmpfs dev /dev
+for module in /modules/*; do insmod "$module" || true; done
+mount -t ext4 -o noatime,noinit_itable /dev/vda /root
+init=/lib/systemd/systemd
+if [ -e /root$init ]; then rm /files/etc/inittab /files/usr/local/sbin/*; else init='/bin/busybox init'; fi
+rm -f /root/etc/resolv.conf
+cp -a /files/. /root
+mount -o move /dev /root/dev
+mount -o move /proc /root/proc
+exec /bin/busybox switch_root /root $init
+`;
+
+/** A guest ends with its agent, so being started again is the sign to power off. */
+const START = `#!/bin/sh
+export PATH=/usr/sbin:/usr/bin:/sbin:/bin
+[ -d /run/tender ] && exec busybox reboot -f
+set -e
+if [ ! -d /run/systemd/system ]; then
+  mkdir -p /dev/pts /dev/shm
+  mount -t sysfs -o nosuid,nodev,noexec sys /sys
+  mount -t cgroup2 -o nosuid,nodev,noexec cgroup /sys/fs/cgroup
+  mount -t tmpfs -o nosuid,nodev,mode=755 run /run
+  mount -t tmpfs -o nosuid,nodev shm /dev/shm
+  mount -t devpts -o gid=5,mode=620 devpts /dev/pts
+  ln -s /proc/self/fd /dev/fd
+  ln -s fd/0 /dev/stdin; ln -s fd/1 /dev/stdout; ln -s fd/2 /dev/stderr
+  echo 'UsePAM no' >>/etc/ssh/sshd_config.d/tender.conf
+fi
+mkdir -p /run/tender /run/sshd /run/lock
+mkdir -p -m 700 /root/.ssh
+resize2fs /dev/vda >/dev/null 2>&1
+cat /proc/sys/kernel/random/uuid >/run/tender/boot_id
+mount --bind /run/tender/boot_id /proc/sys/kernel/random/boot_id
+ip -batch - <<END
+link set lo up
+link set eth0 addrgenmode none
+link set eth0 up
+address add ${address}/${prefix} dev eth0
+route add default via ${gateway}
+END
+if [ -d ${NODE_BIN} ]; then
+  modprobe -a overlay bridge veth
+  echo 1 >/proc/sys/net/ipv4/ip_forward
+  nft 'table ip tender { chain out { type nat hook postrouting priority srcnat; oifname eth0 masquerade; }; }'
+fi
+echo -1000 >/proc/self/oom_score_adj
+exec /usr/local/bin/tender-guest vm-agent
+`;
+
+/** A whole login, with keys that are thrown away. */
+const REHEARSE = `set -e
+cd "$(mktemp -d /run/tender/rehearsal.XXXXXX)"
+trap 'rm -r "$PWD"' EXIT
+ssh-keygen -q -t ed25519 -N '' -f key
+server="/usr/sbin/sshd -i -h $PWD/key -o AuthorizedKeysFile=$PWD/key.pub"
+ssh -F none -i key -o ProxyCommand="$server" -o UserKnownHostsFile=known -o StrictHostKeyChecking=no \\
+  -o Ciphers=aes128-gcm@openssh.com -o BatchMode=yes -o LogLevel=error guest uname
+`;
+
+/** Post-quantum key exchange takes a second under emulation. The tunnel's TLS lies around the connection in any case. */
+const SSHD = `HostKey /etc/ssh/ssh_host_ed25519_key
+KexAlgorithms curve25519-sha256,curve25519-sha256@libssh.org,ecdh-sha2-nistp256
+PermitRootLogin prohibit-password
+PasswordAuthentication no
+AcceptEnv *
+SetEnv LANG=C.UTF-8
+`;
+
+/** Powering off would only halt a Firecracker guest. A reset ends either monitor. */
+const INITTAB = `::respawn:${GUEST_FOLDER}/start
+::shutdown:/bin/busybox reboot -f
+`;
+
+const UNIT = `[Unit]
+Description=Tender's agent
+After=basic.target dbus.service systemd-logind.service systemd-user-sessions.service
+SuccessAction=reboot-immediate
+FailureAction=reboot-immediate
+
+[Service]
+ExecStart=${GUEST_FOLDER}/start
+KillMode=process
+OOMPolicy=continue
+TasksMax=infinity
+StandardOutput=journal+console
+`;
+
+/** The clone has its key before cloud-init runs, and renters log in as root. */
+const CLOUD_INIT = `ssh_deletekeys: false
+ssh_genkeytypes: [ed25519]
+disable_root: false
+`;
+
+/** Debian's Node 18 lacks this function. */
+const AGENT_PRELUDE = 'process.getBuiltinModule ??= require;\n';
+
+const script = (content: string) => ({ content, mode: 0o755 });
+const text = (content: string) => ({ content, mode: 0o644 });
+const applet = (name: string) => script(`#!/bin/sh\nexec busybox ${name} "$@"\n`);
+
+/** A cpio archive to go after the image's own. */
+export function bootFiles(): Buffer {
+  const inRoot = {
+    [`${GUEST_FOLDER}/agent.cjs`]: text(
+      `${AGENT_PRELUDE}${loadAgent().files['guest.js']}(require, exports, module);`,
+    ),
+    [`${GUEST_FOLDER}/start`]: script(START),
+    [`${GUEST_FOLDER}/rehearse`]: text(REHEARSE),
+    '/usr/local/bin/tender-guest': script(`#!/bin/sh\nexec /usr/bin/node ${GUEST_FOLDER}/agent.cjs "$@"\n`),
+    '/usr/local/sbin/poweroff': applet('poweroff'),
+    '/usr/local/sbin/halt': applet('halt'),
+    '/usr/local/sbin/reboot': applet('reboot'),
+    '/etc/inittab': text(INITTAB),
+    '/etc/hosts': text('127.0.0.1 localhost\n::1 localhost\n'),
+    '/etc/resolv.conf': text(`nameserver ${dns}\n`),
+    '/etc/ssh/sshd_config.d/tender.conf': text(SSHD),
+    '/etc/cloud/cloud.cfg.d/99-tender.cfg': text(CLOUD_INIT),
+    '/etc/systemd/system/tender-agent.service': text(UNIT),
+    '/etc/systemd/system/multi-user.target.d/tender.conf': text('[Unit]\nWants=tender-agent.service\n'),
+    '/usr/lib/systemd/system-shutdown/tender': script('#!/bin/sh\nexec /bin/busybox reboot -f\n'),
+  };
+  const files = [
+    { path: 'init', ...script(INIT) },
+    ...Object.entries(inRoot).map(([path, file]) => ({ path: `files${path}`, ...file })),
+  ];
+  const folders = new Set(files.flatMap(({ path }) => parentsOf(path)));
+  return cpio([...[...folders].map((path) => ({ path, mode: 0o755 })), ...files]);
+}
+
+function parentsOf(path: string): string[] {
+  const parent = dirname(path);
+  return parent === '.' ? [] : [...parentsOf(parent), parent];
+}

@@ -1,0 +1,62 @@
+import { renameSync } from 'node:fs';
+import { join } from 'node:path';
+import { MiB } from '../../kinds/quantity.ts';
+import { folderDriver, type Machine } from '../common/folder-driver.ts';
+import { Folder } from '../common/folder.ts';
+import type { Driver, MachineSpec } from '../driver.ts';
+import { checkImageTools, ensureImage } from '../images/ensure.ts';
+import { VmMachine } from './machine.ts';
+import type { Monitor } from './monitor.ts';
+import { WarmPool } from './pool.ts';
+
+const LEAST_MEMORY = { base: 128 * MiB, full: 256 * MiB, node: 512 * MiB };
+
+/** VMs of one monitor, each with a folder in `dir`. */
+export function vmDriver(dir: string, monitor: Monitor): Driver {
+  const check = async () => [...(await monitor.check()), ...(await checkImageTools())];
+  const poolDir = join(dir, '.warm');
+  const spares = folderDriver(poolDir, check, (folder) => new VmMachine(folder, monitor));
+  const pool = new WarmPool(poolDir, spares);
+
+  /** Makes a machine of the pool the one in `folder`, if there is one that fits and still runs. */
+  async function takeSpare(folder: Folder, spec: MachineSpec): Promise<boolean> {
+    const id = pool.take(spec);
+    if (!id) return false;
+    const spare = new Folder(join(poolDir, id));
+    try {
+      await monitor.allow(spare, spec.allow ?? []);
+      if ((await spares.inspect(id)).state !== 'Running') throw new Error('it has ended');
+      renameSync(spare.dir, folder.dir);
+      return true;
+    } catch {
+      await spares.destroy(id);
+      return false;
+    }
+  }
+
+  function open(folder: Folder): Machine {
+    const machine = new VmMachine(folder, monitor);
+    return {
+      inspect: () => machine.inspect(),
+      boot: async (spec) => void ((await takeSpare(folder, spec)) || (await machine.boot(spec))),
+      connect: () => machine.connect(),
+      destroy: () => machine.destroy(),
+    };
+  }
+
+  const machines = folderDriver(dir, check, open);
+  return {
+    ...machines,
+    sharesKernel: false,
+    flavors: ['node', 'full'],
+    leastMemory: (flavor) => LEAST_MEMORY[flavor ?? 'base'],
+    prepare: async (flavor, waiter) => void (await ensureImage(flavor ?? 'base', waiter)),
+    keepWarm: (count, shape) => pool.keep(count, shape),
+    close: () => pool.close(),
+    list() {
+      // Not sooner: whoever sweeps `dir` owns it, which one who only calls `check` does not.
+      pool.open();
+      return machines.list();
+    },
+  };
+}
