@@ -20,6 +20,8 @@ export interface MonitorCommand {
   input?: string;
   /** A helper to run for as long as the monitor does. */
   beside?: string[];
+  /** What to put before the whole command, as `withUplink` returns it. */
+  within?(cgroupEntries: string[]): string[];
 }
 
 /**
@@ -30,7 +32,7 @@ export async function spawnMonitor(
   { folder, spec, hardware }: Launch,
   command: MonitorCommand,
 ): Promise<void> {
-  const { argv, sockets, input = '/dev/null', beside } = command;
+  const { argv, sockets, input = '/dev/null', beside, within } = command;
   // The guest has its CPUs, and the devices' work is on top of that.
   const limits = {
     ...spec,
@@ -50,7 +52,7 @@ ${beside ? `${shellWords(...beside)} 9>&- &` : ''}
 ${shellWords(...argv)} <${shellWords(input)} 9>&- | tail -c 16384 >console 9>&- ${CLOSE_SOCKETS}
 `,
   );
-  await folder.spawn(['sh', 'run'], sockets);
+  await folder.spawn([...(within?.(entries) ?? []), 'sh', 'run'], sockets);
 }
 
 /** By the kernel's last words. A guest that forges them changes only what its own renter is told. */
