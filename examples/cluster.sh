@@ -1,5 +1,5 @@
 #!/bin/sh
-# A pod, from a cluster with no nodes and back, with no image registry. As root, in a clone: sh examples/cluster.sh
+# A pod, from a cluster with no nodes and back, with no image registry. In a clone: sh examples/cluster.sh
 set -eu
 
 examples=$(cd "$(dirname "$0")" && pwd)
@@ -8,7 +8,6 @@ tender() { node "$examples/../dist/tender.cjs" "$@"; }
 kubectl() { tender kubectl -- --kubeconfig "$work/kubeconfig" --cache-dir "$work/cache" "$@"; }
 say() { printf '\n== %s\n' "$*"; }
 
-[ "$(id -u)" = 0 ] || { echo 'Nodes on this host need root. Run it again with sudo.' >&2; exit 1; }
 work=$(mktemp -d)
 cluster=example-$$
 trap 'tender cluster delete "$cluster" || true; rm -rf "$work"' EXIT

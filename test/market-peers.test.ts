@@ -106,7 +106,7 @@ test('a guest gets verifiable tokens, for the audiences that are granted at that
     url: ISSUER,
     repos: network.repos,
     secrets: bidder.secrets,
-    machines: bidder.instance.machines,
+    backends: bidder.instance.backends,
   });
   const keys = createLocalJWKSet(await (await plane.site.request(IDENTITY_ROUTES.keys)).json());
   const { accept } = (await market.rent()).contract;

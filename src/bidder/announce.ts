@@ -1,4 +1,5 @@
 import type { ComputeVM } from '../kinds/compute-vm.ts';
+import { describeEnding, MAX_SANDBOX_OUTPUT } from '../kinds/sandbox.ts';
 import { TUNNEL_TAG } from '../market/events.ts';
 import { hostKeyOf } from '../market/host-keys.ts';
 import { NSID } from '../market/nsid.ts';
@@ -22,4 +23,27 @@ export async function announceGuest(
     { $type: NSID.hostKeys, keys, observedAt },
     { $type: NSID.onNetwork, tag: TUNNEL_TAG, kind: 'https', address: url + TUNNEL_PATH, warnings },
   ]);
+}
+
+/** Tells the requester that a program has started and, once that is published, how it ended. A repeat changes nothing. */
+export async function announceSandbox(outbox: Outbox, { metadata, spec, status }: ComputeVM): Promise<void> {
+  const { bootedAt, result } = status;
+  if (!bootedAt || !spec.contract) return;
+  const to = { ...spec.contract, owners: metadata.ownerReferences };
+  await outbox.queue(to, [{ $type: NSID.onNetwork, kind: 'sandbox', address: `sandbox://${metadata.name}` }]);
+  if (!result || !(await outbox.find(to.receipt, NSID.onNetwork))?.status.acked) return;
+  // Other peers do not read `stoppedBy`.
+  const stderr = result.stoppedBy
+    ? endWith(result.stderr, `tender: ${describeEnding(result)}`)
+    : result.stderr;
+  await outbox.queue(to, [{ $type: NSID.sandbox, ...result, stderr }]);
+}
+
+/** The output with a last line, for which it gives way if it is at its cap. */
+export function endWith(output: string, line: string): string {
+  const room = MAX_SANDBOX_OUTPUT - Buffer.byteLength(`\n${line}\n`);
+  // Streaming holds back a character that was cut in two.
+  const decoder = new TextDecoder('utf-8', { ignoreBOM: true });
+  const kept = decoder.decode(Buffer.from(output).subarray(0, room), { stream: true });
+  return `${kept}${kept === '' || kept.endsWith('\n') ? '' : '\n'}${line}\n`;
 }

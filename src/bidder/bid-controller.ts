@@ -15,16 +15,17 @@ import { NSID } from '../market/nsid.ts';
 import { read } from '../market/read.ts';
 import { refOf } from '../market/refs.ts';
 import { wifConfig } from '../market/workload-identity.ts';
-import { announceGuest } from './announce.ts';
+import { announceGuest, announceSandbox } from './announce.ts';
 import { type BidStep, nextBidStep } from './bid-step.ts';
-import type { Capacity } from './capacity.ts';
+import { type Capacity, requestedSize } from './capacity.ts';
 import { type BidderOptions, selectorOf } from './context.ts';
 import { deliverBid } from './deliver-bid.ts';
-import { Inquiry } from './inquiry.ts';
+import { situationOf, unreadiness } from './inquiry.ts';
 import type { Outbox } from './outbox.ts';
+import type { Placement } from './placement.ts';
 import { guestSecretsPath, issuedReceipt, issueReceipt, orderMachine } from './sale.ts';
 import { terminationByLoss, terminationByRelease } from './termination.ts';
-import { objection, requestedSize, type Situation } from './verdict.ts';
+import { type Situation, verdictOn } from './verdict.ts';
 
 export const BID_FINALIZER = `bid.${GROUP}/release`;
 
@@ -43,7 +44,6 @@ export function bidController(
 ): Controller<Bid> {
   const { runtime, party, object, secrets } = options;
   const { store, clock } = runtime;
-  const inquiry = new Inquiry(options, capacity);
   const controller: Controller<Bid> = new Controller(runtime, Bid, {
     name: 'bidder',
     selector: selectorOf(object),
@@ -54,10 +54,12 @@ export function bidController(
 
   const steps: Record<BidStep, (bid: Bid) => Promise<Result>> = {
     judge: (bid: Bid) =>
-      unlessObjected(bid, 'Declined', async ({ vm }) => {
+      unlessObjected(bid, 'Declined', async (situation, placement) => {
+        const unready = await unreadiness(options, situation, placement);
+        if (unready) return finish(bid, 'Declined', unready);
         const config = wifConfig(party.did, options.issuer);
         const offer = await publishBid(party, { rfp: bid.spec.rfp, config, submitAccept: options.url });
-        const { cpus, mem, disk } = requestedSize(vm);
+        const { cpus, mem, disk } = requestedSize(situation.vm);
         const offered = await controller.setStatus(bid, {
           phase: 'Offered',
           vm: { cpus, mem: formatSize(mem), disk: formatSize(disk) },
@@ -73,11 +75,11 @@ export function bidController(
     lapse: (bid: Bid) => finish(bid, 'Lapsed', { reason: 'Lapsed', message: 'no longer holds its bid open' }),
 
     reserve: (bid: Bid) =>
-      unlessObjected(bid, 'Refused', ({ vm, now }) => {
+      unlessObjected(bid, 'Refused', ({ vm, now }, placement) => {
         // Nothing is awaited between the check and this, so two accepts cannot both get the last place.
         capacity.reserve(bid.metadata.name, requestedSize(vm));
         const expiresAt = timestamp(vm.expiresAt ? Date.parse(vm.expiresAt) : now + DEFAULT_LIFETIME);
-        return advance(bid, { phase: 'Reserved', expiresAt });
+        return advance(bid, { phase: 'Reserved', expiresAt, ...placement });
       }),
 
     async fulfil(bid: Bid) {
@@ -123,7 +125,7 @@ export function bidController(
         await store.patch(ComputeVM, vm.metadata, { spec: { release } }, { manager: controller.manager });
         return WAIT;
       }
-      await announceGuest(options, outbox, vm);
+      await (vm.spec.sandbox ? announceSandbox(outbox, vm) : announceGuest(options, outbox, vm));
       return { after: Date.parse(bid.status.expiresAt ?? '') - clock.now() };
     },
 
@@ -141,17 +143,17 @@ export function bidController(
   async function unlessObjected(
     bid: Bid,
     phase: Status['phase'],
-    proceed: (situation: Situation) => Promise<Result>,
+    proceed: (situation: Situation, placement: Placement) => Promise<Result>,
   ) {
     let situation: Situation;
     try {
-      situation = await inquiry.situationOf(bid);
+      situation = await situationOf(options, capacity, bid);
     } catch (error) {
       if (!hasReason(error, 'InvalidRecord')) throw error;
       return finish(bid, phase, { reason: 'InvalidRequest', message: `found that ${error.message}` });
     }
-    const found = objection(situation);
-    return found ? finish(bid, phase, found) : proceed(situation);
+    const verdict = verdictOn(situation);
+    return 'reason' in verdict ? finish(bid, phase, verdict) : proceed(situation, verdict);
   }
 
   /** Why the machine is to end, once it is. */

@@ -3,7 +3,6 @@ import type { Instance } from '../components/service.ts';
 import { TenderError } from '../host/errors.ts';
 import { ownerKey } from '../kinds/kind.ts';
 import { NSID } from '../market/nsid.ts';
-import { withdrawOffering } from '../market/offering.ts';
 import { tunnelIdentity } from '../market/tunnel-identity.ts';
 import { bindKey } from '../market/write.ts';
 import { refuseUpgrade } from '../net/listen.ts';
@@ -12,10 +11,11 @@ import { TUNNEL_PATH } from './announce.ts';
 import { bidController } from './bid-controller.ts';
 import { holdsCapacity } from './bid-step.ts';
 import { Capacity, sizeOf } from './capacity.ts';
-import type { BidderOptions } from './context.ts';
+import { backendOfKind, type BidderOptions } from './context.ts';
 import { Outbox } from './outbox.ts';
-import { beat, offer } from './presence.ts';
+import { beat } from './presence.ts';
 import { bidderRoutes } from './routes.ts';
+import { ShopWindow } from './shop-window.ts';
 import { ownVmOf, vmController } from './vm-controller.ts';
 
 export interface BidderInstance extends Instance {
@@ -26,10 +26,10 @@ export interface BidderInstance extends Instance {
 
 /** The selling side of the market, for one account. */
 export async function startBidder(options: BidderOptions): Promise<BidderInstance> {
-  const { party, object, machines, runtime } = options;
+  const { party, object, backends, runtime } = options;
   const bidding = !object.spec.suspendParticipation;
-  await Promise.all([bindKey(party, 'bidder_attestation'), offer(options)]);
-  if (!bidding) await withdrawOffering(party);
+  const window = new ShopWindow(options);
+  await Promise.all([bindKey(party, 'bidder_attestation'), window.open()]);
 
   const stopping = new AbortController();
   const capacity = new Capacity(object.spec);
@@ -51,9 +51,13 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
   bids.follow(vms.cache, ownerKey);
   bids.follow(outbox.controller.cache, (message) => {
     const key = ownerKey(message);
-    return key && bids.cache.get(key)?.metadata.deletionTimestamp ? key : undefined;
+    // A sandbox's result waits for the word of its start.
+    const isAwaited = message.spec.payload.records[0]?.$type === NSID.onNetwork;
+    return key && (isAwaited || bids.cache.get(key)?.metadata.deletionTimestamp) ? key : undefined;
   });
-  const unfollow = vms.follow(machines.controller.cache, (backend) => ownVmOf(vms, backend));
+  const following = backends.map(({ machines }) =>
+    vms.follow(machines.controller.cache, (machine) => ownVmOf(vms, machine)),
+  );
 
   async function connect(peer: string, receipt: string, port: number): Promise<Duplex> {
     const [vm] = withReceipt(receipt);
@@ -61,13 +65,17 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
     if (vm?.spec.requester.did !== peer || vm.spec.release || vm.metadata.deletionTimestamp) {
       throw new TenderError('NotHeld', 'the bidder has no machine of yours under that receipt');
     }
-    return machines.dial({ namespace: vm.metadata.namespace, name: vm.spec.backendRef.name }, port);
+    const { kind, name } = vm.spec.backendRef;
+    const backend = backendOfKind(options, kind);
+    if (!backend || vm.spec.sandbox)
+      throw new TenderError('NotRunning', 'there is no machine with ports under that receipt');
+    return backend.machines.dial({ namespace: vm.metadata.namespace, name }, port);
   }
   const tunnels = tunnelServer({ ...runtime, identity: tunnelIdentity(party), connect });
 
   async function stop(): Promise<void> {
     stopping.abort();
-    unfollow();
+    for (const unfollow of following) unfollow();
     tunnels.close();
     await Promise.all(controllers.map((controller) => controller.stop()));
   }
@@ -79,12 +87,13 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
     throw error;
   }
   void beat(options, stopping.signal);
+  void window.tend(stopping.signal);
   const app = bidderRoutes(options, bids, () => bidding && !capacity.closed);
 
   return {
     party,
     sales: () => sold(true).length,
-    status: { did: party.did },
+    status: window.status,
     site: {
       fetch: app.fetch,
       upgrade: (request, socket, head) =>
@@ -92,7 +101,7 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
     },
     async drain() {
       capacity.closed = true;
-      await withdrawOffering(party);
+      await window.withdraw();
       // A place is reserved a moment before its Bid shows it.
       await bids.cache.until(() => capacity.isIdle && sold(true).length === 0);
       await outbox.controller.cache.until(() => unpublished(true).length === 0);

@@ -1,5 +1,7 @@
 import type { Bidder } from '../kinds/parties.ts';
-import { bytesOf, formatSize } from '../kinds/quantity.ts';
+import { bytesOf, formatSize, parseSize } from '../kinds/quantity.ts';
+import { VM_DEFAULTS } from '../market/offering.ts';
+import type { Vm } from '../market/shapes.ts';
 
 /** CPUs, and bytes of memory and disk. */
 export interface Size {
@@ -14,6 +16,14 @@ const PARTS = ['cpus', 'mem', 'disk'] as const;
 
 export function sizeOf({ cpus, mem, disk }: Limits['capacity']): Size {
   return { cpus, mem: bytesOf(mem), disk: bytesOf(disk) };
+}
+
+export function requestedSize({
+  cpus = VM_DEFAULTS.cpus,
+  mem = VM_DEFAULTS.mem,
+  disk = VM_DEFAULTS.disk,
+}: Vm): Size {
+  return { cpus, mem: parseSize(mem) ?? Number.NaN, disk: parseSize(disk) ?? Number.NaN };
 }
 
 function describe(part: keyof Size, amount: number): string {

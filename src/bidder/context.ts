@@ -1,7 +1,7 @@
 import type { Runtime } from '../control/runtime.ts';
-import { BIDDER_LABEL } from '../kinds/names.ts';
+import { BIDDER_LABEL, MACHINE_BACKENDS } from '../kinds/names.ts';
 import type { Bidder } from '../kinds/parties.ts';
-import type { Machines } from '../machines/machines.ts';
+import type { Backend } from '../machines/backend.ts';
 import type { Party } from '../market/party.ts';
 import type { Selector } from '../store/store.ts';
 import type { Secrets } from '../vault/vault.ts';
@@ -11,11 +11,26 @@ export interface BidderOptions {
   object: Bidder;
   party: Party;
   secrets: Secrets;
-  machines: Machines;
+  /** All that the daemon has, since a machine may be running on one that the bidder no longer sells. */
+  backends: Backend[];
+  /** In bytes, where the guests' disks are. */
+  freeDisk(): number;
+  /** Says that the instance's status has changed. */
+  changed?(): void;
   /** Where requesters reach this bidder. */
   url: string;
   /** The origin of the GuestControlPlane, which issues its guests' identities. */
   issuer: string;
+}
+
+/** The backends that the bidder sells, in its order of preference. */
+export function backendsOnSale({ object, backends }: Pick<BidderOptions, 'object' | 'backends'>): Backend[] {
+  const names = [...(object.spec.backends ?? MACHINE_BACKENDS), 'deno'];
+  return names.flatMap((name) => backends.filter((backend) => backend.name === name));
+}
+
+export function backendOfKind({ backends }: BidderOptions, kind: string): Backend | undefined {
+  return backends.find(({ machines }) => machines.kind.kind === kind);
 }
 
 export function selectorOf({ metadata }: Bidder): Selector {

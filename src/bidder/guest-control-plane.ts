@@ -13,7 +13,8 @@ import { ComputeVM } from '../kinds/compute-vm.ts';
 import { isOwnedBy, ownerKey } from '../kinds/kind.ts';
 import type { Machine } from '../kinds/machine.ts';
 import type { GuestControlPlane } from '../kinds/parties.ts';
-import type { Machines } from '../machines/machines.ts';
+import type { Backend } from '../machines/backend.ts';
+import type { CallHandler } from '../machines/machines.ts';
 import { SECRETS_RELAY } from '../machines/plan.ts';
 import {
   grantedAudiences,
@@ -37,12 +38,12 @@ export interface GuestControlPlaneOptions {
   http: Http;
   repos: Repos;
   secrets: Secrets;
-  machines: Machines;
+  backends: Backend[];
 }
 
 /** Issues workload identity. The keys are public; a token goes only down a guest's own channel, which is its login. */
 export async function startGuestControlPlane(options: GuestControlPlaneOptions): Promise<Instance> {
-  const { runtime, object, repos, secrets, machines } = options;
+  const { runtime, object, repos, secrets, backends } = options;
   const { namespace, name } = object.metadata;
   const issuer = issuerUri(options.url);
   const key = createPrivateKey(
@@ -99,14 +100,15 @@ export async function startGuestControlPlane(options: GuestControlPlaneOptions):
     });
   const server = createServer(getRequestListener(guests.fetch));
 
-  machines.callHandlers.set(namespace, (machine, connection) => {
+  const answer: CallHandler = (machine, connection) => {
     callers.set(connection, machine);
     server.emit('connection', connection);
-  });
+  };
+  for (const { machines } of backends) machines.callHandlers.set(namespace, answer);
 
   return {
     site: new Hono().get(IDENTITY_ROUTES.keys, (c) => c.json({ keys: [{ ...jwk, ...header, use: 'sig' }] })),
-    stop: () => void machines.callHandlers.delete(namespace),
+    stop: () => backends.forEach(({ machines }) => machines.callHandlers.delete(namespace)),
   };
 }
 

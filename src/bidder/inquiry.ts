@@ -1,65 +1,70 @@
-import { messageOf } from '../host/errors.ts';
+import { messageOf, TenderError } from '../host/errors.ts';
 import type { Bid } from '../kinds/bid.ts';
-import type { Finding } from '../machines/driver.ts';
+import type { Explanation } from '../kinds/fields.ts';
+import { PREPARING } from '../kinds/names.ts';
+import type { Backend } from '../machines/backend.ts';
 import { attachedPolicies } from '../market/attached-policies.ts';
 import { NSID } from '../market/nsid.ts';
 import { configuredPolicy, evaluate } from '../market/policies.ts';
 import { readRfp } from '../market/rfp.ts';
-import type { Capacity } from './capacity.ts';
-import type { BidderOptions } from './context.ts';
-import { requestedSize, type Situation } from './verdict.ts';
+import { type Capacity, requestedSize } from './capacity.ts';
+import { backendsOnSale, type BidderOptions } from './context.ts';
+import { isEligible, place, type Placement, type Request } from './placement.ts';
+import type { Situation } from './verdict.ts';
 
-/** Gathers what `objection` decides by. */
-export class Inquiry {
-  readonly #options: BidderOptions;
-  readonly #capacity: Capacity;
-  #findings: Promise<Finding[]>;
+/** Gathers what `verdictOn` decides by. Throws `InvalidRecord` if the request is no good, and anything else if it cannot be read for now. */
+export async function situationOf(
+  options: BidderOptions,
+  capacity: Capacity,
+  { metadata, spec }: Bid,
+): Promise<Situation> {
+  const { party, object: bidder, runtime } = options;
+  const { rfp, vm } = await readRfp(party, spec.rfp);
+  const policies = [configuredPolicy(bidder.spec), ...(await attachedPolicies(party, rfp))];
+  const request = { bidder, requester: spec.requesterDid, vm: vm.value };
+  const policy = await evaluate(party, policies, {
+    ours: [party.did],
+    theirs: [request.requester],
+    terms: NSID.freeTerms,
+    cpus: requestedSize(vm.value).cpus,
+  });
+  const candidates = backendsOnSale(options);
+  if (policy.allowed) await probeFor(request, candidates);
+  return {
+    ...request,
+    name: metadata.name,
+    policy,
+    candidates,
+    capacity,
+    freeDisk: options.freeDisk(),
+    now: runtime.clock.now(),
+  };
+}
 
-  constructor(options: BidderOptions, capacity: Capacity) {
-    this.#options = options;
-    this.#capacity = capacity;
-    this.#findings = this.#probe();
+/** A first probe can take seconds, so none is made beyond the backend that will serve. */
+async function probeFor(request: Request, backends: Backend[]): Promise<void> {
+  for (const backend of backends.filter((each) => isEligible(request, each))) {
+    await backend.check();
+    if ('backend' in place(request, [backend])) return;
   }
+}
 
-  /** Throws `InvalidRecord` if the request is no good, and anything else if it cannot be read for now. */
-  async situationOf({ metadata, spec }: Bid): Promise<Situation> {
-    const { party, object: bidder, machines, runtime } = this.#options;
-    const { rfp, vm } = await readRfp(party, spec.rfp);
-    const policies = [configuredPolicy(bidder.spec), ...(await attachedPolicies(party, rfp))];
-    const requester = spec.requesterDid;
-    const { cpus } = requestedSize(vm.value);
-    const policy = await evaluate(party, policies, {
-      ours: [party.did],
-      theirs: [requester],
-      terms: NSID.freeTerms,
-      cpus,
-    });
-    return {
-      bidder,
-      name: metadata.name,
-      requester,
-      vm: vm.value,
-      policy,
-      sharesKernel: machines.driver.sharesKernel,
-      flavors: machines.driver.flavors,
-      hostFault: policy.allowed ? await this.#hostFault() : undefined,
-      capacity: this.#capacity,
-      now: runtime.clock.now(),
-    };
-  }
-
-  /** A host that failed is probed again each time, so that mending it needs no restart. */
-  async #hostFault(): Promise<Finding | undefined> {
-    const fault = async () => (await this.#findings).find(({ status }) => status === 'failed');
-    if (!(await fault())) return undefined;
-    this.#findings = this.#probe();
-    return fault();
-  }
-
-  #probe(): Promise<Finding[]> {
-    return this.#options.machines.driver.check().catch((error: unknown) => {
-      this.#options.runtime.log.warn({ error: messageOf(error) }, 'host probe failed');
-      return [{ name: 'probe', status: 'failed', detail: 'its host could not be probed' }];
-    });
-  }
+/** Has the backend build or install what the guest needs. Resolves to why there can be no bid yet, if there cannot. */
+export async function unreadiness(
+  { backends, party }: BidderOptions,
+  { requester, vm }: Request,
+  { backend, flavor }: Placement,
+): Promise<Explanation | undefined> {
+  // The role stays the same when a requester that waits makes its request anew.
+  const asker = [party.did, requester, vm.role].join(' ');
+  const found = await backends.find(({ name }) => name === backend)?.preparations.ask(flavor, asker);
+  if (found?.state === 'Preparing')
+    return { reason: PREPARING, message: `is preparing its ${backend} backend: ${found.progress}` };
+  if (found?.state !== 'Failed') return undefined;
+  const { error } = found;
+  return {
+    reason: 'HostUnfit',
+    message: `could not prepare its ${backend} backend: ${messageOf(error)}`,
+    next: error instanceof TenderError ? error.next : undefined,
+  };
 }

@@ -1,20 +1,7 @@
 import { delay, SECOND } from '../host/clock.ts';
 import { messageOf } from '../host/errors.ts';
-import { formatSize } from '../kinds/quantity.ts';
-import { publishHeartbeat, publishOffering } from '../market/offering.ts';
-import { sizeOf } from './capacity.ts';
+import { publishHeartbeat } from '../market/offering.ts';
 import type { BidderOptions } from './context.ts';
-
-export function offer({ party, object, url, machines }: BidderOptions): Promise<void> {
-  const { cpus, mem, disk } = sizeOf(object.spec.capacity);
-  return publishOffering(party, {
-    endpoint: url,
-    maxCpus: cpus,
-    maxMem: formatSize(mem),
-    maxDisk: formatSize(disk),
-    flavors: machines.driver.flavors,
-  });
-}
 
 /** How often the wall clock is looked at, since timers stand still while a laptop sleeps and heartbeats go stale. */
 const GLANCE = 5 * SECOND;

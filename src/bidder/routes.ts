@@ -4,6 +4,7 @@ import { invalidRequest, xrpcApp, XrpcError } from '../atproto/xrpc.ts';
 import type { Controller } from '../control/controller.ts';
 import { SECOND, timestamp } from '../host/clock.ts';
 import { Bid } from '../kinds/bid.ts';
+import { PREPARING } from '../kinds/names.ts';
 import { readEvent } from '../market/events.ts';
 import { NSID } from '../market/nsid.ts';
 import { read } from '../market/read.ts';
@@ -60,7 +61,7 @@ export function bidderRoutes(
       return store.create(Bid, { metadata: { ...metadata, finalizers: [BID_FINALIZER] }, spec }, write);
     });
     const { phase, reason, message = '', next } = (await verdict(bid, 'Pending')) ?? {};
-    const kind = reason === 'Full' ? 'capacity' : 'unservable';
+    const kind = reason === 'Full' || reason === PREPARING ? 'capacity' : 'unservable';
     const declined = phase === 'Declined' ? { kind, reason: message, code: reason, next } : undefined;
     return { name: metadata.name, phase: 'Deciding', declined };
   });

@@ -2,9 +2,10 @@ import type { StrongRef } from '../atproto/records.ts';
 import { hasReason } from '../host/errors.ts';
 import type { Bid } from '../kinds/bid.ts';
 import { ComputeVM } from '../kinds/compute-vm.ts';
+import { flavor as knownFlavor } from '../kinds/fields.ts';
 import { ownedBy } from '../kinds/kind.ts';
-import { flavor as knownFlavor } from '../kinds/machine.ts';
 import { formatSize } from '../kinds/quantity.ts';
+import { MAX_SANDBOX_SECONDS } from '../kinds/sandbox.ts';
 import { NSID } from '../market/nsid.ts';
 import { find, read } from '../market/read.ts';
 import { publishReceipt } from '../market/receipt.ts';
@@ -14,8 +15,8 @@ import type { Receipt } from '../market/shapes.ts';
 import { receiptUri } from '../market/uris.ts';
 import { GUEST_FILES } from '../market/workload-identity.ts';
 import { unlessExists } from '../store/store.ts';
+import { requestedSize } from './capacity.ts';
 import { type BidderOptions, metadataFor } from './context.ts';
-import { requestedSize } from './verdict.ts';
 import { VM_FINALIZER } from './vm-controller.ts';
 
 /** The receipt for a Bid's accept, old or new. Undefined if the requester took the accept back before there was one. */
@@ -46,11 +47,18 @@ export async function orderMachine(
   receipt: Receipt,
   manager: string,
 ): Promise<void> {
-  const { party, secrets, machines, object, issuer, runtime } = options;
+  const { party, secrets, backends, object, issuer, runtime } = options;
   const { name } = bid.metadata;
   const { vm } = await readRfp(party, bid.spec.rfp);
   const { cpus, mem, disk } = requestedSize(vm.value);
-  const flavor = knownFlavor.optional().parse(vm.value.flavor);
+  // A reservation that names no backend was made when there was only one.
+  const { backend = 'namespace', flavor = knownFlavor.optional().parse(vm.value.flavor) } = bid.status;
+  const kind = backends.find((each) => each.name === backend)?.machines.kind.kind ?? backend;
+  const { net = false, timeoutSeconds = Infinity } = vm.value;
+  const limits =
+    backend === 'deno'
+      ? { sandbox: { net, timeoutSeconds: Math.min(timeoutSeconds, MAX_SANDBOX_SECONDS) } }
+      : { allow: object.spec.network?.allow };
   const { rfp, bid: offer, accept, submitEvent } = receipt.value;
 
   const acceptFile = {
@@ -74,11 +82,12 @@ export async function orderMachine(
   const draft = {
     metadata: { ...metadataFor(object, name), ownerReferences: [ownedBy(bid)], finalizers: [VM_FINALIZER] },
     spec: {
-      backendRef: { kind: machines.kind.kind, name },
+      backendRef: { kind, name },
       vm: { cpus, mem: formatSize(mem), disk: formatSize(disk), role: vm.value.role, flavor },
       owner: { handle: object.metadata.name, did: party.did },
       requester: { did: bid.spec.requesterDid },
       userData: { vault },
+      ...limits,
       contract: { accept: refOf(accept), receipt: refOf(receipt), submitEventUrl: submitEvent },
     },
   };

@@ -1,40 +1,31 @@
 import type { Explanation } from '../kinds/fields.ts';
-import type { Bidder } from '../kinds/parties.ts';
-import { parseSize } from '../kinds/quantity.ts';
-import type { Finding } from '../machines/driver.ts';
-import { lackOfFlavor, VM_DEFAULTS } from '../market/offering.ts';
+import { bytesOf, MiB } from '../kinds/quantity.ts';
 import type { Verdict } from '../market/policies.ts';
-import type { Vm } from '../market/shapes.ts';
-import type { Capacity, Size } from './capacity.ts';
+import { type Capacity, requestedSize, type Size } from './capacity.ts';
+import { type Candidate, place, type Placement, type Request, unsupported } from './placement.ts';
 
 /** All that a bidder knows when it decides on a request. */
-export interface Situation {
-  bidder: Bidder;
+export interface Situation extends Request {
   /** The name of the Bid. */
   name: string;
-  requester: string;
-  vm: Vm;
   policy: Verdict;
-  sharesKernel: boolean;
-  flavors: string[];
-  /** What stops any guest from starting on this host. */
-  hostFault: Finding | undefined;
+  /** The backends on sale, in order. */
+  candidates: Candidate[];
   capacity: Capacity;
+  /** In bytes. */
+  freeDisk: number;
   now: number;
 }
 
-const MAX_USER_DATA = 2 ** 18;
+type Check = (situation: Situation, size: Size) => Explanation | undefined | false | '';
 
-export function requestedSize({
-  cpus = VM_DEFAULTS.cpus,
-  mem = VM_DEFAULTS.mem,
-  disk = VM_DEFAULTS.disk,
-}: Vm): Size {
-  return { cpus, mem: parseSize(mem) ?? Number.NaN, disk: parseSize(disk) ?? Number.NaN };
-}
+const MAX_USER_DATA = 2 ** 18;
+const DISK_RESERVE = '512M';
+/** Disks are sparse, so only this part of one has to be free when it is sold. */
+const DISK_PART = 1 / 50;
 
 /** A message follows the bidder's DID. Trust comes first, so that a stranger learns nothing about the host. */
-const CHECKS: ((situation: Situation, size: Size) => Explanation | undefined | false | '')[] = [
+const OF_THE_REQUEST: Check[] = [
   ({ policy, bidder, requester }) =>
     !policy.allowed && {
       reason: 'Untrusted',
@@ -46,39 +37,13 @@ const CHECKS: ((situation: Situation, size: Size) => Explanation | undefined | f
         `Ask its operator to run: tender vouch ${requester} --as ${bidder.metadata.name}`,
     },
 
-  ({ sharesKernel, vm, bidder: { spec }, requester }) =>
-    sharesKernel &&
-    vm.flavor === 'node' &&
-    requester !== spec.operator && {
-      reason: 'OperatorOnly',
-      message: "rents Kubernetes nodes to its operator alone, since they have root's power over its host",
-      next: 'Run a bidder of your own, as root.',
-    },
-
-  ({ sharesKernel, bidder: { spec }, requester }) =>
-    sharesKernel &&
-    spec.sharedKernel === 'Operator' &&
-    requester !== spec.operator && {
-      reason: 'OperatorOnly',
-      message: "has only guests that share the host's kernel, and rents those to its operator alone",
-      next: 'Rent from another bidder, or ask its operator to set spec.sharedKernel to Trusted.',
-    },
-
-  ({ vm: { kind = 'vm', image, nestedVirt, flavor, user_data = '' }, flavors }, { mem, disk }) => {
+  ({ vm: { image, nestedVirt, user_data = '' } }, { mem, disk }) => {
     const lack =
-      (kind !== 'vm' && 'sells only the compute kind "vm"') ||
       (image && 'boots only its own images') ||
       (nestedVirt && 'has no nested virtualisation') ||
-      (flavor !== undefined && !flavors.includes(flavor) && lackOfFlavor(flavor)) ||
       (user_data.length > MAX_USER_DATA && 'takes at most 256 KiB of user data') ||
       (Number.isNaN(mem + disk) && 'cannot read the sizes that were asked for');
-    return (
-      lack && {
-        reason: 'Unsupported',
-        message: lack,
-        next: 'Change the request, or rent from another bidder.',
-      }
-    );
+    return lack && unsupported(lack);
   },
 
   ({ vm: { expiresAt }, now }) =>
@@ -91,14 +56,9 @@ const CHECKS: ((situation: Situation, size: Size) => Explanation | undefined | f
 
   ({ capacity }) =>
     capacity.closed && { reason: 'Draining', message: 'is closing down', next: 'Rent from another bidder.' },
+];
 
-  ({ hostFault }) =>
-    hostFault && {
-      reason: 'HostUnfit',
-      message: `cannot start guests: ${hostFault.detail}`,
-      next: hostFault.fix,
-    },
-
+const OF_THE_ROOM: Check[] = [
   ({ capacity }, size) => {
     const limit = capacity.exceeded(size);
     return limit && { reason: 'TooLarge', message: `offers at most ${limit}` };
@@ -108,12 +68,28 @@ const CHECKS: ((situation: Situation, size: Size) => Explanation | undefined | f
     const shortage = capacity.shortage(name, size);
     return shortage && { reason: 'Full', message: shortage };
   },
+
+  ({ bidder: { spec }, freeDisk }, { disk }) => {
+    const needed = bytesOf(spec.diskReserve ?? DISK_RESERVE) + disk * DISK_PART;
+    return (
+      freeDisk < needed && {
+        reason: 'Full',
+        message: `has ${Math.floor(freeDisk / MiB)}M of disk free, and needs ${Math.ceil(needed / MiB)}M for this`,
+        next: 'Ask for a smaller --disk, or free some space on its host: release machines, or run "tender prune".',
+      }
+    );
+  },
 ];
 
-/** Why the bidder will not serve the request, if it will not. Asked before the bid, and again before the receipt. */
-export function objection(situation: Situation): Explanation | undefined {
+/** Where the bidder will serve the request, or why it will not. Asked before the bid, and again before the receipt. */
+export function verdictOn(situation: Situation): Placement | Explanation {
+  const placed = objection(OF_THE_REQUEST, situation) ?? place(situation, situation.candidates);
+  return 'reason' in placed ? placed : (objection(OF_THE_ROOM, situation) ?? placed);
+}
+
+function objection(checks: Check[], situation: Situation): Explanation | undefined {
   const size = requestedSize(situation.vm);
-  for (const check of CHECKS) {
+  for (const check of checks) {
     const found = check(situation, size);
     if (found) return found;
   }

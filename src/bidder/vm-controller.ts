@@ -5,9 +5,10 @@ import { ComputeVM } from '../kinds/compute-vm.ts';
 import { ownedBy, ownerKey } from '../kinds/kind.ts';
 import { hasEnded, type Machine, type MachineStatus } from '../kinds/machine.ts';
 import { GROUP } from '../kinds/names.ts';
+import type { Machines } from '../machines/machines.ts';
 import type { EventPayload } from '../market/events.ts';
 import type { Capacity } from './capacity.ts';
-import { type BidderOptions, selectorOf } from './context.ts';
+import { backendOfKind, type BidderOptions, selectorOf } from './context.ts';
 import type { Outbox } from './outbox.ts';
 import { terminationByLoss, terminationByRelease } from './termination.ts';
 import { nextVmStep } from './vm-step.ts';
@@ -20,7 +21,7 @@ export function vmController(
   outbox: Outbox,
   capacity: Capacity,
 ): Controller<ComputeVM> {
-  const { runtime, machines, secrets } = options;
+  const { runtime, secrets } = options;
   const { store, clock } = runtime;
   const controller = new Controller(runtime, ComputeVM, {
     name: 'computevm',
@@ -34,9 +35,10 @@ export function vmController(
     const { metadata, spec } = vm;
     const now = timestamp(clock.now());
     const backendKey = { namespace: metadata.namespace, name: spec.backendRef.name };
-    const found = await store.get(machines.kind, backendKey);
-    if (!found && machines.mayExist(backendKey)) return { after: SECOND };
-    const step = nextVmStep(vm, found, machines.kind.kind);
+    const machines = backendOfKind(options, spec.backendRef.kind)?.machines;
+    const found = machines && (await store.get(machines.kind, backendKey));
+    if (!found && machines?.mayExist(backendKey)) return { after: SECOND };
+    const step = nextVmStep(vm, found, machines !== undefined);
     const release = spec.release ?? {
       reason: 'deleted_on_request',
       requestedAt: metadata.deletionTimestamp ?? now,
@@ -45,7 +47,7 @@ export function vmController(
       case 'nothing':
         return;
       case 'bind':
-        return void (await report(vm, (await bind(vm)).status));
+        return void (await report(vm, (await bind(vm, machines as Machines)).status));
       case 'mirror':
         if (hasEnded(step.backend.status))
           await announceEnd(vm, terminationByLoss(step.backend.status.lostReason, now));
@@ -65,7 +67,9 @@ export function vmController(
       case 'tearDown':
         await queue(vm, terminationByRelease(release), { held: true });
         await report(vm, { ...vm.status, phase: 'Releasing' });
-        await store.delete(machines.kind, step.backend.metadata, { uid: step.backend.metadata.uid });
+        await store.delete((machines as Machines).kind, step.backend.metadata, {
+          uid: step.backend.metadata.uid,
+        });
         return WAIT;
       case 'finish':
         await secrets.remove(spec.userData.vault.path);
@@ -73,8 +77,8 @@ export function vmController(
     }
   }
 
-  function bind(vm: ComputeVM): Promise<Machine> {
-    const { backendRef, vm: size, userData } = vm.spec;
+  function bind(vm: ComputeVM, machines: Machines): Promise<Machine> {
+    const { backendRef, vm: size, userData, allow, sandbox } = vm.spec;
     const { namespace } = vm.metadata;
     const metadata = {
       namespace,
@@ -89,6 +93,8 @@ export function vmController(
       disk: size.disk,
       flavor: size.flavor,
       userData,
+      allow,
+      sandbox,
     };
     return store.create(machines.kind, { metadata, spec }, { manager: controller.manager });
   }

@@ -24,5 +24,5 @@ test.each([
     spec: { backendRef: { kind: 'NamespaceVM', name: 'a' }, ...spec },
     status: { phase: 'Pending', ...status },
   };
-  expect(nextVmStep(vm, found, 'NamespaceVM').do).toBe(expected);
+  expect(nextVmStep(vm, found, vm.spec.backendRef.kind === 'NamespaceVM').do).toBe(expected);
 });

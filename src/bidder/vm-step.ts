@@ -7,8 +7,8 @@ export type VmStep =
   | { do: 'tearDown' | 'mirror'; backend: Machine }
   | { do: 'fail'; reason: 'UnsupportedBackend' | 'NameTaken'; message: string };
 
-/** `found` is whatever has the backend's name, and `supported` the backend kind that this host runs. */
-export function nextVmStep(vm: ComputeVM, found: Machine | undefined, supported: string): VmStep {
+/** `found` is whatever has the backend's name, and `supported` whether this host runs its kind. */
+export function nextVmStep(vm: ComputeVM, found: Machine | undefined, supported: boolean): VmStep {
   const { metadata, spec, status } = vm;
   const backend = found && isOwnedBy(found, vm) ? found : undefined;
   if (metadata.deletionTimestamp) return backend ? { do: 'tearDown', backend } : { do: 'finish' };
@@ -20,8 +20,7 @@ export function nextVmStep(vm: ComputeVM, found: Machine | undefined, supported:
   const wasBound = status.conditions?.some((each) => each.type === 'BackendBound' && each.status === 'True');
   if (wasBound) return { do: 'mourn' };
   const { kind, name } = spec.backendRef;
-  if (kind !== supported)
-    return { do: 'fail', reason: 'UnsupportedBackend', message: `this host runs no ${kind}` };
+  if (!supported) return { do: 'fail', reason: 'UnsupportedBackend', message: `this host runs no ${kind}` };
   if (found)
     return { do: 'fail', reason: 'NameTaken', message: `the ${kind} "${name}" belongs to something else` };
   return { do: 'bind' };

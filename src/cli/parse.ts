@@ -1,4 +1,5 @@
 import { closeSync, existsSync, openSync, readSync, statSync } from 'node:fs';
+import { isIPv4 } from 'node:net';
 import { InvalidArgumentError } from 'commander';
 import { codeOf } from '../host/errors.ts';
 import { DID_PATTERN, NAME_PATTERN } from '../kinds/names.ts';
@@ -46,6 +47,19 @@ export function name(text: string): string {
 export function variable(text: string): [string, string] {
   const [, key = '', value = process.env[key]] = /^([a-z_]\w*)(?:=(.*))?$/is.exec(text) ?? [];
   return [key, expect(key !== '' && value, 'Give NAME=VALUE, or the name of a variable that is set here.')];
+}
+
+/** For a repeatable flag of IPv4 ranges, which "none" empties. An address alone is a range of one. */
+export function ranges(text: string, earlier: string[] = []): string[] {
+  if (text === 'none') return [];
+  const [, address = '', prefix = '32'] = /^([\d.]+)(?:\/([12]?\d|3[0-2]))?$/.exec(text) ?? [];
+  return [
+    ...earlier,
+    expect(
+      isIPv4(address) && `${address}/${prefix}`,
+      'Give an IPv4 range such as 192.168.1.0/24, or "none".',
+    ),
+  ];
 }
 
 export function folder(text: string): string {

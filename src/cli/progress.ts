@@ -31,28 +31,32 @@ export class Progress {
     if (!quiet) note(timings ? `${time.padStart(8)}  ${step}` : step);
   }
 
-  /** Says so if the wait is still the same a little later. */
+  /** Says what is waited for a little later, if anything still is. A reason that keeps changing is shown at that pace. */
   waiting(message: string | undefined, next?: string): void {
     const text = [message, next].filter(Boolean).join('. ');
     if (text === this.#waitingFor) return;
-    this.settle();
+    if (!text || this.#options.quiet) return this.settle();
     this.#waitingFor = text;
-    if (text && !this.#options.quiet) this.#timer = setTimeout(() => note(`... ${text}`), NOTICEABLE).unref();
+    this.#timer ??= setTimeout(() => {
+      this.#timer = undefined;
+      note(`... ${this.#waitingFor}`);
+    }, NOTICEABLE).unref();
   }
 
   settle(): void {
     clearTimeout(this.#timer);
+    this.#timer = undefined;
     this.#waitingFor = '';
   }
 
   /** Follows a rental. Steps are timed by the daemon's own record, since several may come in one update. */
-  readonly rental = ({ metadata, status }: ComputeContract): void => {
+  readonly rental = ({ metadata, spec, status }: ComputeContract): void => {
     const { timestamps = {}, winner } = status.contract ?? {};
     const steps = [
       [timestamps.rfp_submitted, 'published the request'],
       [winner && timestamps.winner_selected, `chose the bid of ${winner?.did}`],
       [timestamps.receipt, 'verified the receipt'],
-      [timestamps.network, `booted ${metadata.name}`],
+      [timestamps.network, `${spec.computeKind === 'deno' ? 'ran' : 'booted'} ${metadata.name}`],
     ];
     for (const [time, step = ''] of steps) {
       if (time && !this.#shown.has(step)) this.done(step, Date.parse(time));

@@ -11,7 +11,7 @@ import type { StagedArchive } from './image-archive.ts';
 import { type Objects, objectsOf } from './objects.ts';
 
 export type ClusterOptions = Partial<
-  Pick<Cluster['spec'], 'maxNodes' | 'idleHoldSeconds' | 'joinTimeoutSeconds'>
+  Pick<Cluster['spec'], 'isolation' | 'maxNodes' | 'idleHoldSeconds' | 'joinTimeoutSeconds'>
 > & {
   /** The paths of image archives that have passed `checkArchive`. */
   preload?: string[];

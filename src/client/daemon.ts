@@ -3,7 +3,7 @@ import type { Component } from '../kinds/component.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
 import { isFinished } from '../kinds/contract-phase.ts';
 import { type DaemonInfo, LOCAL_API, type MarketSettings } from '../kinds/local-api.ts';
-import type { Api } from './api.ts';
+import { type Api, errorOf } from './api.ts';
 import { contractsOf } from './objects.ts';
 
 export type DaemonStatus = DaemonInfo & { components: Component[] };
@@ -11,6 +11,20 @@ export type DaemonStatus = DaemonInfo & { components: Component[] };
 /** Undefined if no daemon runs. None is started. */
 export function daemonStatus(api: Api): Promise<DaemonStatus | undefined> {
   return api.json<DaemonStatus>(`${LOCAL_API}/status`, { passive: true }).catch(unlessAbsent);
+}
+
+/** Builds and installs what the settings need. Throws, with the fix, if they cannot work on this host. */
+export async function prepareFor(
+  api: Api,
+  settings: MarketSettings,
+  onProgress: (message: string) => void,
+): Promise<void> {
+  type Line = { type: 'PROGRESS'; message: string } | { type: 'ERROR'; object: unknown };
+  const { values } = await api.lines<Line>(`${LOCAL_API}/prepare`, { method: 'POST', body: settings });
+  for await (const line of values) {
+    if (line.type === 'ERROR') throw errorOf(line.object);
+    onProgress(line.message);
+  }
 }
 
 /** Applies the settings, and makes the daemon stay when idle. */

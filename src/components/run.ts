@@ -128,6 +128,7 @@ export class Run<T extends Component, I extends Instance> {
         log: runtime.log,
         resolve,
         exit,
+        changed: () => this.#host.onChange(),
       });
       if (signal.aborted) return undefined;
       listener.serve(instance.site);

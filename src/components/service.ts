@@ -25,6 +25,8 @@ export interface ServiceContext<T> {
   resolve(kind: Kind, ref: ServiceRef): Promise<string>;
   /** Says that the service has ended by itself, with the error if there was one. */
   exit(error?: unknown): void;
+  /** Says that the instance's `status` has changed. */
+  changed(): void;
 }
 
 export interface Instance {

@@ -3,15 +3,15 @@ import { Supervisor } from '../components/supervisor.ts';
 import type { Runtime } from '../control/runtime.ts';
 import { hasReason } from '../host/errors.ts';
 import type { Component } from '../kinds/component.ts';
-import type { Machines } from '../machines/machines.ts';
+import type { Backend } from '../machines/backend.ts';
 import type { Vault } from '../vault/vault.ts';
 import { defineServices } from './services.ts';
 
 export type Components = ReturnType<typeof superviseComponents>;
 
 /** A supervisor for each kind of component, started in the order in which they need each other. */
-export function superviseComponents(runtime: Runtime, vault: Vault, machines: Machines, dir: string) {
-  const services = defineServices(runtime, vault, machines);
+export function superviseComponents(runtime: Runtime, vault: Vault, backends: Backend[], dir: string) {
+  const services = defineServices(runtime, vault, backends);
   const peers = new Map<string, Supervisor>();
   const supervise = <T extends Component, I extends Instance>(service: Service<T, I>) =>
     new Supervisor(runtime, service, dir, peers);

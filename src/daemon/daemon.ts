@@ -15,13 +15,12 @@ import { KINDS } from '../kinds/all.ts';
 import { isStopped } from '../kinds/cluster-phase.ts';
 import { isFinished } from '../kinds/contract-phase.ts';
 import { LOCAL_API } from '../kinds/local-api.ts';
-import { NamespaceVM } from '../kinds/machine.ts';
 import { loadAgent } from '../machines/agent.ts';
-import { Machines } from '../machines/machines.ts';
-import { namespaceDriver } from '../machines/namespace/driver.ts';
 import { listen } from '../net/listen.ts';
 import { SqliteStore } from '../store/sqlite-store.ts';
 import { LocalVault } from '../vault/local-vault.ts';
+import { backendRoutes } from './backend-routes.ts';
+import { openBackends } from './backends.ts';
 import { clusterRoutes } from './cluster-routes.ts';
 import { superviseComponents } from './components.ts';
 import { Lifetime } from './lifetime.ts';
@@ -46,8 +45,8 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
   const store = new SqliteStore(home.path('store.db'), clock);
   const vault = new LocalVault(home.path('vault'));
   const runtime = { store, clock, log };
-  const machines = new Machines(runtime, NamespaceVM, namespaceDriver({ dir: home.path('machines') }), vault);
-  const components = superviseComponents(runtime, vault, machines, home.path('components'));
+  const backends = openBackends(runtime, vault, home);
+  const components = superviseComponents(runtime, vault, backends, home.path('components'));
   const market = new LocalMarket(runtime, vault, components, home);
   const unserved = unservedContracts(runtime, components, market);
   const infras = new Infras(runtime, unserved.cache);
@@ -61,7 +60,8 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
   const planes = new ControlPlanes({ runtime, vault, dir: home.path('clusters'), nodes });
   const sessions = new Sessions(runtime);
 
-  await machines.start();
+  await Promise.all(backends.map(({ machines }) => machines.start()));
+  await market.upgrade();
   await components.start();
   await market.arrange(settings).catch((error: unknown) => {
     if (!hasReason(error, 'BidderBusy')) throw error;
@@ -75,13 +75,17 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
   const listener = await listen({ path: shortSocketPath(socketFile).path });
   const finished = unserved.cache.index(isFinished);
   const stopped = planes.controller.cache.index(isStopped);
-  const anyMachines = machines.controller.cache.index(() => true);
+  const shelves = backends.map(({ machines }) => machines.controller.cache.index(() => true));
   const lifetime = new Lifetime({
     clock,
     idleMs: settings.idleSeconds * SECOND,
     contracts: () => finished(false).map(({ metadata }) => metadata.name),
     clusters: () => stopped(false).map(({ metadata }) => metadata.name),
-    isBusy: () => listener.connections > 0 || anyMachines(true).length > 0 || infras.any(),
+    isBusy: () =>
+      listener.connections > 0 ||
+      shelves.some((shelf) => shelf(true).length > 0) ||
+      backends.some(({ preparations }) => preparations.busy) ||
+      infras.any(),
     leave: () => void leave(),
   });
   const startedAt = timestamp(clock.now());
@@ -90,6 +94,7 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
   const { app, upgrade } = daemonRoutes({ runtime, components, market, sessions, lifetime, info });
   const api = createApiServer(runtime, KINDS)
     .route(LOCAL_API, app)
+    .route(LOCAL_API, backendRoutes(backends, market, settings))
     .route(LOCAL_API, secretRoutes(vault))
     .route(LOCAL_API, clusterRoutes(runtime, vault));
   listener.serve({
@@ -123,7 +128,7 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
       await infras.stop();
       await unserved.stop();
       await components.stop();
-      await machines.stop();
+      await Promise.all(backends.map((backend) => backend.stop()));
       vault.close();
       store.close();
       log.info({}, 'daemon stopped');

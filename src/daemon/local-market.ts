@@ -5,7 +5,7 @@ import { TenderError } from '../host/errors.ts';
 import type { Home } from '../host/home.ts';
 import type { Component } from '../kinds/component.ts';
 import type { MarketSettings } from '../kinds/local-api.ts';
-import { DEFAULT_WORKSPACE as namespace, GROUP } from '../kinds/names.ts';
+import { DEFAULT_WORKSPACE as namespace, GROUP, type MachineBackend } from '../kinds/names.ts';
 import { Bidder, Requester } from '../kinds/parties.ts';
 import type { Party } from '../market/party.ts';
 import { vouch } from '../market/vouch.ts';
@@ -24,6 +24,13 @@ const local = { name: LOCAL };
 const peers = { plcRef: local, pdsRef: local, allowedHosts: ['127.0.0.1'] };
 const accountRef = (name: string) => ({ path: `accounts/${name}` });
 
+/** One's own work gets the quickest backend, and VMs serve whatever that cannot. */
+const QUICKEST_FIRST: MachineBackend[] = ['namespace', 'firecracker', 'qemu'];
+
+export function backendsFor(backend: NonNullable<MarketSettings['backend']>): MachineBackend[] {
+  return backend === 'auto' ? QUICKEST_FIRST : [backend];
+}
+
 /** A whole market in one process. It makes what is missing, and leaves alone what a person has changed. */
 export class LocalMarket {
   readonly #runtime: Runtime;
@@ -41,8 +48,27 @@ export class LocalMarket {
     this.#ports = new Ports(home.path('components'));
   }
 
+  /** Call it before the bidders start. A local one that names no backends was stored when there was only one. */
+  async upgrade(): Promise<void> {
+    for (const { metadata, spec } of await this.#localBidders()) {
+      if (!spec.backends)
+        await this.#runtime.store.patch(Bidder, metadata, { spec: { backends: QUICKEST_FIRST } }, WRITE);
+    }
+  }
+
+  /** What the first local bidder sells. */
+  async backends(): Promise<MachineBackend[]> {
+    return (await this.#localBidders())[0]?.spec.backends ?? QUICKEST_FIRST;
+  }
+
   /** A setting that is left out stays as it is. A new market has one bidder. */
-  arrange({ bidders, maxGuests }: MarketSettings): Promise<void> {
+  arrange({ bidders, maxGuests, backend, warm, allow }: MarketSettings): Promise<void> {
+    const given = {
+      ...(maxGuests !== undefined && { maxConcurrentGuests: maxGuests }),
+      ...(backend && { backends: backendsFor(backend) }),
+      ...(warm !== undefined && { warm }),
+      ...(allow && { network: { allow } }),
+    };
     return this.#inTurn(async () => {
       const { plc, pds, relay, guestControlPlane, requester } = this.#components;
       await this.#ensureServer(plc, {});
@@ -55,9 +81,9 @@ export class LocalMarket {
       const isNew = !(await this.#runtime.store.get(Requester, { namespace, name: LOCAL }));
       const wanted = bidders ?? (isNew ? 1 : 0);
       const names = Array.from({ length: wanted }, (_, index) => `${LOCAL}-${index + 1}`);
-      await this.#addBidders(names, isNew);
+      await this.#addBidders(names, isNew, given);
+      if (Object.keys(given).length > 0) await this.#changeBidders(given);
       if (bidders !== undefined) await this.#removeBiddersBeyond(bidders);
-      if (maxGuests !== undefined) await this.#limitGuests(maxGuests);
       await this.#ensure(requester, { ...peers, accountRef: accountRef('me'), relayRefs: [local] });
     });
   }
@@ -86,12 +112,14 @@ export class LocalMarket {
     });
   }
 
-  async #addBidders(names: string[], isNew: boolean): Promise<void> {
+  async #addBidders(names: string[], isNew: boolean, given: Partial<Bidder['spec']>): Promise<void> {
     const { store, clock } = this.#runtime;
     const found = await Promise.all(names.map((name) => store.get(Bidder, { namespace, name })));
     const missing = names.filter((_, index) => !found[index]);
     if (missing.length === 0 && !isNew) return;
 
+    // A bidder that joins sells as the others do, so that adding one does not weaken the isolation that was chosen.
+    const { backends = QUICKEST_FIRST, warm, network: fence } = (await this.#localBidders())[0]?.spec ?? {};
     const { plc, pds, bidder } = this.#components;
     const secrets = this.#vault.workspace(namespace);
     const inviteCode = await secrets.ensure({ path: pdsSecretsPath(LOCAL), key: 'invite-code' }, newToken);
@@ -107,6 +135,10 @@ export class LocalMarket {
         accountRef: accountRef(name),
         operator: me.did,
         guestControlPlaneRef: local,
+        backends,
+        warm,
+        network: fence,
+        ...given,
       };
       await this.#ensure(bidder, spec, { namespace, name });
     };
@@ -142,10 +174,10 @@ export class LocalMarket {
     }
   }
 
-  async #limitGuests(maxConcurrentGuests: number): Promise<void> {
+  async #changeBidders(spec: Partial<Bidder['spec']>): Promise<void> {
     for (const { metadata } of await this.#localBidders()) {
       await this.#components.bidder.settled(
-        await this.#runtime.store.patch(Bidder, metadata, { spec: { maxConcurrentGuests } }, WRITE),
+        await this.#runtime.store.patch(Bidder, metadata, { spec }, WRITE),
       );
     }
   }

@@ -10,16 +10,17 @@ import type { Runtime } from '../control/runtime.ts';
 import { GROUP } from '../kinds/names.ts';
 import { Pds, Plc, Relay } from '../kinds/network.ts';
 import { Bidder, GuestControlPlane, Requester } from '../kinds/parties.ts';
-import type { Machines } from '../machines/machines.ts';
+import type { Backend } from '../machines/backend.ts';
 import { guardedHttp, type Http } from '../net/http.ts';
 import { type RequesterInstance, startRequester } from '../requester/requester.ts';
 import type { Vault } from '../vault/vault.ts';
 import { openNetwork, openParty } from './accounts.ts';
+import { freeDisk } from './host-capacity.ts';
 
 export const pdsSecretsPath = (name: string) => `pds/${name}`;
 
 /** How each kind of component is run. */
-export function defineServices(shared: Runtime, vault: Vault, machines: Machines) {
+export function defineServices(shared: Runtime, vault: Vault, backends: Backend[]) {
   const { clock } = shared;
 
   async function networkOf(
@@ -78,7 +79,7 @@ export function defineServices(shared: Runtime, vault: Vault, machines: Machines
     single: true,
     async start(context) {
       const { http, repos } = await networkOf(context);
-      return using(http, () => startGuestControlPlane({ ...optionsOf(context), http, repos, machines }));
+      return using(http, () => startGuestControlPlane({ ...optionsOf(context), http, repos, backends }));
     },
   };
 
@@ -92,7 +93,8 @@ export function defineServices(shared: Runtime, vault: Vault, machines: Machines
       const network = await networkOf(context);
       return using(network.http, async () => {
         const party = await openParty(network, options.secrets, spec.accountRef.path);
-        return startBidder({ ...options, party, issuer, machines });
+        const { dir, changed } = context;
+        return startBidder({ ...options, party, issuer, backends, changed, freeDisk: () => freeDisk(dir) });
       });
     },
   };

@@ -3,13 +3,18 @@ import { parse } from 'yaml';
 import * as z from 'zod';
 import { codeOf, messageOf, TenderError } from '../host/errors.ts';
 import type { Home } from '../host/home.ts';
-import { MAX_LOCAL_BIDDERS } from '../kinds/local-api.ts';
+import { MAX_LOCAL_BIDDERS, MAX_WARM } from '../kinds/local-api.ts';
+import { allow } from '../kinds/machine.ts';
+import { MACHINE_BACKENDS } from '../kinds/names.ts';
 
 const count = (max: number) => z.int('expected a whole number').min(0).max(max);
 
 export const marketSettings = z.strictObject({
   bidders: count(MAX_LOCAL_BIDDERS).optional(),
   maxGuests: count(100_000).optional(),
+  backend: z.enum(['auto', ...MACHINE_BACKENDS]).optional(),
+  warm: count(MAX_WARM).optional(),
+  allow: allow.optional(),
 });
 
 const settings = marketSettings.extend({
@@ -28,7 +33,7 @@ export function readSettings(home: Home, env = process.env): Settings {
   const fromEnv = NAMES.filter((name) => env[variableOf(name)]?.trim());
   const result = settings.safeParse({
     ...readConfig(file),
-    ...Object.fromEntries(fromEnv.map((name) => [name, Number(env[variableOf(name)])])),
+    ...Object.fromEntries(fromEnv.map((name) => [name, valueOf(name, env[variableOf(name)]?.trim() ?? '')])),
   });
   if (result.success) return result.data;
 
@@ -42,6 +47,11 @@ export function readSettings(home: Home, env = process.env): Settings {
   const name = String(issue.path[0]);
   const where = fromEnv.includes(name) ? variableOf(name) : `${name} in ${file}`;
   throw badSetting(`${where} is wrong: ${issue.message}`, 'Mend it or remove it.');
+}
+
+function valueOf(name: string, text: string): unknown {
+  if (name === 'allow') return text === 'none' ? [] : text.split(/[\s,]+/);
+  return name === 'backend' ? text : Number(text);
 }
 
 function readConfig(file: string): object {

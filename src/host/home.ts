@@ -23,6 +23,10 @@ export class Home {
       | 'vault'
       | 'components'
       | 'machines'
+      | 'qemu'
+      | 'firecracker'
+      | 'sandboxes'
+      | 'ballast'
       | 'ssh'
       | 'clusters'
       | 'images',

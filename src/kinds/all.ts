@@ -5,7 +5,7 @@ import { ComputeVM } from './compute-vm.ts';
 import { Event } from './event.ts';
 import { EphemeralInfra, Infra } from './infra.ts';
 import type { Kind } from './kind.ts';
-import { NamespaceVM } from './machine.ts';
+import { DenoSandbox, FirecrackerVM, NamespaceVM, QemuVM } from './machine.ts';
 import { Pds, Plc, Relay } from './network.ts';
 import { ClusterLink, Node, NodeClaim } from './node.ts';
 import { Bidder, GuestControlPlane, Requester } from './parties.ts';
@@ -21,7 +21,10 @@ export const KINDS: readonly Kind[] = [
   ClusterLink,
   Bid,
   ComputeVM,
+  FirecrackerVM,
+  QemuVM,
   NamespaceVM,
+  DenoSandbox,
   StateSync,
   Requester,
   Bidder,

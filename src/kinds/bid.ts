@@ -1,6 +1,7 @@
 import * as z from 'zod';
-import { commonStatus, did, size, strongRef, time } from './fields.ts';
+import { commonStatus, did, flavor, size, strongRef, time } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
+import { BACKENDS } from './names.ts';
 
 export const machineSize = { cpus: z.int().positive(), mem: size, disk: size };
 
@@ -32,6 +33,11 @@ export const Bid = defineKind({
         reason: z.string().optional(),
         next: z.string().optional().describe('What the requester can do about it.'),
         vm: z.strictObject(machineSize).optional(),
+        backend: z
+          .enum(BACKENDS)
+          .optional()
+          .describe('What will run the machine. It is chosen with the reservation.'),
+        flavor: flavor.optional(),
         bid: strongRef.optional(),
         openUntil: time.optional().describe('The bid cannot be accepted after this.'),
         receipt: strongRef.optional(),

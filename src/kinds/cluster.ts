@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { isolation } from './compute-contract.ts';
 import { commonStatus, did, explanation, name, seconds, time } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 import { MAX_CLUSTER_NAME, MAX_NODES } from './node-network.ts';
@@ -41,6 +42,7 @@ export const Cluster = defineKind({
           .default(false)
           .describe('When false, its nodes are released and its data stays.'),
         maxNodes: z.int().min(0).max(MAX_NODES).default(10),
+        isolation: isolation.optional().describe('Rent only nodes with a kernel of their own.'),
         idleHoldSeconds: z
           .int()
           .min(0)

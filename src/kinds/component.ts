@@ -14,7 +14,7 @@ export const componentSpec = {
     .prefault({}),
 };
 
-const status = z.strictObject({
+export const componentFacts = z.strictObject({
   phase: z.enum(['Pending', 'Starting', 'Ready', 'Suspended', 'Failed']).default('Pending'),
   ready: z.boolean().default(false),
   ...commonStatus,
@@ -26,8 +26,8 @@ const status = z.strictObject({
   port: z.int().optional().describe('The port last bound. Signed records hold it, so it is bound again.'),
   did: z.string().optional().describe('The account that it acts as.'),
 });
-export const componentStatus = status.prefault({});
-export type ComponentStatus = z.output<typeof status>;
+export const componentStatus = componentFacts.prefault({});
+export type ComponentStatus = z.output<typeof componentFacts>;
 
 /** An object that describes one long-running service. */
 export interface Component extends Resource {

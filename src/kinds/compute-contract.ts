@@ -7,6 +7,7 @@ import {
   hostKey,
   localRef,
   name,
+  sandboxResult,
   seconds,
   secretRef,
   size,
@@ -15,7 +16,8 @@ import {
 } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 import { uniqueBy } from './lists.ts';
-import { formatDuration } from './quantity.ts';
+import { DEFAULT_SIZE, formatDuration } from './quantity.ts';
+import { MAX_SANDBOX_SECONDS } from './sandbox.ts';
 import { sshPublicKey } from './ssh-public-key.ts';
 
 const DAY = 86_400;
@@ -35,19 +37,35 @@ export const policyFields = {
 
 const tunnel = z.strictObject({ tag: dnsLabel.max(32), port: z.int().min(1).max(65_535) });
 
+export const isolation = z.enum(['vm']);
+
 /** What is asked of the market. */
 export const contractTemplate = {
   vmName: name.optional().describe("The guest's name. Default: the contract's."),
   computeKind: z.enum(['vm', 'deno']).default('vm').describe('A machine, or a sandboxed Deno program.'),
-  cpus: z.int().min(1).max(4096).default(1),
-  mem: size.default('1G'),
-  disk: size.default('10G'),
+  isolation: isolation.optional().describe('Take only a machine with a kernel of its own.'),
+  flavor: z.enum(['full']).optional().describe('Take only a VM with systemd and cloud-init.'),
+  net: z
+    .boolean()
+    .optional()
+    .describe('Let a Deno program reach public addresses. A bidder allows that to its operator alone.'),
+  timeoutSeconds: z
+    .int()
+    .min(1)
+    .max(MAX_SANDBOX_SECONDS)
+    .optional()
+    .describe(`How long a Deno program may run. Default: ${MAX_SANDBOX_SECONDS}.`),
+  cpus: z.int().min(1).max(4096).default(DEFAULT_SIZE.cpus),
+  mem: size.default(DEFAULT_SIZE.mem),
+  disk: size.default(DEFAULT_SIZE.disk),
   ttlSeconds: seconds.default(DAY).describe('The bidder ends the machine this long after it was asked for.'),
   userData: z
     .string()
     .max(65_536)
     .optional()
-    .describe('A cloud-config or a shell script, run at boot. It is public, so it must hold no secret.'),
+    .describe(
+      'A cloud-config or a shell script, run at boot, or the Deno program. It is public, so it must hold no secret.',
+    ),
   sshAuthorizedKeys: z
     .array(sshPublicKey)
     .max(64)
@@ -65,6 +83,21 @@ export const contractTemplate = {
     .check(uniqueBy('tag'))
     .optional()
     .describe('Names for ports of the guest, as in "tender proxy NAME TAG".'),
+};
+
+const FIELDS_OF = { vm: ['isolation', 'flavor'], deno: ['net', 'timeoutSeconds'] } as const;
+
+/** For `.check()` on a template, so that no field is ignored in silence. */
+export const fitsComputeKind: z.core.CheckFn<z.output<z.ZodObject<typeof contractTemplate>>> = ({
+  value,
+  issues,
+}) => {
+  const other = value.computeKind === 'vm' ? 'deno' : 'vm';
+  for (const field of FIELDS_OF[other]) {
+    const input = value[field];
+    if (input !== undefined)
+      issues.push({ code: 'custom', input, path: [field], message: `is only for "computeKind: ${other}"` });
+  }
 };
 
 /** Fields of a template that other implementations serve and Tender does not. */
@@ -124,6 +157,7 @@ const progress = z.strictObject({
     .array(z.string())
     .optional()
     .describe('What the guest ignored or failed to run in the user data.'),
+  sandbox: sandboxResult.optional(),
   termination: z
     .strictObject({ reason: z.string(), observedAt: z.string(), event: strongRef })
     .optional()
@@ -151,6 +185,7 @@ export const ComputeContract = defineKind({
           .default(8 * DAY)
           .describe('How long the contract is kept once it is Released or Failed.'),
       })
+      .check(fitsComputeKind)
       .prefault({}),
     status: z
       .strictObject({
@@ -162,6 +197,10 @@ export const ComputeContract = defineKind({
         reason: z.string().optional(),
         next: z.string().optional().describe('What a person can do about it.'),
         expiresAt: time.optional(),
+        preparation: z
+          .strictObject({ firstSeenAt: time, lastSeenAt: time })
+          .optional()
+          .describe('When a bidder said that it was getting ready. That time counts towards no timeout.'),
         grant: z
           .strictObject({ uri: z.string(), issuer: z.string(), subject: z.string(), audience: z.string() })
           .optional()

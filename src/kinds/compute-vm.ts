@@ -1,8 +1,8 @@
 import * as z from 'zod';
 import { machineSize, releaseRequest } from './bid.ts';
-import { did, name, strongRef } from './fields.ts';
+import { did, flavor, name, strongRef } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
-import { flavor, machineStatus, userDataRef } from './machine.ts';
+import { allow, machineStatus, sandbox, userDataRef } from './machine.ts';
 
 export const ComputeVM = defineKind({
   kind: 'ComputeVM',
@@ -16,6 +16,8 @@ export const ComputeVM = defineKind({
       owner: z.strictObject({ handle: name.describe('The name of the Bidder.'), did }),
       requester: z.strictObject({ did }),
       userData: userDataRef,
+      allow: allow.optional(),
+      sandbox: sandbox.optional(),
       contract: z
         .strictObject({ accept: strongRef, receipt: strongRef, submitEventUrl: z.string().optional() })
         .optional(),

@@ -1,3 +1,4 @@
+import { TenderError } from '../host/errors.ts';
 import type { ComputeContract } from './compute-contract.ts';
 
 /** A finished contract has no machine, and never will. */
@@ -14,4 +15,16 @@ export function hasFailed({ status }: ComputeContract): boolean {
   const ending = status.contract?.termination?.reason;
   const lost = ending !== undefined && !status.release && !['expired', 'guest_poweroff'].includes(ending);
   return status.phase === 'Failed' || lost;
+}
+
+/** Throws if the contract is for a sandbox, which nothing can connect to. */
+export function expectMachine({ spec, metadata: { name } }: ComputeContract): void {
+  if (spec.computeKind !== 'deno') return;
+  throw new TenderError(
+    'NotAMachine',
+    `"${name}" is a sandbox, which runs one program and has no shell, files or ports to reach`,
+    {
+      next: `See its output with: tender why contract/${name}`,
+    },
+  );
 }

@@ -45,6 +45,27 @@ export const secretRef = z
   .describe("A secret in this workspace's vault.");
 export type SecretRef = z.output<typeof secretRef>;
 
+export const flavor = z
+  .enum(['node', 'full'])
+  .describe(
+    'A node has what it takes to join a Kubernetes cluster. A full guest has systemd and cloud-init.',
+  );
+
+export const cidr = z.cidrv4('expected an IPv4 range, such as 192.168.1.0/24');
+
+export const sandboxEnding = z.strictObject({
+  exitCode: z.int().describe('-1 if it was killed.'),
+  timedOut: z.boolean().optional(),
+  stoppedBy: z
+    .string()
+    .optional()
+    .describe('The cap that it was killed for reaching: time, memory or output.'),
+});
+
+export const sandboxResult = sandboxEnding
+  .extend({ stdout: z.string(), stderr: z.string() })
+  .describe("How a sandbox's program ended, and what it printed.");
+
 export const hostKey = z.strictObject({ type: z.string(), publicKey: z.string() });
 export type HostKey = z.output<typeof hostKey>;
 

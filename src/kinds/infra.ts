@@ -1,24 +1,36 @@
 import * as z from 'zod';
-import { contractTemplate, nodeJoin, UNSERVED_IN_TEMPLATE } from './compute-contract.ts';
-import { commonStatus, did, dnsLabel, localRef, name, seconds, secretRef, time } from './fields.ts';
+import { contractTemplate, fitsComputeKind, nodeJoin, UNSERVED_IN_TEMPLATE } from './compute-contract.ts';
+import {
+  commonStatus,
+  did,
+  dnsLabel,
+  localRef,
+  name,
+  sandboxEnding,
+  seconds,
+  secretRef,
+  time,
+} from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 import { uniqueBy } from './lists.ts';
 
-const entry = z.strictObject({
-  name: dnsLabel,
-  state: z
-    .enum(['Staged', 'Requested', 'Released'])
-    .default('Staged')
-    .describe('Only a Requested entry is rented. To rent one again, make it Staged, then Requested.'),
-  releaseRequestedAt: time.optional().describe('Changing it retries a release at once.'),
-  restartPolicy: z
-    .enum(['Never', 'OnFailure'])
-    .default('Never')
-    .describe(
-      'OnFailure: rent again, from another bidder if there is one, when the rental fails or is lost.',
-    ),
-  ...contractTemplate,
-});
+const entry = z
+  .strictObject({
+    name: dnsLabel,
+    state: z
+      .enum(['Staged', 'Requested', 'Released'])
+      .default('Staged')
+      .describe('Only a Requested entry is rented. To rent one again, make it Staged, then Requested.'),
+    releaseRequestedAt: time.optional().describe('Changing it retries a release at once.'),
+    restartPolicy: z
+      .enum(['Never', 'OnFailure'])
+      .default('Never')
+      .describe(
+        'OnFailure: rent again, from another bidder if there is one, when the rental fails or is lost.',
+      ),
+    ...contractTemplate,
+  })
+  .check(fitsComputeKind);
 
 const spec = {
   description: z.string().max(1024).optional(),
@@ -67,6 +79,7 @@ const entryStatus = z.strictObject({
     .optional()
     .describe('Fields that were edited after the machine was asked for, and so are not in effect.'),
   restart: restart.optional(),
+  sandbox: sandboxEnding.optional().describe('How its program ended. The contract has the output.'),
 });
 
 const status = {
@@ -111,7 +124,9 @@ export const EphemeralInfra = defineKind({
         endWhen: z
           .enum(['Complete', 'Deadline'])
           .default('Complete')
-          .describe('Complete: it also ends once all its rentals have.'),
+          .describe(
+            'Complete: it also ends once all its rentals have, and releases each sandbox that has its result.',
+          ),
       })
       .prefault({}),
     status: z

@@ -1,5 +1,7 @@
 // What the daemon serves beside objects, shared by it and its clients.
 
+import type { MachineBackend } from './names.ts';
+
 export const LOCAL_API = '/tender/v1';
 
 /** The protocol that a connection switches to when it becomes a stream to a guest's port. */
@@ -20,9 +22,13 @@ export type StartReport = { ready: true } | { ready: false; reason: string; mess
 export interface MarketSettings {
   bidders?: number;
   maxGuests?: number;
+  backend?: MachineBackend | 'auto';
+  warm?: number;
+  allow?: string[];
 }
 
 export const MAX_LOCAL_BIDDERS = 100;
+export const MAX_WARM = 32;
 
 /** A secret as it is listed: the paths of its files, and no value. */
 export interface SecretSummary {

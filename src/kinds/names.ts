@@ -22,5 +22,16 @@ export function apiPath(apiVersion: string): string {
   return apiVersion.includes('/') ? `/apis/${apiVersion}` : `/api/${apiVersion}`;
 }
 
+/** What a bidder can make machines of, the strongest first. */
+export const MACHINE_BACKENDS = ['firecracker', 'qemu', 'namespace'] as const;
+export type MachineBackend = (typeof MACHINE_BACKENDS)[number];
+export const BACKENDS = [...MACHINE_BACKENDS, 'deno'] as const;
+export type BackendName = (typeof BACKENDS)[number];
+
+/** The reason of a bidder that is building or installing what a request needs, and of a contract that waits for it. */
+export const PREPARING = 'Preparing';
+/** How long a contract waits for that. */
+export const MAX_PREPARING_MINUTES = 30;
+
 /** The reason of a contract that waits because nothing runs its workspace's contracts. */
 export const NO_REQUESTER = 'NoRequester';

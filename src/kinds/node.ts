@@ -87,6 +87,9 @@ export const NodeClaim = defineKind({
         infra: z.strictObject({ name, contract: z.string(), computeContract: name }).optional(),
         winner: did.optional(),
         receipt: strongRef.optional(),
+        preparingAt: time
+          .optional()
+          .describe('When a bidder was last seen getting ready. The time to join counts from then.'),
         joinedAt: time.optional().describe('Set by the node host, once the cluster has the node.'),
       })
       .prefault({}),

@@ -3,13 +3,17 @@ import { machineSize } from './bid.ts';
 import {
   type Component,
   componentColumns,
+  componentFacts,
   componentSpec,
   componentStatus as status,
   serviceRef,
 } from './component.ts';
 import { policyFields } from './compute-contract.ts';
-import { did, seconds, secretRef } from './fields.ts';
+import { did, flavor, seconds, secretRef, size } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
+import { MAX_WARM } from './local-api.ts';
+import { allow } from './machine.ts';
+import { BACKENDS, MACHINE_BACKENDS } from './names.ts';
 
 const peers = {
   plcRef: serviceRef,
@@ -46,6 +50,19 @@ export const Requester = defineKind({
 });
 export type Requester = ObjectOf<typeof Requester>;
 
+const backendStatus = z.strictObject({
+  name: z.enum(BACKENDS),
+  state: z
+    .enum(['Unchecked', 'Works', 'Unfit'])
+    .describe('A backend is checked on first need, or soon after the start.'),
+  isolation: z.enum(['vm', 'namespace']),
+  flavors: z.array(flavor),
+  routeOut: z.boolean().optional().describe('Whether its guests can reach what the fence allows.'),
+  message: z.string().optional().describe('Why it is unfit, or has no route out.'),
+  next: z.string().optional(),
+});
+export type BackendStatus = z.output<typeof backendStatus>;
+
 export const Bidder = defineKind({
   kind: 'Bidder',
   plural: 'bidders',
@@ -56,11 +73,30 @@ export const Bidder = defineKind({
       ...policyFields,
       guestControlPlaneRef: serviceRef,
       operator: did.optional().describe('The person who runs this bidder.'),
+      backends: z
+        .array(z.enum(MACHINE_BACKENDS))
+        .min(1)
+        .refine((names) => new Set(names).size === names.length, 'name each backend once')
+        .optional()
+        .describe('A request gets the first that works and can serve it. Default: the strongest first.'),
+      warm: z
+        .int()
+        .min(0)
+        .max(MAX_WARM)
+        .optional()
+        .describe('How many VMs of the default size are kept running for the next rentals.'),
+      network: z
+        .strictObject({ allow: allow.optional() })
+        .optional()
+        .describe('For machines that are sold from now on.'),
+      diskReserve: size
+        .optional()
+        .describe("Nothing is sold that would leave less free on the home's filesystem. Default: 512M."),
       sharedKernel: z
         .enum(['Operator', 'Trusted'])
         .default('Operator')
         .describe(
-          "Who may rent a guest that shares the host's kernel: the operator, or all whom the policy allows. A node is only ever the operator's.",
+          "Who may rent a guest that shares the host's kernel: the operator, or all whom the policy allows. Such a node is only ever the operator's.",
         ),
       capacity: z.strictObject(machineSize).describe('What the host has to sell. No one guest gets more.'),
       overcommit: z
@@ -79,9 +115,21 @@ export const Bidder = defineKind({
       heartbeatIntervalSeconds: seconds.max(240).default(60),
       bidTtlSeconds: seconds.max(86_400).default(86_400),
     }),
-    status,
+    status: componentFacts
+      .extend({
+        backends: z.array(backendStatus).optional(),
+        fence: z
+          .strictObject({ allow: z.array(z.string()), deny: z.array(z.string()) })
+          .optional()
+          .describe('The ranges that a new guest can and cannot reach. All other IPv4 addresses are open.'),
+      })
+      .prefault({}),
   },
-  columns,
+  columns: {
+    ...columns,
+    Backends: ({ status }) =>
+      status.backends?.flatMap(({ name, state }) => (state === 'Unfit' ? [] : name)).join(','),
+  },
 });
 export type Bidder = ObjectOf<typeof Bidder>;
 

@@ -1,6 +1,9 @@
 export const MiB = 2 ** 20;
 export const GiB = 2 ** 30;
 
+/** Of a rental that names no sizes. */
+export const DEFAULT_SIZE = { cpus: 1, mem: '1G', disk: '10G' } as const;
+
 const SIZE = /^(\d+(?:\.\d+)?) ?(?:([kmgt])i?b?)?$/i;
 const UNITS = ['K', 'M', 'G', 'T'];
 

@@ -9,9 +9,10 @@ import { type Key, keyText } from '../kinds/kind.ts';
 import type { Machine, MachineKind, MachineStatus } from '../kinds/machine.ts';
 import { GROUP } from '../kinds/names.ts';
 import { bytesOf } from '../kinds/quantity.ts';
+import { describeEnding } from '../kinds/sandbox.ts';
 import type { Vault } from '../vault/vault.ts';
 import { type GuestChannel, type GuestReport, openChannel } from './channel.ts';
-import type { Driver, LostReason } from './driver.ts';
+import type { Driver, LostReason, SandboxResult } from './driver.ts';
 import { nextMachineStep } from './machine-step.ts';
 import type { GuestSetup } from './user-data.ts';
 
@@ -47,6 +48,8 @@ export class Machines {
   readonly #runtime: Runtime;
   readonly #vault: Vault;
   readonly #contacts = new Map<string, Contact>();
+  /** The streams that close when a sandbox's program ends. */
+  readonly #vigils = new Map<string, Duplex>();
   /** The uid behind each name, until its machine has been destroyed. */
   readonly #undestroyed = new Map<string, string>();
   readonly #news = new EventEmitter().setMaxListeners(0);
@@ -80,6 +83,7 @@ export class Machines {
     this.#cancelSweep();
     await this.controller.stop();
     for (const { channel } of this.#contacts.values()) channel.close();
+    for (const stream of this.#vigils.values()) stream.destroy();
   }
 
   /** Whether a machine may still exist under this name. It outlives its object if the finalizer is taken off by hand. */
@@ -117,6 +121,11 @@ export class Machines {
         return this.#boot(machine);
       case 'attend':
         return this.#attend(machine);
+      case 'collect':
+        await this.#collect(machine, step.result);
+        return this.#destroy(uid);
+      case 'clear':
+        return this.#destroy(uid);
       case 'bury': {
         // The reason goes with the remains, so it is stored first.
         const noted = await this.#report(machine, { lostReason: step.reason });
@@ -128,11 +137,16 @@ export class Machines {
 
   async #boot(machine: Machine): Promise<Result> {
     const { uid: id } = machine.metadata;
-    const { hostname, vcpu: cpus, mem, disk, flavor } = machine.spec;
+    const { hostname, vcpu: cpus, mem, disk, flavor, allow, sandbox } = machine.spec;
+    const program = sandbox && {
+      source: (await this.#setupOf(machine)).userData,
+      net: sandbox.net,
+      timeoutMs: sandbox.timeoutSeconds * SECOND,
+    };
     const startedAt = timestamp(this.#runtime.clock.now());
     const booting = await this.#report(machine, {
       phase: 'Booting',
-      message: 'starting the guest and running its user data',
+      message: sandbox ? 'starting the program' : 'starting the guest and running its user data',
       startedAt,
     });
     try {
@@ -143,6 +157,8 @@ export class Machines {
         memBytes: bytesOf(mem),
         diskBytes: bytesOf(disk),
         flavor,
+        allow,
+        program,
       });
     } catch (error) {
       if (hasReason(error, 'MachineEnded')) return AGAIN;
@@ -158,6 +174,7 @@ export class Machines {
   }
 
   async #attend(machine: Machine): Promise<Result> {
+    if (machine.spec.sandbox) return this.#keepVigil(machine);
     const { uid } = machine.metadata;
     const known = this.#contacts.get(uid);
     if (known?.closed || known?.error) {
@@ -170,6 +187,37 @@ export class Machines {
     if (!report || machine.status.phase === 'Running') return;
     const bootedAt = timestamp(this.#runtime.clock.now());
     await this.#report(machine, { phase: 'Running', message: undefined, bootedAt, guest: report });
+  }
+
+  async #keepVigil(machine: Machine): Promise<Result> {
+    const { metadata, status } = machine;
+    if (status.phase !== 'Running') {
+      const bootedAt = timestamp(this.#runtime.clock.now());
+      await this.#report(machine, { phase: 'Running', message: undefined, bootedAt });
+    }
+    const known = this.#vigils.get(metadata.uid);
+    if (known?.destroyed) {
+      this.#hangUp(metadata.uid);
+      return { after: RECONNECT_DELAY };
+    }
+    if (known) return;
+    try {
+      const stream = await this.driver.connect(metadata.uid);
+      this.#vigils.set(metadata.uid, stream);
+      stream.on('error', () => {}).on('close', () => this.controller.wake(metadata));
+      stream.on('end', () => stream.destroy()).resume();
+      if (stream.destroyed) return AGAIN;
+    } catch (error) {
+      if (!hasReason(error, 'NotRunning')) throw error;
+      return { after: RECONNECT_DELAY };
+    }
+  }
+
+  /** A quick program is never seen running, and its result shows that it started. */
+  #collect(machine: Machine, { stoppedBy: cap, ...rest }: SandboxResult): Promise<Machine> {
+    const result = { ...rest, timedOut: cap === 'Time', stoppedBy: cap?.toLowerCase() };
+    const { bootedAt = timestamp(this.#runtime.clock.now()) } = machine.status;
+    return this.#report(machine, { phase: 'Finished', message: describeEnding(result), bootedAt, result });
   }
 
   async #contact(machine: Machine): Promise<Contact> {
@@ -209,7 +257,12 @@ export class Machines {
       secrets.get({ ...ref, key: 'files' }),
     ]);
     if (userData === undefined) throw new TenderError('NoUserData', `the vault has nothing at ${ref.path}`);
-    return { hostname: spec.hostname, userData, files: JSON.parse(files) as GuestSetup['files'] };
+    return {
+      hostname: spec.hostname,
+      userData,
+      files: JSON.parse(files) as GuestSetup['files'],
+      cloudInit: spec.flavor === 'full',
+    };
   }
 
   async #discard(key: Key): Promise<void> {
@@ -226,6 +279,8 @@ export class Machines {
   #hangUp(uid: string): void {
     this.#contacts.get(uid)?.channel.close();
     this.#contacts.delete(uid);
+    this.#vigils.get(uid)?.destroy();
+    this.#vigils.delete(uid);
   }
 
   #report(machine: Machine, change: Partial<MachineStatus>): Promise<Machine> {

@@ -18,6 +18,7 @@ const EVENTS: EventName[] = [
   { type: NSID.onNetwork },
   { type: NSID.onNetwork, tag: TUNNEL_TAG },
   { type: NSID.hostKeys },
+  { type: NSID.sandbox },
   { type: NSID.delete },
   { type: NSID.terminated },
 ];

@@ -16,6 +16,7 @@ export const NSID = {
 
   onNetwork: `${BASE}.compute.events.vm.onNetwork`,
   hostKeys: `${BASE}.compute.events.vm.hostKeys`,
+  sandbox: `${BASE}.compute.events.vm.sandbox`,
   delete: `${BASE}.compute.events.vm.delete`,
   terminated: `${BASE}.compute.events.vm.terminated`,
 
@@ -32,7 +33,7 @@ export const NSID = {
   policy: 'computer.socialweb.temp.policy.ghalite',
 } as const;
 
-const EVENT_TYPES = [NSID.onNetwork, NSID.hostKeys, NSID.delete, NSID.terminated] as const;
+const EVENT_TYPES = [NSID.onNetwork, NSID.hostKeys, NSID.sandbox, NSID.delete, NSID.terminated] as const;
 export type EventType = (typeof EVENT_TYPES)[number];
 
 export function isEventType(collection: string): collection is EventType {

@@ -13,6 +13,10 @@ const HEARTBEAT_LIFE = 5 * MINUTE;
 /** What a `compute.vm` asks for by leaving a size out. */
 export const VM_DEFAULTS = { cpus: 2, mem: '4G', disk: '50G' } as const;
 
+export const LACK_OF_VMS = 'sells no VMs';
+export const TO_SELL_VMS =
+  'Rent from another bidder. If this one is yours, see what its backends lack with: tender get bidders -o yaml';
+
 type Offering = Fields<typeof NSID.offering>;
 
 /** What a bidder says about itself. */
@@ -23,7 +27,7 @@ export interface Listing {
 
 export type Judgement =
   | { usable: true; endpoint: string }
-  | { usable: false; code: 'Offline' | 'Unsupported' | 'TooLarge'; reason: string };
+  | { usable: false; code: 'Offline' | 'Unsupported' | 'TooLarge'; reason: string; next?: string };
 
 /** Replaces the party's offering, and counts as a heartbeat. `endpoint` is an http(s) origin. */
 export async function publishOffering(
@@ -31,7 +35,10 @@ export async function publishOffering(
   {
     endpoint,
     ...limits
-  }: { endpoint: string } & Pick<Offering, 'maxCpus' | 'maxMem' | 'maxDisk' | 'nestedVirt' | 'flavors'>,
+  }: { endpoint: string } & Pick<
+    Offering,
+    'maxCpus' | 'maxMem' | 'maxDisk' | 'nestedVirt' | 'flavors' | 'isolation' | 'backends'
+  >,
 ): Promise<void> {
   const offering = await compose(party, NSID.offering, self(party.did, NSID.offering), {
     ...limits,
@@ -86,10 +93,11 @@ export function judgeListing(
   { vm, now, named = false }: { vm: Omit<Vm, 'role'>; now: number; named?: boolean },
 ): Judgement {
   const { offering, heartbeat } = listing;
-  const no = (code: 'Offline' | 'Unsupported' | 'TooLarge', reason: string) => ({
+  const no = (code: 'Offline' | 'Unsupported' | 'TooLarge', reason: string, next?: string) => ({
     usable: false as const,
     code,
     reason,
+    next,
   });
   if (!offering) return no('Offline', 'offers nothing');
   if (offering.withdrawnAt && offering.appliesTo.length === 0)
@@ -101,16 +109,22 @@ export function judgeListing(
   if (!endpoint) return no('Unsupported', 'has no http(s) endpoint');
   if (vm.nestedVirt && !offering.nestedVirt) return no('Unsupported', 'has no nested virtualisation');
   if (vm.image && !offering.images) return no('Unsupported', 'boots only its own images');
-  if (vm.flavor && !offering.flavors?.includes(vm.flavor)) return no('Unsupported', lackOfFlavor(vm.flavor));
+  if (vm.isolation && !sellsVms(offering)) return no('Unsupported', LACK_OF_VMS, TO_SELL_VMS);
+  if (vm.flavor && !offering.flavors?.includes(vm.flavor))
+    return no('Unsupported', lackOfFlavor(vm.flavor), TO_SELL_VMS);
   const limit = exceededLimit(offering, vm);
   return limit ? no('TooLarge', `offers at most ${limit}`) : { usable: true, endpoint };
 }
 
+/** Other implementations add nothing to an offering, and run Firecracker. Tender's earliest said nothing, and ran no VMs. */
+function sellsVms({ isolation, maxDisk, flavors }: Offering): boolean {
+  return isolation ? isolation.includes('vm') : maxDisk === undefined && flavors === undefined;
+}
+
 /** Follows the DID of a bidder that does not sell `flavor`. */
 export function lackOfFlavor(flavor: string): string {
-  return flavor === 'node'
-    ? 'sells no Kubernetes nodes, which need a bidder that runs as root'
-    : 'does not sell that flavor of guest';
+  if (flavor === 'full') return 'sells no VMs with the full image';
+  return flavor === 'node' ? 'sells no Kubernetes nodes' : 'does not sell that flavor of guest';
 }
 
 function exceededLimit(

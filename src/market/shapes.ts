@@ -19,6 +19,7 @@ const schemas = {
   [NSID.keyBinding]: lexicon.ComPublicdomainrelayTempBadgeBlueKeys.mainSchema,
   [NSID.onNetwork]: lexicon.ComPublicdomainrelayTempComputeEventsVmOnNetwork.mainSchema,
   [NSID.hostKeys]: lexicon.ComPublicdomainrelayTempComputeEventsVmHostKeys.mainSchema,
+  [NSID.sandbox]: lexicon.ComPublicdomainrelayTempComputeEventsVmSandbox.mainSchema,
   [NSID.delete]: lexicon.ComPublicdomainrelayTempComputeEventsVmDelete.mainSchema,
   [NSID.terminated]: lexicon.ComPublicdomainrelayTempComputeEventsVmTerminated.mainSchema,
   [NSID.vouch]: lexicon.ShTangledGraphVouch.mainSchema,

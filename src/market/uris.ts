@@ -32,6 +32,7 @@ export function receiptUri(bidder: string, accept: StrongRef): string {
 const BIDDER_EVENTS = {
   [NSID.onNetwork]: { label: 'onNetwork', prefix: 'onnetwork' },
   [NSID.hostKeys]: { label: 'hostKeys', prefix: 'hostkeys' },
+  [NSID.sandbox]: { label: NSID.sandbox, prefix: 'compublicdomainrelaytempcomputeeventsvmsandbox' },
   [NSID.terminated]: { label: 'terminated', prefix: 'termination' },
 };
 

@@ -61,7 +61,7 @@ export class Accepting {
       const receipt = await findReceipt(party, winner.did, accept);
       if (receipt) {
         const status = { ...contract.status, bids: this.#bidding.answersOf(contract) };
-        const waiting = booting(winner.did);
+        const waiting = booting(contract, winner.did);
         return {
           status: advanced(status, 'receipt', { receipt: refOf(receipt) }, runtime.clock.now(), waiting),
           after: status.release ? 0 : SECOND,

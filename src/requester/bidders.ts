@@ -42,7 +42,7 @@ export class Bidders {
     return [vouched, ...relayUrls.map((relay) => listReposByCollection(party.http, relay, NSID.offering))];
   }
 
-  async offers(flavor?: string): Promise<Offer[]> {
+  async offers(flavor?: string, isolation?: string): Promise<Offer[]> {
     const { object, runtime } = this.#options;
     const named = object.spec.bidderDIDs;
     const failures: unknown[] = [];
@@ -52,7 +52,7 @@ export class Bidders {
     };
     const offerOf = async (did: string): Promise<Offer[]> => {
       const listing = await this.listing(did);
-      const vm = { ...ANY_SIZE, flavor };
+      const vm = { ...ANY_SIZE, flavor, isolation };
       const { usable } = judgeListing(listing, { vm, named: named.includes(did), now: runtime.clock.now() });
       const { maxCpus, maxMem, maxDisk } = listing.offering ?? {};
       return usable ? [{ did, maxCpus, maxMem, maxDisk }] : [];

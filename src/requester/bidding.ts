@@ -3,6 +3,7 @@ import { MINUTE, SECOND, timestamp } from '../host/clock.ts';
 import { hasReason, messageOf } from '../host/errors.ts';
 import type { BidderAnswer, ComputeContract } from '../kinds/compute-contract.ts';
 import type { Key } from '../kinds/kind.ts';
+import { MAX_PREPARING_MINUTES, PREPARING } from '../kinds/names.ts';
 import { NSID } from '../market/nsid.ts';
 import { refOf } from '../market/refs.ts';
 import { publishRfp } from '../market/rfp.ts';
@@ -21,6 +22,10 @@ const LOOK_INTERVAL = 2 * SECOND;
 /** The window has to close before the request is made anew, or it never would. */
 const LONGEST_WINDOW = REQUEST_LIFE - MINUTE;
 const MAX_LISTED = 20;
+/** How often a bidder that is preparing is asked again. */
+const ASK_INTERVAL = SECOND;
+/** A request states its expiry, so it is made anew once a wait has used up this part of the machine's life. */
+const MOST_LIFE_LOST = 1 / 20;
 
 /** A contract's steps up to the choice of a bid. Nothing is rented yet, so it can be given up at any of them. */
 export class Bidding {
@@ -87,7 +92,11 @@ export class Bidding {
     const now = runtime.clock.now();
     const round = this.#roundFor(contract, now);
     const window = Math.min(object.spec.bidWindowSeconds * SECOND, LONGEST_WINDOW);
-    const left = Date.parse(timestamps.rfp_submitted ?? '') + window - now;
+    const { preparation } = status;
+    const opened = Math.max(
+      ...[timestamps.rfp_submitted, preparation?.lastSeenAt].map((at) => (at ? Date.parse(at) : 0)),
+    );
+    const left = opened + window - now;
     // Even past the window, as after a restart, those being asked are heard out.
     const closed = !round.isAsking && (left <= 0 || round.silent.length === 0);
     const silent = closed ? round.silent : [];
@@ -96,7 +105,9 @@ export class Bidding {
       ...silent.map((did): Answer => ({ did, verdict: 'offline', reason: 'NoBid', message: 'made no bid' })),
     ];
 
-    const choice = choose(answers, closed);
+    const patient =
+      !preparation || now < Date.parse(preparation.firstSeenAt) + MAX_PREPARING_MINUTES * MINUTE;
+    const choice = choose(answers, closed, patient);
     if (choice.do === 'accept') {
       const { did, offer } = choice.winner;
       const grant = offer?.issuer ? grantFor(contract, choice.bid, offer.issuer) : undefined;
@@ -114,6 +125,7 @@ export class Bidding {
     }
     if (choice.do === 'wait') {
       this.#look(metadata.name, now);
+      if (choice.preparing) return this.#awaitPreparation(contract, round, choice.preparing, now);
       return {
         status: answers.length > 0 ? { ...status, bids: listed(answers) } : status,
         after: left > 0 ? Math.min(LOOK_INTERVAL, left) : LOOK_INTERVAL,
@@ -130,6 +142,22 @@ export class Bidding {
   answersOf({ metadata, status }: ComputeContract): BidderAnswer[] | undefined {
     const round = this.roundOf(metadata.name);
     return round ? listed(round.answers, status.contract?.winner?.did) : status.bids;
+  }
+
+  #awaitPreparation(contract: ComputeContract, round: Round, answer: Answer, now: number): Outcome {
+    const { spec, status } = contract;
+    const { did, message, arrivedAt: lastSeenAt = timestamp(now) } = answer;
+    const preparation = { firstSeenAt: status.preparation?.firstSeenAt ?? lastSeenAt, lastSeenAt };
+    const waiting = explained(
+      { ...status, preparation, bids: listed(round.answers) },
+      { reason: PREPARING, message: `${did} ${message}` },
+    );
+    const due = Date.parse(lastSeenAt) + ASK_INTERVAL - now;
+    if (due > 0) return { status: waiting, after: due };
+    const age = now - Date.parse(known(contract).timestamps.requested ?? '');
+    if (age > spec.ttlSeconds * SECOND * MOST_LIFE_LOST) return this.begin({ ...contract, status: waiting });
+    round.askAgain();
+    return { status: waiting, after: ASK_INTERVAL };
   }
 
   #roundFor(contract: ComputeContract, now: number): Round {

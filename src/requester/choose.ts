@@ -1,6 +1,7 @@
 import type { StrongRef } from '../atproto/records.ts';
 import type { BidderAnswer } from '../kinds/compute-contract.ts';
 import type { Explanation } from '../kinds/fields.ts';
+import { MAX_PREPARING_MINUTES, PREPARING } from '../kinds/names.ts';
 
 /** A bidder's answer. One that is `considered` carries a bid that our policy allows. */
 export interface Answer extends BidderAnswer {
@@ -9,16 +10,21 @@ export interface Answer extends BidderAnswer {
 }
 
 export type Choice =
-  | { do: 'wait' }
+  | { do: 'wait'; preparing?: Answer }
   | { do: 'accept'; winner: Answer; bid: StrongRef }
   | { do: 'fail'; failure: Explanation };
 
-/** A free bid wins at once. Otherwise the cheapest wins, when no more answers are to come. */
-export function choose(answers: readonly Answer[], closed: boolean): Choice {
+/**
+ * A free bid wins at once. Otherwise the cheapest wins, when no more answers are to come.
+ * With no bid at all, a bidder that is preparing is waited for, as long as we are `patient`.
+ */
+export function choose(answers: readonly Answer[], closed: boolean, patient = true): Choice {
   const offers = answers.filter(({ verdict }) => verdict === 'considered');
   const [cheapest] = closed ? offers.toSorted((a, b) => (a.cost ?? 0) - (b.cost ?? 0)) : [];
   const winner = offers.find(({ offer }) => offer?.free) ?? cheapest;
   if (winner?.offer) return { do: 'accept', winner, bid: winner.offer.bid };
+  const preparing = patient && answers.find(({ reason }) => reason === PREPARING);
+  if (preparing) return { do: 'wait', preparing };
   return closed ? { do: 'fail', failure: explain(answers) } : { do: 'wait' };
 }
 
@@ -30,6 +36,10 @@ const NOBODY = {
 
 /** By the reason that a bidder gave, with the nearest miss first. */
 const FAILURES: Record<string, { reason?: string; summary: string; next?: string }> = {
+  [PREPARING]: {
+    summary: `no bidder was ready within ${MAX_PREPARING_MINUTES} minutes`,
+    next: 'Try again later, or rent from another bidder.',
+  },
   Full: {
     summary: 'every bidder that could serve this is full',
     next: 'Release a machine (see: tender get contracts), ask for a smaller one, or try again later.',
@@ -40,6 +50,7 @@ const FAILURES: Record<string, { reason?: string; summary: string; next?: string
     next: 'Change the policy, or rent from another bidder.',
   },
   OperatorOnly: { summary: 'no bidder will rent to you' },
+  TooSmall: { summary: 'no bidder has a machine this small' },
   TooLarge: {
     summary: 'no bidder has a machine this large',
     next: 'Ask for less with --cpus, --mem or --disk.',

@@ -3,6 +3,7 @@ import { MINUTE, SECOND } from '../host/clock.ts';
 import { hasReason, messageOf } from '../host/errors.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
 import type { Explanation } from '../kinds/fields.ts';
+import { describeEnding, MAX_SANDBOX_SECONDS } from '../kinds/sandbox.ts';
 import { findEvent, publishEvent, TUNNEL_TAG } from '../market/events.ts';
 import { NSID } from '../market/nsid.ts';
 import type { Party } from '../market/party.ts';
@@ -18,10 +19,14 @@ import { advanced, explained, releasing, terminated } from './transitions.ts';
 /** The bidder calls when a machine ends. This look at its repo is for when that call is lost. */
 const HELD_CHECK_INTERVAL = 5 * MINUTE;
 
+/** What a bidder gets, beyond a program's own time, to publish its result. */
+const RESULT_MARGIN = 30 * SECOND;
+
 const HELD = { reason: 'Held', message: 'the machine is ready' };
 
-export function booting(bidder: string): Explanation {
-  return { reason: 'Booting', message: `waiting for ${bidder} to start the guest and run its user data` };
+export function booting({ spec }: ComputeContract, bidder: string): Explanation {
+  const what = spec.computeKind === 'deno' ? 'the program' : 'the guest and run its user data';
+  return { reason: 'Booting', message: `waiting for ${bidder} to start ${what}` };
 }
 
 export async function requestEnd(party: Party, bidders: Bidders, receipt: StrongRef): Promise<void> {
@@ -46,7 +51,7 @@ export class Holding {
 
   async watch(contract: ComputeContract): Promise<Outcome> {
     const { status } = contract;
-    if (status.phase !== 'Held') return this.#awaitGuest(contract);
+    if (status.phase !== 'Held') return this.#awaitReadiness(contract);
     const ended = await this.#findEnd(contract);
     return ended ?? this.#held(status);
   }
@@ -77,24 +82,61 @@ export class Holding {
     };
   }
 
+  async #awaitReadiness(contract: ComputeContract): Promise<Outcome> {
+    try {
+      return await (contract.spec.computeKind === 'deno'
+        ? this.#awaitResult(contract)
+        : this.#awaitGuest(contract));
+    } catch (error) {
+      if (!hasReason(error, 'InvalidRecord')) throw error;
+      const next = `Rent again with --deny ${known(contract, 'winner').winner.did}`;
+      const failure = { reason: 'InvalidEvent', message: error.message, next };
+      return { status: releasing(contract.status, this.#options.runtime.clock.now(), failure) };
+    }
+  }
+
+  async #awaitResult(contract: ComputeContract): Promise<Outcome> {
+    const { party, runtime } = this.#options;
+    const { status, spec } = contract;
+    const { receipt, winner, timestamps } = known(contract, 'receipt', 'winner');
+    // In this order, so that a result which was published before the end is not missed.
+    const ended = await this.#findEnd(contract);
+    const [started, result] = await Promise.all([
+      findEvent(party, winner.did, receipt, { type: NSID.onNetwork }),
+      findEvent(party, winner.did, receipt, { type: NSID.sandbox }),
+    ]);
+    const now = runtime.clock.now();
+    if (result) {
+      const { exitCode, timedOut, stoppedBy, stdout = '', stderr = '' } = result.payload.value;
+      const sandbox = { exitCode, timedOut, stoppedBy, stdout, stderr };
+      const held = this.#held(advanced({ ...status, phase: 'Held' }, 'network', { sandbox }, now, HELD));
+      return ended ? { ...held, after: 0 } : held;
+    }
+    if (ended) return ended;
+
+    // Another implementation would not know of a shorter time limit.
+    const running = started ? MAX_SANDBOX_SECONDS * SECOND + RESULT_MARGIN : 0;
+    const left = Date.parse(timestamps.receipt ?? '') + spec.vmReadyTimeoutSec * SECOND + running - now;
+    const waiting = started
+      ? { reason: 'Running', message: 'the program is running' }
+      : booting(contract, winner.did);
+    if (left > 0) return { status: explained(status, waiting), after: Math.min(left, patience(status, now)) };
+    const failure = started
+      ? { reason: 'NoResult', message: `${winner.did} started the program, and published no result` }
+      : { reason: 'BootTimeout', message: `the program was not started within ${spec.vmReadyTimeoutSec} s` };
+    return { status: releasing(status, now, { ...failure, next: `Run it again with --deny ${winner.did}` }) };
+  }
+
   async #awaitGuest(contract: ComputeContract): Promise<Outcome> {
     const { party, runtime } = this.#options;
     const { status, spec } = contract;
     const { receipt, winner, timestamps } = known(contract, 'receipt', 'winner');
-    const found = await Promise.all([
+    const [ended, hostKeys, network] = await Promise.all([
       this.#findEnd(contract),
       findEvent(party, winner.did, receipt, { type: NSID.hostKeys }),
       findEvent(party, winner.did, receipt, { type: NSID.onNetwork, tag: TUNNEL_TAG }),
-    ]).catch((error: unknown) => (hasReason(error, 'InvalidRecord') ? error : Promise.reject(error)));
+    ]);
     const now = runtime.clock.now();
-    const avoid = `Rent again with --deny ${winner.did}`;
-    if (found instanceof Error) {
-      return {
-        status: releasing(status, now, { reason: 'InvalidEvent', message: found.message, next: avoid }),
-      };
-    }
-
-    const [ended, hostKeys, network] = found;
     const { address, kind = 'https', warnings } = network?.payload.value ?? {};
     const lack = lackOfSecrets(contract, warnings);
     if (ended) {
@@ -110,7 +152,7 @@ export class Holding {
     }
     const left = Date.parse(timestamps.receipt ?? '') + spec.vmReadyTimeoutSec * SECOND - now;
     if (left > 0) {
-      const { problem = booting(winner.did) } = lack ? await this.#bundles.read(contract) : {};
+      const { problem = booting(contract, winner.did) } = lack ? await this.#bundles.read(contract) : {};
       return { status: explained(status, problem), after: Math.min(left, patience(status, now)) };
     }
     const message = `the guest was not ready within ${spec.vmReadyTimeoutSec} s`;
@@ -123,8 +165,10 @@ export class Holding {
 
   #held(status: ComputeContract['status']): Outcome {
     const left = Date.parse(status.expiresAt ?? '') - this.#options.runtime.clock.now();
+    const { sandbox } = status.contract ?? {};
+    const held = sandbox ? { ...HELD, message: describeEnding(sandbox) } : HELD;
     if (left > 0)
-      return { status: explained(status, HELD), after: Math.min(HELD_CHECK_INTERVAL, left + SECOND) };
+      return { status: explained(status, held), after: Math.min(HELD_CHECK_INTERVAL, left + SECOND) };
     // The bidder should have ended it. Asking makes sure, and shows why if it cannot be reached.
     return { status: releasing(status, this.#options.runtime.clock.now()) };
   }

@@ -11,7 +11,10 @@ export function demandOf({ spec }: ComputeContract): Omit<Vm, 'role'> {
     cpus: spec.cpus,
     mem: formatSize(bytesOf(spec.mem)),
     disk: formatSize(bytesOf(spec.disk)),
-    ...(spec.nodeJoin && { flavor: 'node' }),
+    isolation: spec.isolation,
+    flavor: spec.nodeJoin ? 'node' : spec.flavor,
+    net: spec.net,
+    timeoutSeconds: spec.timeoutSeconds,
   };
 }
 

@@ -3,7 +3,7 @@ import type { Instance } from '../components/service.ts';
 import { TenderError } from '../host/errors.ts';
 import { generateSshKey, type SshKey } from '../host/ssh-key.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
-import { isFinished } from '../kinds/contract-phase.ts';
+import { expectMachine, isFinished } from '../kinds/contract-phase.ts';
 import type { SecretFile } from '../kinds/secret-bundle.ts';
 import { TUNNEL_TAG } from '../market/events.ts';
 import type { Party } from '../market/party.ts';
@@ -23,8 +23,8 @@ export interface RequesterInstance extends Instance {
   sshKey: SshKey;
   /** A stream to a port of a held machine. */
   dial(contract: ComputeContract, port: number): Promise<Duplex>;
-  /** The bidders that are online and sell `flavor`. Throws rather than say "none" when they cannot be looked for. */
-  offers(flavor?: string): Promise<Offer[]>;
+  /** The bidders that are online and sell `flavor` with `isolation`. Throws rather than say "none" when they cannot be looked for. */
+  offers(flavor?: string, isolation?: string): Promise<Offer[]>;
   /** Stores the secrets of a contract that waits for them from its client. They are removed when it ends. */
   deposit(contract: ComputeContract, files: SecretFile[]): Promise<void>;
 }
@@ -63,7 +63,9 @@ export async function startRequester(options: RequesterOptions): Promise<Request
     sshKey,
     site,
     status: { did: party.did },
-    async dial({ metadata, status }, port) {
+    async dial(contract, port) {
+      expectMachine(contract);
+      const { metadata, status } = contract;
       const { receipt, winner, networks } = status.contract ?? {};
       const url = networks?.find(({ tag }) => tag === TUNNEL_TAG)?.address;
       if (status.phase === 'Held' && url && receipt && winner)
@@ -73,7 +75,7 @@ export async function startRequester(options: RequesterOptions): Promise<Request
         `the contract "${metadata.name}" is ${status.phase}, and has no machine to reach`,
       );
     },
-    offers: (flavor) => bidders.offers(flavor),
+    offers: (flavor, isolation) => bidders.offers(flavor, isolation),
     deposit: (contract, files) => bundles.deposit(contract, files),
     drain: async () => void (await controller.cache.until(() => finished(false).length === 0)),
     async stop() {

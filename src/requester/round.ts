@@ -3,9 +3,11 @@ import { XrpcError } from '../atproto/xrpc.ts';
 import { backoff, delay, timestamp } from '../host/clock.ts';
 import { hasReason, messageOf } from '../host/errors.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
+import { PREPARING } from '../kinds/names.ts';
 import { findBid } from '../market/bid.ts';
+import { NSID } from '../market/nsid.ts';
 import { judgeListing } from '../market/offering.ts';
-import { configuredPolicy, evaluate } from '../market/policies.ts';
+import { configuredPolicy, type Deal, evaluate } from '../market/policies.ts';
 import { refOf } from '../market/refs.ts';
 import { isFinalRefusal, submitRfp } from '../market/submit.ts';
 import { issuerOf } from '../market/workload-identity.ts';
@@ -75,13 +77,18 @@ export class Round {
 
   /** Looks for a bid from `did`, which may have heard of the request by other means than our asking. */
   lookFor(did: string): void {
-    const { bidderDids = [] } = this.#contract.spec;
-    if (
-      !this.#answers.has(did) &&
-      ((bidderDids.length > 0 && !bidderDids.includes(did)) || !this.#admit(did))
-    )
-      return;
-    this.#inTurn(did, () => this.#readBid(did));
+    const { bidderDids = [], isolation, flavor, nodeJoin } = this.#contract.spec;
+    const isNew = !this.#answers.has(did);
+    if (isNew && ((bidderDids.length > 0 && !bidderDids.includes(did)) || !this.#admit(did))) return;
+    // A bidder that does not know our additions would bid all the same, so only its offering can tell.
+    const isDoubtful = isNew && (isolation || flavor || nodeJoin);
+    this.#inTurn(did, async () => (isDoubtful && (await this.#passOver(did, true))) || this.#readBid(did));
+  }
+
+  /** Asks those who were preparing again. Their last answer stands until the next. */
+  askAgain(): void {
+    for (const { did, reason } of this.answers)
+      if (reason === PREPARING && !this.#turns.has(did)) this.#inTurn(did, () => this.#submit(did));
   }
 
   async #search(source: Promise<string[]>): Promise<void> {
@@ -107,56 +114,63 @@ export class Round {
 
   #ask(did: string, named: boolean): void {
     if (!this.#admit(did)) return;
-    const { party, runtime } = this.#options;
-    this.#inTurn(did, async () => {
-      const vm = demandOf(this.#contract);
-      const listed = judgeListing(await this.#bidders.listing(did), { vm, named, now: runtime.clock.now() });
-      if (!listed.usable) {
-        return {
-          verdict: listed.code === 'Offline' ? 'offline' : 'declined',
-          reason: listed.code,
-          message: listed.reason,
-        };
-      }
-      const { declined } = await this.#bidders.call(did, (bidder) => submitRfp(party, bidder, this.#rfp));
-      if (!declined) return this.#readBid(did);
-      const { kind, code = kind === 'capacity' ? 'Full' : 'Declined', reason, next } = declined;
-      return {
-        verdict: 'declined',
-        reason: code,
-        message: declined.code ? reason : `declined: ${reason}`,
-        next,
-      };
-    });
+    this.#inTurn(did, async () => (await this.#passOver(did, named)) ?? this.#submit(did));
+  }
+
+  async #passOver(did: string, named: boolean): Promise<Reply | undefined> {
+    const [vm, listing] = [demandOf(this.#contract), await this.#bidders.listing(did)];
+    const listed = judgeListing(listing, { vm, named, now: this.#options.runtime.clock.now() });
+    if (listed.usable) return undefined;
+    const { code, reason, next } = listed;
+    return { verdict: code === 'Offline' ? 'offline' : 'declined', reason: code, message: reason, next };
+  }
+
+  async #submit(did: string): Promise<Reply | undefined> {
+    const { party } = this.#options;
+    const { declined } = await this.#bidders.call(did, (bidder) => submitRfp(party, bidder, this.#rfp));
+    if (!declined) return this.#readBid(did);
+    const { kind, code = kind === 'capacity' ? 'Full' : 'Declined', reason, next } = declined;
+    // Nobody is waited for whose bid would be turned down.
+    const distrust = code === PREPARING && (await this.#distrust(did, NSID.freeTerms, 'would bid'));
+    const message = declined.code ? reason : `declined: ${reason}`;
+    return distrust || { verdict: 'declined', reason: code, message, next };
   }
 
   async #readBid(did: string): Promise<Reply | undefined> {
     const { party } = this.#options;
-    const { spec } = this.#contract;
     const found = await findBid(party, did, this.#rfp);
     if (!found) return undefined;
     const { bid, terms } = found;
-    const deal = { ours: [party.did], theirs: [did], terms: terms.type, cpus: spec.cpus } as const;
-    const policy = await evaluate(party, [configuredPolicy(spec)], deal);
     const seen = { uri: bid.uri, cost: terms.cost };
-    if (policy.allowed) {
-      const issuer = spec.secretsRef && (await issuerOf(party, bid));
-      return { ...seen, verdict: 'considered', offer: { bid: refOf(bid), free: terms.free, issuer } };
-    }
+    const distrust = await this.#distrust(did, terms.type, 'has bid');
+    if (distrust) return { ...seen, ...distrust };
+    const issuer = this.#contract.spec.secretsRef && (await issuerOf(party, bid));
+    return { ...seen, verdict: 'considered', offer: { bid: refOf(bid), free: terms.free, issuer } };
+  }
+
+  async #distrust(did: string, terms: Deal['terms'], deed: string): Promise<Reply | undefined> {
+    const { party } = this.#options;
+    const { spec } = this.#contract;
+    const deal = { ours: [party.did], theirs: [did], terms, cpus: spec.cpus } as const;
+    const policy = await evaluate(party, [configuredPolicy(spec)], deal);
+    if (policy.allowed) return undefined;
     const why =
       policy.missingVouch?.voucher === party.did
         ? {
-            message: 'has bid, but you have not vouched for it',
+            message: `${deed}, but you have not vouched for it`,
             next: `If you trust it, run: tender vouch ${did}`,
           }
-        : { message: `has bid, but the policy ${policy.policy} objects: ${policy.reason}` };
-    return { ...seen, verdict: 'policyRejected', reason: 'Untrusted', ...why };
+        : { message: `${deed}, but the policy ${policy.policy} objects: ${policy.reason}` };
+    return { verdict: 'policyRejected', reason: 'Untrusted', ...why };
   }
 
   #inTurn(did: string, inquire: () => Promise<Reply | undefined>): void {
     const turn = (this.#turns.get(did) ?? Promise.resolve()).then(async () => {
-      const reply = this.#answers.get(did) ? undefined : await this.#persist(inquire);
+      const earlier = this.#answers.get(did);
+      const isOpen = !earlier || earlier.reason === PREPARING;
+      const reply = isOpen ? await this.#persist(inquire) : undefined;
       if (reply) this.record({ did, ...reply, arrivedAt: timestamp(this.#options.runtime.clock.now()) });
+      else if (isOpen) this.#answers.set(did, undefined);
       if (this.#turns.get(did) === turn) this.#turns.delete(did);
       if (reply || !this.isAsking) this.#onChange();
     });

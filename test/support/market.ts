@@ -6,9 +6,9 @@ import { Repos } from '../../src/atproto/repos.ts';
 import { startBidder } from '../../src/bidder/bidder.ts';
 import { ComputeContract } from '../../src/kinds/compute-contract.ts';
 import { ComputeVM } from '../../src/kinds/compute-vm.ts';
-import { NamespaceVM } from '../../src/kinds/machine.ts';
+import { DenoSandbox, NamespaceVM, QemuVM } from '../../src/kinds/machine.ts';
 import { Bidder, Requester } from '../../src/kinds/parties.ts';
-import { Machines } from '../../src/machines/machines.ts';
+import { Backend } from '../../src/machines/backend.ts';
 import { NSID } from '../../src/market/nsid.ts';
 import { createParty } from '../../src/market/party.ts';
 import { vouch } from '../../src/market/vouch.ts';
@@ -26,6 +26,7 @@ export const BY_TEST = { manager: 'test' };
 export const keyOf = (name) => ({ namespace: 'default', name });
 
 const WRITES = ['create', 'update', 'patch', 'apply', 'delete', 'put', 'remove'];
+const KINDS = { namespace: NamespaceVM, qemu: QemuVM, deno: DenoSandbox };
 const REFS = { plcRef: { name: 'plc' }, pdsRef: { name: 'pds' }, accountRef: { path: 'account' } };
 
 /** A requester and its bidders, each as if in a process of its own, on a clock that moves only when told to. */
@@ -77,8 +78,8 @@ export async function startMarket({ bidders: wanted = [{}], requester: spec = {}
     async expectNothingLeft() {
       for (const bidder of bidders) {
         await eventually(async () => ({
-          machines: [...bidder.driver.machines.keys()],
-          objects: [...(await bidder.list(ComputeVM)), ...(await bidder.list(NamespaceVM))],
+          machines: Object.values(bidder.drivers).flatMap(({ machines }) => [...machines.keys()]),
+          objects: (await Promise.all([ComputeVM, ...Object.values(KINDS)].map(bidder.list))).flat(),
           secrets: [...bidder.vault.keys()].filter((path) => path.startsWith('guests/')),
           sales: bidder.instance?.sales(),
         })).toEqual({ machines: [], objects: [], secrets: [], sales: 0 });
@@ -91,9 +92,17 @@ export async function startMarket({ bidders: wanted = [{}], requester: spec = {}
 async function newBidder(
   network,
   requester,
-  { trusts = true, trusted = true, driver, issuer = ISSUER, ...spec },
+  {
+    trusts = true,
+    trusted = true,
+    driver = new FakeDriver(),
+    others,
+    freeDisk = () => 2 ** 40,
+    issuer = ISSUER,
+    ...spec
+  },
 ) {
-  driver ??= new FakeDriver();
+  const drivers = { namespace: driver, ...others };
   const bidder = await newSide(network, async ({ mortal, ...options }, side) => {
     const capacity = { cpus: 8, mem: '8G', disk: '100G' };
     side.object ??= await side.store.create(
@@ -105,24 +114,26 @@ async function newBidder(
       BY_TEST,
     );
     const vault = { workspace: () => options.secrets };
-    const machines = new Machines(options.runtime, NamespaceVM, mortal(driver), vault);
-    await machines.start();
-    const stopping = (stop) => Promise.all([stop?.(), machines.stop()]);
+    const backends = Object.entries(drivers).map(
+      ([name, each]) => new Backend(options.runtime, vault, name, KINDS[name], mortal(each)),
+    );
+    await Promise.all(backends.map(({ machines }) => machines.start()));
+    const stopping = (stop) => Promise.all([stop?.(), ...backends.map((backend) => backend.stop())]);
     try {
-      const instance = await startBidder({ ...options, object: side.object, machines, issuer });
-      return { ...instance, machines, stop: () => stopping(instance.stop) };
+      const instance = await startBidder({ ...options, object: side.object, backends, freeDisk, issuer });
+      return { ...instance, backends, stop: () => stopping(instance.stop) };
     } catch (error) {
       await stopping();
       throw error;
     }
   });
-  onTestFinished(() => driver.resumeAll());
+  onTestFinished(() => Object.values(drivers).forEach((each) => each.resumeAll()));
   await Promise.all([
     trusts && vouch(bidder.party, requester.did),
     trusted && vouch(requester.party, bidder.did),
   ]);
   const terminations = () => network.repos.list(bidder.did, NSID.terminated);
-  return Object.assign(bidder, { driver, terminations });
+  return Object.assign(bidder, { driver, drivers, terminations });
 }
 
 /** What outlives a process (account, store, vault and port), and the means to kill the process and start another. */
@@ -194,13 +205,13 @@ async function newSide(network, start) {
   return side;
 }
 
-/** `target`, with its methods called through `around`. A watch changes nothing, and is left alone. */
+/** `target`, with its methods called through `around`. Those that return no promise are left alone. */
 function intercept(target, around) {
   return new Proxy(target, {
     get(_, name) {
       const member = target[name];
       if (typeof member !== 'function') return member;
-      if (name === 'watch') return member.bind(target);
+      if (['watch', 'leastMemory', 'keepWarm'].includes(name)) return member.bind(target);
       return (...args) => around(name, () => member.apply(target, args), args);
     },
   });

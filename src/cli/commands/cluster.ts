@@ -27,6 +27,7 @@ import { show } from './get.ts';
 const DEFAULT_TTL = 8 * 3600;
 
 interface CreateOptions {
+  vm?: boolean;
   idleHold?: number;
   maxNodes?: number;
   joinTimeout?: number;
@@ -44,6 +45,7 @@ export const cluster = command('cluster', 'Run Kubernetes clusters that rent nod
     ofOne('create', 'Make a cluster with no nodes, and wait until it takes pods', {
       'With an image that needs no registry': 'tender cluster create demo --preload app.tar',
     })
+      .option('--vm', 'rent only nodes with a kernel of their own')
       .option('--idle-hold <time>', 'how long a node with no work is kept (default: 2m)', hold)
       .option('--max-nodes <count>', 'the most nodes to rent (default: 10)', parse.whole(0, MAX_NODES))
       .option('--join-timeout <time>', 'how long a machine may take to join (default: 5m)', parse.duration)
@@ -106,7 +108,7 @@ function hold(text: string): number {
 async function create(
   api: Api,
   name: string,
-  { idleHold, maxNodes, joinTimeout, preload = [] }: CreateOptions,
+  { vm, idleHold, maxNodes, joinTimeout, preload = [] }: CreateOptions,
 ) {
   if (process.platform !== 'linux') throw new TenderError('Unsupported', 'hosting a cluster needs Linux');
   if (name.length > MAX_CLUSTER_NAME)
@@ -115,21 +117,28 @@ async function create(
       `Use a name of up to ${MAX_CLUSTER_NAME} characters.`,
     );
   for (const file of preload) await (await import('../../client/image-archive.ts')).checkArchive(file);
-  const isRoot = process.getuid?.() === 0;
-  const [existing] = await Promise.all([clustersOf(api).find(name), installPrograms(isRoot)]);
+  // A VM's image has its own.
+  const nodesUseOurPrograms = process.getuid?.() === 0 && !vm;
+  const [existing] = await Promise.all([clustersOf(api).find(name), installPrograms(nodesUseOurPrograms)]);
   if (existing) {
     throw new TenderError('AlreadyExists', `there is already a cluster "${name}"`, {
       next: `Use it (${lineFor(api, 'start', name)}), remove it (${lineFor(api, 'delete', name)}), or pick another name.`,
     });
   }
-  const options = { idleHoldSeconds: idleHold, maxNodes, joinTimeoutSeconds: joinTimeout, preload };
+  const isolation = vm ? ('vm' as const) : undefined;
+  const options = {
+    isolation,
+    idleHoldSeconds: idleHold,
+    maxNodes,
+    joinTimeoutSeconds: joinTimeout,
+    preload,
+  };
   await announceWhenReady(api, await createCluster(api, name, options));
   note(
     'To use it:',
     `  (umask 077; ${lineFor(api, 'kubeconfig', name)} > ${name}.kubeconfig)`,
     `  ${findProgram('kubectl') ? 'kubectl' : 'tender kubectl --'} --kubeconfig ${name}.kubeconfig get nodes`,
   );
-  if (!isRoot) note('Warning: local nodes need root for now, so pods will stay Pending.');
 }
 
 /** The daemon would install them too, but here the progress can be seen. */

@@ -1,4 +1,5 @@
 import { posix } from 'node:path';
+import { Option } from 'commander';
 import type { Api } from '../../client/api.ts';
 import { commandLine } from '../../client/command-line.ts';
 import type { Machine } from '../../client/machine.ts';
@@ -18,6 +19,8 @@ const MAX_USER_DATA = 64 * 1024;
 interface Options extends ProgressOptions {
   name?: string;
   hold?: boolean;
+  vm?: boolean;
+  image?: 'base' | 'full';
   cpus?: number;
   mem?: string;
   disk?: string;
@@ -37,11 +40,18 @@ export const run = command('run', 'Rent a machine, run a command or a shell in i
   'Run one command': 'tender run -- uname -a',
   'Build this project elsewhere, and bring the results back':
     'tender run --copy . --output out -- sh build.sh',
+  'Be root in a VM': 'tender run --vm -- uname -r',
   'Keep a machine for two hours': 'tender run --hold --name dev --mem 2G --ttl 2h',
 })
   .argument('[command...]', 'what to run, after "--" (default: a shell)')
   .option('--name <name>', 'name the contract (default: a random name)', parse.name)
   .option('--hold', 'keep the machine until it is released or expires')
+  .option('--vm', 'take only a machine with a kernel of its own')
+  .addOption(
+    new Option('--image <image>', 'take a VM; the full image has systemd and cloud-init')
+      .choices(['base', 'full'])
+      .implies({ vm: true }),
+  )
   .option('--cpus <count>', 'CPUs (default: 1)', parse.whole(1, 4096))
   .option('--mem <size>', 'memory (default: 1G)', parse.size)
   .option('--disk <size>', 'disk (default: 10G)', parse.size)
@@ -100,6 +110,8 @@ async function rentAndRun(api: Api, argv: string[], options: Options): Promise<n
       userData,
       secrets,
       signal,
+      isolation: options.vm ? 'vm' : undefined,
+      flavor: options.image === 'full' ? 'full' : undefined,
       ttlSeconds: options.ttl,
       vmReadyTimeoutSec: options.readyTimeout,
       bidderDids: options.bidder,

@@ -29,8 +29,9 @@ export function claimController({ runtime, vault }: NodeContext): Controller<Nod
   async function reconcile(claim: NodeClaim): Promise<Result> {
     const place = claim.status.infra ?? (await placeFor(claim));
     if (claim.metadata.deletionTimestamp) return settle(claim, place);
+    const cluster = await store.get(Cluster, clusterKeyOf(claim));
     // A cluster's deletion waits for its claims, so they cannot be left to go with their owner.
-    if (!isWantedBy(await store.get(Cluster, clusterKeyOf(claim)), claim))
+    if (!isWantedBy(cluster, claim))
       return void (await store.delete(NodeClaim, claim.metadata, { uid: claim.metadata.uid }));
     if (hasEnded(claim)) {
       await releaseEntry(store, claim, place);
@@ -38,7 +39,7 @@ export function claimController({ runtime, vault }: NodeContext): Controller<Nod
     }
     const contract = await contractAt(claim, place);
     if (claim.spec.adoptJoinedNode && claim.status.phase !== 'Running') return adopt(claim, place, contract);
-    if (!contract) return request(claim, place);
+    if (!contract) return request(claim, place, cluster);
 
     const followed = await report(claim, following(claim, contract));
     if (followed.status.phase === 'Running') await removeBundle(claim, place);
@@ -46,7 +47,7 @@ export function claimController({ runtime, vault }: NodeContext): Controller<Nod
   }
 
   /** The bundle, the status and then the entry: a repeat finds the same names. */
-  async function request(claim: NodeClaim, place: Place): Promise<Result> {
+  async function request(claim: NodeClaim, place: Place, cluster: Cluster): Promise<Result> {
     const { metadata, spec, status } = claim;
     const infra = await store.get(Infra, { namespace: metadata.namespace, name: place.name });
     const entry = infra?.status.contracts?.find(({ name }) => name === place.contract);
@@ -72,7 +73,7 @@ export function claimController({ runtime, vault }: NodeContext): Controller<Nod
         infra: place,
       });
     }
-    await declareEntry(store, claim, place);
+    await declareEntry(store, claim, place, cluster.spec);
     return WAIT;
   }
 

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { Cluster } from '../../kinds/cluster.ts';
 import { Infra } from '../../kinds/infra.ts';
 import { GROUP } from '../../kinds/names.ts';
 import type { NodeClaim } from '../../kinds/node.ts';
@@ -11,13 +12,20 @@ import { bundleRef, infraKey, labelsFor } from '../names.ts';
 
 const WRITE = { manager: `${GROUP}/nodeclaim` };
 
+const USUAL_READY_SECONDS = 120;
+
 /** Where a claim's rental is declared. */
 export type Place = NonNullable<NodeClaim['status']['infra']>;
 
 type Spec = Infra['spec'];
 
 /** An Infra that is being deleted takes nothing new. Its claims are woken when it has gone. */
-export function declareEntry(store: Store, claim: NodeClaim, place: Place): Promise<void> {
+export function declareEntry(
+  store: Store,
+  claim: NodeClaim,
+  place: Place,
+  { isolation, joinTimeoutSeconds }: Cluster['spec'],
+): Promise<void> {
   const { clusterRef, nodeName, size, denyBidderDids } = claim.spec;
   const cluster = clusterKeyOf(claim);
   const { contract } = place;
@@ -26,6 +34,9 @@ export function declareEntry(store: Store, claim: NodeClaim, place: Place): Prom
     state: 'Requested' as const,
     vmName: nodeName,
     ...size,
+    isolation,
+    // An emulated VM can need longer than a contract's usual time.
+    vmReadyTimeoutSec: joinTimeoutSeconds > USUAL_READY_SECONDS ? joinTimeoutSeconds : undefined,
     denyBidderDids,
     userData: NODE_USER_DATA,
   };

@@ -19,7 +19,8 @@ export function following(claim: NodeClaim, contract: ComputeContract): Status {
   const { winner, receipt } = contract.status.contract ?? {};
   const phase = phaseOf(claim, contract);
   const { reason, message, next } = explain(phase, contract);
-  return { ...claim.status, phase, reason, message, next, winner: winner?.did, receipt };
+  const preparingAt = contract.status.preparation?.lastSeenAt;
+  return { ...claim.status, phase, reason, message, next, winner: winner?.did, receipt, preparingAt };
 }
 
 function phaseOf({ spec, status }: NodeClaim, { status: rental }: ComputeContract): Phase {

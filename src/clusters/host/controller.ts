@@ -4,7 +4,7 @@ import { recordWarning } from '../../control/events.ts';
 import { MINUTE, SECOND, timestamp } from '../../host/clock.ts';
 import { Cluster } from '../../kinds/cluster.ts';
 import type { Key } from '../../kinds/kind.ts';
-import { GROUP } from '../../kinds/names.ts';
+import { GROUP, MAX_PREPARING_MINUTES } from '../../kinds/names.ts';
 import { ClusterLink, Node, NodeClaim } from '../../kinds/node.ts';
 import { unlessExists } from '../../store/store.ts';
 import { CLAIM_FINALIZER } from '../claims/controller.ts';
@@ -17,8 +17,8 @@ import { nextNodeStep } from './node-step.ts';
 
 export const NODE_FINALIZER = `node.${GROUP}/teardown`;
 
-/** A token outlasts the time to join by this much, so that a slow node fails for being slow. */
-const TOKEN_MARGIN = 2 * MINUTE;
+/** A token outlasts the time to join, which a bidder's preparing puts off, so that a slow node fails for being slow. */
+const TOKEN_MARGIN = (MAX_PREPARING_MINUTES + 2) * MINUTE;
 
 /** The node host: takes each Node record from its token and claim, through its join, to the end of its machine. */
 export function nodeHost(context: NodeContext): Controller<Node> {

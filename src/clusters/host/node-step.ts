@@ -45,12 +45,12 @@ export function nextNodeStep(node: Node, seen: Seen): NodeStep {
 
 function awaitJoin(
   { metadata }: Node,
-  { joinTimeoutSeconds, watchedSince, now }: Seen,
+  { claim, joinTimeoutSeconds, watchedSince, now }: Seen,
   message: string,
 ): NodeStep {
   const timeout = joinTimeoutSeconds * SECOND;
   const deadline = Math.max(
-    Date.parse(metadata.creationTimestamp) + timeout,
+    Date.parse(claim?.status.preparingAt ?? metadata.creationTimestamp) + timeout,
     watchedSince + Math.min(timeout, GRACE),
   );
   if (now < deadline) return { do: 'wait', message, after: deadline - now };

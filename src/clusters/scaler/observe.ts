@@ -26,13 +26,14 @@ const recentMarkets = new WeakMap<TenantView, { market: Market; readAt: number }
 export async function observe(
   context: NodeContext,
   view: TenantView,
-  { metadata, spec }: Cluster,
+  cluster: Cluster,
   nodes: Node[],
   state: ScalerState,
 ): Promise<Observed & Market> {
   const { clock } = context.runtime;
+  const { spec } = cluster;
   const isWaiting = view.pods.values().some((pod) => !pod.spec.nodeName && isWork(pod));
-  const market = isWaiting ? await marketFor(context, view, metadata.namespace) : { offers: [] };
+  const market = isWaiting ? await marketFor(context, view, cluster) : { offers: [] };
   const timeOf = (text: string | undefined) => (text === undefined ? undefined : Date.parse(text));
 
   const rented = nodes.flatMap(({ metadata: key, spec: { size }, status }): RentedNode[] => {
@@ -67,11 +68,11 @@ export async function observe(
   };
 }
 
-async function marketFor(context: NodeContext, view: TenantView, workspace: string): Promise<Market> {
+async function marketFor(context: NodeContext, view: TenantView, cluster: Cluster): Promise<Market> {
   const { clock } = context.runtime;
   const recent = recentMarkets.get(view);
   if (recent && Math.abs(clock.now() - recent.readAt) < OFFER_LIFE) return recent.market;
-  const market = await offersTo(context, workspace).then((offers) => ({ offers }), unreadable);
+  const market = await offersTo(context, cluster).then((offers) => ({ offers }), unreadable);
   recentMarkets.set(view, { market, readAt: clock.now() });
   return market;
 }
@@ -84,8 +85,8 @@ function unreadable(error: unknown): Market {
   };
 }
 
-async function offersTo({ requesterOf }: NodeContext, workspace: string): Promise<Offer[]> {
-  const listed = await (await requesterOf(workspace)).offers('node');
+async function offersTo({ requesterOf }: NodeContext, { metadata, spec }: Cluster): Promise<Offer[]> {
+  const listed = await (await requesterOf(metadata.namespace)).offers('node', spec.isolation);
   // A bidder that states no limit is taken to offer the protocol's default machine.
   return listed.map(({ did, maxCpus = VM_DEFAULTS.cpus, maxMem = '', maxDisk = '' }) => ({
     did,

@@ -5,6 +5,7 @@ export * as ComPublicdomainrelayTempComputeConfigWifSimple from './types/com/pub
 export * as ComPublicdomainrelayTempComputeEventsVmDelete from './types/com/publicdomainrelay/temp/compute/events/vm/delete.ts';
 export * as ComPublicdomainrelayTempComputeEventsVmHostKeys from './types/com/publicdomainrelay/temp/compute/events/vm/hostKeys.ts';
 export * as ComPublicdomainrelayTempComputeEventsVmOnNetwork from './types/com/publicdomainrelay/temp/compute/events/vm/onNetwork.ts';
+export * as ComPublicdomainrelayTempComputeEventsVmSandbox from './types/com/publicdomainrelay/temp/compute/events/vm/sandbox.ts';
 export * as ComPublicdomainrelayTempComputeEventsVmTerminated from './types/com/publicdomainrelay/temp/compute/events/vm/terminated.ts';
 export * as ComPublicdomainrelayTempComputeVm from './types/com/publicdomainrelay/temp/compute/vm.ts';
 export * as ComPublicdomainrelayTempMarketAccept from './types/com/publicdomainrelay/temp/market/accept.ts';

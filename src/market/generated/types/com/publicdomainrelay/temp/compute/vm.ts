@@ -41,11 +41,11 @@ const _mainSchema = /*#__PURE__*/ v.record(
      */
     expiresAt: /*#__PURE__*/ v.optional(/*#__PURE__*/ v.datetimeString()),
     /**
-     * Added by Tender: a special kind of guest. A node has what it takes to join a Kubernetes cluster.
+     * Added by Tender: a special kind of guest. A node has what it takes to join a Kubernetes cluster, and a full guest has systemd and cloud-init.
      * @maxLength 64
      */
     flavor: /*#__PURE__*/ v.optional(
-      /*#__PURE__*/ v.constrain(/*#__PURE__*/ v.string<'node' | (string & {})>(), [
+      /*#__PURE__*/ v.constrain(/*#__PURE__*/ v.string<'full' | 'node' | (string & {})>(), [
         /*#__PURE__*/ v.stringLength(0, 64),
       ]),
     ),
@@ -55,6 +55,15 @@ const _mainSchema = /*#__PURE__*/ v.record(
     get image() {
       return /*#__PURE__*/ v.optional(imageSchema);
     },
+    /**
+     * Added by Tender: the guest must have a kernel of its own.
+     * @maxLength 64
+     */
+    isolation: /*#__PURE__*/ v.optional(
+      /*#__PURE__*/ v.constrain(/*#__PURE__*/ v.string<'vm' | (string & {})>(), [
+        /*#__PURE__*/ v.stringLength(0, 64),
+      ]),
+    ),
     /**
      * What to run. Default: vm.
      */
@@ -75,6 +84,13 @@ const _mainSchema = /*#__PURE__*/ v.record(
      * A name for the guest, which its identity tokens repeat.
      */
     role: /*#__PURE__*/ v.string(),
+    /**
+     * Added by Tender: a shorter limit on a Deno program than the usual 120.
+     * @minimum 1
+     */
+    timeoutSeconds: /*#__PURE__*/ v.optional(
+      /*#__PURE__*/ v.constrain(/*#__PURE__*/ v.integer(), [/*#__PURE__*/ v.integerRange(1)]),
+    ),
     /**
      * What the guest does on its first boot, or the Deno program.
      */

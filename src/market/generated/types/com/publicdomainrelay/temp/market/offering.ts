@@ -26,6 +26,17 @@ const _mainSchema = /*#__PURE__*/ v.record(
      */
     appliesTo: /*#__PURE__*/ v.array(/*#__PURE__*/ v.nsidString()),
     /**
+     * Added by Tender: what it runs guests with, in its order of preference.
+     */
+    backends: /*#__PURE__*/ v.optional(
+      /*#__PURE__*/ v.array(
+        /*#__PURE__*/ v.constrain(
+          /*#__PURE__*/ v.string<'deno' | 'firecracker' | 'namespace' | 'qemu' | (string & {})>(),
+          [/*#__PURE__*/ v.stringLength(0, 64)],
+        ),
+      ),
+    ),
+    /**
      * When the author wrote this.
      */
     createdAt: /*#__PURE__*/ v.datetimeString(),
@@ -40,7 +51,7 @@ const _mainSchema = /*#__PURE__*/ v.record(
      */
     flavors: /*#__PURE__*/ v.optional(
       /*#__PURE__*/ v.array(
-        /*#__PURE__*/ v.constrain(/*#__PURE__*/ v.string<'node' | (string & {})>(), [
+        /*#__PURE__*/ v.constrain(/*#__PURE__*/ v.string<'full' | 'node' | (string & {})>(), [
           /*#__PURE__*/ v.stringLength(0, 64),
         ]),
       ),
@@ -49,6 +60,16 @@ const _mainSchema = /*#__PURE__*/ v.record(
      * Whether it boots a requester's image.
      */
     images: /*#__PURE__*/ v.optional(/*#__PURE__*/ v.boolean()),
+    /**
+     * Added by Tender: what its machines can be. A vm has a kernel of its own, and a namespace guest does not.
+     */
+    isolation: /*#__PURE__*/ v.optional(
+      /*#__PURE__*/ v.array(
+        /*#__PURE__*/ v.constrain(/*#__PURE__*/ v.string<'namespace' | 'vm' | (string & {})>(), [
+          /*#__PURE__*/ v.stringLength(0, 64),
+        ]),
+      ),
+    ),
     /**
      * The most CPUs of one guest.
      * @minimum 1

@@ -1,0 +1,140 @@
+import { isDeepStrictEqual } from 'node:util';
+import { delay, MINUTE, SECOND } from '../host/clock.ts';
+import { messageOf } from '../host/errors.ts';
+import { keyText } from '../kinds/kind.ts';
+import type { BackendStatus, Bidder } from '../kinds/parties.ts';
+import { bytesOf, DEFAULT_SIZE, formatSize } from '../kinds/quantity.ts';
+import type { Backend } from '../machines/backend.ts';
+import { fenceRules } from '../machines/fence/rules.ts';
+import { publishOffering, withdrawOffering } from '../market/offering.ts';
+import { sizeOf } from './capacity.ts';
+import { backendsOnSale, type BidderOptions } from './context.ts';
+
+/** Backends that no request has needed are probed this long after the start, so that a first rental has the host to itself. */
+const SETTLING_TIME = 3 * SECOND;
+const SURVEY_INTERVAL = MINUTE;
+
+/**
+ * What a bidder shows of its backends, in its offering and its status, and the VMs that it keeps warm.
+ * A backend is on offer unless it is known to be unfit: a request that needs it has it probed before any bid.
+ */
+export class ShopWindow {
+  readonly status: Pick<Bidder['status'], 'did' | 'backends' | 'fence'>;
+  readonly #options: BidderOptions;
+  readonly #backends: Backend[];
+  #withdrawn: boolean;
+  #published: object | undefined;
+  #turn: Promise<unknown> = Promise.resolve();
+  #warmed: Backend | undefined;
+
+  constructor(options: BidderOptions) {
+    this.#options = options;
+    this.#backends = backendsOnSale(options);
+    this.#withdrawn = options.object.spec.suspendParticipation ?? false;
+    this.status = { did: options.party.did };
+    this.#describe();
+  }
+
+  async open(): Promise<void> {
+    // The next request is the likeliest to need this one.
+    void this.#backends[0]?.check();
+    await this.#publish();
+    if (this.#withdrawn) await this.withdraw();
+  }
+
+  withdraw(): Promise<void> {
+    this.#withdrawn = true;
+    this.#warm(undefined);
+    return this.#inTurn(() => withdrawOffering(this.#options.party));
+  }
+
+  /** Keeps all of it true until `signal` aborts. */
+  async tend(signal: AbortSignal): Promise<void> {
+    const { clock } = this.#options.runtime;
+    const refresh = () => void (signal.aborted || this.#refresh(signal));
+    const listening = this.#backends.map((backend) => backend.listen(refresh));
+    signal.addEventListener('abort', () => {
+      for (const stop of listening) stop();
+      this.#warm(undefined);
+    });
+    refresh();
+    await delay(clock, this.#options.object.spec.warm ? 0 : SETTLING_TIME, signal);
+    while (!signal.aborted) {
+      for (const backend of this.#backends) if (!signal.aborted) await backend.check();
+      refresh();
+      await delay(clock, SURVEY_INTERVAL, signal);
+    }
+  }
+
+  async #refresh(signal: AbortSignal): Promise<void> {
+    try {
+      if (this.#describe()) this.#options.changed?.();
+      if (this.#withdrawn) return;
+      const vm = this.#backends.find(({ driver, fault }) => !driver.sharesKernel && !fault);
+      this.#warm(vm?.findings && vm);
+      await this.#publish();
+    } catch (error) {
+      if (!signal.aborted)
+        this.#options.runtime.log.warn({ error: messageOf(error) }, 'offering not updated');
+    }
+  }
+
+  /** Returns whether the status has changed. */
+  #describe(): boolean {
+    const before = { ...this.status };
+    this.status.backends = this.#backends.map(statusOf);
+    this.status.fence = fenceRules(this.#options.object.spec.network?.allow);
+    return !isDeepStrictEqual(before, this.status);
+  }
+
+  #publish(): Promise<void> {
+    const { party, object, url } = this.#options;
+    return this.#inTurn(async () => {
+      const { cpus, mem, disk } = sizeOf(object.spec.capacity);
+      const working = this.#backends.map(statusOf).filter(({ state }) => state !== 'Unfit');
+      const machines = working.filter(({ name }) => name !== 'deno');
+      const offering = {
+        endpoint: url,
+        maxCpus: cpus,
+        maxMem: formatSize(mem),
+        maxDisk: formatSize(disk),
+        backends: working.map(({ name }) => name),
+        isolation: [...new Set(machines.map(({ isolation }) => isolation))],
+        flavors: [...new Set(machines.flatMap(({ flavors }) => flavors))],
+      };
+      if (isDeepStrictEqual(offering, this.#published)) return;
+      await publishOffering(party, offering);
+      this.#published = offering;
+    });
+  }
+
+  #warm(backend: Backend | undefined): void {
+    if (backend === this.#warmed) return;
+    const { metadata, spec } = this.#options.object;
+    const { cpus, mem, disk } = DEFAULT_SIZE;
+    const shape = { cpus, memBytes: bytesOf(mem), diskBytes: bytesOf(disk), allow: spec.network?.allow };
+    this.#warmed?.keepWarm(keyText(metadata), 0, shape);
+    backend?.keepWarm(keyText(metadata), spec.warm ?? 0, shape);
+    this.#warmed = backend;
+  }
+
+  #inTurn(work: () => Promise<void>): Promise<void> {
+    const turn = this.#turn.then(work);
+    this.#turn = turn.catch(() => {});
+    return turn;
+  }
+}
+
+function statusOf({ name, driver, findings, fault }: Backend): BackendStatus {
+  const network = findings?.find((finding) => finding.name === 'guest network');
+  const trouble = fault ?? (network?.status === 'ok' ? undefined : network);
+  return {
+    name,
+    state: fault ? 'Unfit' : findings ? 'Works' : 'Unchecked',
+    isolation: driver.sharesKernel ? 'namespace' : 'vm',
+    flavors: driver.flavors,
+    routeOut: findings && !fault ? network?.status === 'ok' : undefined,
+    message: trouble?.detail,
+    next: trouble?.fix,
+  };
+}

@@ -1,0 +1,59 @@
+import { EventEmitter, on } from 'node:events';
+import { Hono } from 'hono';
+import { readBody } from '../apiserver/body.ts';
+import { linesResponse } from '../apiserver/lines.ts';
+import { TenderError } from '../host/errors.ts';
+import type { MarketSettings } from '../kinds/local-api.ts';
+import type { Backend } from '../machines/backend.ts';
+import { backendsFor, type LocalMarket } from './local-market.ts';
+import { marketSettings } from './settings.ts';
+
+/** What `tender up` does before it changes anything: sees that the settings can work, and builds what they need. */
+export function backendRoutes(backends: Backend[], market: LocalMarket, atStart: MarketSettings): Hono {
+  async function neededFor({
+    backend = atStart.backend,
+    warm,
+  }: MarketSettings): Promise<Backend | undefined> {
+    const names = backend ? backendsFor(backend) : await market.backends();
+    const listed = names.flatMap((name) => backends.filter((each) => each.name === name));
+    if (warm) {
+      const vms = listed.filter(({ driver }) => !driver.sharesKernel);
+      if (vms.length > 0) return firstThatWorks(vms);
+      throw new TenderError('Invalid', 'only VMs are kept warm, and the local market sells none', {
+        next: 'Add --backend qemu, or --backend auto.',
+      });
+    }
+    if (!backend || backend === 'auto') return undefined;
+    return firstThatWorks(listed, backend);
+  }
+
+  return new Hono().post('/prepare', async (c) => {
+    const settings = await readBody(c, marketSettings);
+    // Whatever has been mended since is on offer again at once.
+    await Promise.all(backends.filter(({ fault }) => fault).map((backend) => backend.check()));
+    const backend = await neededFor(settings);
+    return linesResponse((gone) => preparing(backend, gone));
+  });
+}
+
+async function firstThatWorks(backends: Backend[], wanted?: string): Promise<Backend> {
+  for (const backend of backends) if (!(await backend.check())) return backend;
+  const { name = wanted, fault } = backends.at(-1) ?? {};
+  throw new TenderError(
+    'HostUnfit',
+    `the ${name} backend cannot work here: ${fault?.detail ?? 'there is none'}`,
+    {
+      next: fault?.fix ?? 'See: tender doctor',
+    },
+  );
+}
+
+async function* preparing(backend: Backend | undefined, signal: AbortSignal) {
+  const news = new EventEmitter();
+  const messages = on(news, 'progress', { close: ['done'] });
+  const onProgress = (message: string) => news.emit('progress', message);
+  const work = Promise.resolve(backend?.driver.prepare?.(undefined, { onProgress, signal }));
+  void work.catch(() => {}).then(() => news.emit('done'));
+  for await (const [message] of messages) yield { type: 'PROGRESS', message };
+  await work;
+}

@@ -1,0 +1,13 @@
+import type { Runtime } from '../control/runtime.ts';
+import type { Home } from '../host/home.ts';
+import { NamespaceVM } from '../kinds/machine.ts';
+import { Backend } from '../machines/backend.ts';
+import { namespaceDriver } from '../machines/namespace/driver.ts';
+import type { Vault } from '../vault/vault.ts';
+
+/** Every backend that Tender has. Each needs a folder to itself, since its sweep ends whatever there it does not know. */
+export function openBackends(runtime: Runtime, vault: Vault, home: Home): Backend[] {
+  return [
+    new Backend(runtime, vault, 'namespace', NamespaceVM, namespaceDriver({ dir: home.path('machines') })),
+  ];
+}
