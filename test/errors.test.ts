@@ -173,6 +173,7 @@ test('a host that forbids user namespaces is named as the cause, with the settin
     'echo 0 > /proc/sys/user/max_user_namespaces && exec setpriv --inh-caps=-all --ambient-caps=-all "$@"';
   const user = newUser({
     ordinary: true,
+    env: { TENDER_BACKEND: 'namespace' },
     wrapper: ['unshare', '--map-current-user', '--keep-caps', 'sh', '-c', forbid, 'sh'],
   });
   const fix = 'sudo sysctl -w user.max_user_namespaces=15000';

@@ -15,8 +15,8 @@ const shop = (entry, kind = 'Infra') => ({
 test.skipIf(!hasInterop)("another implementation's manifest is deployed, used and deleted", async () => {
   const user = newUser();
   const text = readFileSync(join(interopDir, 'manifests/vm.yaml'), 'utf8');
-  expect(await user.tender('apply -f -', { input: text })).toMatchObject({
-    code: 2,
+  expect(await user.tender('apply -f - --dry-run', { input: text })).toMatchObject({
+    code: 0,
     stderr: expect.stringContaining('placeholder'),
   });
   writeFileSync(join(user.cwd, 'vm.yaml'), text.replace(/ssh-ed25519 .*/, KEY));

@@ -228,7 +228,7 @@ test("the bidder passes on no call but the one to the guest's own requester", as
   const { bidder, requester, network, clock } = market;
   const called = [];
   const http = { request: async (url) => (called.push(url), { status: 200, body: Buffer.from('[]') }) };
-  const { machines } = bidder.instance;
+  const { backends } = bidder.instance;
   const runtime = { store: bidder.store, clock, log };
   const object = { metadata: keyOf('guests') };
   await startGuestControlPlane({
@@ -236,7 +236,7 @@ test("the bidder passes on no call but the one to the guest's own requester", as
     runtime,
     object,
     http,
-    machines,
+    backends,
     url: market.issuer.url,
     secrets: bidder.secrets,
   });

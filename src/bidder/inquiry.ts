@@ -44,7 +44,7 @@ export async function situationOf(
 /** A first probe can take seconds, so none is made beyond the backend that will serve. */
 async function probeFor(request: Request, backends: Backend[]): Promise<void> {
   for (const backend of backends.filter((each) => isEligible(request, each))) {
-    await backend.check();
+    await backend.check({ afresh: request.vm.net && backend.network?.status !== 'ok' });
     if ('backend' in place(request, [backend])) return;
   }
 }

@@ -14,6 +14,7 @@ export interface Candidate {
   name: BackendName;
   driver: Pick<Driver, 'sharesKernel' | 'flavors' | 'leastMemory'>;
   fault: Finding | undefined;
+  network: Finding | undefined;
 }
 
 export interface Request {
@@ -36,7 +37,7 @@ export function place(request: Request, candidates: Candidate[]): Placement | Ex
   // Few hosts can run Firecracker, so what another backend lacks is the better advice.
   const lastResort: Explanation[] = [];
   for (const candidate of candidates.filter((each) => isOfKind(request, each))) {
-    const barred = bar(request, candidate) ?? unfit(candidate);
+    const barred = bar(request, candidate) ?? unfit(request, candidate);
     const flavor = barred ? undefined : flavorFor(request, candidate);
     const miss = barred ?? tooSmall(request, candidate, flavor);
     if (!miss) return { backend: candidate.name, flavor };
@@ -87,7 +88,9 @@ function bar(
   return undefined;
 }
 
-function unfit({ fault }: Candidate): Explanation | undefined {
+function unfit({ vm }: Request, { name, fault, network }: Candidate): Explanation | undefined {
+  if (!fault && name === 'deno' && vm.net && network && network.status !== 'ok')
+    return { reason: 'HostUnfit', message: `has no route out: ${network.detail}`, next: network.fix };
   return fault && { reason: 'HostUnfit', message: `cannot start guests: ${fault.detail}`, next: fault.fix };
 }
 

@@ -125,8 +125,7 @@ export class ShopWindow {
   }
 }
 
-function statusOf({ name, driver, findings, fault }: Backend): BackendStatus {
-  const network = findings?.find((finding) => finding.name === 'guest network');
+function statusOf({ name, driver, findings, fault, network }: Backend): BackendStatus {
   const trouble = fault ?? (network?.status === 'ok' ? undefined : network);
   return {
     name,

@@ -87,6 +87,14 @@ test.each([
   ['Expired', { vm: { expiresAt: 'soon' } }],
   ['HostUnfit', { ...operator, vm: { isolation: 'vm' }, candidates: [namespace, broken(qemu)] }],
   ['HostUnfit', { vm: { kind: 'deno' }, candidates: [qemu, broken(deno)] }],
+  [
+    'HostUnfit',
+    {
+      ...operator,
+      vm: { kind: 'deno', net: true },
+      candidates: [{ ...deno, network: { status: 'partial' } }],
+    },
+  ],
   ['TooSmall', { vm: { mem: '127M' } }],
   ['TooSmall', { vm: { mem: '511M', user_data: PACKAGES } }],
   ['TooLarge', { vm: { cpus: 3 } }],

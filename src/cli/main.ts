@@ -15,6 +15,7 @@ import { proxy } from './commands/proxy.ts';
 import { prune } from './commands/prune.ts';
 import { release } from './commands/release.ts';
 import { run } from './commands/run.ts';
+import { sandbox } from './commands/sandbox.ts';
 import { secret } from './commands/secret.ts';
 import { sshConfig } from './commands/ssh-config.ts';
 import { ssh } from './commands/ssh.ts';
@@ -27,7 +28,7 @@ import { BAD_INPUT, report } from './failure.ts';
 import { printable } from './output.ts';
 
 const GROUPS = {
-  'Rent:': [run, ssh, cp, proxy, sshConfig, release],
+  'Rent:': [run, sandbox, ssh, cp, proxy, sshConfig, release],
   'Look and change:': [apply, get, remove, why, verify, secret, vouch],
   'Run Kubernetes:': [cluster, kubectl],
   'Look after Tender:': [up, down, status, logs, doctor, image, prune],

@@ -1,10 +1,13 @@
+import type { Api } from '../client/api.ts';
 import { isInfra } from '../client/entries.ts';
-import type { Objects } from '../client/objects.ts';
+import { contractsOf, type Objects } from '../client/objects.ts';
 import { arrivalOf, isCurrent, type Observed } from '../client/readiness.ts';
 import { TenderError } from '../host/errors.ts';
+import type { ComputeContract } from '../kinds/compute-contract.ts';
 import type { AnyInfra } from '../kinds/infra.ts';
 import { commandIn } from './advice.ts';
 import { describeEntry } from './entries.ts';
+import { linesOf, note, print } from './output.ts';
 import { Progress } from './progress.ts';
 
 /** As commands take it: `infra/web`. */
@@ -14,6 +17,7 @@ export function labelOf({ kind, metadata }: Observed): string {
 
 /** Shows progress until the object is what its spec asks, and resolves to the name of that state. Throws if it never will be. */
 export async function untilArrived(
+  api: Api,
   objects: Objects,
   applied: Observed,
   timeout: AbortSignal,
@@ -22,10 +26,12 @@ export async function untilArrived(
   const why = `See more with: ${commandIn(applied.metadata.namespace, `why ${label}`)}`;
   const progress = new Progress();
   const shown = new Map<string, string>();
+  const printed = new Set<string>();
   let waitingFor: string | undefined;
   try {
     for await (const state of objects.followFrom(applied, timeout)) {
       if (isInfra(state) && isCurrent(state)) showEntries(state, shown, progress);
+      await showOutputs(api, state, printed);
       const arrival = arrivalOf(state);
       if (typeof arrival === 'string') return arrival;
       if (arrival)
@@ -51,9 +57,29 @@ function showEntries({ metadata, status }: AnyInfra, shown: Map<string, string>,
   }
 }
 
+/** Prints what each sandbox of the object printed, once. */
+async function showOutputs(api: Api, object: Observed, printed: Set<string>): Promise<void> {
+  const { kind, metadata } = object;
+  const names = isInfra(object)
+    ? (object.status.contracts ?? []).flatMap(
+        ({ sandbox, computeContract }) => (sandbox && computeContract) ?? [],
+      )
+    : kind === 'ComputeContract' && (object as ComputeContract).status.contract?.sandbox
+      ? [metadata.name]
+      : [];
+  for (const name of names.filter((each) => !printed.has(each))) {
+    printed.add(name);
+    const contract = await contractsOf(api, metadata.namespace).find(name);
+    const { stdout = '', stderr = '' } = contract?.status.contract?.sandbox ?? {};
+    print(...linesOf(stdout));
+    note(...linesOf(stderr));
+  }
+}
+
 function waitOf(object: Observed): string | undefined {
-  const entry =
-    isInfra(object) &&
-    object.status.contracts?.find(({ phase }) => ['Requesting', 'Releasing', 'Failed'].includes(phase));
+  const entries = isInfra(object) ? (object.status.contracts ?? []) : [];
+  const moving = entries.filter(({ phase }) => ['Requesting', 'Releasing', 'Failed'].includes(phase));
+  // One that waits for a person matters most.
+  const entry = moving.find(({ next }) => next) ?? moving[0];
   return entry ? describeEntry(entry) : object.status?.message;
 }

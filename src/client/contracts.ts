@@ -50,6 +50,6 @@ export function obstacleOf(contract: ComputeContract): TenderError | undefined {
   if (!isFinished(contract) && !wantsRelease(contract)) return undefined;
   const cause = isFinished(contract) ? message : 'it is being released';
   return new TenderError('Released', `the machine "${contract.metadata.name}" is gone: ${cause}`, {
-    next: 'Rent another with: tender run',
+    next: (isFinished(contract) && next) || 'Rent another with: tender run',
   });
 }

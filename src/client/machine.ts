@@ -11,6 +11,8 @@ import { logIn, openPort, type SshConnection } from './ssh.ts';
 
 /** The bidder says why a machine ended only once it is gone, a little after its connections have broken. */
 const WORD_DELAY = 2000;
+/** A VM stops its sshd long before it has shut down, so one that no longer answers gets this much more. */
+const SHUTDOWN_DELAY = 30_000;
 
 export interface CopyOptions {
   /** Put a folder's contents at `to` itself, even if that exists already. */
@@ -114,16 +116,27 @@ export class Machine {
     if (!hasReason(error, 'ConnectionLost', 'LoginFailed', 'NotHeld')) throw error;
     const next = `See how it is with: tender why contract/${this.name}`;
     throw (
-      (await this.#obstacle().catch(() => undefined)) ??
+      (await this.#obstacle(WORD_DELAY)) ??
+      ((await this.#answers()) ? undefined : await this.#obstacle(SHUTDOWN_DELAY)) ??
       new TenderError(error.reason, error.message, { next })
     );
   }
 
-  async #obstacle(): Promise<TenderError | undefined> {
-    for await (const state of contractsOf(this.#api).follow(this.contract, AbortSignal.timeout(WORD_DELAY))) {
-      const obstacle = obstacleOf(state);
-      if (obstacle) return obstacle;
-    }
+  async #obstacle(patienceMs: number): Promise<TenderError | undefined> {
+    try {
+      for await (const state of contractsOf(this.#api).follow(
+        this.contract,
+        AbortSignal.timeout(patienceMs),
+      )) {
+        const obstacle = obstacleOf(state);
+        if (obstacle) return obstacle;
+      }
+    } catch {}
     return undefined;
+  }
+
+  async #answers(): Promise<boolean> {
+    const socket = await this.connect(22).catch(() => undefined);
+    return socket?.destroy() !== undefined;
   }
 }

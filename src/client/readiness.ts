@@ -6,6 +6,7 @@ import type { Condition } from '../kinds/fields.ts';
 import type { AnyInfra, EntryStatus, EphemeralInfra } from '../kinds/infra.ts';
 import type { Resource } from '../kinds/kind.ts';
 import { NO_REQUESTER } from '../kinds/names.ts';
+import { describeEnding, type SandboxEnding } from '../kinds/sandbox.ts';
 import { obstacleOf } from './contracts.ts';
 import { isInfra, TO_RENT_AGAIN } from './entries.ts';
 
@@ -45,7 +46,13 @@ export function arrivalOf(object: Observed): Arrival {
 function contractArrival(contract: ComputeContract): Arrival {
   const { spec, status } = contract;
   if (spec.release) return isFinished(contract) ? status.phase : undefined;
-  return obstacleOf(contract) ?? (status.phase === 'Held' ? 'Held' : undefined);
+  const arrival = status.phase === 'Held' ? 'Held' : undefined;
+  return obstacleOf(contract) ?? programFailure(status.contract?.sandbox) ?? arrival;
+}
+
+function programFailure(ending: SandboxEnding | undefined, where = ''): TenderError | undefined {
+  if (!ending || ending.exitCode === 0) return undefined;
+  return new TenderError('ProgramFailed', where + describeEnding(ending), { next: 'Its output is above.' });
 }
 
 function infraArrival(infra: AnyInfra): Arrival {
@@ -63,13 +70,17 @@ function infraArrival(infra: AnyInfra): Arrival {
     .map(entryObstacle)
     .find(Boolean);
   if (obstacle) return obstacle;
-  if (endReason) return 'Complete';
   const isMoving = (entry: EntryStatus) =>
     entry.phase === 'Requesting' || entry.phase === 'Releasing' || entry.restart?.pending;
-  return contracts.some(isMoving) ? undefined : phase;
+  if (!endReason && contracts.some(isMoving)) return undefined;
+  // Only now, so that one program's failure does not hide another's output.
+  const failures = contracts.map(
+    ({ name, sandbox }) => requested.has(name) && programFailure(sandbox, `entry ${name}: `),
+  );
+  return failures.find(Boolean) || (endReason ? 'Complete' : phase);
 }
 
-/** Why an entry that is Requested will not be Deployed. A guest that shut itself down has done its work. */
+/** Why an entry that is Requested will not be Deployed. A guest that shut itself down has done its work, as has a sandbox with a result. */
 function entryObstacle({
   name,
   phase,
@@ -77,8 +88,9 @@ function entryObstacle({
   message,
   next,
   restart,
+  sandbox,
 }: EntryStatus): TenderError | undefined {
-  if (restart?.pending || reason === 'GuestPoweroff') return undefined;
+  if (restart?.pending || sandbox || reason === 'GuestPoweroff') return undefined;
   if (phase === 'Failed' || reason === NO_REQUESTER)
     return new TenderError(reason, `entry ${name}: ${message}`, { next });
   if (phase !== 'Released') return undefined;

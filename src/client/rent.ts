@@ -1,6 +1,6 @@
 import { hasReason, TenderError } from '../host/errors.ts';
 import type { ComputeContract, ContractSpecInput } from '../kinds/compute-contract.ts';
-import { isFinished } from '../kinds/contract-phase.ts';
+import { expectMachine, isFinished } from '../kinds/contract-phase.ts';
 import { CONTRACT_FINALIZER, SESSION_ANNOTATION } from '../kinds/names.ts';
 import { bundleOf, RENTAL_BUNDLES, type SecretFile } from '../kinds/secret-bundle.ts';
 import { Api, type ClientOptions } from './api.ts';
@@ -42,7 +42,9 @@ export async function getMachine(name: string, options: ClientOptions = {}): Pro
 }
 
 export async function machineNamed(api: Api, name: string, onProgress?: OnProgress): Promise<Machine> {
-  return new Machine(api, await untilHeld(api, await contractNamed(api, name), { onProgress }));
+  const contract = await contractNamed(api, name);
+  expectMachine(contract);
+  return new Machine(api, await untilHeld(api, contract, { onProgress }));
 }
 
 export async function rentThrough(api: Api, options: RentOptions): Promise<Machine> {

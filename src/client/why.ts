@@ -1,9 +1,10 @@
 import type { Cluster, ScalerState } from '../kinds/cluster.ts';
-import type { BidderAnswer, ComputeContract } from '../kinds/compute-contract.ts';
+import type { BidderAnswer, ComputeContract, Progress } from '../kinds/compute-contract.ts';
 import type { Event } from '../kinds/event.ts';
 import type { Condition } from '../kinds/fields.ts';
 import type { EntryStatus } from '../kinds/infra.ts';
 import type { Resource } from '../kinds/kind.ts';
+import type { BackendStatus, Bidder } from '../kinds/parties.ts';
 import type { Api } from './api.ts';
 import { isInfra } from './entries.ts';
 import { linksOf } from './links.ts';
@@ -28,6 +29,8 @@ export interface Account {
   /** Of a cluster: the pods that wait, and what holds back the renting of nodes. */
   scaler?: Pick<ScalerState, 'waiting' | 'backoffUntil' | 'denials'>;
   warnings?: string[];
+  sandbox?: Progress['sandbox'];
+  backends?: BackendStatus[];
   events: Pick<Event, 'reason' | 'message' | 'count' | 'lastTimestamp'>[];
 }
 
@@ -68,6 +71,8 @@ function accountOf(object: Explained, depth: number, events: Event[]): Account {
     entries: isInfra(object) ? object.status.contracts : undefined,
     scaler: scaler && { waiting: scaler.waiting, backoffUntil: scaler.backoffUntil, denials: scaler.denials },
     warnings: contract?.warnings,
+    sandbox: contract?.sandbox,
+    backends: kind === 'Bidder' ? (object as Bidder).status.backends : undefined,
     events: events
       .filter(({ involvedObject }) => involvedObject.uid === metadata.uid)
       .map(({ reason, message, count, lastTimestamp }) => ({ reason, message, count, lastTimestamp })),

@@ -30,7 +30,11 @@ export function backendRoutes(backends: Backend[], market: LocalMarket, atStart:
   return new Hono().post('/prepare', async (c) => {
     const settings = await readBody(c, marketSettings);
     // Whatever has been mended since is on offer again at once.
-    await Promise.all(backends.filter(({ fault }) => fault).map((backend) => backend.check()));
+    await Promise.all(
+      backends
+        .filter(({ fault, network }) => fault ?? (network && network.status !== 'ok'))
+        .map((backend) => backend.check({ afresh: true })),
+    );
     const backend = await neededFor(settings);
     return linesResponse((gone) => preparing(backend, gone));
   });

@@ -1,7 +1,8 @@
 import type { Runtime } from '../control/runtime.ts';
 import type { Home } from '../host/home.ts';
-import { NamespaceVM } from '../kinds/machine.ts';
+import { DenoSandbox, NamespaceVM } from '../kinds/machine.ts';
 import { Backend } from '../machines/backend.ts';
+import { denoDriver } from '../machines/deno/driver.ts';
 import { namespaceDriver } from '../machines/namespace/driver.ts';
 import type { Vault } from '../vault/vault.ts';
 
@@ -9,5 +10,6 @@ import type { Vault } from '../vault/vault.ts';
 export function openBackends(runtime: Runtime, vault: Vault, home: Home): Backend[] {
   return [
     new Backend(runtime, vault, 'namespace', NamespaceVM, namespaceDriver({ dir: home.path('machines') })),
+    new Backend(runtime, vault, 'deno', DenoSandbox, denoDriver({ dir: home.path('sandboxes') })),
   ];
 }

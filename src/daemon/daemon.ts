@@ -23,6 +23,7 @@ import { backendRoutes } from './backend-routes.ts';
 import { openBackends } from './backends.ts';
 import { clusterRoutes } from './cluster-routes.ts';
 import { superviseComponents } from './components.ts';
+import { keepDiskReserve } from './disk-reserve.ts';
 import { Lifetime } from './lifetime.ts';
 import { LocalMarket } from './local-market.ts';
 import { tidyWhenQuiet } from './memory.ts';
@@ -42,6 +43,7 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
   process.on('unhandledRejection', (error) => log.error({ err: error }, 'unhandled rejection'));
   if (process.platform === 'linux') loadAgent();
 
+  keepDiskReserve(home, clock, log);
   const store = new SqliteStore(home.path('store.db'), clock);
   const vault = new LocalVault(home.path('vault'));
   const runtime = { store, clock, log };

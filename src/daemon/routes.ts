@@ -9,6 +9,7 @@ import type { Runtime } from '../control/runtime.ts';
 import { TenderError } from '../host/errors.ts';
 import { splice } from '../host/streams.ts';
 import { ComputeContract } from '../kinds/compute-contract.ts';
+import { expectMachine } from '../kinds/contract-phase.ts';
 import { type DaemonInfo, LOCAL_API, STREAM_PROTOCOL } from '../kinds/local-api.ts';
 import { DID_PATTERN } from '../kinds/names.ts';
 import { parseBundle } from '../kinds/secret-bundle.ts';
@@ -118,6 +119,7 @@ export function daemonRoutes({ runtime, components, market, sessions, lifetime, 
       );
     }
     const contract = await contractAt(workspace, name, uid);
+    expectMachine(contract);
     return (await requesterOf(workspace)).dial(contract, port);
   }
 

@@ -12,6 +12,7 @@ import type { Action } from './plan-entry.ts';
 import { plan } from './plan.ts';
 
 const RETRY_WAIT = 5 * SECOND;
+const NAME_WAIT = 100;
 
 /** Carries out the plan for each Infra, or for each EphemeralInfra. */
 export function infraController(
@@ -29,11 +30,11 @@ export function infraController(
   const childrenOf = contracts.index((contract) => parentOf(contract)?.uid);
   controller.follow(contracts, (contract) => parentOf(contract) && ownerKey(contract));
   // An entry that was refused a name gets it when the contract that has it goes.
-  const degradedIn = controller.cache.index(({ metadata, status }) =>
-    status.phase === 'Degraded' ? metadata.namespace : undefined,
+  const waitingIn = controller.cache.index(({ metadata, status }) =>
+    status.phase === 'Degraded' || status.phase === 'Deploying' ? metadata.namespace : undefined,
   );
   contracts.listen(({ namespace }, now) => {
-    if (!now) for (const { metadata } of degradedIn(namespace)) controller.wake(metadata);
+    if (!now) for (const { metadata } of waitingIn(namespace)) controller.wake(metadata);
   });
 
   function parentOf({ metadata }: ComputeContract): OwnerReference | undefined {
@@ -52,7 +53,15 @@ export function infraController(
 
     if (over && metadata.deletionTimestamp) return;
     if (over) await store.delete(kind, metadata, { resourceVersion: stored.metadata.resourceVersion });
-    const after = Math.min(dueAt - clock.now(), failures.size > 0 ? RETRY_WAIT : Infinity);
+    // A contract that is not ours can go before the status above shows that we wait for it.
+    const waitsForName = actions.some(
+      (action) => action.type === 'delete' && !isOwnedBy(action.child, infra),
+    );
+    const after = Math.min(
+      dueAt - clock.now(),
+      failures.size > 0 ? RETRY_WAIT : Infinity,
+      waitsForName ? NAME_WAIT : Infinity,
+    );
     return after === Infinity ? WAIT : { after: Math.max(0, after) };
   }
 
@@ -90,6 +99,13 @@ export function infraController(
     const { metadata } = action.child;
     const { uid } = metadata;
     if (action.type === 'delete') return store.delete(ComputeContract, metadata, { uid });
+    if (action.type === 'disown')
+      return store.patch(
+        ComputeContract,
+        metadata,
+        { metadata: { uid, ownerReferences: null } },
+        { manager },
+      );
     const spec = { release: true, releaseRequestedAt: action.stamp };
     return store.patch(ComputeContract, metadata, { metadata: { uid }, spec }, { manager });
   }

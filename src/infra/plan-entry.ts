@@ -3,13 +3,14 @@ import { isFinished, wantsRelease } from '../kinds/contract-phase.ts';
 import type { AnyInfra, Entry, EntryStatus, Restart } from '../kinds/infra.ts';
 import { isOwnedBy } from '../kinds/kind.ts';
 import { type ChildDraft, childOf, driftOf } from './child.ts';
-import { ENTRY_LABEL } from './names.ts';
+import { ENTRY_LABEL, KIND_LABEL } from './names.ts';
 import { restartAfter } from './restart.ts';
 
 export type Action =
   | { type: 'create'; draft: ChildDraft }
   | { type: 'release'; child: ComputeContract; stamp?: string }
-  | { type: 'delete'; child: ComputeContract };
+  | { type: 'delete'; child: ComputeContract }
+  | { type: 'disown'; child: ComputeContract };
 
 export interface EntryPlan {
   status: EntryStatus;
@@ -41,6 +42,8 @@ export function planEntry(
   if (state === 'Released') return { status: { name, phase: phase === 'Staged' ? 'Staged' : 'Released' } };
   if (phase !== 'Staged' && phase !== 'Requesting' && !restart?.pending)
     return { status: { name, phase: 'Released' } };
+  if (found && isKeepsake(found))
+    return { status: { name, phase: 'Requesting', restart }, action: deletion(found) };
   if (found) return { status: refusal(name, found) };
   return {
     status: { name, phase: 'Requesting', restart: settled(restart) },
@@ -48,11 +51,21 @@ export function planEntry(
   };
 }
 
-/** The next step for a child that no entry wants: release it, and delete it once its machine is gone. */
-export function planRemoval(child: ComputeContract): EntryPlan {
+/**
+ * The next step for a child that no entry wants: release it, and delete it once its machine is gone.
+ * With `keepOutput`, a sandbox that has a result is left behind instead.
+ */
+export function planRemoval(child: ComputeContract, keepOutput = false): EntryPlan {
   const { labels, name } = child.metadata;
   const status = observe(labels?.[ENTRY_LABEL] ?? name, child);
-  if (isFinished(child)) return { status, action: deletion(child) };
+  if (isFinished(child))
+    return {
+      status,
+      action:
+        keepOutput && status.sandbox && !child.metadata.deletionTimestamp
+          ? { type: 'disown', child }
+          : deletion(child),
+    };
   return { status, action: child.spec.release ? undefined : { type: 'release', child } };
 }
 
@@ -80,6 +93,9 @@ function keep(
       ...(isStored ? { action: deletion(child) } : { dueAt }),
     };
   }
+  const endsWhenComplete = 'endWhen' in infra.spec && infra.spec.endWhen === 'Complete';
+  if (endsWhenComplete && status.sandbox && status.phase === 'Deployed')
+    return { status: { ...status, phase: 'Releasing' }, action: { type: 'release', child } };
   if (!isFinished(child)) {
     const drift = driftOf(infra, entry, child, previous?.restart?.avoid);
     return { status: { ...status, drift: drift.length > 0 ? drift : undefined } };
@@ -103,6 +119,7 @@ function letGo({ name, state, releaseRequestedAt: stamp }: Entry, child: Compute
 
 function observe(name: string, child: ComputeContract): EntryStatus {
   const { reason, message, next, contract } = child.status;
+  const sandbox = contract?.sandbox;
   return {
     name,
     phase: observedPhase(child),
@@ -112,7 +129,18 @@ function observe(name: string, child: ComputeContract): EntryStatus {
     reason,
     message,
     next,
+    sandbox: sandbox && {
+      exitCode: sandbox.exitCode,
+      timedOut: sandbox.timedOut,
+      stoppedBy: sandbox.stoppedBy,
+    },
   };
+}
+
+/** A sandbox that an EphemeralInfra left behind for its output. It gives way to the next run. */
+function isKeepsake(contract: ComputeContract): boolean {
+  const { labels, ownerReferences = [] } = contract.metadata;
+  return isFinished(contract) && ownerReferences.length === 0 && labels?.[KIND_LABEL] === 'EphemeralInfra';
 }
 
 function observedPhase(child: ComputeContract): EntryStatus['phase'] {

@@ -33,7 +33,8 @@ const PHASES = [
 export function plan(infra: AnyInfra, contracts: ComputeContract[], now: number): Plan {
   const { kind, metadata, spec } = infra;
   const deleting = metadata.deletionTimestamp !== undefined;
-  const ended = endingOf(infra, [], now).endedAt !== undefined;
+  const { endedAt, endReason } = endingOf(infra, [], now);
+  const ended = endedAt !== undefined;
 
   const unclaimed = new Map(contracts.map((contract) => [contract.metadata.name, contract]));
   const entries = (deleting ? [] : spec.contracts).map((entry) => {
@@ -42,7 +43,10 @@ export function plan(infra: AnyInfra, contracts: ComputeContract[], now: number)
     unclaimed.delete(name);
     return planEntry(infra, ended ? { ...entry, state: 'Released' } : entry, found, now);
   });
-  const removals = [...unclaimed.values()].filter((each) => isOwnedBy(each, infra)).map(planRemoval);
+  const keepOutput = deleting && endReason !== undefined && endReason !== 'Deleted';
+  const removals = [...unclaimed.values()]
+    .filter((each) => isOwnedBy(each, infra))
+    .map((each) => planRemoval(each, keepOutput));
 
   const items = (deleting ? removals : entries).map(({ status }) => status);
   const ending = endingOf(infra, items, now);

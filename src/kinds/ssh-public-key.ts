@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { Reader } from '../host/ssh-wire.ts';
 
 const KEY = /(?:^|\s)((?:ssh|ecdsa|sk)-[\w@.-]+)[ \t]+(\S+)/;
+const PLACEHOLDER = 'this is a placeholder, not a key';
 const INSTEAD = 'paste the one line of a public key file, such as ~/.ssh/id_ed25519.pub';
 
 /** A line of `authorized_keys`. A mistyped one would otherwise show only as a refused login. */
@@ -13,13 +14,17 @@ export const sshPublicKey = z
     if (fault) issues.push({ code: 'custom', input: value, message: `${fault}: ${INSTEAD}` });
   });
 
+export function isPlaceholder(line: string): boolean {
+  return faultOf(line) === PLACEHOLDER;
+}
+
 /** Never quotes the text, which may be a private key. */
 function faultOf(line: string): string | undefined {
   if (line.includes('PRIVATE KEY')) return 'this is a private key, and it would be published';
   if (/[\r\n]/.test(line)) return 'this has several lines';
   const [, type, data = ''] = KEY.exec(line) ?? [];
   if (type && isKey(type, data)) return undefined;
-  if (line.includes('REPLACE')) return 'this is a placeholder, not a key';
+  if (line.includes('REPLACE')) return PLACEHOLDER;
   return type ? 'this key is damaged or cut short' : 'this is not an ssh public key';
 }
 

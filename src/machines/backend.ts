@@ -34,9 +34,14 @@ export class Backend {
     return this.findings?.find(({ status }) => status === 'failed');
   }
 
+  /** Whether guests have a route out, and if not, why. */
+  get network(): Finding | undefined {
+    return this.findings?.find(({ name }) => name === 'guest network');
+  }
+
   /** Resolves to the fault. A host that failed is probed again each time, so that mending it needs no restart. */
-  async check(): Promise<Finding | undefined> {
-    if (this.findings && !this.fault) return undefined;
+  async check({ afresh = false } = {}): Promise<Finding | undefined> {
+    if (this.findings && !this.fault && !afresh) return undefined;
     await (this.#probing ??= this.#probe().finally(() => (this.#probing = undefined)));
     return this.fault;
   }

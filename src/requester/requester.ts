@@ -3,7 +3,7 @@ import type { Instance } from '../components/service.ts';
 import { TenderError } from '../host/errors.ts';
 import { generateSshKey, type SshKey } from '../host/ssh-key.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
-import { expectMachine, isFinished } from '../kinds/contract-phase.ts';
+import { isFinished } from '../kinds/contract-phase.ts';
 import type { SecretFile } from '../kinds/secret-bundle.ts';
 import { TUNNEL_TAG } from '../market/events.ts';
 import type { Party } from '../market/party.ts';
@@ -63,9 +63,7 @@ export async function startRequester(options: RequesterOptions): Promise<Request
     sshKey,
     site,
     status: { did: party.did },
-    async dial(contract, port) {
-      expectMachine(contract);
-      const { metadata, status } = contract;
+    async dial({ metadata, status }, port) {
       const { receipt, winner, networks } = status.contract ?? {};
       const url = networks?.find(({ tag }) => tag === TUNNEL_TAG)?.address;
       if (status.phase === 'Held' && url && receipt && winner)

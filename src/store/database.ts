@@ -1,6 +1,7 @@
 import { closeSync, openSync, readSync, statSync } from 'node:fs';
 import Libsql from 'libsql';
 import { codeOf, messageOf, TenderError } from '../host/errors.ts';
+import type { Ballast } from './ballast.ts';
 
 export type SqlValue = string | number | Uint8Array | null;
 
@@ -19,6 +20,8 @@ interface Job {
  *     await db.write(() => db.run('INSERT INTO notes VALUES (?)', 'hello'));
  */
 export class Database {
+  /** Every database of a process is in one home, and draws on its ballast. */
+  static ballast: Ballast | undefined;
   readonly #connection: Libsql.Database;
   readonly #statements = new Map<string, Libsql.Statement>();
   #jobs: Job[] = [];
@@ -28,6 +31,7 @@ export class Database {
 
   /** Migration n takes the file from version n to n + 1. A released migration never changes. */
   constructor(file: string, migrations: readonly string[]) {
+    Database.ballast?.makeRoom();
     createPrivately(file);
     checkHeader(file);
     try {
@@ -78,6 +82,7 @@ export class Database {
     const jobs = this.#jobs;
     this.#jobs = [];
     if (jobs.length === 0) return;
+    Database.ballast?.makeRoom();
     try {
       this.run('BEGIN IMMEDIATE');
       // A job that is alone needs no savepoint: its failure can take the whole transaction with it.
@@ -89,6 +94,7 @@ export class Database {
     } catch (error) {
       if (!this.#closed && this.#connection.inTransaction) this.#connection.exec('ROLLBACK');
       this.onRollback();
+      if (/^SQLITE_(FULL|IOERR)/.test(codeOf(error) ?? '')) Database.ballast?.makeRoom(true);
       for (const job of jobs) job.reject(error);
     }
   }

@@ -41,6 +41,13 @@ export class FakeDriver {
   die(reason) {
     this.guest.ended = reason;
     this.guest.agent?.close('the guest died');
+    this.guest.vigil?.destroy();
+  }
+
+  /** Ends the program of the sandbox that was started last. */
+  finish(result) {
+    this.guest.result = { exitCode: 0, stdout: '', stderr: '', ...result };
+    this.guest.vigil?.destroy();
   }
 
   async check() {
@@ -59,13 +66,15 @@ export class FakeDriver {
   async inspect(id) {
     const machine = this.machines.get(id);
     if (!machine) return { state: 'Absent' };
+    if (machine.result) return { state: 'Finished', result: machine.result };
     return machine.ended ? { state: 'Ended', reason: machine.ended } : { state: 'Running' };
   }
 
   async connect(id) {
     await this.#enter('connect');
     const machine = this.machines.get(id);
-    if (!machine || machine.ended) throw new TenderError('NotRunning', 'there is no agent');
+    if (!machine || machine.ended || machine.result) throw new TenderError('NotRunning', 'there is no agent');
+    if (machine.spec.program) return (machine.vigil = wire()[0]);
     const provision = async (stream) => {
       machine.plan = JSON.parse(await text(stream.iterator({ destroyOnReturn: false })));
       await this.#enter('provision');

@@ -84,9 +84,12 @@ export function isRunning(pid) {
 
 /** Every file, process, mount and loop device of a home's guests. */
 function remainsOf(home) {
-  const machines = join(home, 'machines');
-  const files = existsSync(machines) ? readdirSync(machines) : [];
-  const inside = (read) => attempt(read)?.includes(machines);
+  const folders = ['machines', 'qemu', 'firecracker', 'sandboxes'].map((name) => join(home, name));
+  const files = folders.flatMap((folder) => (existsSync(folder) ? readdirSync(folder) : []));
+  const inside = (read) => {
+    const text = attempt(read);
+    return folders.some((folder) => text?.includes(folder));
+  };
   const pids = readdirSync('/proc').filter((pid) => /^\d+$/.test(pid));
   const processes = pids.filter(
     (pid) =>

@@ -74,7 +74,7 @@ async function applyAll(
     print(`${labelOf(each.result)} ${each.change}`);
   }
   await Promise.all(rehearsed.filter(({ change }) => change !== 'created').map(warnOfIdleEdits));
-  return wait ? waitForAll(rehearsed, timeout * SECOND) : 0;
+  return wait ? waitForAll(api, rehearsed, timeout * SECOND) : 0;
 }
 
 /** The server sees every object before it stores any, so that one which it refuses changes nothing. */
@@ -135,12 +135,12 @@ async function warnOfIdleEdits({ objects, result }: Rehearsed): Promise<void> {
 }
 
 /** Every object gets its verdict, whatever becomes of the others. */
-async function waitForAll(applied: Rehearsed[], timeoutMs: number): Promise<number> {
+async function waitForAll(api: Api, applied: Rehearsed[], timeoutMs: number): Promise<number> {
   const timeout = new AbortController();
   setMaxListeners(0, timeout.signal);
   const cancel = systemClock.after(timeoutMs, () => timeout.abort());
   const waits = applied.map(async ({ objects, result }) => {
-    print(`${labelOf(result)} is ${await untilArrived(objects, result, timeout.signal)}`);
+    print(`${labelOf(result)} is ${await untilArrived(api, objects, result, timeout.signal)}`);
     return 0;
   });
   const codes = await Promise.all(waits.map((each) => each.catch(report)));

@@ -100,6 +100,7 @@ async function rentAndRun(api: Api, argv: string[], options: Options): Promise<n
   api.onStarted = () => progress.done('started the local market');
   let machine: Machine | undefined;
   let exitCode: number;
+  let failed = false;
   try {
     machine = await rentThrough(api, {
       name,
@@ -123,6 +124,7 @@ async function rentAndRun(api: Api, argv: string[], options: Options): Promise<n
     exitCode = await work(machine, argv, options, progress, signal);
   } catch (error) {
     progress.settle();
+    failed = true;
     exitCode = signal.aborted
       ? exitCodeFor(signal.reason as NodeJS.Signals)
       : report(error, OWN_FAILURE, api.workspace);
@@ -136,7 +138,11 @@ async function rentAndRun(api: Api, argv: string[], options: Options): Promise<n
       ),
     );
   } else if (machine) {
-    await machine.release({ onProgress: progress.object });
+    let last = machine.contract;
+    await machine.release({ onProgress: (state) => progress.object((last = state)) });
+    // A command can seem to end of itself a moment before its machine does.
+    if (!failed && last.status.finishedAt && last.status.reason !== 'Released')
+      note(`tender: the machine "${machine.name}" had ended by itself: ${last.status.message}`);
     progress.done(`released ${machine.name}`);
   }
   return exitCode;

@@ -23,7 +23,9 @@ export const sshConfig = command(
   .action(action(printConfig));
 
 async function printConfig(api: Api, name: string | undefined) {
-  const all = (await contractsOf(api).list()).items.filter(({ status }) => status.phase === 'Held');
+  const all = (await contractsOf(api).list()).items.filter(
+    ({ spec, status }) => status.phase === 'Held' && spec.computeKind === 'vm',
+  );
   const shown = name === undefined ? all : [(await machineNamed(api, name)).contract];
   if (shown.length === 0) return note('No machine is held. Get one with: tender run --hold --name dev');
 

@@ -2,10 +2,12 @@ import type { Api } from '../../client/api.ts';
 import { kindNamed } from '../../client/kinds.ts';
 import { Objects } from '../../client/objects.ts';
 import { type Account, explain } from '../../client/why.ts';
+import type { BackendStatus } from '../../kinds/parties.ts';
 import { formatDuration } from '../../kinds/quantity.ts';
+import { describeEnding } from '../../kinds/sandbox.ts';
 import { action, command } from '../command.ts';
 import { describeEntry } from '../entries.ts';
-import { columns, type Format, formatOption, print, printData } from '../output.ts';
+import { columns, type Format, formatOption, linesOf, print, printData } from '../output.ts';
 import { objectName } from '../parse.ts';
 
 export const why = command('why', 'Explain the state of an object, and what to do about it', {
@@ -39,6 +41,8 @@ function describe({
   entries = [],
   scaler,
   warnings = [],
+  sandbox,
+  backends = [],
   events,
 }: Account): string[] {
   const state = [phase && `is ${phase}`, reason && reason !== phase && `(${reason})`]
@@ -55,6 +59,8 @@ function describe({
     ...entries.map((entry) => ['entry', describeEntry(entry)]),
     ...(scaler ? scalerRows(scaler) : []),
     ...warnings.map((warning) => ['warning', warning]),
+    ...(sandbox ? sandboxRows(sandbox) : []),
+    ...backends.flatMap(backendRows),
     ...events.map((event) => {
       const age = formatDuration(Date.now() - Date.parse(event.lastTimestamp));
       return ['event', `${event.reason} (${event.count}x, last ${age} ago): ${event.message}`];
@@ -64,6 +70,21 @@ function describe({
     `${kind.toLowerCase()}/${name} ${state}${message ? `: ${message}` : ''}`,
     ...columns(details).map((line) => `  ${line}`),
   ];
+}
+
+function sandboxRows(result: NonNullable<Account['sandbox']>): string[][] {
+  const rows = (name: 'stdout' | 'stderr') =>
+    linesOf(result[name]).map((line, index) => [index === 0 ? name : '', line]);
+  return [['result', describeEnding(result)], ...rows('stdout'), ...rows('stderr')];
+}
+
+function backendRows({ name, state, routeOut, message, next }: BackendStatus): string[][] {
+  const verdict = {
+    Works: routeOut ? 'works' : 'works, with no route out',
+    Unfit: 'is unfit',
+    Unchecked: 'is not checked yet',
+  }[state];
+  return [['backend', `${name} ${verdict}${message ? `: ${message}` : ''}`], ...(next ? [['', next]] : [])];
 }
 
 function scalerRows({ waiting, backoffUntil, denials }: NonNullable<Account['scaler']>): string[][] {

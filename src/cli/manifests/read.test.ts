@@ -112,6 +112,8 @@ test.each([
   [SHOP.replace('  name: shop\n', ''), 'f.yaml:1: metadata.name: is missing'],
   [SHOP.replace('4Gi', 'lots'), 'f.yaml:9: spec.contracts[0].mem: expected a size'],
   [withField('cpus: 0'), 'f.yaml:10: spec.contracts[0].cpus: must be at least 1'],
+  [withField('net: true'), 'f.yaml:10: spec.contracts[0].net: is only for "computeKind: deno"'],
+  [withField('computeKind: deno\n      isolation: vm'), 'isolation: is only for "computeKind: vm"'],
   [withField('ttlSeconds: 2h'), 'Give it in seconds'],
   [withField('mem: 1G'), 'f.yaml:10: "mem" is given at f.yaml:9 already'],
   [withField('userData: apt-get install x'), 'f.yaml:10: spec.contracts[0].userData: '],
@@ -136,10 +138,17 @@ test.each([
   expect(refusal(content)).toContain(expected);
 });
 
+test('a placeholder for an ssh key is dropped with a warning', () => {
+  const [{ body, warnings }] = read(
+    withField(`sshAuthorizedKeys: [${KEY}, ssh-ed25519 AAAAREPLACE-ME you@here]`),
+  );
+  expect(body.spec.contracts[0].sshAuthorizedKeys).toEqual([KEY]);
+  expect(warnings).toMatchObject([{ field: 'spec.contracts[0].sshAuthorizedKeys[1]' }]);
+});
+
 test.each([
   [KEY, 'accepted'],
   [`from="10.0.0.1" ${KEY}\n`, 'accepted'],
-  ['ssh-ed25519 AAAAREPLACE-ME you@here', 'a placeholder'],
   [KEY.replace('AQEB me', ' me'), 'damaged'],
   [KEY.replace('ed25519', 'rsa'), 'damaged'],
   ['~/.ssh/id_ed25519.pub', 'not an ssh public key'],

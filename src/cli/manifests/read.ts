@@ -9,7 +9,7 @@ import { type Located, MAX_BYTES, parseDocuments, placeOf } from './documents.ts
 import { type Fault, ManifestError } from './fault.ts';
 import { manifestFiles } from './files.ts';
 import { identify } from './identify.ts';
-import { rentalFaults, type RentalSpec, rentalWarnings } from './rentals.ts';
+import { rentalFaults, type RentalSpec, rentalWarnings, withoutPlaceholders } from './rentals.ts';
 import { type FieldFault, schemaFaults, SERVER_METADATA } from './schema-faults.ts';
 
 /** One object, ready to send. */
@@ -78,7 +78,8 @@ function check(source: Located, { workspace, pinned, namesOnly }: ReadOptions): 
   if ('path' in kind) return placed([kind]);
 
   const declared = declaredIn(value, workspace);
-  const { served, dropped } = withoutUnserved(kind, declared);
+  const { served: known, dropped } = withoutUnserved(kind, declared);
+  const { served, warnings: placeholders } = withoutPlaceholders(known);
   const key = declared.metadata as Key;
   const { spec = {} } = served as { spec?: RentalSpec & { running?: boolean } };
   const identity = ['metadata.name', 'metadata.namespace'];
@@ -100,6 +101,7 @@ function check(source: Located, { workspace, pinned, namesOnly }: ReadOptions): 
   const ignored = dropped.map((path) => ({ path, message: 'is not served by Tender, and is ignored' }));
   const warnings = placed([
     ...ignored,
+    ...placeholders,
     ...(isRental ? rentalWarnings(spec) : []),
     ...(isCluster ? clusterWarnings(spec) : []),
   ]);

@@ -1,5 +1,7 @@
 import { hasReason } from '../../host/errors.ts';
+import { isPlaceholder } from '../../kinds/ssh-public-key.ts';
 import { composeUserData } from '../../requester/user-data.ts';
+import { isJsonObject } from '../../store/json.ts';
 import type { FieldFault } from './schema-faults.ts';
 import { suggestion } from './suggest.ts';
 
@@ -47,6 +49,33 @@ export function rentalWarnings({ contracts = [], secrets = [] }: RentalSpec): Fi
         },
   );
   return [...unstated, ...strays];
+}
+
+/** An example's "paste your key here" need not stop it, since the Requester's own key always gets in. */
+export function withoutPlaceholders(object: object): { served: object; warnings: FieldFault[] } {
+  const warnings: FieldFault[] = [];
+  function clean(template: unknown, at: PropertyKey[]): unknown {
+    if (!isJsonObject(template)) return template;
+    const { contracts, sshAuthorizedKeys: keys } = template;
+    if (Array.isArray(contracts) && at.length === 1)
+      return {
+        ...template,
+        contracts: contracts.map((entry, index) => clean(entry, [...at, 'contracts', index])),
+      };
+    if (!Array.isArray(keys)) return template;
+    const sshAuthorizedKeys = keys.filter((key, index) => {
+      if (typeof key !== 'string' || !isPlaceholder(key)) return true;
+      const hint = '"tender ssh" needs no key of yours.';
+      warnings.push({
+        path: [...at, 'sshAuthorizedKeys', index],
+        message: 'is a placeholder, and is ignored',
+        hint,
+      });
+      return false;
+    });
+    return { ...template, sshAuthorizedKeys };
+  }
+  return { served: 'spec' in object ? { ...object, spec: clean(object.spec, ['spec']) } : object, warnings };
 }
 
 function userDataFaults({ computeKind, userData }: Template, path: PropertyKey[]): FieldFault[] {

@@ -53,3 +53,9 @@ test('a node whose link stays down, or keeps dropping, is given up after ten min
   expect(step(joined, { ...sick, now: 1_600_000, linkedSince: 1_599_000 }).do).toBe('end');
   expect(step(joined, { ...sick, now: 9_000_000, watchedSince: 9_000_000 }).do).toBe('wait');
 });
+
+test("the time to join counts from the end of a bidder's preparing", () => {
+  const waiting = { claim: claim('Provisioning', { preparingAt: at(1000) }) };
+  expect(step(record(), { ...waiting, now: 1_299_999 })).toMatchObject({ do: 'wait', after: 1 });
+  expect(step(record(), { ...waiting, now: 1_300_000 })).toMatchObject({ do: 'end', reason: 'JoinTimeout' });
+});

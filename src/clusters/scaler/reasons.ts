@@ -33,7 +33,7 @@ export const why = {
     }),
   noBidders: () =>
     wait('NoBidders', 'no bidder offers a node now', {
-      next: 'To see what the backends of a local bidder lack: tender get bidders -o yaml',
+      next: 'To see what the backends of a local bidder lack: tender why bidder/local-1',
     }),
   podAffinity: (hopeless: boolean) =>
     wait('PodAffinity', 'it must share a node with other pods, and no node has both them and room for it', {
