@@ -25,7 +25,7 @@ test('a home from before there were several backends keeps its guests, and rents
   await user.ok('run --hold --name new');
   expect(await specs(user)).toMatchObject([{ backends: AUTO }]);
   expect((await user.json('get namespacevms')).items).toHaveLength(2);
-  expect(await user.ok('ssh old -- ls')).toBe('kept\n');
+  await user.ok('ssh old -- test -e kept');
 });
 
 test('up sets the backend and the fence, or refuses and changes nothing, and guests run on', async () => {

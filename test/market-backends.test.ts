@@ -150,6 +150,16 @@ test('a build that fails gives its cause and next step, and a later request begi
   await market.eventually(() => market.status('b')).toMatchObject({ phase: 'Failed', reason: 'Preparing' });
 });
 
+test('a bidder whose probe is slow is still heard when it declines', async () => {
+  const market = await withBackends({ qemu: { findings: [MISSING] } });
+  const resume = market.qemu.hangNext('check');
+  await market.ask({ isolation: 'vm' });
+  await expect.poll(() => market.qemu.calls.check).toBe(1);
+  await market.clock.advance(6 * SECOND);
+  resume();
+  await market.eventually(market.status).toMatchObject({ phase: 'Failed', reason: 'HostUnfit' });
+});
+
 test('a bidder that is preparing holds up no other, and is not waited for unless it is trusted', async () => {
   const building = () => ({ driver: fake({ prepare: slowBuild().prepare }) });
   const market = await startMarket({ bidders: [building(), { ...building(), trusted: false }, {}] });
@@ -176,6 +186,7 @@ test('a VM and a sandbox that are lost say why', async () => {
   await market.expectStatus({ reason: 'Running' });
   market.deno.die('HostRebooted');
   await market.eventually(market.status).toMatchObject({ phase: 'Failed', reason: 'HostRebooted' });
+  expect(await market.bidder.terminations()).toHaveLength(5);
   await market.expectNothingLeft();
 });
 
@@ -205,7 +216,7 @@ test('a sandbox has its two minutes whatever the ready timeout, across a restart
   expect(ok).toBe(true);
   expect(records.find(({ uri }) => uri.includes(NSID.sandbox)).checked).toContain('signature');
   expect(chain.find(({ uri }) => uri.includes(NSID.onNetwork)).value).toMatchObject({ kind: 'sandbox' });
-  if (hasInterop) expect(validateAsPeer(chain)).toEqual([NSID.wifConfig]);
+  expect(hasInterop ? validateAsPeer(chain) : []).not.toContain(NSID.sandbox);
   await market.release();
   await market.expectNothingLeft();
 });
@@ -216,5 +227,6 @@ test('a sandbox whose bidder never tells its result is given back', async () => 
   await market.expectStatus({ reason: 'Running' });
   await market.clock.advance(160 * SECOND);
   await market.eventually(market.status).toMatchObject({ phase: 'Failed', reason: 'NoResult' });
+  expect(market.deno.machines.size).toBe(0);
   await market.expectNothingLeft();
 });

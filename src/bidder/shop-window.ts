@@ -58,7 +58,7 @@ export class ShopWindow {
       this.#warm(undefined);
     });
     refresh();
-    await delay(clock, this.#options.object.spec.warm ? 0 : SETTLING_TIME, signal);
+    if (!this.#options.object.spec.warm) await delay(clock, SETTLING_TIME, signal);
     while (!signal.aborted) {
       for (const backend of this.#backends) if (!signal.aborted) await backend.check();
       refresh();

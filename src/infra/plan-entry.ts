@@ -140,7 +140,8 @@ function observe(name: string, child: ComputeContract): EntryStatus {
 /** A sandbox that an EphemeralInfra left behind for its output. It gives way to the next run. */
 function isKeepsake(contract: ComputeContract): boolean {
   const { labels, ownerReferences = [] } = contract.metadata;
-  return isFinished(contract) && ownerReferences.length === 0 && labels?.[KIND_LABEL] === 'EphemeralInfra';
+  const isLeft = ownerReferences.length === 0 && labels?.[KIND_LABEL] === 'EphemeralInfra';
+  return isLeft && isFinished(contract) && contract.status.contract?.sandbox !== undefined;
 }
 
 function observedPhase(child: ComputeContract): EntryStatus['phase'] {

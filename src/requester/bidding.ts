@@ -17,7 +17,7 @@ import { vmRecord } from './request.ts';
 import { Round } from './round.ts';
 import { advanced, explained, failed } from './transitions.ts';
 
-/** How often a bidder that took the request is checked for a bid, in case its call cannot reach us. */
+/** How often a bidder that took the request is pressed for its answer, in case its call cannot reach us. */
 const LOOK_INTERVAL = 2 * SECOND;
 /** The window has to close before the request is made anew, or it never would. */
 const LONGEST_WINDOW = REQUEST_LIFE - MINUTE;
@@ -175,7 +175,7 @@ export class Bidding {
     const entry = this.#rounds.get(name);
     if (!entry || entry.round.isAsking || now - entry.lookedAt < LOOK_INTERVAL) return;
     entry.lookedAt = now;
-    for (const did of entry.round.silent) entry.round.lookFor(did);
+    entry.round.press();
   }
 }
 

@@ -85,6 +85,12 @@ export class Round {
     this.#inTurn(did, async () => (isDoubtful && (await this.#passOver(did, true))) || this.#readBid(did));
   }
 
+  /** Looks for the bids of the silent. One that was slow to decline can say so only when it is asked again. */
+  press(): void {
+    for (const did of this.silent)
+      this.#inTurn(did, async () => (await this.#readBid(did)) ?? this.#submit(did).catch(() => undefined));
+  }
+
   /** Asks those who were preparing again. Their last answer stands until the next. */
   askAgain(): void {
     for (const { did, reason } of this.answers)
