@@ -1,10 +1,10 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { systemClock } from '../src/host/clock.ts';
-import { Bid } from '../src/kinds/bid.ts';
-import { Bidder } from '../src/kinds/parties.ts';
-import { SqliteStore } from '../src/store/sqlite-store.ts';
-import { newUser } from './support/tender.ts';
+import { systemClock } from '../../src/host/clock.ts';
+import { Bid } from '../../src/kinds/bid.ts';
+import { Bidder } from '../../src/kinds/parties.ts';
+import { SqliteStore } from '../../src/store/sqlite-store.ts';
+import { newUser } from '../support/tender.ts';
 
 const AUTO = ['namespace', 'firecracker', 'qemu'];
 const specs = async (user) => (await user.json('get bidders')).items.map(({ spec }) => spec);
