@@ -6,7 +6,7 @@ import { type AddressInfo, createServer } from 'node:net';
 import { join } from 'node:path';
 import ssh2 from 'ssh2';
 import { generateSecret, importKey, verifySignature } from '../src/atproto/keys.ts';
-import { generateSshKey } from '../src/host/ssh-key.ts';
+import { generateSshKey, type SshKey } from '../src/host/ssh-key.ts';
 import { ENV, run } from './measure.ts';
 
 export const nodeStart = async () => (await run([process.execPath, '-e', '0'])).ms;
@@ -54,24 +54,18 @@ export async function sshLogin(dir: string): Promise<{ measure(): Promise<number
   });
   const server = createServer({ noDelay: true }, (socket) => sshd.injectSocket(socket));
   await once(server.listen(0, '127.0.0.1'), 'listening');
+  const argv = sshCommand(dir, (server.address() as AddressInfo).port, hostKey, userKey);
+  return { measure: async () => (await run(argv)).ms, close: () => void server.close() };
+}
+
+/** Runs `true` as root at a port of the loopback. The keys are written to `dir`. */
+export function sshCommand(dir: string, port: number, hostKey: SshKey, userKey: SshKey): string[] {
   const [key, known] = [join(dir, 'key'), join(dir, 'known_hosts')];
   writeFileSync(key, userKey.privateKey, { mode: 0o600 });
   writeFileSync(known, `bare ${hostKey.type} ${hostKey.publicKey}\n`);
   const options = ['HostKeyAlias=bare', `UserKnownHostsFile=${known}`, 'IdentitiesOnly=yes', 'BatchMode=yes'];
-  const port = String((server.address() as AddressInfo).port);
-  const argv = [
-    'ssh',
-    '-F',
-    'none',
-    '-i',
-    key,
-    '-p',
-    port,
-    ...options.flatMap((option) => ['-o', option]),
-    'root@127.0.0.1',
-    'true',
-  ];
-  return { measure: async () => (await run(argv)).ms, close: () => void server.close() };
+  const settings = options.flatMap((option) => ['-o', option]);
+  return ['ssh', '-F', 'none', '-i', key, '-p', String(port), ...settings, 'root@127.0.0.1', 'true'];
 }
 
 /** Up to Held, the protocol has nine signed records in five commits, each signed once and checked once. */

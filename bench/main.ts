@@ -6,8 +6,9 @@ import { clusters } from './clusters.ts';
 import { show } from './measure.ts';
 import { renting } from './rent.ts';
 import { scaler } from './scaler.ts';
+import { vms } from './vms.ts';
 
-const PARTS = { renting, clusters, scaler };
+const PARTS = { renting, vms, clusters, scaler };
 
 const wanted = process.argv.slice(2);
 const dir = mkdtempSync(join(tmpdir(), 'tender-bench-'));

@@ -3,6 +3,7 @@ import { isPair, isScalar, parseDocument, visit } from 'yaml';
 import * as z from 'zod';
 import { shellWords } from '../host/shell.ts';
 import { AUTHORIZED_KEYS, type Plan, type RunStep, type Step, type WriteStep } from './plan.ts';
+import { GUEST_FOLDER } from './vm-protocol.ts';
 
 export interface GuestSetup {
   /** Used unless the user data names another. */
@@ -77,21 +78,14 @@ export function needsCloudInit(userData: string): boolean {
   return warnings.some((warning) => warning.endsWith(UNSUPPORTED));
 }
 
-/** Seeds cloud-init's NoCloud source, and runs its stages. Each runs whatever became of those before it. */
+/** Seeds cloud-init's NoCloud source, and runs it. */
 function handOver({ hostname, userData }: GuestSetup): Step[] {
   const seed = '/var/lib/cloud/seed/nocloud';
   const metaData = JSON.stringify({ 'instance-id': hostname, 'local-hostname': hostname });
-  const script = `#!/bin/sh
-rm -f /etc/cloud/cloud-init.disabled
-for stage in 'init --local' init 'modules --mode=config' 'modules --mode=final'; do
-  cloud-init $stage || failure=$?
-done
-exit \${failure:-0}
-`;
   return [
     write('meta-data', `${seed}/meta-data`, metaData, 0o600),
     write('user-data', `${seed}/user-data`, userData, 0o600),
-    { kind: 'run', name: 'cloud-init', script },
+    { kind: 'run', name: 'cloud-init', script: `#!/bin/sh\nexec ${GUEST_FOLDER}/cloud-init\n` },
   ];
 }
 

@@ -1,8 +1,8 @@
 import { beforeAll, describe, expect, test } from 'vitest';
 import { ensureImage } from '../../src/machines/images/ensure.ts';
-import { bareMachine, kernelArguments } from '../../src/machines/qemu/arguments.ts';
 import { qemuDriver } from '../../src/machines/qemu/driver.ts';
-import { boots, findQemu } from '../../src/machines/qemu/program.ts';
+import { boots } from '../../src/machines/qemu/probe.ts';
+import { findQemu } from '../../src/machines/qemu/program.ts';
 import { driverUnderTest } from '../support/driver-suite.ts';
 import { canRun, machineSpec } from '../support/guests.ts';
 import { vmSuite } from '../support/vm-suite.ts';
@@ -12,11 +12,11 @@ describe.runIf(await canRun(qemuDriver))('the qemu driver', () => {
 
   vmSuite(qemuDriver);
 
-  test('the boot probe tells a machine that boots from one that hangs', async () => {
-    const [qemu, { kernel }] = await Promise.all([findQemu(), ensureImage('base')]);
-    const machine = [...bareMachine('tcg'), '-append', kernelArguments('tcg')];
-    expect(await boots(qemu, machine, kernel, 120_000)).toBe(true);
-    expect(await boots(qemu, [...machine, '-S'], kernel, 200)).toBe(false);
+  test('the boot probe passes a kernel that boots, and not one that is late or broken', async () => {
+    const [qemu, { kernel, initrd }] = await Promise.all([findQemu(), ensureImage('base')]);
+    expect(await boots(qemu, 'tcg', kernel, 120_000)).toBe(true);
+    expect(await boots(qemu, 'tcg', kernel, 1)).toBe(false);
+    expect(await boots(qemu, 'tcg', initrd)).toBe(false);
   });
 
   test('a guest that cannot boot says why, and leaves nothing', async () => {

@@ -90,9 +90,9 @@ export function vmSuite(makeDriver) {
     const [victim, neighbour] = [await boot({ spec: machineSpec(SMALL) }), await boot()];
     await victim.run('head -c 40000 /dev/zero >/dev/console');
     const bomb = victim.run(
-      'b() { [ $1 = 6 ] && echo spreading; b $(($1 + 1)) | b $(($1 + 1)) & wait; }; b 0',
+      'b() { [ $1 = 4 ] && echo spreading >&2; b $(($1 + 1)) | b $(($1 + 1)) & wait; }; b 0',
     );
-    await expect.poll(() => bomb.output.stdout, { timeout: 60_000 }).toContain('spreading');
+    await expect.poll(() => bomb.output.stderr, { timeout: 60_000 }).toContain('spreading');
     expect(await neighbour.stdout('echo unhurt')).toBe('unhurt');
     expect(statSync(join(dir, victim.id, 'console')).size).toBeLessThanOrEqual(16_384);
     await driver.destroy(victim.id);

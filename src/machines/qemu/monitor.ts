@@ -23,7 +23,8 @@ import {
   SOCKETS,
   TEMPLATE,
 } from './arguments.ts';
-import { boots, findQemu, QEMU_PACKAGES } from './program.ts';
+import { pickAccelerator } from './probe.ts';
+import { findQemu, QEMU_PACKAGES } from './program.ts';
 import { Qmp } from './qmp.ts';
 import { connectSerial } from './serial.ts';
 
@@ -53,9 +54,7 @@ export class QemuMonitor implements Monitor {
 
   async identify({ kernel }: Image): Promise<string> {
     const qemu = await findQemu();
-    const withKvm = [...bareMachine('kvm'), '-append', kernelArguments('kvm')];
-    const probe = async () => (!kvmObstacle() && (await boots(qemu, withKvm, kernel)) ? 'kvm' : 'tcg');
-    const accelerator = (this.#accelerator = await (this.#probe ??= probe()));
+    const accelerator = (this.#accelerator = await (this.#probe ??= pickAccelerator(qemu, kernel)));
     return JSON.stringify([qemu.build, bareMachine(accelerator), kernelArguments(accelerator)]);
   }
 

@@ -46,23 +46,12 @@ export async function findQemu(): Promise<Qemu> {
   return { system, img, version, build };
 }
 
-/** Whether a kernel gets as far as looking for its root. Where KVM is broken, QEMU may give no error and never get there. */
-export async function boots(
-  qemu: Qemu,
-  machine: string[],
-  kernel: string,
-  deadline?: number,
-): Promise<boolean> {
-  const said = await outputOf(qemu.system, [...machine, '-serial', 'stdio', '-kernel', kernel], deadline);
-  return said.includes('Unable to mount root fs');
-}
-
 function versionIn(banner: string): number {
   return Number(/QEMU emulator version (\d+\.\d)/.exec(banner)?.[1]);
 }
 
 /** Nothing, if it fails or takes too long. */
-async function outputOf(program: string, args: string[], timeout = PROBE_DEADLINE): Promise<string> {
+export async function outputOf(program: string, args: string[], timeout = PROBE_DEADLINE): Promise<string> {
   const running = promisify(execFile)(program, args, { timeout, killSignal: 'SIGKILL' });
   running.child.stdin?.end();
   return (await running.catch(() => undefined))?.stdout ?? '';

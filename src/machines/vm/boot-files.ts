@@ -16,13 +16,14 @@ set -e
 mount -t devtmpfs dev /dev
 for module in /modules/*; do insmod "$module" || true; done
 mount -t ext4 -o noatime,noinit_itable /dev/vda /root
+mount -o bind /dev /root/dev
+mount -o bind /proc /root/proc
+chroot /root /sbin/resize2fs /dev/vda >/dev/null 2>&1
 init=/lib/systemd/systemd
 if [ -e /root$init ]; then rm /files/etc/inittab /files/usr/local/sbin/*; else init='/bin/busybox init'; fi
 rm -f /root/etc/resolv.conf
 cp -a /files/. /root
-mount -o move /dev /root/dev
-mount -o move /proc /root/proc
-exec /bin/busybox switch_root /root $init
+exec switch_root /root $init
 `;
 
 /** A guest ends with its agent, so being started again is the sign to power off. */
@@ -43,7 +44,6 @@ if [ ! -d /run/systemd/system ]; then
 fi
 mkdir -p /run/tender /run/sshd /run/lock
 mkdir -p -m 700 /root/.ssh
-resize2fs /dev/vda >/dev/null 2>&1
 cat /proc/sys/kernel/random/uuid >/run/tender/boot_id
 mount --bind /run/tender/boot_id /proc/sys/kernel/random/boot_id
 ip -batch - <<END
@@ -106,6 +106,23 @@ ssh_genkeytypes: [ed25519]
 disable_root: false
 `;
 
+/** Each stage runs whatever became of those before it. Forks share the imports, which are most of a stage's time. */
+const RUN_CLOUD_INIT = `#!/usr/bin/python3
+import os, sys
+# The journal is filed under the machine's id, which is new.
+os.system('systemctl try-restart --no-block systemd-journald')
+os.system('rm -f /etc/cloud/cloud-init.disabled /run/cloud-init/disabled; touch /run/cloud-init/enabled')
+from cloudinit.cmd.main import main
+import jsonschema
+failure = 0
+for stage in ['init --local', 'init', 'modules --mode=config', 'modules --mode=final']:
+    if os.fork() == 0:
+        sys.argv = ['cloud-init', *stage.split()]
+        sys.exit(main())
+    failure = os.waitstatus_to_exitcode(os.wait()[1]) or failure
+sys.exit(failure)
+`;
+
 /** Debian's Node 18 lacks this function. */
 const AGENT_PRELUDE = 'process.getBuiltinModule ??= require;\n';
 
@@ -121,6 +138,7 @@ export function bootFiles(): Buffer {
     ),
     [`${GUEST_FOLDER}/start`]: script(START),
     [`${GUEST_FOLDER}/rehearse`]: text(REHEARSE),
+    [`${GUEST_FOLDER}/cloud-init`]: script(RUN_CLOUD_INIT),
     '/usr/local/bin/tender-guest': script(`#!/bin/sh\nexec /usr/bin/node ${GUEST_FOLDER}/agent.cjs "$@"\n`),
     '/usr/local/sbin/poweroff': applet('poweroff'),
     '/usr/local/sbin/halt': applet('halt'),

@@ -38,4 +38,4 @@ export interface Monitor {
 
 /** `quiet` still lets the kernel say why it stops. A panic resets the machine, which ends its monitor. */
 export const KERNEL_ARGUMENTS =
-  'console=ttyS0 quiet pci=off panic=-1 net.ifnames=0 cryptomgr.notests swiotlb=noforce';
+  'console=ttyS0 quiet loglevel=1 pci=off panic=-1 net.ifnames=0 cryptomgr.notests swiotlb=noforce';
