@@ -3,8 +3,10 @@ import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import { readFile } from 'node:fs/promises';
 import { createServer } from 'node:http';
+import { createServer as createTlsServer } from 'node:https';
 import { createServer as createTcpServer } from 'node:net';
 import { join } from 'node:path';
+import { createSecureContext } from 'node:tls';
 
 const { files, names, resolver } = JSON.parse(process.argv[2]);
 
@@ -14,7 +16,17 @@ async function serve(request, response) {
   if (request.method === 'PUT') return response.end(String(Buffer.concat(await request.toArray()).length));
   if (pathname === '/') return response.end(`reached ${request.socket.localAddress}`);
   const content = await readFile(join(files, pathname)).catch(() => undefined);
+  if (pathname.includes('/manifests/'))
+    response.setHeader('content-type', 'application/vnd.oci.image.manifest.v1+json');
   response.writeHead(content ? 200 : 404, { 'content-length': content?.length ?? 0 }).end(content);
+}
+
+/** HTTPS works once a test has put a key and its certificate among the files. */
+function SNICallback(_name, done) {
+  readFile(join(files, 'tls.pem')).then(
+    (pem) => done(null, createSecureContext({ key: pem, cert: pem })),
+    done,
+  );
 }
 
 function answer(query) {
@@ -42,6 +54,7 @@ const udp = createSocket('udp4').on('message', (query, { port, address }) =>
 );
 const listeners = [
   createServer(serve).listen(80, '0.0.0.0'),
+  createTlsServer({ SNICallback }, serve).listen(443, '0.0.0.0'),
   createTcpServer(answerOverTcp).listen(53, resolver),
   udp.bind(53, resolver),
 ];

@@ -8,7 +8,7 @@ import { bootGuest, machineSpec, MIB } from './guests.ts';
 import { driverOn, FORBIDDEN, INTERNET, makeInternet } from './internet.ts';
 
 /** Prints what each target answers over HTTP, or how it fails. A fence that hangs shows as `timeout`. */
-const FETCH = `Promise.all(process.argv.slice(1).map((target) => new Promise((done) => {
+export const FETCH = `Promise.all(process.argv.slice(1).map((target) => new Promise((done) => {
   const request = require("http").get("http://" + target, { timeout: 10000, agent: false }, (response) =>
     response.on("data", (body) => done([target, String(body)])));
   request.on("error", ({ code }) => done([target, code])).on("timeout", () => done([target, "timeout"]));
@@ -22,10 +22,10 @@ resolver.resolve4("internet.test", (error, found) => console.log(error ? error.c
 const REFUSED = 'ECONNREFUSED';
 
 const each = (targets, answer) => Object.fromEntries(targets.map((target) => [target, answer(target)]));
-const reached = (...addresses) => each(addresses, (address) => `reached ${address}`);
-const refused = (...targets) => each(targets, () => REFUSED);
+export const reached = (...addresses) => each(addresses, (address) => `reached ${address}`);
+export const refused = (...targets) => each(targets, () => REFUSED);
 
-const fetchIn = async (guest, ...targets) =>
+export const fetchIn = async (guest, ...targets) =>
   JSON.parse(await guest.stdout(`node -e '${FETCH}' ${targets.join(' ')}`));
 
 /**
