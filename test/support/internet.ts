@@ -5,6 +5,7 @@ import { once } from 'node:events';
 import { chmodSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { cacheDir } from '../../src/host/install/ensure.ts';
 import { findProgram } from '../../src/host/programs.ts';
 import { canTest, execute } from './guests.ts';
 
@@ -116,7 +117,14 @@ export async function driverOn(host, { module, name, options, uid = undefined })
   const call = (method) => async (argument?) => {
     const request = JSON.stringify({ module, name, options, uid, method, argument });
     const script = join(import.meta.dirname, 'internet-driver.ts');
-    const { code, stdout, stderr } = await host.run(process.execPath, '--import=tsx', script, request);
+    const { code, stdout, stderr } = await host.run(
+      'env',
+      `TENDER_CACHE=${cacheDir()}`,
+      process.execPath,
+      '--import=tsx',
+      script,
+      request,
+    );
     if (code !== 0) throw new Error(stderr);
     const { value, error } = JSON.parse(stdout);
     if (error) throw Object.assign(new Error(error.message), error);

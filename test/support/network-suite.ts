@@ -9,15 +9,18 @@ import { driverOn, FORBIDDEN, INTERNET, makeInternet } from './internet.ts';
 
 /** Prints what each target answers over HTTP, or how it fails. A fence that hangs shows as `timeout`. */
 export const FETCH = `Promise.all(process.argv.slice(1).map((target) => new Promise((done) => {
-  const request = require("http").get("http://" + target, { timeout: 10000, agent: false }, (response) =>
+  const request = require("http").get("http://" + target, { timeout: 30000, agent: false }, (response) =>
     response.on("data", (body) => done([target, String(body)])));
   request.on("error", ({ code }) => done([target, code])).on("timeout", () => done([target, "timeout"]));
 }))).then((answers) => process.stdout.write(JSON.stringify(Object.fromEntries(answers)), () => process.exit()))`;
 
 /** Asks the server in its argument for a name, over UDP. */
-const ASK = `const resolver = new (require("dns").Resolver)({ timeout: 10000, tries: 1 });
+const ASK = `const resolver = new (require("dns").Resolver)({ timeout: 30000, tries: 1 });
 resolver.setServers([process.argv[1]]);
 resolver.resolve4("internet.test", (error, found) => console.log(error ? error.code : found[0]))`;
+
+/** Node takes seconds to start under emulation. */
+const PATIENTLY = { timeout: 120_000 };
 
 const REFUSED = 'ECONNREFUSED';
 
@@ -34,7 +37,13 @@ export const fetchIn = async (guest, ...targets) =>
  * Returns what the tests share, for a driver to add its own.
  */
 export function networkSuite({ module, name, options = {}, vital, uid = undefined, bootMs = 30_000 }) {
-  const shared = { internet: undefined, driver: undefined, guest: undefined, neighbour: undefined };
+  const shared = {
+    internet: undefined,
+    dir: undefined,
+    driver: undefined,
+    guest: undefined,
+    neighbour: undefined,
+  };
   let folder;
 
   const onHost = async (script, ...args) =>
@@ -45,7 +54,7 @@ export function networkSuite({ module, name, options = {}, vital, uid = undefine
     shared.internet = await makeInternet();
     folder = mkdtempSync(join(tmpdir(), 'tender-test-'));
     if (uid !== undefined) chownSync(folder, uid, uid);
-    const dir = join(folder, "a user's machines");
+    const dir = (shared.dir = join(folder, "a user's machines"));
     shared.driver = await driverOn(shared.internet.host, { module, name, options: { ...options, dir }, uid });
     shared.guest = await bootGuest(shared.driver, {
       userData: `#!/bin/bash\nexec 3<>/dev/tcp/internet.test/80; echo $'GET / HTTP/1.0\\r\\n\\r' >&3; tail -1 <&3 >/tmp/first`,
@@ -115,7 +124,7 @@ export function networkSuite({ module, name, options = {}, vital, uid = undefine
       console.log(Object.values(require("os").networkInterfaces()).flat().filter((each) => each.family === "IPv4").map((each) => each.address + ":8080").join(" ")))`;
     const server = shared.neighbour.run(`node -e '${script}'`);
     onTestFinished(() => void server.child.kill());
-    await expect.poll(() => server.output.stdout).toContain('\n');
+    await expect.poll(() => server.output.stdout, PATIENTLY).toContain('\n');
     const own = server.output.stdout.trim().split(' ');
     expect(await fetchIn(shared.neighbour, ...own)).toEqual(each(own, () => 'neighbour'));
     const targets = [...own, `${GUEST_NETWORK.gateway}:8080`, `${FORBIDDEN.hostPublic}:8080`];
@@ -139,7 +148,7 @@ export function networkSuite({ module, name, options = {}, vital, uid = undefine
     // The first route is as a VPN's, and no LAN.
     host.sh(`ip route add 0.0.0.0/1 dev wan; ip address add ${own}/24 dev wan`);
     await expect
-      .poll(() => fetchIn(shared.guest, own, lan, INTERNET))
+      .poll(() => fetchIn(shared.guest, own, lan, INTERNET), PATIENTLY)
       .toEqual({ ...refused(own, lan), ...reached(INTERNET) });
     expect(await fetchOnHost(own, lan)).toEqual(reached(own, lan));
   });

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { networkInterfaces } from 'node:os';
 import { formatRange, parseRange, tidy } from './ranges.ts';
 
-/** Every guest has this network to itself. */
+/** Every guest has this network to itself. `address` is a VM's: slirp4netns gives a namespace 10.0.2.100. */
 export const GUEST_NETWORK = { address: '10.0.2.15', prefix: 24, gateway: '10.0.2.2', dns: '10.0.2.3' };
 
 /** No operator can open these: slirp takes them to the host's loopback, or serves them itself. */

@@ -152,7 +152,9 @@ describe('whatever a guest sends', () => {
         wires.frames.emit('data', stream.subarray(at, at + size));
       const those = (verdict) => sent.filter((frame) => judge(frame, rangesOf()) === verdict);
       const expectOn = (wire, frames) =>
-        expect(wire.read()?.toString('hex') ?? '').toBe(Buffer.concat(frames.map(withLength)).toString('hex'));
+        expect(wire.read()?.toString('hex') ?? '').toBe(
+          Buffer.concat(frames.map(withLength)).toString('hex'),
+        );
       expectOn(wires.passed, those('pass'));
       expectOn(wires.refusals, those('refuse').map(refusal));
     });
