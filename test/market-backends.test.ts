@@ -146,7 +146,9 @@ test('a build that fails gives its cause and next step, and a later request begi
   await market.ask({ isolation: 'vm', bidderDids: [market.bidder.did] }, 'b');
   await market.expectStatus({ reason: 'Preparing' }, 'b');
   expect(build.attempts).toBe(2);
+  await market.requester.kill();
   await market.clock.advance(30 * MINUTE);
+  await market.requester.restart();
   await market.eventually(() => market.status('b')).toMatchObject({ phase: 'Failed', reason: 'Preparing' });
 });
 
