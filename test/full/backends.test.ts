@@ -29,7 +29,7 @@ test('a home from before there were several backends keeps its guests, and rents
 });
 
 test('up sets the backend and the fence, or refuses and changes nothing, and guests run on', async () => {
-  const user = newUser({ env: { TENDER_QEMU_SYSTEM_X86_64: '/nowhere/qemu' } });
+  const user = newUser({ env: { TENDER_QEMU: '/nowhere/qemu' } });
   await user.ok('run --hold --name dev');
   expect(await user.tender('up --backend qemu --bidders 2')).toMatchObject({
     code: 1,
