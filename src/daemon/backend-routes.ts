@@ -56,7 +56,7 @@ async function* preparing(backend: Backend | undefined, signal: AbortSignal) {
   const news = new EventEmitter();
   const messages = on(news, 'progress', { close: ['done'] });
   const onProgress = (message: string) => news.emit('progress', message);
-  const work = Promise.resolve(backend?.driver.prepare?.(undefined, { onProgress, signal }));
+  const work = Promise.resolve(backend?.preparations.complete(undefined, { onProgress, signal }));
   void work.catch(() => {}).then(() => news.emit('done'));
   for await (const [message] of messages) yield { type: 'PROGRESS', message };
   await work;

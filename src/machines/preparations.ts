@@ -1,4 +1,5 @@
 import { type Clock, delay, MINUTE, SECOND } from '../host/clock.ts';
+import type { Waiter } from '../host/install/shared-job.ts';
 import type { Flavor } from '../kinds/machine.ts';
 import type { Driver } from './driver.ts';
 
@@ -16,7 +17,6 @@ interface Job {
   readiness: Readiness;
   /** Aborts at the first progress, or at the end. */
   spoke: AbortSignal;
-  done: Promise<void>;
   /** Those who were told to wait for it. */
   waiting: Set<string>;
 }
@@ -28,6 +28,7 @@ export class Preparations {
   readonly #jobs = new Map<Flavor | undefined, Job>();
   /** What each asker has yet to hear. */
   readonly #failures = new Map<string, Readiness>();
+  readonly #underWay = new Set<Promise<unknown>>();
   readonly #stop = new AbortController();
 
   constructor(driver: Driver, clock: Clock) {
@@ -36,7 +37,7 @@ export class Preparations {
   }
 
   get busy(): boolean {
-    return this.#jobs.size > 0;
+    return this.#underWay.size > 0;
   }
 
   /** Each asker that waited for an attempt hears of its failure once. Any other question begins a new attempt. */
@@ -50,10 +51,18 @@ export class Preparations {
     return job.readiness;
   }
 
+  /** For one who can wait. */
+  async complete(flavor: Flavor | undefined, { onProgress, signal }: Waiter): Promise<void> {
+    const either = signal ? AbortSignal.any([signal, this.#stop.signal]) : this.#stop.signal;
+    const work = Promise.resolve(this.#driver.prepare?.(flavor, { onProgress, signal: either }));
+    this.#underWay.add(work);
+    await work.finally(() => this.#underWay.delete(work));
+  }
+
   /** Resolves once the work has cleaned up after itself. */
   async stop(): Promise<void> {
     this.#stop.abort();
-    await Promise.all([...this.#jobs.values()].map(({ done }) => done));
+    await Promise.allSettled(this.#underWay);
   }
 
   #begin(flavor: Flavor | undefined): Job {
@@ -61,7 +70,6 @@ export class Preparations {
     const job: Job = {
       readiness: { state: 'Preparing', progress: 'checking what it has' },
       spoke: spoke.signal,
-      done: Promise.resolve(),
       waiting: new Set(),
     };
     const tell = (readiness: Readiness) => {
@@ -69,8 +77,7 @@ export class Preparations {
       spoke.abort();
     };
     const onProgress = (progress: string) => tell({ state: 'Preparing', progress });
-    const work = async () => this.#driver.prepare?.(flavor, { onProgress, signal: this.#stop.signal });
-    job.done = work()
+    void this.complete(flavor, { onProgress })
       .then(
         () => tell({ state: 'Ready' }),
         (error: unknown) => {
