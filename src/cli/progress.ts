@@ -17,6 +17,7 @@ export class Progress {
   #last = performance.timeOrigin;
   #timer: NodeJS.Timeout | undefined;
   #waitingFor = '';
+  #said = '';
 
   constructor(options: ProgressOptions = {}) {
     this.#options = options;
@@ -27,6 +28,7 @@ export class Progress {
     const took = Math.max(0, at - this.#last);
     this.#last = Math.max(this.#last, at);
     this.settle();
+    this.#said = '';
     const time = took < 10_000 ? `${Math.round(took)} ms` : `${Math.round(took / 1000)} s`;
     if (!quiet) note(timings ? `${time.padStart(8)}  ${step}` : step);
   }
@@ -39,7 +41,8 @@ export class Progress {
     this.#waitingFor = text;
     this.#timer ??= setTimeout(() => {
       this.#timer = undefined;
-      note(`... ${this.#waitingFor}`);
+      if (this.#waitingFor !== this.#said) note(`... ${this.#waitingFor}`);
+      this.#said = this.#waitingFor;
     }, NOTICEABLE).unref();
   }
 
