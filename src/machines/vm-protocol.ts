@@ -13,8 +13,8 @@ export interface Identity {
   hostKey: { type: string; publicKey: string; privateKey: string };
 }
 
-/** Has the agent log in to itself and throw that away, which leaves caches warm for the real login. */
-export const REHEARSAL_TARGET = 'rehearse';
+/** Ends a rehearsal: the guest drops its identity and the plan's files, and waits to be woken again. */
+export const FORGET_TARGET = 'forget';
 
 /** The virtio-serial port on which QEMU's guests are reached. */
 export const SERIAL_PORT = 'tender.channel';

@@ -4,6 +4,7 @@ import { loadAgent } from '../agent.ts';
 import { GUEST_NETWORK } from '../fence/rules.ts';
 import { cpio } from '../images/cpio.ts';
 import { NODE_BIN } from '../node-protocol.ts';
+import { AUTHORIZED_KEYS } from '../plan.ts';
 import { GUEST_FOLDER } from '../vm-protocol.ts';
 
 const { address, prefix, gateway, dns } = GUEST_NETWORK;
@@ -25,6 +26,10 @@ rm -f /root/etc/resolv.conf
 cp -a /files/. /root
 exec switch_root /root $init
 `;
+
+/** Under emulation, the first run of V8's compilers in each clone costs more than they save. */
+const NODE_FLAGS =
+  '--jitless --no-expose-wasm --single-threaded --no-flush-bytecode --no-lazy-feedback-allocation --no-memory-reducer --min-semi-space-size=2';
 
 /** A guest ends with its agent, so being started again is the sign to power off. */
 const START = `#!/bin/sh
@@ -59,17 +64,18 @@ if [ -d ${NODE_BIN} ]; then
   nft 'table ip tender { chain out { type nat hook postrouting priority srcnat; oifname eth0 masquerade; }; }'
 fi
 echo -1000 >/proc/self/oom_score_adj
-exec /usr/local/bin/tender-guest vm-agent
+exec node ${NODE_FLAGS} ${GUEST_FOLDER}/agent.cjs vm-agent
 `;
 
-/** A whole login, with keys that are thrown away. */
-const REHEARSE = `set -e
-cd "$(mktemp -d /run/tender/rehearsal.XXXXXX)"
-trap 'rm -r "$PWD"' EXIT
-ssh-keygen -q -t ed25519 -N '' -f key
-server="/usr/sbin/sshd -i -h $PWD/key -o AuthorizedKeysFile=$PWD/key.pub"
-ssh -F none -i key -o ProxyCommand="$server" -o UserKnownHostsFile=known -o StrictHostKeyChecking=no \\
-  -o Ciphers=aes128-gcm@openssh.com -o BatchMode=yes -o LogLevel=error guest uname
+/** The login of a rehearsal is the guest's own, so that the host needs no ssh client. */
+const FORGET = `set -e
+key=/etc/ssh/ssh_host_ed25519_key
+cp $key.pub ${AUTHORIZED_KEYS}
+ssh -F none -i $key -o ProxyCommand='/usr/sbin/sshd -i' -o UserKnownHostsFile=/dev/null -o StrictHostKeyChecking=no \\
+  -o Ciphers=aes128-gcm@openssh.com -o BatchMode=yes -o LogLevel=error guest true
+rm $key $key.pub ${AUTHORIZED_KEYS}
+sed -i /^127.0.1.1/d /etc/hosts
+sync
 `;
 
 /** Post-quantum key exchange takes a second under emulation. The tunnel's TLS lies around the connection in any case. */
@@ -137,7 +143,7 @@ export function bootFiles(): Buffer {
       `${AGENT_PRELUDE}${loadAgent().files['guest.js']}(require, exports, module);`,
     ),
     [`${GUEST_FOLDER}/start`]: script(START),
-    [`${GUEST_FOLDER}/rehearse`]: text(REHEARSE),
+    [`${GUEST_FOLDER}/forget`]: text(FORGET),
     [`${GUEST_FOLDER}/cloud-init`]: script(RUN_CLOUD_INIT),
     '/usr/local/bin/tender-guest': script(`#!/bin/sh\nexec /usr/bin/node ${GUEST_FOLDER}/agent.cjs "$@"\n`),
     '/usr/local/sbin/poweroff': applet('poweroff'),

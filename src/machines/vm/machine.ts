@@ -69,7 +69,11 @@ export class VmMachine implements Machine {
     await this.#run(async () => {
       this.#folder.write('initrd', Buffer.concat([readFileSync(image.initrd), files]));
       await this.#monitor.boot(launch, image, 'initrd');
-      await rehearse(await this.connect());
+      // V8 learns of the shapes of objects only on a second run.
+      for (let round = 0; round < 2; round++) {
+        await wake(await this.connect(), 'template');
+        await rehearse(await this.connect());
+      }
       await this.#monitor.snapshot(launch);
     });
     await this.destroy();

@@ -4,7 +4,7 @@ import { rmdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { backoff, delay, MINUTE, SECOND, systemClock } from '../../host/clock.ts';
 import type { Driver, Shape } from '../driver.ts';
-import { rehearse } from './agent-calls.ts';
+import { rehearse, wake } from './agent-calls.ts';
 
 /** Lets the login that follows a rental have the CPUs. */
 const REFILL_DELAY = 2 * SECOND;
@@ -75,6 +75,7 @@ export class WarmPool {
         else {
           await this.#spares.start({ ...shape, id, hostname: 'guest' });
           await rehearse(await this.#spares.connect(id));
+          await wake(await this.#spares.connect(id), 'guest');
           if (!signal.aborted) this.#ready.push({ id, key });
           // For whoever looks at the pool from outside.
           writeFileSync(join(this.#dir, id, 'ready'), '');

@@ -12,6 +12,7 @@ const HOST_KEY = '/etc/ssh/ssh_host_ed25519_key';
 const RESEED_AND_SET_CLOCK = `
 my ($RNDADDENTROPY, $RNDRESEEDCRNG, $clock_settime) = (0x40085203, 0x5207, 227);
 open my $random, '>', '/dev/urandom' or die $!;
+syswrite STDOUT, 'ready';
 my ($hex, $ms) = split ' ', <STDIN>;
 my $seed = pack 'H*', $hex;
 my $entropy = pack 'iia*', 8 * length $seed, length $seed, $seed;
@@ -21,13 +22,17 @@ syscall($clock_settime, 0, $time) == 0 or die $!;
 syswrite STDOUT, 'done';
 `;
 
-/** Called in the template, so that a clone has no program to start. Returns what gives a clone its identity, once. */
-export function prepareIdentity(): (identity: Identity) => Promise<void> {
+/** Called in the template, so that a clone has no program to start. Resolves to what gives it its identity, once. */
+export async function prepareIdentity(): Promise<(identity: Identity) => Promise<void>> {
   const perl = spawn('/usr/bin/perl', ['-e', RESEED_AND_SET_CLOCK], { stdio: ['pipe', 'pipe', 'inherit'] });
+  async function answer(): Promise<void> {
+    await once(perl.stdout, 'readable');
+    if (!perl.stdout.read()) throw new Error('cannot reseed the kernel and set its clock');
+  }
+  await answer();
   return async ({ seed, now, hostname, hostKey }) => {
     perl.stdin.write(`${seed} ${now}\n`);
-    await once(perl.stdout, 'readable');
-    if (!perl.stdout.read()) throw new Error('the kernel could not be reseeded');
+    await answer();
     writeFileSync('/proc/sys/kernel/hostname', hostname);
     writeFileSync(HOST_KEY, hostKey.privateKey, { mode: 0o600 });
     writeFileSync(`${HOST_KEY}.pub`, `${hostKey.type} ${hostKey.publicKey}\n`);

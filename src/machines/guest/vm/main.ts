@@ -8,7 +8,7 @@ import {
   AGENT_SOCKET,
   GUEST_FOLDER,
   type Identity,
-  REHEARSAL_TARGET,
+  FORGET_TARGET,
   VSOCK_PORT,
   WAKE_TARGET,
 } from '../../vm-protocol.ts';
@@ -22,19 +22,15 @@ import { findSerialPort, serveSerial } from './serial.ts';
 const MAX_IDENTITY_BYTES = 16 * 1024;
 
 export async function runVmAgent(): Promise<void> {
-  const assume = prepareIdentity();
-  const awake = routes({ hostKey, load: async () => serveSsh });
-  let isAwake = false;
-
-  async function wake(stream: Duplex): Promise<void> {
-    await assume((await readJson(stream, MAX_IDENTITY_BYTES)) as Identity);
-    isAwake = true;
-  }
-
+  let life = await newLife();
   const route: Route = async (target) => {
-    if (target === REHEARSAL_TARGET) return answering(rehearse);
-    if (isAwake) return awake(target);
-    return target === WAKE_TARGET ? answering(wake) : undefined;
+    if (target !== FORGET_TARGET) return life(target);
+    return answering(async (stream) => {
+      stream.resume();
+      const exit = await exitOf(launch('/bin/sh', [`${GUEST_FOLDER}/forget`], { stdio: 'inherit' }));
+      if (exit !== 0) throw new Error(`the rehearsal ended with ${exit}`);
+      life = await newLife();
+    });
   };
 
   const attach = startAgent(route);
@@ -43,6 +39,17 @@ export async function runVmAgent(): Promise<void> {
   await once(createServer(attach).listen(AGENT_SOCKET), 'listening');
   const relay = [`VSOCK-LISTEN:${VSOCK_PORT},fork`, `UNIX-CONNECT:${AGENT_SOCKET}`];
   throw new Error(`socat ended with ${await exitOf(launch('socat', relay, { stdio: 'inherit' }))}`);
+}
+
+/** Refuses all else until it has been woken. */
+async function newLife(): Promise<Route> {
+  const assume = await prepareIdentity();
+  let awake: Route | undefined;
+  async function wake(stream: Duplex): Promise<void> {
+    await assume((await readJson(stream, MAX_IDENTITY_BYTES)) as Identity);
+    awake = routes({ hostKey, load: async () => serveSsh });
+  }
+  return async (target) => awake?.(target) ?? (target === WAKE_TARGET ? answering(wake) : undefined);
 }
 
 /** Replies with `true` once `work` is done. */
@@ -55,14 +62,6 @@ function answering(work: (stream: Duplex) => Promise<void>): (stream: Duplex) =>
         stream.destroy();
       },
     );
-}
-
-async function rehearse(stream: Duplex): Promise<void> {
-  stream.resume();
-  const exit = await exitOf(
-    launch('/bin/sh', [`${GUEST_FOLDER}/rehearse`], { stdio: ['ignore', 'ignore', 'inherit'] }),
-  );
-  if (exit !== 0) throw new Error(`the rehearsal ended with ${exit}`);
 }
 
 /** One sshd for each connection. One that listened would have to be started again for the clone's key. */
