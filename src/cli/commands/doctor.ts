@@ -23,6 +23,11 @@ type Open = (options: { dir: string }) => Driver;
 /** Strongest first. One that runs only sandboxes is not enough. */
 const BACKENDS: { name: string; runs: 'machines' | 'sandboxes'; load(): Promise<Open> }[] = [
   {
+    name: 'qemu',
+    runs: 'machines',
+    load: async () => (await import('../../machines/qemu/driver.ts')).qemuDriver,
+  },
+  {
     name: 'namespace',
     runs: 'machines',
     load: async () => (await import('../../machines/namespace/driver.ts')).namespaceDriver,

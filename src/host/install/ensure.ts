@@ -1,6 +1,7 @@
+import { existsSync, mkdirSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { join, resolve } from 'node:path';
-import { TenderError } from '../errors.ts';
+import { dirname, join, resolve } from 'node:path';
+import { codeOf, messageOf, TenderError } from '../errors.ts';
 import { findProgram, isProgram } from '../programs.ts';
 import { bundleOf, isCniPlugin, type Program, settingOf } from './catalog.ts';
 import { SharedJob, type Waiter } from './shared-job.ts';
@@ -16,6 +17,21 @@ const installs = new Map<string, SharedJob>();
 export function cacheDir(): string {
   const { TENDER_CACHE, XDG_CACHE_HOME } = process.env;
   return resolve(TENDER_CACHE || join(XDG_CACHE_HOME || join(homedir(), '.cache'), 'tender'));
+}
+
+/** Makes a folder of the cache, and those above it. Node's recursive mkdir never returns below a folder such as /proc. */
+export function makeCacheFolder(path: string): void {
+  if (existsSync(path)) return;
+  makeCacheFolder(dirname(path));
+  try {
+    mkdirSync(path);
+  } catch (cause) {
+    if (codeOf(cause) === 'EEXIST') return;
+    throw new TenderError('BadCache', `cannot make ${path}: ${codeOf(cause) ?? messageOf(cause)}`, {
+      next: 'Set TENDER_CACHE to a folder of your own, on a disk with room.',
+      cause,
+    });
+  }
 }
 
 /** A program's path: by its setting, on PATH, or in the cache. Throws if the setting names no program. */
@@ -41,6 +57,7 @@ export async function ensureProgram(name: Program, waiter: Waiter = {}): Promise
   let job = installs.get(folder);
   if (!job?.running) {
     job = new SharedJob(async (options) => {
+      makeCacheFolder(dirname(folder));
       const { install } = await import('./install.ts');
       await install(bundleOf(name), folder, options);
     });

@@ -142,8 +142,8 @@ describe.runIf(process.platform === 'linux')('ensureImage', () => {
     expect(build).toHaveBeenCalledOnce();
   });
 
-  test('says which setting moves a cache that cannot be written', async () => {
-    write(join(cacheDir(), 'images'));
+  test.each(['/proc/nothing/cache', '/etc/passwd'])('refuses %s as a cache', async (cache) => {
+    vi.stubEnv('TENDER_CACHE', cache);
     await expect(ensure()).rejects.toMatchObject({ next: expect.stringContaining('TENDER_CACHE') });
   });
 

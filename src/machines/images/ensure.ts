@@ -1,5 +1,6 @@
-import { existsSync, mkdirSync } from 'node:fs';
-import { codeOf, TenderError } from '../../host/errors.ts';
+import { existsSync } from 'node:fs';
+import { codeOf, hasReason, TenderError } from '../../host/errors.ts';
+import { makeCacheFolder } from '../../host/install/ensure.ts';
 import { SharedJob, type Waiter } from '../../host/install/shared-job.ts';
 import type { Finding } from '../driver.ts';
 import { build } from './build.ts';
@@ -74,7 +75,7 @@ function cachedImage(name: ImageName): Image | undefined {
 
 async function provide(name: ImageName, options: Required<ImageOptions>): Promise<Image> {
   const { signal, onProgress, force } = options;
-  mkdirSync(folderOf(name), { recursive: true });
+  makeCacheFolder(folderOf(name));
   const lock = new FolderLock(folderOf(name));
   try {
     if (!(await lock.tryTake())) {
@@ -120,7 +121,8 @@ async function soundImage(name: ImageName, options: Required<ImageOptions>): Pro
 
 function explain(name: ImageName, cause: unknown): unknown {
   const [what, code = ''] = [`cannot build the ${name} image`, codeOf(cause)];
-  if (/^(ENOSPC|EDQUOT)$/.test(code)) return diskFull(what);
+  const origin = hasReason(cause, 'BadCache') ? codeOf(cause.cause) : code;
+  if (origin === 'ENOSPC' || origin === 'EDQUOT') return diskFull(what);
   if (!/^(EACCES|EPERM|EROFS|ENOTDIR|EEXIST)$/.test(code)) return cause;
   return new TenderError('BadCache', `${what}: cannot write in ${folderOf(name)}: ${code}`, {
     next: 'Set TENDER_CACHE to a folder of your own.',
