@@ -240,4 +240,19 @@ describe.runIf(runnable)('images', () => {
     expect(await tender('image build')).toMatchObject({ code: 1, stderr: expect.stringContaining(fix) });
     expect(remains()).toEqual([]);
   });
+
+  test('doctor shows what a backend lacks, and fails only when none can run machines', async () => {
+    const hide = (...names) => names.map((name) => `mount --bind /dev/null ${findProgram(name)}`).join('; ');
+    const doctor = async (arrange) => {
+      const { code, stdout } = await builder('root', arrange).tender('doctor -o json');
+      return { code, ...JSON.parse(stdout) };
+    };
+    const { items, ...verdict } = await doctor(hide('mmdebstrap'));
+    expect(verdict).toMatchObject({ code: 0, ok: true });
+    expect(verdict.backends).toContainEqual({ name: 'qemu', runs: 'machines', ok: false });
+    expect(items).toContainEqual(
+      expect.objectContaining({ backend: 'qemu', status: 'failed', packages: ['mmdebstrap'] }),
+    );
+    expect(await doctor(hide('mmdebstrap', 'pivot_root'))).toMatchObject({ code: 1, ok: false });
+  });
 });

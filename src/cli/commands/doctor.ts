@@ -51,7 +51,10 @@ async function examine(api: Api, { fix, output }: { fix?: boolean; output?: Form
   const items: Item[] = [...found, ...ofDeno, ...(await checkPrograms(fix))];
   const of = (name?: string) => items.filter(({ backend }) => backend === name);
   const backends = BACKENDS.map(({ name, runs }) => ({ name, runs, ok: works(of(name)) }));
-  const runsMachines = backends.some(({ runs, ok }) => ok && runs === 'machines');
+  const forMachines = backends.filter(({ runs }) => runs === 'machines');
+  // With this setting, the local market falls back to no other.
+  const chosen = forMachines.find(({ name }) => name === process.env.TENDER_BACKEND);
+  const runsMachines = chosen?.ok ?? forMachines.some(({ ok }) => ok);
   const ok = runsMachines && works(of());
   if (output) await printData({ ok, items, backends }, output);
   else {
@@ -62,7 +65,8 @@ async function examine(api: Api, { fix, output }: { fix?: boolean; output?: Form
       print(heading, ...columns(rowsOf(of(backend.name)), widths), '');
     }
     print('This host and home:', ...columns(rowsOf(of()), widths));
-    if (!runsMachines)
+    if (chosen?.ok === false) note(`tender: TENDER_BACKEND is ${chosen.name}, which cannot run on this host`);
+    else if (!runsMachines)
       note('tender: no backend can run machines on this host. Mending any one of them is enough.');
   }
   return ok ? 0 : FAILED;
