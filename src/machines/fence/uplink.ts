@@ -101,6 +101,8 @@ trap 'kill -KILL 0' TERM
 trap '' XFSZ
 ulimit -f 16
 ${inside} nft -f fence.nft
+# A tap that slirp4netns made would go with it, and each release would wait for that.
+${inside} ip tuntap add ${UPLINK} mode tap
 ${forwards === 'vm' ? `${inside} sh -ec ${shellWords(MAKE_TAP)}` : ''}
 {
   ${cgroupEntries.map((entry) => `echo 0 >${shellWords(besideGuest(entry))}`).join('\n  ')}

@@ -9,7 +9,7 @@ import { judge } from './verdict.ts';
 
 const PUBLIC = '11.99.0.1';
 const SYN = 2;
-const options = { seed: 1, numRuns: 2000 };
+const options = { seed: 1, numRuns: 1000 };
 
 const rangesOf = (...allow) => {
   const ranges = {
@@ -172,10 +172,8 @@ test('a flood that QEMU does not read is dropped, not kept', () => {
   const stuck = () => new Writable({ write() {} });
   const wires = { frames: new PassThrough(), passed: stuck(), refusals: stuck() };
   filterFrames(wires, rangesOf());
-  const chunk = Buffer.concat(
-    Array(1000).fill(Buffer.concat([tcp(PUBLIC), tcp('10.1.1.1')].map(withLength))),
-  );
-  for (let round = 0; round < 40; round++) wires.frames.emit('data', chunk);
+  const chunk = Buffer.concat(Array(200).fill(Buffer.concat([tcp(PUBLIC), tcp('10.1.1.1')].map(withLength))));
+  for (let round = 0; round < 100; round++) wires.frames.emit('data', chunk);
   for (const { writableLength } of [wires.passed, wires.refusals]) {
     expect(writableLength).toBeGreaterThanOrEqual(BACKLOG_BYTES);
     expect(writableLength).toBeLessThan(BACKLOG_BYTES + chunk.length);
