@@ -117,7 +117,9 @@ export class Machine {
     const next = `See how it is with: tender why contract/${this.name}`;
     throw (
       (await this.#obstacle(WORD_DELAY)) ??
-      ((await this.#answers()) ? undefined : await this.#obstacle(SHUTDOWN_DELAY)) ??
+      (error.reason !== 'ConnectionLost' || (await this.#answers())
+        ? undefined
+        : await this.#obstacle(SHUTDOWN_DELAY)) ??
       new TenderError(error.reason, error.message, { next })
     );
   }

@@ -266,3 +266,35 @@ test('carrying out plans comes to rest, having rented each entry at most once', 
     { seed: 1, numRuns: 300 },
   );
 });
+
+const result = { status: { contract: { sandbox: { exitCode: 0, stdout: 'hi', stderr: '' } } } };
+
+test.each([
+  [{ kind: EphemeralInfra }, 'release', 'Releasing'],
+  [{ kind: EphemeralInfra, endWhen: 'Deadline' }, undefined, 'Deployed'],
+  [{}, undefined, 'Deployed'],
+])(
+  'a sandbox with a result is released only where that completes something (%#)',
+  (options, action, phase) => {
+    const infra = infraOf([{ name: 'a', state: 'Requested' }], options);
+    const { actions, status } = plan(infra, [contractOf(infra, 'a', 'Held', result)], NOW);
+    expect([actions[0]?.type, status.phase]).toEqual([action, phase]);
+    expect(status.contracts[0].sandbox).toEqual({ exitCode: 0 });
+  },
+);
+
+test.each([
+  ['Complete', result, 'disown'],
+  ['Deadline', result, 'disown'],
+  ['Deleted', result, 'delete'],
+  ['Complete', {}, 'delete'],
+])(
+  'an EphemeralInfra leaves only output behind, and only if it ended by itself (%#)',
+  (endReason, child, action) => {
+    const ended = { metadata: { deletionTimestamp: STAMP }, status: { endedAt: STAMP, endReason } };
+    const infra = infraOf([{ name: 'a', state: 'Requested' }], { kind: EphemeralInfra, ...ended });
+    expect(plan(infra, [contractOf(infra, 'a', 'Released', child)], NOW).actions).toMatchObject([
+      { type: action },
+    ]);
+  },
+);

@@ -1,3 +1,4 @@
+import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { systemClock } from '../../src/host/clock.ts';
@@ -48,4 +49,18 @@ test('up sets the backend and the fence, or refuses and changes nothing, and gue
     fence: { allow: [] },
   });
   await user.ok('ssh dev -- true');
+});
+
+test('ssh says why a guest died under it', async () => {
+  const user = newUser();
+  await user.ok('run --hold --name dev');
+  const session = user.tender(['ssh', 'dev', '--', 'sh', '-c', 'echo in; sleep 600']);
+  await session.said('in');
+  const [id] = readdirSync(join(user.home, 'machines'));
+  const { pid } = JSON.parse(readFileSync(join(user.home, 'machines', id, 'process.json'), 'utf8'));
+  process.kill(pid, 'SIGKILL');
+  expect(await session).toMatchObject({
+    code: 125,
+    stderr: expect.stringContaining('"dev" is gone: the process that ran the guest ended'),
+  });
 });

@@ -131,3 +131,16 @@ test('a claim that no Node record answers for is released when its cluster stops
   await store.patch(Cluster, key('demo'), { spec: { running: false } }, ME);
   await expect.poll(async () => (await contract()).spec.release).toBe(true);
 });
+
+test("a claim asks for its cluster's isolation, gives a slow VM time, and shows a bidder's preparing", async () => {
+  const { store, claim, contract, setStatus, all } = await setUp();
+  await store.patch(Cluster, key('demo'), { spec: { isolation: 'vm', joinTimeoutSeconds: 400 } }, ME);
+  await claim();
+  const asked = await contract();
+  expect(asked.spec).toMatchObject({ isolation: 'vm', vmReadyTimeoutSec: 400 });
+  const preparation = { firstSeenAt: '2026-01-01T00:00:00Z', lastSeenAt: '2026-01-01T00:02:00Z' };
+  await setStatus(asked, { phase: 'Requesting', reason: 'Preparing', message: 'unpacking', preparation });
+  await expect
+    .poll(async () => (await all(NodeClaim))[0].status)
+    .toMatchObject({ phase: 'Bidding', message: 'unpacking', preparingAt: preparation.lastSeenAt });
+});
