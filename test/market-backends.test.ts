@@ -17,21 +17,29 @@ const MISSING = { name: 'QEMU', status: 'failed', detail: 'there is no QEMU', fi
 const SANDBOX = { computeKind: 'deno', userData: 'console.log(1)' };
 
 /** A market whose one bidder has a backend of each sort, and prefers the quickest. */
-async function withBackends({ qemu: traits, ...spec } = {}) {
+async function withBackends({ qemu: traits, bidWindowSeconds = 300, ...spec } = {}) {
   const driver = fake({ sharesKernel: true, flavors: [] });
   const qemu = fake({ flavors: ['node', 'full'], ...traits });
   const deno = fake({ sharesKernel: true, flavors: [] });
   const bidder = { driver, others: { qemu, deno }, sharedKernel: 'Trusted', backends: ['namespace', 'qemu'] };
   const market = await startMarket({
     bidders: [{ ...bidder, ...spec }],
-    requester: { bidWindowSeconds: 30 },
+    requester: { bidWindowSeconds },
   });
   const change = (fields) => {
     market.bidder.object = { ...market.bidder.object, spec: { ...market.bidder.object.spec, ...fields } };
     return market.bidder.restart();
   };
   const offering = async () => (await readListing(market.requester.party, market.bidder.did)).offering;
-  return { ...market, namespace: driver, qemu, deno, change, offering };
+  /** Time passes only between one answer and the next question, so that a slow host does not look like a slow bidder. */
+  const whilePreparing = () =>
+    expect.poll(async () => {
+      const status = await market.status();
+      const age = market.clock.now() - Date.parse(status.preparation.lastSeenAt);
+      if (status.reason === 'Preparing' && age < 2 * SECOND) await market.clock.advance(SECOND / 2);
+      return status;
+    });
+  return { ...market, whilePreparing, namespace: driver, qemu, deno, change, offering };
 }
 
 /** A `prepare` that works until it is told how it ends. */
@@ -106,28 +114,30 @@ test('the first VM backend keeps the default rental warm, for as long as the bid
   expect(wishes.map(([count]) => count)).toEqual([2, 0]);
 });
 
-test('a build is waited for, with its progress, and uses up neither the bid window nor the life of the machine', async () => {
-  const build = slowBuild();
-  const market = await withBackends({ qemu: { prepare: build.prepare } });
-  const preparing = (line) => ({
-    phase: 'Requesting',
-    reason: 'Preparing',
-    message: expect.stringContaining(line),
-  });
-  await market.ask({ isolation: 'vm', ttlSeconds: 120 });
-  await market.expectStatus(preparing('fetching packages'));
-  await market.rent({}, 'other');
-  for (const step of ['unpacking', 'packing']) {
-    build.say(step);
-    await market.clock.advance(2 * MINUTE);
-    await market.eventually(market.status).toMatchObject(preparing(`: ${step}`));
-  }
-  build.finish();
-  const finishedAt = market.clock.now();
-  await market.eventually(market.status).toMatchObject({ phase: 'Held' });
-  expect(Date.parse((await market.status()).expiresAt) - finishedAt).toBeGreaterThan(110 * SECOND);
-  expect(build.attempts).toBe(1);
-});
+test.each([40, 86_400])(
+  'a build is waited for, with its progress, and uses up neither the bid window nor a life of %i s',
+  async (ttlSeconds) => {
+    const build = slowBuild();
+    const market = await withBackends({ qemu: { prepare: build.prepare }, bidWindowSeconds: 3 });
+    const preparing = (line) => ({
+      phase: 'Requesting',
+      reason: 'Preparing',
+      message: expect.stringContaining(line),
+    });
+    await market.ask({ isolation: 'vm', ttlSeconds });
+    await market.expectStatus(preparing('fetching packages'));
+    const began = market.clock.now();
+    for (let step = 1; market.clock.now() < began + 6 * SECOND; step++) {
+      build.say(`step ${step}`);
+      await market.whilePreparing().toMatchObject(preparing(`step ${step}`));
+    }
+    build.finish();
+    await market.whilePreparing().toMatchObject({ phase: 'Held' });
+    const life = Date.parse((await market.status()).expiresAt) - market.clock.now();
+    expect(life).toBeGreaterThanOrEqual(0.9 * ttlSeconds * SECOND);
+    expect(build.attempts).toBe(1);
+  },
+);
 
 test('a build that fails gives its cause and next step, and a later request begins another, which may never end', async () => {
   const build = slowBuild();
@@ -135,7 +145,7 @@ test('a build that fails gives its cause and next step, and a later request begi
   await market.ask({ isolation: 'vm' });
   await market.expectStatus({ reason: 'Preparing' });
   build.fail(new TenderError('BuildFailed', 'the mirror is down', { next: 'Name another.' }));
-  await market.eventually(market.status).toMatchObject({
+  await market.whilePreparing().toMatchObject({
     phase: 'Failed',
     reason: 'HostUnfit',
     message: expect.stringContaining('the mirror is down'),
@@ -149,7 +159,7 @@ test('a build that fails gives its cause and next step, and a later request begi
   await market.requester.kill();
   await market.clock.advance(30 * MINUTE);
   await market.requester.restart();
-  await market.eventually(() => market.status('b')).toMatchObject({ phase: 'Failed', reason: 'Preparing' });
+  await market.expectStatus({ phase: 'Failed', reason: 'Preparing' }, 'b');
 });
 
 test('a bidder whose probe is slow is still heard when it declines', async () => {
@@ -203,10 +213,11 @@ test('a sandbox has its two minutes whatever the ready timeout, across a restart
   await market.expectStatus({ reason: 'Running' });
   expect(deno.guest.spec.program).toEqual({ source: 'console.log(1)', net: false, timeoutMs: 2 * MINUTE });
   await bidder.restart();
+  await expect.poll(() => deno.calls.connect).toBe(2);
   await market.clock.advance(2 * MINUTE);
   const flood = '\0'.repeat(65_536);
   deno.finish({ exitCode: -1, stoppedBy: 'Time', stdout: flood, stderr: flood });
-  await market.eventually(async () => (await market.status()).phase).toBe('Held');
+  await expect.poll(async () => (await market.status()).phase).toBe('Held');
 
   const { contract } = await market.status();
   expect(contract.sandbox).toMatchObject({ exitCode: -1, timedOut: true, stoppedBy: 'time' });
