@@ -81,11 +81,9 @@ test('an edit is reported, a release lasts, and staging rents again', async () =
 
 test('waiting fails with the reason, or at its timeout', async () => {
   const user = newUser();
-  expect(
-    await user.tender('apply -f - --wait', shop({ computeKind: 'deno' }, 'EphemeralInfra')),
-  ).toMatchObject({
+  expect(await user.tender('apply -f - --wait', shop({ mem: '9T' }, 'EphemeralInfra'))).toMatchObject({
     code: 1,
-    stderr: expect.stringContaining('entry web: no bidder will serve this'),
+    stderr: expect.stringContaining('entry web: no bidder has a machine this large'),
   });
   expect(
     await user.tender('apply -f - --timeout 1s', shop({ cpus: 4096, restartPolicy: 'OnFailure' })),
