@@ -23,6 +23,11 @@ type Open = (options: { dir: string }) => Driver;
 /** Strongest first. One that runs only sandboxes is not enough. */
 const BACKENDS: { name: string; runs: 'machines' | 'sandboxes'; load(): Promise<Open> }[] = [
   {
+    name: 'firecracker',
+    runs: 'machines',
+    load: async () => (await import('../../machines/firecracker/driver.ts')).firecrackerDriver,
+  },
+  {
     name: 'qemu',
     runs: 'machines',
     load: async () => (await import('../../machines/qemu/driver.ts')).qemuDriver,

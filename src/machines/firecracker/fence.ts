@@ -1,0 +1,62 @@
+import { execFile } from 'node:child_process';
+import { closeSync, fstatSync, openSync, statSync } from 'node:fs';
+import { promisify } from 'node:util';
+import { MINUTE } from '../../host/clock.ts';
+import { inspectDetached } from '../../host/detached.ts';
+import { Folder } from '../common/folder.ts';
+import { SYSTEM_PATH } from '../common/host.ts';
+import type { Finding, MachineSpec } from '../driver.ts';
+import { checkUplink } from '../fence/check.ts';
+import { nftRules } from '../fence/nftables.ts';
+import { fenceRules } from '../fence/rules.ts';
+import { withUplink } from '../fence/uplink.ts';
+
+/** The uplink has a folder to itself, since one of its files is named as the pool's mark is. */
+const UPLINK = 'uplink';
+
+/** The tap is made with the uplink, so a VM cannot do without one as a namespace guest can. */
+export async function checkNetwork(): Promise<Finding> {
+  const finding = await checkUplink();
+  if (finding.status === 'ok') return finding;
+  if (finding.status === 'partial') return { ...finding, status: 'failed' };
+  return { ...finding, fix: 'Run: sudo modprobe -a nf_tables nft_reject_inet nft_masq' };
+}
+
+/** What to put before a command, so that it starts beside the VM's tap once that is fenced, or never. */
+export function behindFence(folder: Folder, spec: MachineSpec, cgroupEntries: string[]): string[] {
+  const own = new Folder(folder.path(UPLINK));
+  own.make();
+  const uplink = withUplink(own, spec, { cgroupEntries, forwards: 'vm' });
+  return ['env', `--chdir=${UPLINK}`, ...uplink, 'env', '--chdir=..'];
+}
+
+/** Replaces the ranges that a running VM may reach, in one transaction. */
+export async function refence(folder: Folder, allow: string[]): Promise<void> {
+  const rules = nftRules(fenceRules(allow), true);
+  if (rules === folder.read(`${UPLINK}/fence.nft`)) return;
+  // The chain that the rules leave empty is the uplink's, which has noted there what the host has gained.
+  const flushes = [...rules.matchAll(/chain (\w+) \{(?! \})/g)].map(
+    ([, name]) => `flush chain inet fence ${name}\n`,
+  );
+  const namespace = openNamespace(folder);
+  try {
+    const args = [`--net=/proc/${process.pid}/fd/${namespace}`, 'nft', flushes.join('') + rules];
+    await promisify(execFile)('nsenter', args, { env: { PATH: SYSTEM_PATH }, timeout: MINUTE });
+  } catch (cause) {
+    const complaint = (cause as { stderr?: string }).stderr?.split('\n', 1)[0];
+    throw new Error(`its fence could not be changed: ${complaint || 'nft failed'}`, { cause });
+  } finally {
+    closeSync(namespace);
+  }
+  folder.write(`${UPLINK}/fence.nft`, rules);
+}
+
+/** Checked once it is open: by then the pid may be another's, and the namespace the host's. */
+function openNamespace(folder: Folder): number {
+  const { pid } = JSON.parse(folder.read('process.json') ?? '{}') as { pid?: number };
+  const namespace = openSync(`/proc/${pid}/ns/net`, 'r');
+  const isOurs = fstatSync(namespace).ino === statSync('/proc/self/ns/net').ino;
+  if (!isOurs && inspectDetached(folder.path('process.json')) === 'Running') return namespace;
+  closeSync(namespace);
+  throw new Error('its network is gone');
+}
