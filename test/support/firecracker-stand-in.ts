@@ -1,5 +1,6 @@
 // Poses as `firecracker`, in the jail and as the jail's user, so the kernel itself judges each path and device.
 // firecracker.ts bundles it, with `SETTINGS` in front.
+import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import {
   accessSync,
@@ -46,10 +47,8 @@ const PRE_BOOT = {
   drives: ({ path_on_host, is_read_only }) => openSync(path_on_host, is_read_only ? 'r' : 'r+'),
   'network-interfaces'({ host_dev_name }) {
     openSync('/dev/net/tun', 'r+');
-    need(
-      readFileSync('/proc/net/dev', 'utf8').includes(` ${host_dev_name}:`),
-      `there is no ${host_dev_name}`,
-    );
+    const tap = execFileSync('/bin/ip', ['-details', 'link', 'show', host_dev_name], { encoding: 'utf8' });
+    need(tap.includes('tun type tap') && tap.includes(` user ${process.getuid()} `), 'the tap is not ours');
   },
   vsock: ({ uds_path }) => once(createSocketServer(serveVsock).listen(uds_path), 'listening'),
 };

@@ -3,18 +3,24 @@ import { closeSync, fstatSync, openSync, statSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { MINUTE } from '../../host/clock.ts';
 import { inspectDetached } from '../../host/detached.ts';
+import { spareUid } from '../common/draw.ts';
 import { Folder } from '../common/folder.ts';
 import { SYSTEM_PATH } from '../common/host.ts';
 import type { Finding, MachineSpec } from '../driver.ts';
 import { checkUplink } from '../fence/check.ts';
 import { nftRules } from '../fence/nftables.ts';
-import { fenceRules } from '../fence/rules.ts';
+import { fenceRules, GUEST_NETWORK } from '../fence/rules.ts';
 import { withUplink } from '../fence/uplink.ts';
 
 /** The uplink has a folder to itself, since one of its files is named as the pool's mark is. */
 const UPLINK = 'uplink';
 
-/** The tap is made with the uplink, so a VM cannot do without one as a namespace guest can. */
+export const TAP = 'tap0';
+
+/** A clone remembers its template's gateway, so every tap has the same address. */
+const TAP_MAC = '52:55:0a:00:02:02';
+
+/** A namespace guest can do without an uplink, but a VM cannot. */
 export async function checkNetwork(): Promise<Finding> {
   const finding = await checkUplink();
   if (finding.status === 'ok') return finding;
@@ -26,8 +32,21 @@ export async function checkNetwork(): Promise<Finding> {
 export function behindFence(folder: Folder, spec: MachineSpec, cgroupEntries: string[]): string[] {
   const own = new Folder(folder.path(UPLINK));
   own.make();
-  const uplink = withUplink(own, spec, { cgroupEntries, forwards: 'vm' });
-  return ['env', `--chdir=${UPLINK}`, ...uplink, 'env', '--chdir=..'];
+  // Forwarded as for pods, with an interface that we make: some kernels let only root open a tap that has no owner.
+  const uplink = withUplink(own, spec, { cgroupEntries, forwards: 'pods' });
+  return ['env', `--chdir=${UPLINK}`, ...uplink, 'sh', '-ec', tapScript(spareUid(spec.id)), 'sh'];
+}
+
+/** The VM takes the tap for both its gateway and its resolver, which are really beyond the uplink. */
+function tapScript(uid: number): string {
+  return `ip tuntap add ${TAP} mode tap user ${uid}
+ip link set ${TAP} address ${TAP_MAC} up
+ip route add ${GUEST_NETWORK.address} dev ${TAP}
+echo 1 >/proc/sys/net/ipv4/ip_forward
+echo 1 >/proc/sys/net/ipv4/conf/${TAP}/proxy_arp
+echo 0 >/proc/sys/net/ipv4/neigh/${TAP}/proxy_delay
+cd ..
+exec "$@"`;
 }
 
 /** Replaces the ranges that a running VM may reach, in one transaction. */

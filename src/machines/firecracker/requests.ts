@@ -1,8 +1,8 @@
 // What Firecracker is told. Paths are those of the jail, so they are the same for a template and each of its clones.
 import { MiB } from '../../kinds/quantity.ts';
-import { VM_TAP } from '../fence/uplink.ts';
 import { type Hardware, KERNEL_ARGUMENTS } from '../vm/monitor.ts';
 import type { Api } from './api.ts';
+import { TAP } from './fence.ts';
 
 /** The first three are a template's files too. */
 export const FILES = {
@@ -42,7 +42,7 @@ export async function addDevices(api: Api): Promise<void> {
     is_root_device: false,
     is_read_only: false,
   });
-  await api.put('/network-interfaces/net', { iface_id: 'net', host_dev_name: VM_TAP });
+  await api.put('/network-interfaces/net', { iface_id: 'net', host_dev_name: TAP });
   await api.put('/vsock', { guest_cid: GUEST_CID, uds_path: `/${FILES.vsock}` });
   await api.put('/entropy', {});
 }
