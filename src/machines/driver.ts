@@ -1,6 +1,7 @@
 import type { Duplex } from 'node:stream';
 import type { Waiter } from '../host/install/shared-job.ts';
 import type { Flavor } from '../kinds/machine.ts';
+import { bytesOf, DEFAULT_SIZE } from '../kinds/quantity.ts';
 
 export interface MachineSpec {
   /** A uid, in lower-case letters, digits and hyphens. */
@@ -18,6 +19,12 @@ export interface MachineSpec {
 
 /** What machines that can stand in for each other have in common. */
 export type Shape = Omit<MachineSpec, 'id' | 'hostname'>;
+
+export const DEFAULT_SHAPE: Shape = {
+  cpus: DEFAULT_SIZE.cpus,
+  memBytes: bytesOf(DEFAULT_SIZE.mem),
+  diskBytes: bytesOf(DEFAULT_SIZE.disk),
+};
 
 /** How a sandbox's program ended. */
 export interface SandboxResult {

@@ -1,5 +1,5 @@
 import { on } from 'node:events';
-import { createReadStream, existsSync, watch } from 'node:fs';
+import { createReadStream, existsSync, statSync, watch } from 'node:fs';
 import type { Api } from '../../client/api.ts';
 import { action, command } from '../command.ts';
 import { type Format, formatOption, note, print, printData } from '../output.ts';
@@ -19,6 +19,8 @@ async function show(api: Api, { follow, tail, output }: { follow?: boolean; tail
   if (!existsSync(file)) return note(`No daemon has run in ${api.home.dir} yet.`);
   let start = 0;
   async function printNew(most: number): Promise<void> {
+    // A log that has been cut holds only lines that were printed already.
+    start = Math.min(start, statSync(file).size);
     const bytes = Buffer.concat((await createReadStream(file, { start }).toArray()) as Buffer[]);
     const whole = bytes.subarray(0, bytes.lastIndexOf('\n') + 1);
     start += whole.length;

@@ -1,10 +1,13 @@
+import { randomUUID } from 'node:crypto';
 import { renameSync } from 'node:fs';
 import { join } from 'node:path';
+import type { Waiter } from '../../host/install/shared-job.ts';
+import type { Flavor } from '../../kinds/machine.ts';
 import { MiB } from '../../kinds/quantity.ts';
 import { folderDriver, type Machine } from '../common/folder-driver.ts';
 import { Folder } from '../common/folder.ts';
-import type { Driver, MachineSpec } from '../driver.ts';
-import { checkImageTools, ensureImage } from '../images/ensure.ts';
+import { DEFAULT_SHAPE, type Driver, type MachineSpec } from '../driver.ts';
+import { checkImageTools } from '../images/ensure.ts';
 import { VmMachine } from './machine.ts';
 import type { Monitor } from './monitor.ts';
 import { WarmPool } from './pool.ts';
@@ -44,18 +47,33 @@ export function vmDriver(dir: string, monitor: Monitor): Driver {
     };
   }
 
+  /** With the template of the usual size, so that no renter's time limit runs during its boot. */
+  async function prepare(flavor: Flavor | undefined, waiter: Waiter): Promise<void> {
+    await pool.open();
+    const id = randomUUID();
+    const machine = new VmMachine(new Folder(join(poolDir, id)), monitor);
+    const abandon = () => void machine.destroy().catch(() => {});
+    waiter.signal?.addEventListener('abort', abandon);
+    try {
+      await machine.findTemplate({ ...DEFAULT_SHAPE, flavor, id, hostname: 'guest' }, waiter);
+    } finally {
+      waiter.signal?.removeEventListener('abort', abandon);
+      await machine.destroy();
+    }
+  }
+
   const machines = folderDriver(dir, check, open);
   return {
     ...machines,
     sharesKernel: false,
     flavors: ['node', 'full'],
     leastMemory: (flavor) => LEAST_MEMORY[flavor ?? 'base'],
-    prepare: async (flavor, waiter) => void (await ensureImage(flavor ?? 'base', waiter)),
+    prepare,
     keepWarm: (count, shape) => pool.keep(count, shape),
     close: () => pool.close(),
     list() {
       // Not sooner: whoever sweeps `dir` owns it, which one who only calls `check` does not.
-      pool.open();
+      void pool.open();
       return machines.list();
     },
   };

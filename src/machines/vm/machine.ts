@@ -4,6 +4,7 @@ import { backoff, delay, systemClock } from '../../host/clock.ts';
 import { inspectDetached } from '../../host/detached.ts';
 import { messageOf } from '../../host/errors.ts';
 import { sha256 } from '../../host/hash.ts';
+import type { Waiter } from '../../host/install/shared-job.ts';
 import { MiB } from '../../kinds/quantity.ts';
 import type { Machine } from '../common/folder-driver.ts';
 import type { Folder } from '../common/folder.ts';
@@ -33,13 +34,7 @@ export class VmMachine implements Machine {
 
   async boot(spec: MachineSpec): Promise<void> {
     const folder = this.#folder;
-    const image = await ensureImage(spec.flavor ?? 'base');
-    const hardware = hardwareFor(spec, statSync(image.disk).size);
-    const { files, hash } = (boot ??= hashed(bootFiles()));
-    const recipe = { hardware, hash, monitor: await this.#monitor.identify(image) };
-    const template = await ensureTemplate(image.digest, recipe, (draft) =>
-      this.#makeTemplate({ folder, spec, hardware, template: draft }, image, files),
-    );
+    const { hardware, template } = await this.findTemplate(spec);
     try {
       await this.#run(async () => {
         await this.#monitor.clone({ folder, spec, hardware, template });
@@ -54,6 +49,20 @@ export class VmMachine implements Machine {
       throw error;
     }
     folder.write('booted');
+  }
+
+  /** Builds the image and makes the template, if need be. A failure leaves things for `destroy`. */
+  async findTemplate(spec: MachineSpec, waiter: Waiter = {}): Promise<Pick<Launch, 'hardware' | 'template'>> {
+    const image = await ensureImage(spec.flavor ?? 'base', waiter);
+    const hardware = hardwareFor(spec, statSync(image.disk).size);
+    const { files, hash } = (boot ??= hashed(bootFiles()));
+    const recipe = { hardware, hash, monitor: await this.#monitor.identify(image) };
+    const template = await ensureTemplate(image.digest, recipe, (draft) => {
+      waiter.signal?.throwIfAborted();
+      waiter.onProgress?.(`Booting the ${image.name} image once, to clone VMs from`);
+      return this.#makeTemplate({ folder: this.#folder, spec, hardware, template: draft }, image, files);
+    });
+    return { hardware, template };
   }
 
   connect(): Promise<Duplex> {

@@ -18,7 +18,7 @@ export class WarmPool {
   readonly #closing = new AbortController();
   #wanted: { count: number; shape: Shape } | undefined;
   #ready: { id: string; key: string }[] = [];
-  #isOpen = false;
+  #opened: Promise<void> | undefined;
   #work = Promise.resolve();
 
   /** `spares` runs machines in `dir`. */
@@ -27,17 +27,15 @@ export class WarmPool {
     this.#spares = spares;
   }
 
-  /** Destroys what an earlier daemon left. Only the first call does anything. */
-  open(): void {
-    if (this.#isOpen) return;
-    this.#isOpen = true;
-    this.#inTurn(() => this.#clear());
+  /** Destroys what an earlier daemon left, once. Never rejects. */
+  open(): Promise<void> {
+    return (this.#opened ??= this.#inTurn(() => this.#clear()));
   }
 
   keep(count: number, shape: Shape): void {
-    this.open();
+    void this.open();
     this.#wanted = { count, shape };
-    this.#inTurn(() => this.#fill());
+    void this.#inTurn(() => this.#fill());
   }
 
   /** The id of a machine of this shape, which is then the caller's. */
@@ -52,12 +50,11 @@ export class WarmPool {
   async close(): Promise<void> {
     this.#closing.abort();
     this.#ready = [];
-    this.#inTurn(() => this.#clear());
-    await this.#work;
+    await this.#inTurn(() => this.#clear());
   }
 
-  #inTurn(work: () => Promise<void>): void {
-    this.#work = this.#work.then(work);
+  #inTurn(work: () => Promise<void>): Promise<void> {
+    return (this.#work = this.#work.then(work));
   }
 
   /** One at a time. A failure is not ours to report: the next rental meets it too. */
