@@ -59,7 +59,12 @@ export async function clusters(dir: string): Promise<Figure[]> {
 /** From the creation of a pod in a cluster with no nodes, through `provide`, until it is Running. */
 async function timePod<T>(store: Store, provide: () => Promise<T>): Promise<{ ms: number; result: T }> {
   const key = { namespace: 'default', name: 'bench' };
-  const container = { name: 'bench', image: 'docker.io/library/busybox:1.36.1', command: ['sleep', '3600'] };
+  const container = {
+    name: 'bench',
+    image: 'docker.io/library/busybox:1.36.1',
+    imagePullPolicy: 'Never',
+    command: ['sleep', '3600'],
+  };
   const { metadata } = await store.create(
     Pod,
     { metadata: key, spec: { containers: [container] } },

@@ -15,6 +15,7 @@ spec:
       containers:
         - name: hello
           image: docker.io/library/busybox:1.36.1
+          imagePullPolicy: Never
           command: [sh, -c, 'echo hello from a rented node; sleep 3600']
           resources:
             requests: { cpu: 100m, memory: 32Mi }

@@ -2,7 +2,6 @@ import { expect, test } from 'vitest';
 import { MINUTE, SECOND } from '../src/host/clock.ts';
 import { TenderError } from '../src/host/errors.ts';
 import { QemuVM } from '../src/kinds/machine.ts';
-import { GiB } from '../src/kinds/quantity.ts';
 import { auditChain } from '../src/market/audit.ts';
 import { collectChain } from '../src/market/chain.ts';
 import { NSID } from '../src/market/nsid.ts';
@@ -108,10 +107,10 @@ test('the offering and the status say what works, and follow the host', async ()
 
 test('the first VM backend keeps the default rental warm, for as long as the bidder sells', async () => {
   const wishes = [];
-  const market = await withBackends({ warm: 2, qemu: { keepWarm: (...wish) => wishes.push(wish) } });
-  await expect.poll(() => wishes).toEqual([[2, { cpus: 1, memBytes: GiB, diskBytes: 10 * GiB }]]);
+  const market = await withBackends({ warm: 2, qemu: { keepWarm: (count) => wishes.push(count) } });
+  await expect.poll(() => wishes).toEqual([2]);
   await market.bidder.instance.drain();
-  expect(wishes.map(([count]) => count)).toEqual([2, 0]);
+  expect(wishes).toEqual([2, 0]);
 });
 
 test.each([40, 86_400])(

@@ -3,7 +3,7 @@ import { delay, MINUTE, SECOND } from '../host/clock.ts';
 import { messageOf } from '../host/errors.ts';
 import { keyText } from '../kinds/kind.ts';
 import type { BackendStatus, Bidder } from '../kinds/parties.ts';
-import { bytesOf, DEFAULT_SIZE, formatSize } from '../kinds/quantity.ts';
+import { formatSize } from '../kinds/quantity.ts';
 import type { Backend } from '../machines/backend.ts';
 import { fenceRules } from '../machines/fence/rules.ts';
 import { publishOffering, withdrawOffering } from '../market/offering.ts';
@@ -111,10 +111,8 @@ export class ShopWindow {
   #warm(backend: Backend | undefined): void {
     if (backend === this.#warmed) return;
     const { metadata, spec } = this.#options.object;
-    const { cpus, mem, disk } = DEFAULT_SIZE;
-    const shape = { cpus, memBytes: bytesOf(mem), diskBytes: bytesOf(disk), allow: spec.network?.allow };
-    this.#warmed?.keepWarm(keyText(metadata), 0, shape);
-    backend?.keepWarm(keyText(metadata), spec.warm ?? 0, shape);
+    this.#warmed?.keepWarm(keyText(metadata), 0);
+    backend?.keepWarm(keyText(metadata), spec.warm ?? 0);
     this.#warmed = backend;
   }
 

@@ -7,6 +7,7 @@ import { tidyImages } from '../clusters/plane/images.ts';
 import { SECOND, systemClock as clock, timestamp } from '../host/clock.ts';
 import { hasReason } from '../host/errors.ts';
 import type { Home } from '../host/home.ts';
+import { boundLog } from '../host/log-bounds.ts';
 import type { Log } from '../host/log.ts';
 import { packageVersion } from '../host/package.ts';
 import { shortSocketPath } from '../host/socket-path.ts';
@@ -44,6 +45,7 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
   if (process.platform === 'linux') loadAgent();
 
   keepDiskReserve(home, clock, log);
+  boundLog(home.path('daemon.log'), clock);
   const store = new SqliteStore(home.path('store.db'), clock);
   const vault = new LocalVault(home.path('vault'));
   const runtime = { store, clock, log };

@@ -16,7 +16,7 @@ export interface SandboxEnding {
 const CAPS = new Map([
   ['time', 'its time was up'],
   ['memory', 'it ran out of memory'],
-  ['output', 'its output was over 64 KiB'],
+  ['output', 'it printed over 1 MiB'],
 ]);
 
 export function describeEnding({

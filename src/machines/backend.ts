@@ -4,7 +4,7 @@ import { messageOf } from '../host/errors.ts';
 import type { MachineKind } from '../kinds/machine.ts';
 import type { BackendName } from '../kinds/names.ts';
 import type { Vault } from '../vault/vault.ts';
-import type { Driver, Finding, Shape } from './driver.ts';
+import type { Driver, Finding } from './driver.ts';
 import { Machines } from './machines.ts';
 import { Preparations } from './preparations.ts';
 
@@ -18,7 +18,7 @@ export class Backend {
   findings: Finding[] | undefined;
   readonly #runtime: Runtime;
   readonly #listeners = new Set<() => void>();
-  readonly #warm = new Map<string, { count: number; shape: Shape }>();
+  readonly #warm = new Map<string, number>();
   #probing: Promise<void> | undefined;
 
   constructor(runtime: Runtime, vault: Vault, name: BackendName, kind: MachineKind, driver: Driver) {
@@ -52,13 +52,11 @@ export class Backend {
     return () => void this.#listeners.delete(listener);
   }
 
-  /** There is one pool, and the largest wish decides what it holds. */
-  keepWarm(owner: string, count: number, shape: Shape): void {
+  /** There is one pool, and the largest wish decides its size. */
+  keepWarm(owner: string, count: number): void {
     if (count === 0 && !this.#warm.has(owner)) return;
-    if (count > 0) this.#warm.set(owner, { count, shape });
-    else this.#warm.delete(owner);
-    const [largest = { count, shape }] = [...this.#warm.values()].toSorted((a, b) => b.count - a.count);
-    this.driver.keepWarm?.(largest.count, largest.shape);
+    this.#warm.set(owner, count);
+    this.driver.keepWarm?.(Math.max(...this.#warm.values()));
   }
 
   /** Leaves the machines running, for the next daemon to adopt. */

@@ -1,7 +1,6 @@
 import type { Duplex } from 'node:stream';
 import type { Waiter } from '../host/install/shared-job.ts';
 import type { Flavor } from '../kinds/machine.ts';
-import { bytesOf, DEFAULT_SIZE } from '../kinds/quantity.ts';
 
 export interface MachineSpec {
   /** A uid, in lower-case letters, digits and hyphens. */
@@ -16,15 +15,6 @@ export interface MachineSpec {
   /** What a sandbox runs. */
   program?: { source: string; net: boolean; timeoutMs: number };
 }
-
-/** What machines that can stand in for each other have in common. */
-export type Shape = Omit<MachineSpec, 'id' | 'hostname'>;
-
-export const DEFAULT_SHAPE: Shape = {
-  cpus: DEFAULT_SIZE.cpus,
-  memBytes: bytesOf(DEFAULT_SIZE.mem),
-  diskBytes: bytesOf(DEFAULT_SIZE.disk),
-};
 
 /** How a sandbox's program ended. */
 export interface SandboxResult {
@@ -86,8 +76,8 @@ export interface Driver {
   destroy(id: string): Promise<void>;
   /** Every id of which there is any trace, including starts and destroys that were cut short. */
   list(): Promise<string[]>;
-  /** From now on keeps `count` unused machines of this shape running, in the background, for `start` to take. */
-  keepWarm?(count: number, shape: Shape): void;
+  /** From now on keeps `count` unused machines of the default size running, in the background, for `start` to take. */
+  keepWarm?(count: number): void;
   /** Ends what the driver keeps for itself, such as a warm pool. Machines run on. */
   close?(): Promise<void>;
 }

@@ -110,6 +110,7 @@ describe.skipIf(!canTest(process.geteuid() === 0 ? [] : ['root']))('a node guest
     const container = {
       name,
       image: 'docker.io/library/busybox:1.36.1',
+      imagePullPolicy: 'Never',
       command: ['sh', '-ec', script],
       resources,
     };

@@ -27,7 +27,7 @@ describe.runIf(canTest(deno ? [] : ['deno']))('a sandbox on the market', () => {
     });
     expect(await run('for (;;);', ' --timeout 2s')).toMatchObject(stopped('its time was up'));
     expect(await run('for (;;) console.error("é".repeat(999))')).toMatchObject(
-      stopped('its output was over 64 KiB'),
+      stopped('it printed over 1 MiB'),
     );
     expect(
       await run('const all = []; for (;;) all.push(new Uint8Array(1e7).fill(1))', ' --mem 256M'),

@@ -31,6 +31,7 @@ export function deployment(
       {
         name,
         image: 'docker.io/library/busybox:1.36.1',
+        imagePullPolicy: 'Never',
         command: ['sh', '-c', script],
         resources: { requests },
       },

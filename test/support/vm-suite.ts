@@ -117,7 +117,7 @@ export function vmSuite(makeDriver) {
       return ids.map((id) => join(dir, '.warm', id, 'ready')).filter(existsSync);
     };
     const pidIn = (folder) => JSON.parse(readFileSync(join(folder, 'process.json'), 'utf8')).pid;
-    driver.keepWarm(1, machineSpec());
+    driver.keepWarm(1);
 
     const keys = [];
     for (const hostname of ['one', 'two']) {

@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import { renameSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Waiter } from '../../host/install/shared-job.ts';
@@ -6,11 +5,11 @@ import type { Flavor } from '../../kinds/machine.ts';
 import { MiB } from '../../kinds/quantity.ts';
 import { folderDriver, type Machine } from '../common/folder-driver.ts';
 import { Folder } from '../common/folder.ts';
-import { DEFAULT_SHAPE, type Driver, type MachineSpec } from '../driver.ts';
+import type { Driver, MachineSpec } from '../driver.ts';
 import { checkImageTools } from '../images/ensure.ts';
 import { VmMachine } from './machine.ts';
 import type { Monitor } from './monitor.ts';
-import { WarmPool } from './pool.ts';
+import { spareSpec, WarmPool } from './pool.ts';
 
 const LEAST_MEMORY = { base: 128 * MiB, full: 256 * MiB, node: 512 * MiB };
 
@@ -50,12 +49,12 @@ export function vmDriver(dir: string, monitor: Monitor): Driver {
   /** With the template of the usual size, so that no renter's time limit runs during its boot. */
   async function prepare(flavor: Flavor | undefined, waiter: Waiter): Promise<void> {
     await pool.open();
-    const id = randomUUID();
-    const machine = new VmMachine(new Folder(join(poolDir, id)), monitor);
+    const spec = { ...spareSpec(), flavor };
+    const machine = new VmMachine(new Folder(join(poolDir, spec.id)), monitor);
     const abandon = () => void machine.destroy().catch(() => {});
     waiter.signal?.addEventListener('abort', abandon);
     try {
-      await machine.findTemplate({ ...DEFAULT_SHAPE, flavor, id, hostname: 'guest' }, waiter);
+      await machine.findTemplate(spec, waiter);
     } finally {
       waiter.signal?.removeEventListener('abort', abandon);
       await machine.destroy();
@@ -69,7 +68,7 @@ export function vmDriver(dir: string, monitor: Monitor): Driver {
     flavors: ['node', 'full'],
     leastMemory: (flavor) => LEAST_MEMORY[flavor ?? 'base'],
     prepare,
-    keepWarm: (count, shape) => pool.keep(count, shape),
+    keepWarm: (count) => pool.keep(count),
     close: () => pool.close(),
     list() {
       // Not sooner: whoever sweeps `dir` owns it, which one who only calls `check` does not.

@@ -3,21 +3,33 @@ import { writeFileSync } from 'node:fs';
 import { rmdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { backoff, delay, MINUTE, SECOND, systemClock } from '../../host/clock.ts';
-import type { Driver, Shape } from '../driver.ts';
+import { bytesOf, DEFAULT_SIZE } from '../../kinds/quantity.ts';
+import type { Driver, MachineSpec } from '../driver.ts';
 import { rehearse, wake } from './agent-calls.ts';
 
 /** Lets the login that follows a rental have the CPUs. */
 const REFILL_DELAY = 2 * SECOND;
 
+const SHAPE = {
+  cpus: DEFAULT_SIZE.cpus,
+  memBytes: bytesOf(DEFAULT_SIZE.mem),
+  diskBytes: bytesOf(DEFAULT_SIZE.disk),
+};
+
 type Spares = Pick<Driver, 'start' | 'connect' | 'destroy' | 'list'>;
+
+/** A machine of the default size, that nobody has rented. */
+export function spareSpec(): MachineSpec {
+  return { ...SHAPE, id: randomUUID(), hostname: 'guest' };
+}
 
 /** Clones that nobody has been given yet. They are not adopted: whatever an earlier daemon left is destroyed. */
 export class WarmPool {
   readonly #dir: string;
   readonly #spares: Spares;
   readonly #closing = new AbortController();
-  #wanted: { count: number; shape: Shape } | undefined;
-  #ready: { id: string; key: string }[] = [];
+  readonly #ready: string[] = [];
+  #wanted = 0;
   #opened: Promise<void> | undefined;
   #work = Promise.resolve();
 
@@ -32,24 +44,22 @@ export class WarmPool {
     return (this.#opened ??= this.#inTurn(() => this.#clear()));
   }
 
-  keep(count: number, shape: Shape): void {
-    void this.open();
-    this.#wanted = { count, shape };
-    void this.#inTurn(() => this.#fill());
+  keep(count: number): void {
+    this.#wanted = count;
+    void this.open().then(() => this.#inTurn(() => this.#fill()));
   }
 
-  /** The id of a machine of this shape, which is then the caller's. */
-  take(shape: Shape): string | undefined {
-    const spare = this.#ready.find(({ key }) => key === keyOf(shape));
-    if (!spare) return undefined;
-    this.#ready = this.#ready.filter((other) => other !== spare);
-    void delay(systemClock, REFILL_DELAY, this.#closing.signal).then(() => this.#inTurn(() => this.#fill()));
-    return spare.id;
+  /** The id of a machine that fits, which is then the caller's. */
+  take({ cpus, memBytes, diskBytes, flavor }: MachineSpec): string | undefined {
+    const fits =
+      !flavor && cpus === SHAPE.cpus && memBytes === SHAPE.memBytes && diskBytes === SHAPE.diskBytes;
+    const id = fits ? this.#ready.shift() : undefined;
+    if (id) void delay(systemClock, REFILL_DELAY, this.#closing.signal).then(() => this.keep(this.#wanted));
+    return id;
   }
 
   async close(): Promise<void> {
     this.#closing.abort();
-    this.#ready = [];
     await this.#inTurn(() => this.#clear());
   }
 
@@ -60,38 +70,32 @@ export class WarmPool {
   /** One at a time. A failure is not ours to report: the next rental meets it too. */
   async #fill(): Promise<void> {
     const { signal } = this.#closing;
-    for (let failures = 0; this.#wanted && !signal.aborted;) {
-      const { count, shape } = this.#wanted;
-      const key = keyOf(shape);
-      const surplus = this.#ready.find((spare, index) => spare.key !== key || index >= count);
-      if (!surplus && this.#ready.length === count) return;
-      const id = surplus?.id ?? randomUUID();
-      this.#ready = this.#ready.filter((spare) => spare !== surplus);
+    for (let failures = 0; !signal.aborted && this.#ready.length < this.#wanted;) {
+      const spec = spareSpec();
       try {
-        if (surplus) await this.#spares.destroy(id);
-        else {
-          await this.#spares.start({ ...shape, id, hostname: 'guest' });
-          await rehearse(await this.#spares.connect(id));
-          await wake(await this.#spares.connect(id), 'guest');
-          if (!signal.aborted) this.#ready.push({ id, key });
-          // For whoever looks at the pool from outside.
-          writeFileSync(join(this.#dir, id, 'ready'), '');
-        }
+        await this.#add(spec);
       } catch {
-        await this.#spares.destroy(id).catch(() => {});
+        await this.#spares.destroy(spec.id).catch(() => {});
         await delay(systemClock, backoff(failures++, SECOND, 5 * MINUTE), signal);
       }
     }
+    await Promise.allSettled(this.#ready.splice(this.#wanted).map((id) => this.#spares.destroy(id)));
+  }
+
+  /** An emulator starts each clone with no code translated, so each rehearses for itself. */
+  async #add(spec: MachineSpec): Promise<void> {
+    await this.#spares.start(spec);
+    await rehearse(await this.#spares.connect(spec.id));
+    await wake(await this.#spares.connect(spec.id), spec.hostname);
+    // For whoever looks at the pool from outside.
+    writeFileSync(join(this.#dir, spec.id, 'ready'), '');
+    this.#ready.push(spec.id);
   }
 
   async #clear(): Promise<void> {
+    this.#ready.length = 0;
     const ids = await this.#spares.list().catch(() => []);
     await Promise.allSettled(ids.map((id) => this.#spares.destroy(id)));
     await rmdir(this.#dir).catch(() => {});
   }
-}
-
-/** The fence is set again for each renter, so it is no part of this. */
-function keyOf({ cpus, memBytes, diskBytes, flavor }: Shape): string {
-  return [cpus, memBytes, diskBytes, flavor].join(' ');
 }

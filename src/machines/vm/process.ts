@@ -59,7 +59,7 @@ ${shellWords(...argv)} <${shellWords(input)} 9>&- | tail -c 16384 >console 9>&- 
 export function whyEnded(folder: Folder): LostReason {
   const lastWords = folder.read('console') ?? '';
   if (/Kernel panic.*memory/.test(lastWords) || folder.sawOomKill()) return 'OOMKilled';
-  return /reboot: |Kernel panic/.test(lastWords) ? 'GuestPoweroff' : 'VMMExited';
+  return /reboot: /.test(lastWords) ? 'GuestPoweroff' : 'VMMExited';
 }
 
 /** Why a VM did not come up, as far as its monitor or its console has said. */

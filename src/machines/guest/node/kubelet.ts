@@ -36,7 +36,7 @@ const CONFIG = {
     'ephemeral-storage': `${RESERVED.disk - MARGIN}`,
   },
   evictionHard: { 'memory.available': `${MARGIN}`, 'nodefs.available': `${MARGIN}` },
-  // An image that was collected could not be pulled again.
+  // A preloaded image that was collected could not be pulled again.
   imageGCHighThresholdPercent: 100,
 };
 

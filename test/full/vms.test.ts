@@ -1,0 +1,109 @@
+// VMs as a person uses them.
+import { readFileSync, writeFileSync } from 'node:fs';
+import { release } from 'node:os';
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { qemuDriver } from '../../src/machines/qemu/driver.ts';
+import { clusterUser, deployment } from '../support/cluster.ts';
+import { canRun } from '../support/guests.ts';
+import { sharedCache } from '../support/kubernetes.ts';
+import { newUser } from '../support/tender.ts';
+
+const SLOW = { timeout: 120_000, interval: 200 };
+
+const NEEDS_CLOUD_INIT = `#cloud-config
+users:
+  - { name: ada, groups: [adm], shell: /bin/bash }
+timezone: Europe/Oslo
+write_files:
+  - path: /etc/systemd/system/greet.service
+    content: |
+      [Service]
+      Type=oneshot
+      User=ada
+      ExecStart=/bin/sh -c 'id -un >/home/ada/greeting'
+runcmd:
+  - [systemctl, start, greet]
+`;
+
+describe.runIf(await canRun(qemuDriver))('a VM', () => {
+  test('is built, rented, kept through a crash and released by an ordinary user', async () => {
+    const user = newUser({ ordinary: true });
+    const up = await user.tender('up --backend qemu');
+    expect([up.code, up.stderr]).toEqual([0, expect.stringMatching(/image/i)]);
+    const kernel = await user.ok('run -- uname -r');
+    expect(kernel).toMatch(/-cloud-amd64\n$/);
+    expect(kernel).not.toContain(release());
+
+    await user.ok('run --hold --name kept -- touch note');
+    await user.killDaemon();
+    expect(await user.ok('ssh kept -- ls')).toBe('note\n');
+
+    const identity = ['--', 'sh', '-c', 'od -An -N16 -tx1 /dev/urandom; cat /etc/ssh/ssh_host_*.pub'];
+    const clones = [await user.ok(['run', ...identity]), await user.ok(['run', ...identity])];
+    expect(new Set(clones.flatMap((clone) => clone.trim().split('\n'))).size).toBe(4);
+    await user.ok('release kept');
+    expect(user.remains()).toEqual([]);
+  });
+
+  test('is had on demand beside namespace guests, with secrets, files and a terminal', async () => {
+    const user = newUser({ env: sharedCache });
+    expect(await user.ok('run -- uname -r')).toBe(`${release()}\n`);
+    writeFileSync(join(user.cwd, 'token'), 'hush');
+    const script = 'cat /run/token token >out; uname -r; tty';
+    const seen = await user.ok([
+      ...'run --vm -t --secret /run/token=token --copy . --output out -- sh -c'.split(' '),
+      script,
+    ]);
+    expect(seen).toMatch(/-cloud-amd64\s+\/dev\/pts\/0/);
+    expect(readFileSync(join(user.cwd, 'out'), 'utf8')).toBe('hushhush');
+  });
+
+  test('tells its renter how it ended', async () => {
+    const user = newUser({ env: sharedCache });
+    const reasonOf = async (name) => (await user.json(`get contract ${name}`)).status.reason;
+    for (const name of ['off', 'killed']) await user.ok(`run --vm --hold --name ${name}`);
+    await user.tender('ssh off -- poweroff');
+    await expect.poll(() => reasonOf('off'), SLOW).toBe('GuestPoweroff');
+
+    const { metadata } = (await user.json('get qemuvms')).items.find(
+      ({ spec }) => spec.hostname === 'killed',
+    );
+    const { pid } = JSON.parse(readFileSync(join(user.home, 'qemu', metadata.uid, 'process.json'), 'utf8'));
+    process.kill(-pid, 'SIGKILL');
+    await expect.poll(() => reasonOf('killed'), SLOW).toBe('GuestLost');
+  });
+
+  test('gets the full image when its cloud-config needs cloud-init', async () => {
+    const user = newUser({ env: sharedCache });
+    writeFileSync(join(user.cwd, 'config.yaml'), NEEDS_CLOUD_INIT);
+    const script = 'cat /home/ada/greeting; date +%Z; cloud-init status';
+    const { stdout, stderr } = await user.tender([
+      ...'run --vm --user-data config.yaml -- sh -c'.split(' '),
+      script,
+    ]);
+    expect(stderr).not.toContain('warning');
+    expect(stdout).toMatch(/^ada\nCES?T\nstatus: done\n$/);
+  });
+
+  test('is a node, whose pod has logs and exec', async () => {
+    const demo = await clusterUser();
+    await demo.create('--idle-hold 1s --vm');
+    await demo.apply(deployment('web'));
+    await expect.poll(demo.running, { ...SLOW, timeout: 400_000 }).toEqual(['demo-node1']);
+    await demo.eventually(() => demo.kubectl('logs deploy/web')).toBe('ready\n');
+    expect(await demo.kubectl('exec deploy/web -- uname -r')).toMatch(/-cloud-amd64\n$/);
+    await demo.kubectl('delete deploy web');
+    await demo.eventually(demo.rented).toEqual([]);
+  });
+});
+
+test('a missing QEMU is named, and changes nothing', async () => {
+  const user = newUser({ env: { TENDER_QEMU: '/nowhere/qemu' } });
+  const { code, stderr } = await user.tender('up --backend qemu');
+  expect([code, stderr]).toEqual([
+    1,
+    expect.stringMatching(/TENDER_QEMU is \/nowhere\/qemu.*unset TENDER_QEMU/s),
+  ]);
+  expect(await user.ok('run -- echo fine')).toBe('fine\n');
+});
