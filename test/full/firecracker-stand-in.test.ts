@@ -19,8 +19,10 @@ import { cacheDir } from '../../src/host/install/ensure.ts';
 import { findProgram } from '../../src/host/programs.ts';
 import { openChannel } from '../../src/machines/channel.ts';
 import { spareUid } from '../../src/machines/common/draw.ts';
+import { Folder } from '../../src/machines/common/folder.ts';
 import { canUplink } from '../../src/machines/fence/check.ts';
 import { firecrackerDriver } from '../../src/machines/firecracker/driver.ts';
+import { FirecrackerMonitor } from '../../src/machines/firecracker/monitor.ts';
 import { draftOf, publish } from '../../src/machines/images/cache.ts';
 import { surveyOpenFiles } from '../../src/machines/images/usage.ts';
 import { kvmObstacle } from '../../src/machines/vm/kvm.ts';
@@ -144,13 +146,13 @@ describe.runIf(runnable)('the firecracker driver, against a stand-in', () => {
     await expect.poll(() => driver.inspect(spec.id)).toEqual({ state: 'Ended', reason: 'GuestPoweroff' });
   });
 
-  test("a spare from the pool gets its renter's ranges in place of the pool's", async () => {
+  test("a spare from the pool gets its renter's ranges, and new ranges replace the old", async () => {
     const { dir, driver } = driverUnderTest(standInDriver);
     const ready = () =>
       (existsSync(join(dir, '.warm')) ? readdirSync(join(dir, '.warm')) : [])
         .map((id) => join(dir, '.warm', id, 'ready'))
         .filter(existsSync);
-    driver.keepWarm(1, small({ allow: ['192.168.5.0/24'] }));
+    driver.keepWarm(1);
     await expect.poll(ready).toHaveLength(1);
     const pid = pidIn(dirname(ready()[0]));
     expect(readlinkSync(`/proc/${pid}/ns/net`)).not.toBe(readlinkSync('/proc/self/ns/net'));
@@ -158,12 +160,13 @@ describe.runIf(runnable)('the firecracker driver, against a stand-in', () => {
       execFileSync('nsenter', [`--net=/proc/${pid}/ns/net`, 'nft', command], { encoding: 'utf8' });
     nft('add rule inet fence later ip daddr 11.66.0.0/24 goto refuse');
     const before = nft('list ruleset');
-    expect(before).toContain('192.168.5.0/24 accept');
 
-    const spec = small({ allow: ['192.168.7.0/24'] });
+    const spec = machineSpec({ allow: ['192.168.7.0/24'] });
     await driver.start(spec);
     expect(pidIn(join(dir, spec.id))).toBe(pid);
-    expect(nft('list ruleset')).toBe(before.replace('192.168.5.0/24', '192.168.7.0/24'));
+    expect(nft('list ruleset')).toContain('192.168.7.0/24 accept');
+    await new FirecrackerMonitor().allow(new Folder(join(dir, spec.id)), []);
+    expect(nft('list ruleset')).toBe(before);
     (await openChannel(await driver.connect(spec.id), () => {})).close();
   });
 
