@@ -64,9 +64,9 @@ export class Api {
   }
 
   /** Turns a connection into a raw stream. */
-  async stream(path: string): Promise<Socket> {
-    const call = { headers: { connection: 'upgrade', upgrade: STREAM_PROTOCOL } };
-    return (await this.#persist({}, () => this.#send(path, call))).socket;
+  async stream(path: string, signal?: AbortSignal): Promise<Socket> {
+    const call = { headers: { connection: 'upgrade', upgrade: STREAM_PROTOCOL }, signal };
+    return (await this.#persist(call, () => this.#send(path, call))).socket;
   }
 
   async #persist<T>({ passive, signal }: Call, attempt: () => Promise<T>): Promise<T> {

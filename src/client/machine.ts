@@ -1,4 +1,5 @@
 import type { Duplex } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { hasReason, TenderError } from '../host/errors.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
 import type { Api } from './api.ts';
@@ -11,7 +12,7 @@ import { logIn, openPort, type SshConnection } from './ssh.ts';
 
 /** The bidder says why a machine ended only once it is gone, a little after its connections have broken. */
 const WORD_DELAY = 2000;
-/** A VM stops its sshd long before it has shut down, so one that no longer answers gets this much more. */
+/** A VM stops its agent long before it has shut down. This is the longest that we wait for that. */
 const SHUTDOWN_DELAY = 30_000;
 
 export interface CopyOptions {
@@ -50,10 +51,11 @@ export class Machine {
    * A program that fails does not throw: look at `exitCode`.
    */
   async exec(command: string | readonly string[], options: ExecOptions = {}): Promise<ExecResult> {
-    const { client, socket } = await this.#connect().catch((error: unknown) => this.#explain(error));
+    const explain = (error: unknown) => this.#explain(error, options.signal);
+    const { client, socket } = await this.#connect().catch(explain);
     if (this.#running++ === 0) socket.ref();
     try {
-      return await execOver(client, command, options).catch((error: unknown) => this.#explain(error));
+      return await execOver(client, command, options).catch(explain);
     } finally {
       if (--this.#running === 0) socket.unref();
     }
@@ -112,24 +114,24 @@ export class Machine {
   }
 
   /** A broken connection is usually the sign of something that the contract can name. */
-  async #explain(error: unknown): Promise<never> {
+  async #explain(error: unknown, signal?: AbortSignal): Promise<never> {
     if (!hasReason(error, 'ConnectionLost', 'LoginFailed', 'NotHeld')) throw error;
+    const patience = new AbortController();
+    const giveUp = () => patience.abort();
+    const limit = setTimeout(giveUp, error.reason === 'ConnectionLost' ? SHUTDOWN_DELAY : WORD_DELAY);
+    const waiting = signal ? AbortSignal.any([signal, patience.signal]) : patience.signal;
+    void this.#whileEnding(waiting).then(giveUp, giveUp);
+    const obstacle = await this.#obstacle(waiting);
+    clearTimeout(limit);
+    giveUp();
+    signal?.throwIfAborted();
     const next = `See how it is with: tender why contract/${this.name}`;
-    throw (
-      (await this.#obstacle(WORD_DELAY)) ??
-      (error.reason !== 'ConnectionLost' || (await this.#answers())
-        ? undefined
-        : await this.#obstacle(SHUTDOWN_DELAY)) ??
-      new TenderError(error.reason, error.message, { next })
-    );
+    throw obstacle ?? new TenderError(error.reason, error.message, { next });
   }
 
-  async #obstacle(patienceMs: number): Promise<TenderError | undefined> {
+  async #obstacle(signal: AbortSignal): Promise<TenderError | undefined> {
     try {
-      for await (const state of contractsOf(this.#api).follow(
-        this.contract,
-        AbortSignal.timeout(patienceMs),
-      )) {
+      for await (const state of contractsOf(this.#api).follow(this.contract, signal)) {
         const obstacle = obstacleOf(state);
         if (obstacle) return obstacle;
       }
@@ -137,8 +139,15 @@ export class Machine {
     return undefined;
   }
 
-  async #answers(): Promise<boolean> {
-    const socket = await this.connect(22).catch(() => undefined);
-    return socket?.destroy() !== undefined;
+  /** A machine seems to be ending while its bidder answers, and says that it has lost touch with it. */
+  async #whileEnding(signal: AbortSignal): Promise<void> {
+    for (;;) {
+      await sleep(WORD_DELAY, undefined, { signal });
+      try {
+        return void (await openPort(this.#api, this.contract, 22, signal)).destroy();
+      } catch (error) {
+        if (!hasReason(error, 'NotRunning', 'ChannelClosed', 'NotHeld')) return;
+      }
+    }
   }
 }

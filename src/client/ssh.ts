@@ -24,8 +24,13 @@ export async function fetchSshKey(api: Api): Promise<string> {
   return (await api.json<{ privateKey: string }>(api.local('ssh-key'))).privateKey;
 }
 
-export function openPort(api: Api, { metadata }: ComputeContract, port: number): Promise<Socket> {
-  return api.stream(`${api.local('contracts', metadata.name, 'ports', port)}?uid=${metadata.uid}`);
+export function openPort(
+  api: Api,
+  { metadata }: ComputeContract,
+  port: number,
+  signal?: AbortSignal,
+): Promise<Socket> {
+  return api.stream(`${api.local('contracts', metadata.name, 'ports', port)}?uid=${metadata.uid}`, signal);
 }
 
 /** Logs in as root through the tunnel. The guest must show a host key that its bidder signed. */
