@@ -15,6 +15,17 @@ export async function connectUnix(path: string): Promise<Socket> {
   }
 }
 
+/** Resolves once the other end of the unix socket at `path` has closed it, is not there, or has been silent for `timeoutMs`. */
+export async function untilClosed(path: string, timeoutMs: number): Promise<void> {
+  const socket = await connectUnix(path).catch(() => undefined);
+  if (!socket) return;
+  await new Promise<unknown>((resolve) => {
+    for (const event of ['error', 'end', 'timeout']) socket.on(event, resolve);
+    socket.setTimeout(timeoutMs).resume();
+  });
+  socket.destroy();
+}
+
 /** Joins two streams both ways. A half-close passes through; a broken side takes the other with it. */
 export function splice(a: Duplex, b: Duplex): void {
   for (const [from, to] of [

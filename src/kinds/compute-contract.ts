@@ -20,6 +20,8 @@ import { DEFAULT_SIZE, formatDuration } from './quantity.ts';
 import { MAX_SANDBOX_SECONDS } from './sandbox.ts';
 import { sshPublicKey } from './ssh-public-key.ts';
 
+export const USUAL_READY_SECONDS = 120;
+
 const DAY = 86_400;
 
 const jsonObject = z.string().refine((text) => {
@@ -75,7 +77,7 @@ export const contractTemplate = {
   denyBidderDids: z.array(did).max(256).optional().describe('Never ask these bidders.'),
   ...policyFields,
   vmReadyTimeoutSec: seconds
-    .default(120)
+    .default(USUAL_READY_SECONDS)
     .describe('How long the guest may take to boot and run its user data.'),
   tunnels: z
     .array(tunnel)

@@ -103,6 +103,7 @@ describe.runIf(runnable)('the network of namespace guests', () => {
       .find((text) => /^Name:\s+slirp4netns/.test(text));
     expect(status).toMatch(/^Uid:(\s+[1-9]\d*){4}$/m);
     expect(status).toMatch(/^Seccomp:\s+2$/m);
+    expect(read(/^Pid:\s+(\d+)/m.exec(status)[1], 'limits')).toMatch(/^Max open files +4096 +4096 /m);
   });
 
   test.each([

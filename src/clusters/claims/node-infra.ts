@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Cluster } from '../../kinds/cluster.ts';
+import { USUAL_READY_SECONDS } from '../../kinds/compute-contract.ts';
 import { Infra } from '../../kinds/infra.ts';
 import { GROUP } from '../../kinds/names.ts';
 import type { NodeClaim } from '../../kinds/node.ts';
@@ -11,8 +12,6 @@ import { bundleRef, infraKey, labelsFor } from '../names.ts';
 // All of a cluster's claims write to one Infra, so each edit is made on the version that was read.
 
 const WRITE = { manager: `${GROUP}/nodeclaim` };
-
-const USUAL_READY_SECONDS = 120;
 
 /** Where a claim's rental is declared. */
 export type Place = NonNullable<NodeClaim['status']['infra']>;

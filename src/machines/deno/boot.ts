@@ -2,6 +2,7 @@
 // Deno is pid 1, so that it can signal nothing, itself included. It has no capabilities there, and the kernel refuses
 // a new user namespace to a process whose root was changed, so it has no way out of that root.
 import { shellWords } from '../../host/shell.ts';
+import { MiB } from '../../kinds/quantity.ts';
 import { MAX_PROCESSES } from '../common/cgroups.ts';
 import { pickCpus, spareUid } from '../common/draw.ts';
 import { cgroupFor, type Host } from '../common/host.ts';
@@ -9,14 +10,13 @@ import type { MachineSpec } from '../driver.ts';
 import { becomeUser } from '../namespace/boot.ts';
 import { INSIDE } from './root.ts';
 
-const MIB = 1024 * 1024;
 const MAX_OPEN_FILES = 1024;
 
 /** In much less, V8 crashes as it starts. */
 const SMALLEST_HEAP_MIB = 32;
 
 /** Address space that Deno reserves and mostly never touches: code ranges and thread stacks. */
-const RESERVED_BYTES = 1024 * MIB;
+const RESERVED_BYTES = 1024 * MiB;
 
 /** As any user but root, Deno loses at its start the capabilities that changing the root took. */
 const ENTER_ROOT = ['unshare', '--map-user=1000', '--map-group=1000', '--root=.', `--wd=${INSIDE.work}`];
@@ -66,7 +66,7 @@ function denoCommand({ memBytes, program }: MachineSpec): string[] {
     `--allow-write=${INSIDE.work}`,
     ...(program?.net ? ['--allow-net'] : []),
     // V8 cannot see the cap, and would collect garbage too late.
-    `--v8-flags=--max-old-space-size=${Math.max(SMALLEST_HEAP_MIB, Math.ceil(memBytes / MIB))}`,
+    `--v8-flags=--max-old-space-size=${Math.max(SMALLEST_HEAP_MIB, Math.ceil(memBytes / MiB))}`,
     `--preload=${INSIDE.preload}`,
     INSIDE.program,
   ];

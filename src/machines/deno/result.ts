@@ -1,10 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { TenderError } from '../../host/errors.ts';
+import { MAX_SANDBOX_OUTPUT } from '../../kinds/sandbox.ts';
 import type { Folder } from '../common/folder.ts';
 import type { SandboxResult } from '../driver.ts';
 import type { Exit } from './supervisor.ts';
-
-export const MAX_OUTPUT_BYTES = 65_536;
 
 /** What V8 and Rust say before they abort for want of memory. */
 const OUT_OF_MEMORY = /^# Fatal .*out of memory|^memory allocation of \d+ bytes failed/m;
@@ -48,5 +47,5 @@ export function readResult(folder: Folder): SandboxResult | undefined {
 /** As much as fits the cap in whole characters. A byte that is not UTF-8 becomes U+FFFD, which takes three. */
 export function cutText(bytes: Buffer): string {
   const text = bytes.toString('utf8');
-  return text.slice(0, new TextEncoder().encodeInto(text, new Uint8Array(MAX_OUTPUT_BYTES)).read);
+  return text.slice(0, new TextEncoder().encodeInto(text, new Uint8Array(MAX_SANDBOX_OUTPUT)).read);
 }

@@ -3,7 +3,8 @@ import { MINUTE } from '../../host/clock.ts';
 import { killDetached } from '../../host/detached.ts';
 import { TenderError } from '../../host/errors.ts';
 import { ensureProgram } from '../../host/install/ensure.ts';
-import { connectUnix } from '../../host/streams.ts';
+import { connectUnix, untilClosed } from '../../host/streams.ts';
+import { MAX_SANDBOX_OUTPUT } from '../../kinds/sandbox.ts';
 import type { Machine } from '../common/folder-driver.ts';
 import type { Folder } from '../common/folder.ts';
 import { cgroupFor, surveyHost } from '../common/host.ts';
@@ -13,7 +14,7 @@ import { canUplink, checkUplink } from '../fence/check.ts';
 import { withUplink } from '../fence/uplink.ts';
 import { enterOuter } from '../namespace/boot.ts';
 import { bootScript } from './boot.ts';
-import { MAX_OUTPUT_BYTES, readResult } from './result.ts';
+import { readResult } from './result.ts';
 import { buildRoot, INSIDE, runtimeOf } from './root.ts';
 import { supervisorSource } from './supervisor.ts';
 
@@ -64,7 +65,7 @@ export class Sandbox implements Machine {
         bootMs: BOOT_DEADLINE,
         timeoutMs: Math.min(program.timeoutMs, LONGEST_TIMER),
         // With room for Deno's first byte, and for the rest of a character that lies across the cap.
-        keptBytes: MAX_OUTPUT_BYTES + 4,
+        keptBytes: MAX_SANDBOX_OUTPUT + 4,
         floodBytes: FLOOD_BYTES,
         memory: cgroupFor(host, 'memory') ? undefined : { bytes: spec.memBytes, files: `root${INSIDE.work}` },
       }),
@@ -94,14 +95,7 @@ export class Sandbox implements Machine {
 
   async #untilBegun(): Promise<void> {
     const folder = this.#folder;
-    const socket = await connectUnix(folder.path('begun.sock')).catch(() => undefined);
-    if (socket) {
-      await new Promise<unknown>((resolve) => {
-        for (const event of ['error', 'end', 'timeout']) socket.on(event, resolve);
-        socket.setTimeout(BOOT_DEADLINE).resume();
-      });
-      socket.destroy();
-    }
+    await untilClosed(folder.path('begun.sock'), BOOT_DEADLINE);
     if (folder.read('booted') !== undefined) return;
     throw new Error(
       folder.sawOomKill() ? 'Deno needs more memory to start' : (folder.complaint() ?? 'Deno did not answer'),

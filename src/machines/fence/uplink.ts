@@ -7,7 +7,7 @@ import { mkdirSync, statSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { MINUTE } from '../../host/clock.ts';
 import { shellWords } from '../../host/shell.ts';
-import { connectUnix } from '../../host/streams.ts';
+import { untilClosed } from '../../host/streams.ts';
 import { spareUid } from '../common/draw.ts';
 import type { Folder } from '../common/folder.ts';
 import type { MachineSpec } from '../driver.ts';
@@ -26,6 +26,8 @@ export const VM_TAP = 'tap0';
 const TAP_MAC = '52:55:0a:00:02:02';
 
 export const UPLINK_SOCKET = 'uplink.sock';
+
+const MAX_SOCKETS = 4096;
 
 /** Descriptors 3 to 6 are the driver's. */
 const [READY, NET, USER] = [7, 8, 9];
@@ -58,14 +60,7 @@ export function withUplink(folder: Folder, spec: MachineSpec, options: UplinkOpt
 /** Resolves once the network is up. Throws if it could not be fenced. */
 export async function awaitUplink(folder: Folder): Promise<void> {
   // Nothing accepts on this socket. It is closed when the outcome is known.
-  const socket = await connectUnix(folder.path(UPLINK_SOCKET)).catch(() => undefined);
-  if (socket) {
-    await new Promise<unknown>((resolve) => {
-      socket.on('error', resolve).on('end', () => resolve(0));
-      socket.setTimeout(MINUTE, () => resolve(0)).resume();
-    });
-    socket.destroy();
-  }
+  await untilClosed(folder.path(UPLINK_SOCKET), MINUTE);
   if (folder.read('online') === undefined)
     throw new Error(folder.complaint() ?? 'its network did not come up');
 }
@@ -107,6 +102,8 @@ ${forwards === 'vm' ? `${inside} sh -ec ${shellWords(MAKE_TAP)}` : ''}
 {
   ${cgroupEntries.map((entry) => `echo 0 >${shellWords(besideGuest(entry))}`).join('\n  ')}
   cd /
+  # Each of the guest's connections takes a socket of the host. This fails only where the limit is lower already.
+  ulimit -n ${MAX_SOCKETS} 2>/dev/null || :
   exec ${slirp(uid)} >/dev/null
 } &
 exec ${READY}>&-
