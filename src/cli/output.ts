@@ -24,6 +24,11 @@ export function note(...lines: string[]): void {
   process.stderr.write(lines.map((line) => `${printable(line)}\n`).join(''));
 }
 
+/** Passes on a peer's output: whole to a pipe or a file, and to a terminal without what would steer it. */
+export function relay(stream: { isTTY?: boolean; write(text: string): unknown }, text: string): void {
+  stream.write(stream.isTTY ? text.replace(/[^\P{Cc}\n\t]/gu, '') : text);
+}
+
 export async function printData(value: unknown, format: Format): Promise<void> {
   // Who owns which field is noise to a reader, so it is left out, as kubectl does.
   const json = JSON.stringify(

@@ -5,7 +5,7 @@ import { describeEnding, MAX_SANDBOX_SECONDS } from '../../kinds/sandbox.ts';
 import { exitCodeFor, interruption } from '../attach.ts';
 import { action, command } from '../command.ts';
 import { badInput, OWN_FAILURE } from '../failure.ts';
-import { note } from '../output.ts';
+import { note, relay } from '../output.ts';
 import * as parse from '../parse.ts';
 import { Progress, type ProgressOptions } from '../progress.ts';
 
@@ -54,8 +54,8 @@ async function run(api: Api, file: string, options: Options): Promise<number> {
   try {
     const rental = { name, mem, net, timeoutSeconds, bidderDids, denyBidderDids, signal };
     const { result, release } = await runSandbox(api, program, { ...rental, onProgress: progress.rental });
-    process.stdout.write(result.stdout);
-    process.stderr.write(result.stderr);
+    relay(process.stdout, result.stdout);
+    relay(process.stderr, result.stderr);
     // A bidder that names the cap has said so in stderr too.
     if (result.exitCode < 0 && !result.stoppedBy) note(`tender: ${describeEnding(result)}`);
     await release({ onProgress: progress.object });
