@@ -161,6 +161,70 @@ test('a build that fails gives its cause and next step, and a later request begi
   await market.expectStatus({ phase: 'Failed', reason: 'Preparing' }, 'b');
 });
 
+test.each(['at once', 'after a while'])(
+  'a request goes to the next backend when a build fails %s, and so do later ones for a time',
+  async (when) => {
+    const build = slowBuild();
+    const error = new TenderError('BuildFailed', 'there is no mirror');
+    const prepare = when === 'at once' ? () => (build.attempts++, Promise.reject(error)) : build.prepare;
+    const market = await withBackends({ backends: ['qemu', 'namespace'], qemu: { prepare } });
+    await market.ask();
+    if (when === 'at once') await market.expectStatus({ phase: 'Held' });
+    else {
+      await market.expectStatus({ reason: 'Preparing' });
+      build.fail(error);
+      await market.whilePreparing().toMatchObject({ phase: 'Held' });
+    }
+    await market.rent({}, 'b');
+    expect([market.namespace.started.length, market.qemu.started.length, build.attempts]).toEqual([2, 0, 1]);
+
+    market.qemu.prepare = async () => {};
+    await market.clock.advance(10 * MINUTE);
+    await market.rent({ bidderDids: [market.bidder.did] }, 'c');
+    expect(market.qemu.started).toHaveLength(1);
+  },
+);
+
+test('a backend that failed its probe is probed again for a request only if no other can serve', async () => {
+  const market = await withBackends({ backends: ['qemu', 'namespace'], qemu: { findings: [MISSING] } });
+  await market.rent();
+  const probes = market.qemu.calls.check;
+  await market.rent({}, 'b');
+  expect(market.qemu.calls.check).toBe(probes);
+
+  market.qemu.findings = [];
+  market.namespace.findings = [MISSING];
+  await market.bidder.instance.backends[0].check({ afresh: true });
+  await market.rent({}, 'c');
+  expect(market.qemu.started).toHaveLength(1);
+});
+
+test('an operator can keep sandboxes from others, or sell none', async () => {
+  const market = await withBackends({ sandboxes: 'Operator' });
+  await market.ask(SANDBOX);
+  await market.expectStatus({ phase: 'Failed', reason: 'OperatorOnly' });
+  await market.change({ sandboxes: 'None', operator: market.requester.did });
+  await expect.poll(market.offering).toMatchObject({ backends: ['namespace', 'qemu'] });
+  await market.ask(SANDBOX, 'b');
+  await market.expectStatus({ phase: 'Failed', message: expect.stringContaining('sells no sandboxes') }, 'b');
+  expect(market.deno.started).toEqual([]);
+});
+
+test('a sandbox that has finished takes no room, even after a restart', async () => {
+  const market = await withBackends({ maxConcurrentGuests: 1 });
+  for (const name of ['a', 'b']) {
+    await market.ask(SANDBOX, name);
+    await market.expectStatus({ reason: 'Running' }, name);
+    market.deno.finish();
+    await market.eventually(() => market.status(name)).toMatchObject({ phase: 'Held' });
+  }
+  await market.bidder.restart();
+  await market.rent({}, 'c');
+  await market.ask(SANDBOX, 'd');
+  await market.eventually(() => market.status('d')).toMatchObject({ reason: 'Full' });
+  expect(market.deno.started).toHaveLength(2);
+});
+
 test('a bidder whose probe is slow is still heard when it declines', async () => {
   const market = await withBackends({ qemu: { findings: [MISSING] } });
   const resume = market.qemu.hangNext('check');

@@ -20,7 +20,7 @@ import { type BidStep, nextBidStep } from './bid-step.ts';
 import { type Capacity, requestedSize } from './capacity.ts';
 import { type BidderOptions, selectorOf } from './context.ts';
 import { deliverBid } from './deliver-bid.ts';
-import { situationOf, unreadiness } from './inquiry.ts';
+import { readyPlacement, situationOf } from './inquiry.ts';
 import type { Outbox } from './outbox.ts';
 import type { Placement } from './placement.ts';
 import { guestSecretsPath, issuedReceipt, issueReceipt, orderMachine } from './sale.ts';
@@ -54,14 +54,15 @@ export function bidController(
 
   const steps: Record<BidStep, (bid: Bid) => Promise<Result>> = {
     judge: (bid: Bid) =>
-      unlessObjected(bid, 'Declined', async (situation, placement) => {
-        const unready = await unreadiness(options, situation, placement);
-        if (unready) return finish(bid, 'Declined', unready);
+      unlessObjected(bid, 'Declined', async (situation) => {
+        const placement = await readyPlacement(options, situation);
+        if ('reason' in placement) return finish(bid, 'Declined', placement);
         const config = wifConfig(party.did, options.issuer);
         const offer = await publishBid(party, { rfp: bid.spec.rfp, config, submitAccept: options.url });
         const { cpus, mem, disk } = requestedSize(situation.vm);
         const offered = await controller.setStatus(bid, {
           phase: 'Offered',
+          ...placement,
           vm: { cpus, mem: formatSize(mem), disk: formatSize(disk) },
           bid: refOf(offer),
           openUntil: timestamp(Date.parse(offer.value.createdAt ?? '') + object.spec.bidTtlSeconds * SECOND),
@@ -125,6 +126,8 @@ export function bidController(
         await store.patch(ComputeVM, vm.metadata, { spec: { release } }, { manager: controller.manager });
         return WAIT;
       }
+      // Before the requester hears of the result, so that it can run the next program at once.
+      if (vm.status.result) capacity.free(bid.metadata.name);
       await (vm.spec.sandbox ? announceSandbox(outbox, vm) : announceGuest(options, outbox, vm));
       return { after: Date.parse(bid.status.expiresAt ?? '') - clock.now() };
     },

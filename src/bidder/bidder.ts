@@ -45,7 +45,7 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
   const withReceipt = vms.cache.index(({ spec }) => spec.contract?.receipt.uri);
   // What was sold before a restart is counted as the cache fills, and so before any pass.
   bids.cache.listen((_, bid, before) => {
-    if (bid?.status.vm && !before && holdsCapacity(bid))
+    if (bid?.status.vm && !before && holdsCapacity(bid) && !vms.cache.get(bid.metadata)?.status.result)
       capacity.reserve(bid.metadata.name, sizeOf(bid.status.vm));
   });
   bids.follow(vms.cache, ownerKey);

@@ -25,7 +25,8 @@ export interface BidderOptions {
 
 /** The backends that the bidder sells, in its order of preference. */
 export function backendsOnSale({ object, backends }: Pick<BidderOptions, 'object' | 'backends'>): Backend[] {
-  const names = [...(object.spec.backends ?? MACHINE_BACKENDS), 'deno'];
+  const { backends: forMachines = MACHINE_BACKENDS, sandboxes } = object.spec;
+  const names = [...forMachines, ...(sandboxes === 'None' ? [] : ['deno'])];
   return names.flatMap((name) => backends.filter((backend) => backend.name === name));
 }
 

@@ -16,7 +16,7 @@ import type { Situation } from './verdict.ts';
 export async function situationOf(
   options: BidderOptions,
   capacity: Capacity,
-  { metadata, spec }: Bid,
+  { metadata, spec, status }: Bid,
 ): Promise<Situation> {
   const { party, object: bidder, runtime } = options;
   const { rfp, vm } = await readRfp(party, spec.rfp);
@@ -28,7 +28,10 @@ export async function situationOf(
     terms: NSID.freeTerms,
     cpus: requestedSize(vm.value).cpus,
   });
-  const candidates = backendsOnSale(options);
+  const onSale = backendsOnSale(options);
+  // The backend that was made ready for the bid serves it, unless the operator has taken that off sale since.
+  const chosen = onSale.filter(({ name }) => name === status.backend);
+  const candidates = chosen.length > 0 ? chosen : onSale;
   if (policy.allowed) await probeFor(request, candidates);
   return {
     ...request,
@@ -41,26 +44,52 @@ export async function situationOf(
   };
 }
 
-/** A first probe can take seconds, so none is made beyond the backend that will serve. */
+/** A probe can take seconds, so none is made beyond the backend that will serve, and those that failed come last. */
 async function probeFor(request: Request, backends: Backend[]): Promise<void> {
-  for (const backend of backends.filter((each) => isEligible(request, each))) {
+  const eligible = backends.filter((each) => isEligible(request, each));
+  for (const backend of eligible.toSorted((a, b) => Number(!!a.fault) - Number(!!b.fault))) {
     await backend.check({ afresh: request.vm.net && backend.network?.status !== 'ok' });
     if ('backend' in place(request, [backend])) return;
   }
 }
 
-/** Has the backend build or install what the guest needs. Resolves to why there can be no bid yet, if there cannot. */
-export async function unreadiness(
-  { backends, party }: BidderOptions,
+/** The first backend that can serve the request and is ready to, or why there can be no bid yet. */
+export async function readyPlacement(
+  options: BidderOptions,
+  request: Request,
+): Promise<Placement | Explanation> {
+  const backends = backendsOnSale(options).filter((each) => isEligible(request, each));
+  let failure: Explanation | undefined;
+  let lastResort: [Backend, Placement] | undefined;
+  for (const backend of backends) {
+    if (!backend.findings) await backend.check();
+    const placement = place(request, [backend]);
+    if ('reason' in placement) continue;
+    if (backend.preparations.failedLately(placement.flavor)) {
+      lastResort ??= [backend, placement];
+      continue;
+    }
+    const unready = await unreadiness(options, request, backend, placement);
+    if (unready?.reason !== 'HostUnfit') return unready ?? placement;
+    failure ??= unready;
+  }
+  if (failure || !lastResort) return failure ?? place(request, backends);
+  return (await unreadiness(options, request, ...lastResort)) ?? lastResort[1];
+}
+
+/** Has the backend build or install what the guest needs. Resolves to why it is not ready, if it is not. */
+async function unreadiness(
+  { party }: BidderOptions,
   { requester, vm }: Request,
+  { preparations }: Backend,
   { backend, flavor }: Placement,
 ): Promise<Explanation | undefined> {
   // The role stays the same when a requester that waits makes its request anew.
   const asker = [party.did, requester, vm.role].join(' ');
-  const found = await backends.find(({ name }) => name === backend)?.preparations.ask(flavor, asker);
-  if (found?.state === 'Preparing')
+  const found = await preparations.ask(flavor, asker);
+  if (found.state === 'Preparing')
     return { reason: PREPARING, message: `is preparing its ${backend} backend: ${found.progress}` };
-  if (found?.state !== 'Failed') return undefined;
+  if (found.state !== 'Failed') return undefined;
   const { error } = found;
   return {
     reason: 'HostUnfit',

@@ -46,7 +46,10 @@ export function place(request: Request, candidates: Candidate[]): Placement | Ex
   const [nearest] = [...misses, ...lastResort].toSorted(
     (a, b) => NEAREST.indexOf(a.reason) - NEAREST.indexOf(b.reason),
   );
-  return nearest ?? unsupported('does not sell that compute kind');
+  return (
+    nearest ??
+    unsupported(request.vm.kind === 'deno' ? 'sells no sandboxes' : 'does not sell that compute kind')
+  );
 }
 
 /** Whether the backend might serve the request, so that the host is worth probing for it. */
@@ -69,6 +72,12 @@ function bar(
     return unsupported(lackOfFlavor(vm.flavor), TO_SELL_VMS);
 
   if (requester === spec.operator) return undefined;
+  if (name === 'deno' && spec.sandboxes === 'Operator') {
+    return operatorOnly(
+      'runs sandboxes for its operator alone',
+      'Rent from another bidder, or ask its operator to set spec.sandboxes to Trusted.',
+    );
+  }
   if (name === 'deno') {
     const message = 'gives a sandbox the network only for its operator';
     return vm.net ? operatorOnly(message, 'Do without --net, or run a bidder of your own.') : undefined;

@@ -64,6 +64,11 @@ test.each([
   ['the smallest VM', { vm: { mem: '128M' } }, 'qemu'],
   ["a stranger's sandbox", { vm: { kind: 'deno' } }, 'deno'],
   ["the operator's sandbox with the network", { ...operator, vm: { kind: 'deno', net: true } }, 'deno'],
+  [
+    "the operator's sandbox where no other's runs",
+    { ...operator, bidder: specOf({ sandboxes: 'Operator' }), vm: { kind: 'deno' } },
+    'deno',
+  ],
   ['a request about to expire', { vm: { expiresAt: timestamp(1) } }, 'qemu'],
   ['a request that just leaves the disk reserve', { freeDisk: 1536 * MiB }, 'qemu'],
 ])('%s goes to the right backend', (_title, change, backend, flavor) => {
@@ -75,6 +80,7 @@ test.each([
   ['OperatorOnly', { candidates: [namespace, broken(qemu)] }],
   ['OperatorOnly', { ...trusting, vm: node, candidates: [namespace] }],
   ['OperatorOnly', { ...trusting, vm: { kind: 'deno', net: true } }],
+  ['OperatorOnly', { bidder: specOf({ sandboxes: 'Operator' }), vm: { kind: 'deno' } }],
   ['Unsupported', { ...operator, vm: node, candidates: [rootless] }],
   ['Unsupported', { ...operator, vm: { isolation: 'vm' }, candidates: [namespace] }],
   ['Unsupported', { vm: { isolation: 'enclave' } }],

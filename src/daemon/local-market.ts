@@ -119,7 +119,12 @@ export class LocalMarket {
     if (missing.length === 0 && !isNew) return;
 
     // A bidder that joins sells as the others do, so that adding one does not weaken the isolation that was chosen.
-    const { backends = QUICKEST_FIRST, warm, network: fence } = (await this.#localBidders())[0]?.spec ?? {};
+    const {
+      backends = QUICKEST_FIRST,
+      sandboxes,
+      warm,
+      network: fence,
+    } = (await this.#localBidders())[0]?.spec ?? {};
     const { plc, pds, bidder } = this.#components;
     const secrets = this.#vault.workspace(namespace);
     const inviteCode = await secrets.ensure({ path: pdsSecretsPath(LOCAL), key: 'invite-code' }, newToken);
@@ -136,6 +141,7 @@ export class LocalMarket {
         operator: me.did,
         guestControlPlaneRef: local,
         backends,
+        sandboxes,
         warm,
         network: fence,
         ...given,

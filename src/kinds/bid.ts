@@ -28,7 +28,7 @@ export const Bid = defineKind({
         phase: z
           .enum(['Pending', 'Declined', 'Offered', 'Lapsed', 'Refused', 'Reserved', 'Won', 'Ended'])
           .default('Pending')
-          .describe('Reserved and Won hold capacity.'),
+          .describe('Reserved and Won hold capacity, a sandbox only until its program has ended.'),
         ...commonStatus,
         reason: z.string().optional(),
         next: z.string().optional().describe('What the requester can do about it.'),
@@ -36,7 +36,7 @@ export const Bid = defineKind({
         backend: z
           .enum(BACKENDS)
           .optional()
-          .describe('What will run the machine. It is chosen with the reservation.'),
+          .describe('What will run the machine. It is chosen with the bid.'),
         flavor: flavor.optional(),
         bid: strongRef.optional(),
         openUntil: time.optional().describe('The bid cannot be accepted after this.'),

@@ -78,7 +78,9 @@ export const Bidder = defineKind({
         .min(1)
         .refine((names) => new Set(names).size === names.length, 'name each backend once')
         .optional()
-        .describe('A request gets the first that works and can serve it. Default: the strongest first.'),
+        .describe(
+          'A machine is made by the first that works and can serve it. Default: the strongest first.',
+        ),
       warm: z
         .int()
         .min(0)
@@ -96,7 +98,13 @@ export const Bidder = defineKind({
         .enum(['Operator', 'Trusted'])
         .default('Operator')
         .describe(
-          "Who may rent a guest that shares the host's kernel: the operator, or all whom the policy allows. Such a node is only ever the operator's.",
+          "Who may rent a machine that shares the host's kernel: the operator, or all whom the policy allows. Such a node is only ever the operator's. For sandboxes, see `sandboxes`.",
+        ),
+      sandboxes: z
+        .enum(['Trusted', 'Operator', 'None'])
+        .default('Trusted')
+        .describe(
+          "Who may run a program in a sandbox, which shares the host's kernel: all whom the policy allows, the operator, or nobody.",
         ),
       capacity: z.strictObject(machineSize).describe('What the host has to sell. No one guest gets more.'),
       overcommit: z

@@ -7,6 +7,8 @@ import type { Driver } from './driver.ts';
 const SILENCE = 3 * SECOND;
 /** Those who wait ask far more often than this, so one who comes back later is making a new request. */
 const FAILURE_LIFE = MINUTE;
+/** So that not every rental sits through a doomed build, when another backend could serve it. */
+const SETBACK = 10 * MINUTE;
 
 export type Readiness =
   | { state: 'Ready' }
@@ -28,6 +30,7 @@ export class Preparations {
   readonly #jobs = new Map<Flavor | undefined, Job>();
   /** What each asker has yet to hear. */
   readonly #failures = new Map<string, Readiness>();
+  readonly #failedAt = new Map<Flavor | undefined, number>();
   readonly #underWay = new Set<Promise<unknown>>();
   readonly #stop = new AbortController();
 
@@ -38,6 +41,10 @@ export class Preparations {
 
   get busy(): boolean {
     return this.#underWay.size > 0;
+  }
+
+  failedLately(flavor: Flavor | undefined): boolean {
+    return this.#clock.now() < (this.#failedAt.get(flavor) ?? -Infinity) + SETBACK;
   }
 
   /** Each asker that waited for an attempt hears of its failure once. Any other question begins a new attempt. */
@@ -57,6 +64,7 @@ export class Preparations {
     const work = Promise.resolve(this.#driver.prepare?.(flavor, { onProgress, signal: either }));
     this.#underWay.add(work);
     await work.finally(() => this.#underWay.delete(work));
+    this.#failedAt.delete(flavor);
   }
 
   /** Resolves once the work has cleaned up after itself. */
@@ -81,6 +89,7 @@ export class Preparations {
       .then(
         () => tell({ state: 'Ready' }),
         (error: unknown) => {
+          this.#failedAt.set(flavor, this.#clock.now());
           tell({ state: 'Failed', error });
           for (const asker of job.waiting) this.#keep(asker, job.readiness);
         },
