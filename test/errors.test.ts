@@ -1,8 +1,11 @@
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { once } from 'node:events';
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { join } from 'node:path';
+import { json } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
 import { Api } from '../src/client/api.ts';
-import { objectsOf } from '../src/client/objects.ts';
+import { contractsOf, objectsOf } from '../src/client/objects.ts';
 import { newUser } from './support/tender.ts';
 
 /** Runs a rental that must fail, and returns its reason and what the user was told. */
@@ -182,6 +185,58 @@ test('a host that forbids user namespaces is named as the cause, with the settin
   expect(told).toContain(fix);
   expect(await user.tender('doctor')).toMatchObject({ code: 1, stdout: expect.stringContaining(fix) });
   expect((await user.json('get bids')).items.map(({ status }) => status.phase)).toEqual(['Declined']);
+});
+
+test('doctor and up go by the backend that is chosen now', async () => {
+  const user = newUser({ env: { TENDER_FIRECRACKER: '/nowhere' } });
+  const unfit = { code: 1, stderr: expect.stringContaining('set to use firecracker, which cannot run') };
+  mkdirSync(user.home, { mode: 0o700 });
+  writeFileSync(join(user.home, 'config.yaml'), 'backend: firecracker');
+  expect(await user.tender('doctor')).toMatchObject(unfit);
+
+  await user.ok('up --backend namespace');
+  await user.ok('up');
+  expect((await user.tender('up --warm 2')).stderr).toContain('the local market sells none');
+  await user.ok('doctor');
+  const body = { backend: 'firecracker' };
+  await new Api({ home: user.home }).json('/tender/v1/up', { method: 'POST', body });
+  writeFileSync(join(user.home, 'config.yaml'), '');
+  expect(await user.tender('doctor')).toMatchObject(unfit);
+});
+
+test('up gives a daemon from before an upgrade only what it knows, and says how to get the rest', async () => {
+  const user = newUser();
+  mkdirSync(user.home, { mode: 0o700 });
+  const settings = [];
+  const older = createServer(async (request, response) => {
+    const isKnown = /\/(up|status)$/.test(request.url);
+    if (request.url.endsWith('/up')) settings.push(await json(request));
+    response.writeHead(isKnown ? 200 : 404);
+    response.end(JSON.stringify(isKnown ? { pid: 1, components: [] } : { reason: 'NotFound' }));
+  });
+  await once(older.listen(join(user.home, 'daemon.sock')), 'listening');
+  try {
+    await user.ok('up --backend namespace --bidders 2');
+    for (const flag of ['--backend qemu', '--warm 1', '--allow 10.0.0.0/24'])
+      expect((await user.tender(`up ${flag}`)).stderr).toMatch(/older Tender[^]*tender down --keep/);
+    expect(settings).toEqual([{ bidders: 2 }]);
+  } finally {
+    older.close();
+  }
+});
+
+test('the API refuses a placeholder for an ssh key, which only the command drops', async () => {
+  const user = newUser();
+  await user.ok('up --bidders 0');
+  const body = {
+    metadata: { name: 'a' },
+    spec: { sshAuthorizedKeys: ['ssh-ed25519 REPLACE_WITH_YOUR_KEY'] },
+  };
+  await expect(contractsOf(new Api({ home: user.home })).create(body)).rejects.toMatchObject({
+    reason: 'Invalid',
+    message: expect.stringMatching(/sshAuthorizedKeys.*placeholder/),
+  });
+  expect(await user.phases()).toEqual([]);
 });
 
 test('doctor says how far each limit is enforced', async () => {

@@ -4,16 +4,13 @@ import { readBody } from '../apiserver/body.ts';
 import { linesResponse } from '../apiserver/lines.ts';
 import { TenderError } from '../host/errors.ts';
 import type { MarketSettings } from '../kinds/local-api.ts';
+import { marketSettings } from '../kinds/settings.ts';
 import type { Backend } from '../machines/backend.ts';
 import { backendsFor, type LocalMarket } from './local-market.ts';
-import { marketSettings } from './settings.ts';
 
 /** What `tender up` does before it changes anything: sees that the settings can work, and builds what they need. */
-export function backendRoutes(backends: Backend[], market: LocalMarket, atStart: MarketSettings): Hono {
-  async function neededFor({
-    backend = atStart.backend,
-    warm,
-  }: MarketSettings): Promise<Backend | undefined> {
+export function backendRoutes(backends: Backend[], market: LocalMarket): Hono {
+  async function neededFor({ bidders, backend, warm }: MarketSettings): Promise<Backend | undefined> {
     const names = backend ? backendsFor(backend) : await market.backends();
     const listed = names.flatMap((name) => backends.filter((each) => each.name === name));
     if (warm) {
@@ -23,8 +20,9 @@ export function backendRoutes(backends: Backend[], market: LocalMarket, atStart:
         next: 'Add --backend qemu, or --backend auto.',
       });
     }
-    if (!backend || backend === 'auto') return undefined;
-    return firstThatWorks(listed, backend);
+    // With several to choose from, each is prepared when a request needs it.
+    if (names.length > 1 || (bidders === 0 && !backend)) return undefined;
+    return firstThatWorks(listed, names[0]);
   }
 
   return new Hono().post('/prepare', async (c) => {

@@ -16,6 +16,7 @@ import { KINDS } from '../kinds/all.ts';
 import { isStopped } from '../kinds/cluster-phase.ts';
 import { isFinished } from '../kinds/contract-phase.ts';
 import { LOCAL_API } from '../kinds/local-api.ts';
+import { readSettings } from '../kinds/settings.ts';
 import { loadAgent } from '../machines/agent.ts';
 import { listen } from '../net/listen.ts';
 import { SqliteStore } from '../store/sqlite-store.ts';
@@ -31,7 +32,6 @@ import { tidyWhenQuiet } from './memory.ts';
 import { daemonRoutes } from './routes.ts';
 import { secretRoutes } from './secret-routes.ts';
 import { Sessions } from './sessions.ts';
-import { readSettings } from './settings.ts';
 import { requesterIn, unservedContracts } from './unserved.ts';
 
 /** Wires everything together, and resolves once clients are served. The caller holds the home's lock. */
@@ -98,7 +98,7 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
   const { app, upgrade } = daemonRoutes({ runtime, components, market, sessions, lifetime, info });
   const api = createApiServer(runtime, KINDS)
     .route(LOCAL_API, app)
-    .route(LOCAL_API, backendRoutes(backends, market, settings))
+    .route(LOCAL_API, backendRoutes(backends, market))
     .route(LOCAL_API, secretRoutes(vault))
     .route(LOCAL_API, clusterRoutes(runtime, vault));
   listener.serve({

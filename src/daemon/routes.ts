@@ -13,6 +13,7 @@ import { expectMachine } from '../kinds/contract-phase.ts';
 import { type DaemonInfo, LOCAL_API, STREAM_PROTOCOL } from '../kinds/local-api.ts';
 import { DID_PATTERN } from '../kinds/names.ts';
 import { parseBundle } from '../kinds/secret-bundle.ts';
+import { marketSettings } from '../kinds/settings.ts';
 import { auditChain } from '../market/audit.ts';
 import { collectChain } from '../market/chain.ts';
 import type { Party } from '../market/party.ts';
@@ -23,7 +24,6 @@ import type { Components } from './components.ts';
 import type { Lifetime } from './lifetime.ts';
 import type { LocalMarket } from './local-market.ts';
 import type { Sessions } from './sessions.ts';
-import { marketSettings } from './settings.ts';
 import { requesterIn } from './unserved.ts';
 
 export interface Parts {

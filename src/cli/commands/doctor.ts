@@ -1,10 +1,12 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import type { Api } from '../../client/api.ts';
-import { daemonStatus } from '../../client/daemon.ts';
+import { type DaemonStatus, daemonStatus } from '../../client/daemon.ts';
 import { hasReason, messageOf, TenderError } from '../../host/errors.ts';
 import { findProgram } from '../../host/programs.ts';
 import { LOCAL_API } from '../../kinds/local-api.ts';
+import { MACHINE_BACKENDS } from '../../kinds/names.ts';
+import type { Bidder } from '../../kinds/parties.ts';
 import type { Driver, Finding } from '../../machines/driver.ts';
 import { action, command } from '../command.ts';
 import { FAILED } from '../failure.ts';
@@ -53,13 +55,13 @@ async function examine(api: Api, { fix, output }: { fix?: boolean; output?: Form
   let found = await findAll(api);
   if (fix && install([...new Set(found.flatMap(({ packages = [] }) => packages))]))
     found = await findAll(api);
-  const items: Item[] = [...found, ...ofDeno, ...(await checkPrograms(fix))];
+  const market = await checkMarket(api);
+  const items: Item[] = [...found, ...market.findings, ...ofDeno, ...(await checkPrograms(fix))];
   const of = (name?: string) => items.filter(({ backend }) => backend === name);
   const backends = BACKENDS.map(({ name, runs }) => ({ name, runs, ok: works(of(name)) }));
   const forMachines = backends.filter(({ runs }) => runs === 'machines');
-  // With this setting, the local market falls back to no other.
-  const chosen = forMachines.find(({ name }) => name === process.env.TENDER_BACKEND);
-  const runsMachines = chosen?.ok ?? forMachines.some(({ ok }) => ok);
+  const onSale = forMachines.filter(({ name }) => market.backends?.includes(name) ?? true);
+  const runsMachines = onSale.some(({ ok }) => ok);
   const ok = runsMachines && works(of());
   if (output) await printData({ ok, items, backends }, output);
   else {
@@ -70,8 +72,12 @@ async function examine(api: Api, { fix, output }: { fix?: boolean; output?: Form
       print(heading, ...columns(rowsOf(of(backend.name)), widths), '');
     }
     print('This host and home:', ...columns(rowsOf(of()), widths));
-    if (chosen?.ok === false) note(`tender: TENDER_BACKEND is ${chosen.name}, which cannot run on this host`);
-    else if (!runsMachines)
+    if (!runsMachines && onSale.length < forMachines.length) {
+      note(
+        `tender: machines are set to use ${onSale.map(({ name }) => name).join(' or ')}, which cannot run on this host`,
+        '  Mend that, or choose another: with "tender up --backend", and in TENDER_BACKEND or config.yaml if it is set there.',
+      );
+    } else if (!runsMachines)
       note('tender: no backend can run machines on this host. Mending any one of them is enough.');
   }
   return ok ? 0 : FAILED;
@@ -91,7 +97,7 @@ async function findAll(api: Api): Promise<Item[]> {
       .catch((error: unknown) => [failure('check', error)]);
     return findings.map((finding) => ({ ...finding, backend }));
   });
-  return [...(await Promise.all(checks)).flat(), checkGit(), ...(await checkDaemon(api))];
+  return [...(await Promise.all(checks)).flat(), checkGit()];
 }
 
 /** Says only what went wrong, since the backend's own check then shows where Deno is. */
@@ -146,7 +152,8 @@ function failure(name: string, error: unknown): Finding {
   return { name, status: 'failed', detail: messageOf(error), fix };
 }
 
-async function checkDaemon(api: Api): Promise<Finding[]> {
+/** `backends` are those that machines are made with, or will be once the daemon starts. Undefined means any. */
+async function checkMarket(api: Api): Promise<{ findings: Finding[]; backends?: string[] }> {
   try {
     if (existsSync(api.home.dir)) api.home.prepare();
     // Starting the daemon is the one true test of a home that has been used.
@@ -154,16 +161,27 @@ async function checkDaemon(api: Api): Promise<Finding[]> {
     const daemon = await daemonStatus(api);
     const detail = daemon ? `running (pid ${daemon.pid})` : 'not started yet; the first rental starts it';
     const down = (daemon?.components ?? []).filter(({ status }) => !status.ready);
-    return [
+    const findings: Finding[] = [
       { name: 'daemon', status: 'ok', detail },
       ...down.map(({ kind, metadata, status: { phase, message = phase, next } }): Finding => {
         const status = phase === 'Failed' ? 'failed' : 'partial';
         return { name: `${kind.toLowerCase()}/${metadata.name}`, status, detail: message, fix: next };
       }),
     ];
+    return { findings, backends: daemon ? backendsOf(daemon) : await configuredBackends(api) };
   } catch (error) {
-    return [failure('daemon', error)];
+    return { findings: [failure('daemon', error)] };
   }
+}
+
+function backendsOf({ components }: DaemonStatus): string[] | undefined {
+  const bidders = components.filter(({ kind }) => kind === 'Bidder') as Bidder[];
+  return bidders.length > 0 ? bidders.flatMap(({ spec }) => spec.backends ?? MACHINE_BACKENDS) : undefined;
+}
+
+async function configuredBackends({ home }: Api): Promise<string[] | undefined> {
+  const { backend = 'auto' } = (await import('../../kinds/settings.ts')).readSettings(home);
+  return backend === 'auto' ? undefined : [backend];
 }
 
 /** Whether anything was installed. */

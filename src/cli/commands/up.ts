@@ -11,13 +11,13 @@ import * as parse from '../parse.ts';
 
 export const up = command('up', 'Start the daemon and its local market, and keep them running', {
   'Start a market with three bidders': 'tender up --bidders 3',
-  'Sell only VMs, and keep two ready': 'tender up --backend qemu --warm 2',
+  'Make every machine a VM, and keep two ready': 'tender up --backend qemu --warm 2',
   'Let guests reach one host of the LAN': 'tender up --allow 192.168.1.20/32',
   'Run under a service manager': 'tender up --foreground',
 })
   .addOption(new Option('--profile <profile>', 'what to run').choices(['local']).default('local'))
   .addOption(
-    new Option('--backend <backend>', 'what guests are made of (default: as before, or auto)').choices([
+    new Option('--backend <backend>', 'what machines are made of (default: as before, or auto)').choices([
       'auto',
       ...MACHINE_BACKENDS,
     ]),
@@ -48,13 +48,15 @@ async function start(
     });
   }
   const attached = foreground ? await startDaemon(api.home, true) : undefined;
-  const settings = { bidders, maxGuests, backend, warm, allow };
-  await prepareFor(api, settings, (step) => note(`... ${step}`)).catch(async (error: unknown) => {
-    // A daemon from before an upgrade has nothing to prepare.
-    if (hasReason(error, 'NotFound')) return;
-    if (attached) await bringDown(api, true);
-    throw error;
-  });
+  const wanted = { bidders, maxGuests, backend, warm, allow };
+  const settings = await prepareFor(api, wanted, (step) => note(`... ${step}`)).then(
+    () => wanted,
+    async (error: unknown) => {
+      if (hasReason(error, 'NotFound')) return forOlderDaemon(wanted);
+      if (attached) await bringDown(api, true);
+      throw error;
+    },
+  );
   const { pid } = await bringUp(api, settings);
   // What a person has suspended or deleted is left so, which "up" must not hide.
   for (const { kind, metadata, status } of (await daemonStatus(api))?.components ?? []) {
@@ -64,4 +66,14 @@ async function start(
   }
   if (attached) return attached.exited;
   print(`The local market is up (pid ${pid}, home ${api.home.dir}).`);
+}
+
+/** A daemon from before an upgrade has nothing to prepare, runs only namespace guests, and refuses settings that it does not know. */
+function forOlderDaemon({ backend = 'namespace', warm, allow, ...known }: MarketSettings): MarketSettings {
+  const flag =
+    backend !== 'namespace' ? `--backend ${backend}` : warm ? '--warm' : allow?.length && '--allow';
+  if (!flag) return known;
+  throw new TenderError('OldDaemon', `the running daemon is from an older Tender, which has no ${flag}`, {
+    next: 'Stop it with "tender down --keep", which ends no machine, and try again.',
+  });
 }

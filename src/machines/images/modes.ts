@@ -57,8 +57,7 @@ export async function chooseMode(): Promise<Mode | Omit<Finding, 'name'>> {
       : 'this user has no range in /etc/subuid and /etc/subgid';
   if (!fault) return UNSHARE;
 
-  // fakechroot runs the image's programs on the host's C library, so the two must be the same.
-  const canFake = new RegExp(`^VERSION_CODENAME=${SUITE}$`, 'm').test(read('/etc/os-release'));
+  const canFake = suitsFakechroot();
   if (canFake && FAKECHROOT.becomeRoot.every(hasProgram)) return FAKECHROOT;
   const detail = `building without root needs a user namespace (${fault}), or fakechroot on Debian 12`;
   const packages = canFake ? ['fakechroot', 'fakeroot'] : hasUidmap ? [] : ['uidmap'];
@@ -72,6 +71,17 @@ export async function chooseMode(): Promise<Mode | Omit<Finding, 'name'>> {
       ? `Run: ${commands.join(' && ')}`
       : 'Allow user namespaces, with util-linux 2.38 or later, or copy images/ from the cache of another host.';
   return { status: 'failed', detail, fix, packages };
+}
+
+/** What root can install so that other users can build too. mmdebstrap only recommends these. */
+export function lackedByUsers(): string[] {
+  const forFaking = suitsFakechroot() ? FAKECHROOT.becomeRoot.filter((name) => !hasProgram(name)) : [];
+  return [...(hasProgram('newuidmap') ? [] : ['uidmap']), ...forFaking];
+}
+
+/** fakechroot runs the image's programs on the host's C library, so the two must be the same. */
+function suitsFakechroot(): boolean {
+  return new RegExp(`^VERSION_CODENAME=${SUITE}$`, 'm').test(read('/etc/os-release'));
 }
 
 /** Mounts something too, since AppArmor lets a namespace be made and then denies its use. */

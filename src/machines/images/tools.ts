@@ -4,7 +4,7 @@ import { MiB } from '../../kinds/quantity.ts';
 import { hasProgram } from '../common/host.ts';
 import type { Finding } from '../driver.ts';
 import { folderOf } from './cache.ts';
-import { chooseMode, type Mode } from './modes.ts';
+import { chooseMode, lackedByUsers, type Mode } from './modes.ts';
 import type { ImageName } from './names.ts';
 import { RECIPES } from './recipes.ts';
 import { KEYRING } from './script.ts';
@@ -23,11 +23,18 @@ export async function surveyTools(image: ImageName): Promise<{ findings: Finding
   }
   const mode = await chooseMode();
   const name = 'image builds';
-  const builds: Finding = 'status' in mode ? { name, ...mode } : { name, status: 'ok', detail: mode.detail };
+  const builds: Finding =
+    'status' in mode ? { name, ...mode } : { name, status: 'ok', detail: mode.detail, ...forOtherUsers() };
   return {
     findings: [checkPrograms(), builds, checkSpace(image)],
     mode: 'status' in mode ? undefined : mode,
   };
+}
+
+function forOtherUsers(): Pick<Finding, 'fix' | 'packages'> {
+  const packages = process.geteuid?.() === 0 ? lackedByUsers() : [];
+  if (packages.length === 0) return {};
+  return { fix: `For other users to build: apt-get install ${packages.join(' ')}`, packages };
 }
 
 function checkPrograms(): Finding {

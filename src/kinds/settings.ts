@@ -3,9 +3,9 @@ import { parse } from 'yaml';
 import * as z from 'zod';
 import { codeOf, messageOf, TenderError } from '../host/errors.ts';
 import type { Home } from '../host/home.ts';
-import { MAX_LOCAL_BIDDERS, MAX_WARM } from '../kinds/local-api.ts';
-import { allow } from '../kinds/machine.ts';
-import { MACHINE_BACKENDS } from '../kinds/names.ts';
+import { MAX_LOCAL_BIDDERS, MAX_WARM } from './local-api.ts';
+import { allow } from './machine.ts';
+import { MACHINE_BACKENDS } from './names.ts';
 
 const count = (max: number) => z.int('expected a whole number').min(0).max(max);
 
