@@ -24,7 +24,7 @@ kubectl get nodes
 
 say 'A pod needs one, so a machine is rented'
 kubectl apply -f "$examples/hello.yaml"
-kubectl rollout status deployment/hello --timeout 2m
+kubectl rollout status deployment/hello --timeout 15m
 kubectl get nodes,pods -o wide
 kubectl logs deployment/hello
 tender why "cluster/$cluster"

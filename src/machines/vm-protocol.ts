@@ -28,3 +28,6 @@ export const VSOCK_PORT = 1024;
 export const AGENT_SOCKET = '/run/tender/agent.sock';
 
 export const GUEST_FOLDER = '/usr/lib/tender';
+
+/** A FIFO, made at boot. */
+export const SSHD_GATE = '/run/tender/sshd.gate';

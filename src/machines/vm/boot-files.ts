@@ -5,7 +5,7 @@ import { GUEST_NETWORK } from '../fence/rules.ts';
 import { cpio } from '../images/cpio.ts';
 import { NODE_BIN } from '../node-protocol.ts';
 import { AUTHORIZED_KEYS } from '../plan.ts';
-import { GUEST_FOLDER } from '../vm-protocol.ts';
+import { GUEST_FOLDER, SSHD_GATE } from '../vm-protocol.ts';
 
 const { address, prefix, gateway, dns } = GUEST_NETWORK;
 
@@ -49,6 +49,7 @@ if [ ! -d /run/systemd/system ]; then
 fi
 mkdir -p /run/tender /run/sshd /run/lock
 mkdir -p -m 700 /root/.ssh
+mkfifo -m 600 ${SSHD_GATE}
 cat /proc/sys/kernel/random/uuid >/run/tender/boot_id
 mount --bind /run/tender/boot_id /proc/sys/kernel/random/boot_id
 ip -batch - <<END

@@ -1,7 +1,7 @@
 // The agent of a VM. It is started in the template, so each clone finds it running.
 import { once } from 'node:events';
 import { createServer } from 'node:net';
-import { Duplex } from 'node:stream';
+import type { Duplex } from 'node:stream';
 import { readJson } from '../../mux/json.ts';
 import type { Route } from '../../mux/mux.ts';
 import {
@@ -13,11 +13,11 @@ import {
   WAKE_TARGET,
 } from '../../vm-protocol.ts';
 import { startAgent } from '../agent.ts';
-import { join } from '../connections.ts';
 import { exitOf, launch } from '../processes.ts';
 import { routes } from '../routes.ts';
 import { hostKey, prepareIdentity } from './identity.ts';
 import { findSerialPort, serveSerial } from './serial.ts';
+import { prepareSshd } from './sshd.ts';
 
 const MAX_IDENTITY_BYTES = 16 * 1024;
 
@@ -43,11 +43,11 @@ export async function runVmAgent(): Promise<void> {
 
 /** Refuses all else until it has been woken. */
 async function newLife(): Promise<Route> {
-  const assume = await prepareIdentity();
+  const [sshd, assume] = [prepareSshd(), await prepareIdentity()];
   let awake: Route | undefined;
   async function wake(stream: Duplex): Promise<void> {
     await assume((await readJson(stream, MAX_IDENTITY_BYTES)) as Identity);
-    awake = routes({ hostKey, load: async () => serveSsh });
+    awake = routes({ hostKey, load: async () => sshd() });
   }
   return async (target) => awake?.(target) ?? (target === WAKE_TARGET ? answering(wake) : undefined);
 }
@@ -62,11 +62,4 @@ function answering(work: (stream: Duplex) => Promise<void>): (stream: Duplex) =>
         stream.destroy();
       },
     );
-}
-
-/** One sshd for each connection. One that listened would have to be started again for the clone's key. */
-function serveSsh(stream: Duplex): void {
-  const sshd = launch('/usr/sbin/sshd', ['-i'], { stdio: ['pipe', 'pipe', 'ignore'] });
-  sshd.on('error', () => stream.destroy());
-  if (sshd.stdin && sshd.stdout) join(stream, Duplex.from({ readable: sshd.stdout, writable: sshd.stdin }));
 }
