@@ -52,6 +52,6 @@ export async function vms(dir: string): Promise<Figure[]> {
 
 async function refilled(home: string): Promise<void> {
   const pool = join(home, 'qemu', '.warm');
-  const isReady = (id: string) => existsSync(join(pool, id, 'ready'));
+  const isReady = (id: string) => existsSync(join(pool, id, 'warm'));
   while (!existsSync(pool) || !readdirSync(pool).some(isReady)) await pause(50);
 }

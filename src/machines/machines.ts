@@ -27,9 +27,9 @@ const LOSSES: Record<LostReason, string> = {
   HostRebooted: 'the host was restarted',
 };
 
-/** An open channel, and what has come over it. */
+/** A channel, once it is open, and what has come over it. */
 interface Contact {
-  channel: GuestChannel;
+  channel?: GuestChannel;
   report?: GuestReport;
   error?: unknown;
   closed?: true;
@@ -82,7 +82,7 @@ export class Machines {
   async stop(): Promise<void> {
     this.#cancelSweep();
     await this.controller.stop();
-    for (const { channel } of this.#contacts.values()) channel.close();
+    for (const uid of this.#contacts.keys()) this.#hangUp(uid);
     for (const stream of this.#vigils.values()) stream.destroy();
   }
 
@@ -220,32 +220,35 @@ export class Machines {
     return this.#report(machine, { phase: 'Finished', message: describeEnding(result), bootedAt, result });
   }
 
+  /** The guest decides how long it takes to answer and to run its user data, and a release must wait behind neither. */
   async #contact(machine: Machine): Promise<Contact> {
     const { metadata, status } = machine;
     const known = this.#contacts.get(metadata.uid);
     if (known) return known;
 
     const setup = status.phase === 'Running' ? undefined : await this.#setupOf(machine);
-    const channel = await openChannel(await this.driver.connect(metadata.uid), (connection) => {
-      const answer = this.callHandlers.get(metadata.namespace);
-      if (answer) answer(machine, connection);
-      else connection.destroy();
-    });
-    const contact: Contact = { channel };
+    const contact: Contact = {};
     this.#contacts.set(metadata.uid, contact);
-    this.#news.emit('contact');
+    const isCurrent = () => this.#contacts.get(metadata.uid) === contact;
     const note = (news: Partial<Contact>) => {
       Object.assign(contact, news);
       // The echo of our own hang-up would cut short the wait before the next attempt.
-      if (this.#contacts.get(metadata.uid) === contact) this.controller.wake(metadata);
+      if (isCurrent()) this.controller.wake(metadata);
     };
-    void channel.closed.then(() => note({ closed: true }));
-    // User data can run for minutes, and a release must not wait behind it.
-    if (setup)
-      channel.provision(setup).then(
-        (report) => note({ report }),
-        (error: unknown) => note({ error }),
-      );
+    const onCall = (connection: Duplex) => {
+      const answer = this.callHandlers.get(metadata.namespace);
+      if (answer) answer(machine, connection);
+      else connection.destroy();
+    };
+    const converse = async () => {
+      const channel = await openChannel(await this.driver.connect(metadata.uid), onCall);
+      if (!isCurrent()) return channel.close();
+      contact.channel = channel;
+      this.#news.emit('contact');
+      void channel.closed.then(() => note({ closed: true }));
+      if (setup) note({ report: await channel.provision(setup) });
+    };
+    converse().catch((error: unknown) => note({ error }));
     return contact;
   }
 
@@ -277,7 +280,7 @@ export class Machines {
   }
 
   #hangUp(uid: string): void {
-    this.#contacts.get(uid)?.channel.close();
+    this.#contacts.get(uid)?.channel?.close();
     this.#contacts.delete(uid);
     this.#vigils.get(uid)?.destroy();
     this.#vigils.delete(uid);

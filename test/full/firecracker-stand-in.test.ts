@@ -150,7 +150,7 @@ describe.runIf(runnable)('the firecracker driver, against a stand-in', () => {
     const { dir, driver } = driverUnderTest(standInDriver);
     const ready = () =>
       (existsSync(join(dir, '.warm')) ? readdirSync(join(dir, '.warm')) : [])
-        .map((id) => join(dir, '.warm', id, 'ready'))
+        .map((id) => join(dir, '.warm', id, 'warm'))
         .filter(existsSync);
     driver.keepWarm(1);
     await expect.poll(ready).toHaveLength(1);

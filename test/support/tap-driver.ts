@@ -7,7 +7,8 @@ import { shellWords } from '../../src/host/shell.ts';
 import { Folder } from '../../src/machines/common/folder.ts';
 import { SYSTEM_PATH } from '../../src/machines/common/host.ts';
 import { GUEST_NETWORK } from '../../src/machines/fence/rules.ts';
-import { RESOLV_CONF, VM_TAP, withUplink } from '../../src/machines/fence/uplink.ts';
+import { RESOLV_CONF } from '../../src/machines/fence/uplink.ts';
+import { behindFence, TAP } from '../../src/machines/firecracker/fence.ts';
 
 const { address, prefix, gateway } = GUEST_NETWORK;
 
@@ -31,8 +32,8 @@ export function tapDriver({ dir }) {
       folder.write('resolv.conf', RESOLV_CONF);
       const tap = (name, fd) => ['perl', '-e', OPEN_TAP, name, fd];
       const [program, ...args] = [
-        ...withUplink(folder, spec, { cgroupEntries: [], forwards: 'vm' }),
-        ...tap(VM_TAP, '8'),
+        ...behindFence(folder, spec, []),
+        ...tap(TAP, '8'),
         'unshare',
         '--net',
         '--mount',

@@ -114,7 +114,7 @@ export function vmSuite(makeDriver) {
     const { dir, driver, boot } = setUp();
     const spares = () => {
       const ids = existsSync(join(dir, '.warm')) ? readdirSync(join(dir, '.warm')) : [];
-      return ids.map((id) => join(dir, '.warm', id, 'ready')).filter(existsSync);
+      return ids.map((id) => join(dir, '.warm', id, 'warm')).filter(existsSync);
     };
     const pidIn = (folder) => JSON.parse(readFileSync(join(folder, 'process.json'), 'utf8')).pid;
     driver.keepWarm(1);

@@ -19,12 +19,6 @@ export const TUN = '/dev/net/tun';
 /** For the guest's /etc/resolv.conf. */
 export const RESOLV_CONF = `nameserver ${GUEST_NETWORK.dns}\n`;
 
-/** With `forwards: 'vm'`, the tap behind which a VM finds `GUEST_NETWORK`. Any user in the namespace may open it. */
-export const VM_TAP = 'tap0';
-
-/** A clone remembers its template's gateway, so every tap has the same address. */
-const TAP_MAC = '52:55:0a:00:02:02';
-
 export const UPLINK_SOCKET = 'uplink.sock';
 
 const MAX_SOCKETS = 4096;
@@ -35,8 +29,8 @@ const [READY, NET, USER] = [7, 8, 9];
 export interface UplinkOptions {
   /** From `Folder.limit`. slirp4netns works for the guest, so it counts as part of it. */
   cgroupEntries: string[];
-  /** Whose traffic is forwarded and masqueraded. Pods' network plugin makes their interfaces itself. */
-  forwards?: 'pods' | 'vm';
+  /** Whether traffic from other interfaces, those of pods or a VM's tap, is forwarded and masqueraded. */
+  forwards?: boolean;
   /**
    * The descriptor as which `Folder.spawn` hands over `UPLINK_SOCKET`. With it the program starts at once, and the
    * driver calls `awaitUplink`. Without it the program starts once the network is up, or never.
@@ -51,7 +45,7 @@ export interface UplinkOptions {
  */
 export function withUplink(folder: Folder, spec: MachineSpec, options: UplinkOptions): string[] {
   const uid = process.geteuid?.() === 0 ? spareUid(`uplink of ${spec.id}`) : undefined;
-  folder.write('fence.nft', nftRules(fenceRules(spec.allow), options.forwards !== undefined));
+  folder.write('fence.nft', nftRules(fenceRules(spec.allow), options.forwards ?? false));
   folder.write('network', networkScript(uid, options));
   folder.write('uplink', uplinkScript(uid, options));
   return ['sh', 'network'];
@@ -86,7 +80,7 @@ exec ${enter(uid, '$uplink')} "$@"
 `;
 }
 
-function uplinkScript(uid: number | undefined, { cgroupEntries, forwards }: UplinkOptions): string {
+function uplinkScript(uid: number | undefined, { cgroupEntries }: UplinkOptions): string {
   const inside = enter(uid, 'self');
   return `set -e
 # Nothing outlives the machine's program, which may have ended before we asked to be told.
@@ -98,7 +92,6 @@ ulimit -f 16
 ${inside} nft -f fence.nft
 # A tap that slirp4netns made would go with it, and each release would wait for that.
 ${inside} ip tuntap add ${UPLINK} mode tap
-${forwards === 'vm' ? `${inside} sh -ec ${shellWords(MAKE_TAP)}` : ''}
 {
   ${cgroupEntries.map((entry) => `echo 0 >${shellWords(besideGuest(entry))}`).join('\n  ')}
   cd /
@@ -122,15 +115,6 @@ done &
 wait $!
 `;
 }
-
-/** The VM takes the tap for both its gateway and its resolver, which are really beyond the uplink. */
-const MAKE_TAP = `ip tuntap add ${VM_TAP} mode tap
-ip link set ${VM_TAP} address ${TAP_MAC} up
-ip route add ${GUEST_NETWORK.address} dev ${VM_TAP}
-cd /proc/sys/net/ipv4
-echo 1 >ip_forward
-echo 1 >conf/${VM_TAP}/proxy_arp
-echo 0 >neigh/${VM_TAP}/proxy_delay`;
 
 function slirp(uid: number | undefined): string {
   // Where only root may open the device, this process gets a copy that nothing else can see.

@@ -4,16 +4,13 @@ import { promisify } from 'node:util';
 import { MINUTE } from '../../host/clock.ts';
 import { inspectDetached } from '../../host/detached.ts';
 import { spareUid } from '../common/draw.ts';
-import { Folder } from '../common/folder.ts';
+import type { Folder } from '../common/folder.ts';
 import { SYSTEM_PATH } from '../common/host.ts';
 import type { Finding, MachineSpec } from '../driver.ts';
 import { checkUplink } from '../fence/check.ts';
 import { nftRules } from '../fence/nftables.ts';
 import { fenceRules, GUEST_NETWORK } from '../fence/rules.ts';
 import { withUplink } from '../fence/uplink.ts';
-
-/** The uplink has a folder to itself, since one of its files is named as the pool's mark is. */
-const UPLINK = 'uplink';
 
 export const TAP = 'tap0';
 
@@ -30,11 +27,8 @@ export async function checkNetwork(): Promise<Finding> {
 
 /** What to put before a command, so that it starts beside the VM's tap once that is fenced, or never. */
 export function behindFence(folder: Folder, spec: MachineSpec, cgroupEntries: string[]): string[] {
-  const own = new Folder(folder.path(UPLINK));
-  own.make();
-  // Forwarded as for pods, with an interface that we make: some kernels let only root open a tap that has no owner.
-  const uplink = withUplink(own, spec, { cgroupEntries, forwards: 'pods' });
-  return ['env', `--chdir=${UPLINK}`, ...uplink, 'sh', '-ec', tapScript(spareUid(spec.id)), 'sh'];
+  const uplink = withUplink(folder, spec, { cgroupEntries, forwards: true });
+  return [...uplink, 'sh', '-ec', tapScript(spareUid(spec.id)), 'sh'];
 }
 
 /** The VM takes the tap for both its gateway and its resolver, which are really beyond the uplink. */
@@ -45,14 +39,13 @@ ip route add ${GUEST_NETWORK.address} dev ${TAP}
 echo 1 >/proc/sys/net/ipv4/ip_forward
 echo 1 >/proc/sys/net/ipv4/conf/${TAP}/proxy_arp
 echo 0 >/proc/sys/net/ipv4/neigh/${TAP}/proxy_delay
-cd ..
 exec "$@"`;
 }
 
 /** Replaces the ranges that a running VM may reach, in one transaction. */
 export async function refence(folder: Folder, allow: string[]): Promise<void> {
   const rules = nftRules(fenceRules(allow), true);
-  if (rules === folder.read(`${UPLINK}/fence.nft`)) return;
+  if (rules === folder.read('fence.nft')) return;
   // The chain that the rules leave empty is the uplink's, which has noted there what the host has gained.
   const flushes = [...rules.matchAll(/chain (\w+) \{(?! \})/g)].map(
     ([, name]) => `flush chain inet fence ${name}\n`,
@@ -67,7 +60,7 @@ export async function refence(folder: Folder, allow: string[]): Promise<void> {
   } finally {
     closeSync(namespace);
   }
-  folder.write(`${UPLINK}/fence.nft`, rules);
+  folder.write('fence.nft', rules);
 }
 
 /** Checked once it is open: by then the pid may be another's, and the namespace the host's. */

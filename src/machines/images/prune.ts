@@ -3,7 +3,7 @@ import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { HOUR } from '../../host/clock.ts';
 import { messageOf } from '../../host/errors.ts';
-import { cacheDir } from '../../host/install/ensure.ts';
+import { listTemplates, MOST_TEMPLATES, TEMPLATE_MANIFEST } from '../vm/templates.ts';
 import { draftOf, folderOf, manifestOf } from './cache.ts';
 import { removeDraft } from './draft.ts';
 import { listImages } from './list.ts';
@@ -14,7 +14,6 @@ import { bytesIn, modifiedAt, namesIn, surveyOpenFiles } from './usage.ts';
 const DAY = 24 * HOUR;
 const IMAGE_DAYS = 30;
 const TEMPLATE_DAYS = 7;
-const MOST_TEMPLATES = 8;
 
 export interface PruneOptions {
   /** Also what is recent and sound. */
@@ -82,19 +81,11 @@ class Pruning {
     const freed = (path: string) =>
       this.#pruned.some((each) => each.path === path && each.outcome === 'Freed');
     const digests = listImages().flatMap(({ digest, path }) => (freed(path) ? [] : digest));
-    const folder = join(cacheDir(), 'templates');
-    const newestFirst = namesIn(folder).toSorted(
-      (a, b) => modifiedAt(join(folder, b)) - modifiedAt(join(folder, a)),
-    );
+    const { templates, abandoned } = listTemplates();
+    for (const path of abandoned) await this.#remove('draft', path, 'abandoned', () => removeAll([path]));
     let kept = 0;
-    for (const name of newestFirst) {
-      const path = join(folder, name);
-      if (name.startsWith('.draft-')) {
-        if (Date.now() - modifiedAt(path) > HOUR)
-          await this.#remove('draft', path, 'abandoned', () => removeAll([path]));
-        continue;
-      }
-      const record = join(path, 'template.json');
+    for (const path of templates) {
+      const record = join(path, TEMPLATE_MANIFEST);
       const reason = digests.includes(digestIn(record))
         ? (this.#unused(path, TEMPLATE_DAYS) ??
           (++kept > MOST_TEMPLATES ? `not among the ${MOST_TEMPLATES} last used` : undefined))

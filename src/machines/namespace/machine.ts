@@ -57,7 +57,7 @@ export class NamespaceMachine implements Machine {
     const programs = spec.flavor === 'node' ? await findNodePrograms(host) : undefined;
     folder.make();
     const cgroupEntries = folder.limit(host.cgroups, spec);
-    const forwards = programs && 'pods';
+    const forwards = programs !== undefined;
     const uplink = canUplink()
       ? withUplink(folder, spec, { cgroupEntries, forwards, descriptor: 4 })
       : undefined;

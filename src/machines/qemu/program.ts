@@ -19,7 +19,7 @@ export interface Qemu {
   build: string;
 }
 
-const versions = new Map<string, Promise<number>>();
+const versions = new Map<string, number>();
 
 /** By `TENDER_QEMU`, or on PATH. Throws `QemuMissing`. */
 export async function findQemu(): Promise<Qemu> {
@@ -39,10 +39,9 @@ export async function findQemu(): Promise<Qemu> {
       next,
     });
   const build = `${system} ${statSync(system).mtimeMs}`;
-  if (!versions.has(build)) versions.set(build, outputOf(system, ['--version']).then(versionIn));
-  const version = await versions.get(build);
-  if (!version || version < 6.2)
-    throw new TenderError('QemuMissing', `${system} is not QEMU 6.2 or later`, { next });
+  const version = versions.get(build) ?? versionIn(await outputOf(system, ['--version']));
+  if (!(version >= 6.2)) throw new TenderError('QemuMissing', `${system} is not QEMU 6.2 or later`, { next });
+  versions.set(build, version);
   return { system, img, version, build };
 }
 
@@ -50,9 +49,9 @@ function versionIn(banner: string): number {
   return Number(/QEMU emulator version (\d+\.\d)/.exec(banner)?.[1]);
 }
 
-/** Nothing, if it fails or takes too long. */
+/** Nothing, if it fails or takes too long. The limit holds even if we are killed meanwhile. */
 export async function outputOf(program: string, args: string[], timeout = PROBE_DEADLINE): Promise<string> {
-  const running = promisify(execFile)(program, args, { timeout, killSignal: 'SIGKILL' });
+  const running = promisify(execFile)('timeout', ['--signal=KILL', `${timeout / SECOND}`, program, ...args]);
   running.child.stdin?.end();
   return (await running.catch(() => undefined))?.stdout ?? '';
 }

@@ -2,12 +2,13 @@
 import { dirname } from 'node:path';
 import { loadAgent } from '../agent.ts';
 import { GUEST_NETWORK } from '../fence/rules.ts';
+import { RESOLV_CONF } from '../fence/uplink.ts';
 import { cpio } from '../images/cpio.ts';
 import { NODE_BIN } from '../node-protocol.ts';
 import { AUTHORIZED_KEYS } from '../plan.ts';
 import { GUEST_FOLDER, SSHD_GATE } from '../vm-protocol.ts';
 
-const { address, prefix, gateway, dns } = GUEST_NETWORK;
+const { address, prefix, gateway } = GUEST_NETWORK;
 
 /** The kernel's first process. It leaves systemd to be the second where the image has it, and else busybox. */
 const INIT = `#!/bin/busybox sh
@@ -152,7 +153,7 @@ export function bootFiles(): Buffer {
     '/usr/local/sbin/reboot': applet('reboot'),
     '/etc/inittab': text(INITTAB),
     '/etc/hosts': text('127.0.0.1 localhost\n::1 localhost\n'),
-    '/etc/resolv.conf': text(`nameserver ${dns}\n`),
+    '/etc/resolv.conf': text(RESOLV_CONF),
     '/etc/ssh/sshd_config.d/tender.conf': text(SSHD),
     '/etc/cloud/cloud.cfg.d/99-tender.cfg': text(CLOUD_INIT),
     '/etc/systemd/system/tender-agent.service': text(UNIT),

@@ -18,7 +18,7 @@ export function vmDriver(dir: string, monitor: Monitor): Driver {
   const check = async () => [...(await monitor.check()), ...(await checkImageTools())];
   const poolDir = join(dir, '.warm');
   const spares = folderDriver(poolDir, check, (folder) => new VmMachine(folder, monitor));
-  const pool = new WarmPool(poolDir, spares);
+  const pool = new WarmPool(poolDir, { ...spares, prepare });
 
   /** Makes a machine of the pool the one in `folder`, if there is one that fits and still runs. */
   async function takeSpare(folder: Folder, spec: MachineSpec): Promise<boolean> {

@@ -1,6 +1,6 @@
 import { readFileSync, statSync } from 'node:fs';
 import type { Duplex } from 'node:stream';
-import { backoff, delay, systemClock } from '../../host/clock.ts';
+import { backoff, delay, SECOND, systemClock } from '../../host/clock.ts';
 import { inspectDetached } from '../../host/detached.ts';
 import { messageOf } from '../../host/errors.ts';
 import { sha256 } from '../../host/hash.ts';
@@ -14,7 +14,10 @@ import { rehearse, wake } from './agent-calls.ts';
 import { bootFiles } from './boot-files.ts';
 import type { Hardware, Launch, Monitor } from './monitor.ts';
 import { lastComplaint, whyEnded } from './process.ts';
-import { discardTemplate, ensureTemplate } from './templates.ts';
+import { ensureTemplate, noteFailure, noteSuccess } from './templates.ts';
+
+/** Whatever a template has left to do, each of its clones does again, and cold. A guest gives no sign of being idle. */
+const SETTLING_TIME = SECOND;
 
 let boot: { files: Buffer; hash: string } | undefined;
 
@@ -44,10 +47,10 @@ export class VmMachine implements Machine {
         ]);
       });
     } catch (error) {
-      // The template may be at fault, and another costs only a boot.
-      await discardTemplate(template);
+      await noteFailure(template);
       throw error;
     }
+    noteSuccess(template);
     folder.write('booted');
   }
 
@@ -83,6 +86,7 @@ export class VmMachine implements Machine {
         await wake(await this.connect(), 'template');
         await rehearse(await this.connect());
       }
+      await delay(systemClock, SETTLING_TIME);
       await this.#monitor.snapshot(launch);
     });
     await this.destroy();

@@ -16,7 +16,7 @@ const SHAPE = {
   diskBytes: bytesOf(DEFAULT_SIZE.disk),
 };
 
-type Spares = Pick<Driver, 'start' | 'connect' | 'destroy' | 'list'>;
+type Spares = Pick<Driver, 'start' | 'connect' | 'destroy' | 'list'> & Required<Pick<Driver, 'prepare'>>;
 
 /** A machine of the default size, that nobody has rented. */
 export function spareSpec(): MachineSpec {
@@ -84,11 +84,13 @@ export class WarmPool {
 
   /** An emulator starts each clone with no code translated, so each rehearses for itself. */
   async #add(spec: MachineSpec): Promise<void> {
+    // This can take minutes, and unlike `start` it can be given up.
+    await this.#spares.prepare(undefined, { signal: this.#closing.signal });
     await this.#spares.start(spec);
     await rehearse(await this.#spares.connect(spec.id));
     await wake(await this.#spares.connect(spec.id), spec.hostname);
     // For whoever looks at the pool from outside.
-    writeFileSync(join(this.#dir, spec.id, 'ready'), '');
+    writeFileSync(join(this.#dir, spec.id, 'warm'), '');
     this.#ready.push(spec.id);
   }
 

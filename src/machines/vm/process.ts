@@ -1,5 +1,5 @@
-import { shellWords } from '../../host/shell.ts';
 // A monitor as a detached process, and what its end means.
+import { shellWords } from '../../host/shell.ts';
 import { MiB } from '../../kinds/quantity.ts';
 import type { Folder } from '../common/folder.ts';
 import { surveyHost } from '../common/host.ts';
@@ -8,6 +8,9 @@ import type { Launch } from './monitor.ts';
 
 /** For the monitor itself, its translated code and the fence. */
 const MONITOR_MEMORY = 384 * MiB;
+
+/** Each of the guest's connections is a socket of the host's. */
+const MAX_DESCRIPTORS = 4096;
 
 const CLOSE_SOCKETS = '3<&- 4<&- 5<&- 6<&- 7<&- 8<&-';
 
@@ -25,7 +28,7 @@ export interface MonitorCommand {
 }
 
 /**
- * The guest decides how much it prints, so only the end of its console is kept. The shell's end, however that comes,
+ * The guest decides how much it and its monitor print, so only the end of its console is kept. The shell's end, however that comes,
  * closes `alive` and so takes the rest of the group with it.
  */
 export async function spawnMonitor(
@@ -45,11 +48,12 @@ export async function spawnMonitor(
     'run',
     `set -e
 ${entries.map((entry) => `echo 0 >${shellWords(entry)}`).join('\n')}
+ulimit -n ${MAX_DESCRIPTORS} 2>/dev/null || :
 mkfifo alive
 { read -r _ <alive || kill -KILL 0; } ${CLOSE_SOCKETS} &
 exec 9>alive
 ${beside ? `${shellWords(...beside)} 9>&- &` : ''}
-${shellWords(...argv)} <${shellWords(input)} 9>&- | tail -c 16384 >console 9>&- ${CLOSE_SOCKETS}
+${shellWords(...argv)} <${shellWords(input)} 9>&- 2>&1 | tail -c 16384 >console 9>&- ${CLOSE_SOCKETS}
 `,
   );
   await folder.spawn([...(within?.(entries) ?? []), 'sh', 'run'], sockets);

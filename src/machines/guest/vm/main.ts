@@ -1,4 +1,5 @@
 // The agent of a VM. It is started in the template, so each clone finds it running.
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createServer } from 'node:net';
 import type { Duplex } from 'node:stream';
@@ -37,8 +38,9 @@ export async function runVmAgent(): Promise<void> {
   const serialPort = findSerialPort();
   if (serialPort) return serveSerial(serialPort, attach);
   await once(createServer(attach).listen(AGENT_SOCKET), 'listening');
+  // Not by `launch`, which would make it the first to be killed for memory.
   const relay = [`VSOCK-LISTEN:${VSOCK_PORT},fork`, `UNIX-CONNECT:${AGENT_SOCKET}`];
-  throw new Error(`socat ended with ${await exitOf(launch('socat', relay, { stdio: 'inherit' }))}`);
+  throw new Error(`socat ended with ${await exitOf(spawn('socat', relay, { stdio: 'inherit' }))}`);
 }
 
 /** Refuses all else until it has been woken. */
