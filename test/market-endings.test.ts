@@ -212,6 +212,17 @@ test('a guest that reports nonsense is asked again only after a wait', async () 
   await market.eventually(() => driver.calls.provision).toBeGreaterThan(2);
 });
 
+test('a guest that does not answer holds up no release', async () => {
+  const market = await startMarket();
+  const { driver } = market.bidder;
+  driver.hangNext('connect');
+  await market.ask();
+  await expect.poll(() => driver.calls.connect).toBe(1);
+  await market.release();
+  await market.expectStatus({ phase: 'Released' });
+  expect(await driver.list()).toEqual([]);
+});
+
 test('the sweep ends machines that no object answers for, past one that will not go', async () => {
   const market = await startMarket();
   const { driver } = market.bidder;

@@ -3,10 +3,13 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { release } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { cacheDir } from '../../src/host/install/ensure.ts';
+import { ensureImage } from '../../src/machines/images/ensure.ts';
 import { qemuDriver } from '../../src/machines/qemu/driver.ts';
 import { clusterUser, deployment } from '../support/cluster.ts';
 import { canRun } from '../support/guests.ts';
 import { sharedCache } from '../support/kubernetes.ts';
+import { scratch } from '../support/scratch.ts';
 import { newUser } from '../support/tender.ts';
 
 const SLOW = { timeout: 120_000, interval: 200 };
@@ -30,7 +33,7 @@ describe.runIf(await canRun(qemuDriver))('a VM', () => {
   test('is built, rented, kept through a crash and released by an ordinary user', async () => {
     const user = newUser({ ordinary: true });
     const up = await user.tender('up --backend qemu');
-    expect([up.code, up.stderr]).toEqual([0, expect.stringMatching(/image/i)]);
+    expect([up.code, up.stderr]).toEqual([0, expect.stringMatching(/Building the base image[^]*Booting/)]);
     const kernel = await user.ok('run -- uname -r');
     expect(kernel).toMatch(/-cloud-amd64\n$/);
     expect(kernel).not.toContain(release());
@@ -57,6 +60,26 @@ describe.runIf(await canRun(qemuDriver))('a VM', () => {
     ]);
     expect(seen).toMatch(/-cloud-amd64\s+\/dev\/pts\/0/);
     expect(readFileSync(join(user.cwd, 'out'), 'utf8')).toBe('hushhush');
+  });
+
+  test('is refused with the cause when the cache has no room for its template', async () => {
+    const script = `mount -t tmpfs -o size=64m tmpfs "$TENDER_CACHE" && ln -s "$0" "$TENDER_CACHE/images"
+      "$@" run --vm -- true; echo $?; "$@" down >&2; ls -A "$TENDER_CACHE/templates"`;
+    await ensureImage('base');
+    const user = newUser({ env: { TENDER_CACHE: scratch() } });
+    const images = join(cacheDir(), 'images');
+    const { stdout, stderr } = await user.exec(['unshare', '-rm', 'sh', '-c', script, images, ...user.argv]);
+    expect([stdout, stderr]).toEqual(['125\n', expect.stringMatching(/disk is full\n.*tender prune/)]);
+  });
+
+  test('stands in for a namespace guest where user namespaces are forbidden', async () => {
+    // The limit belongs to this user namespace, and so to nothing but the command.
+    const script = `echo 0 >/proc/sys/user/max_user_namespaces
+      "$@" run -- uname -r; "$@" down >&2`;
+    const user = newUser({ env: sharedCache });
+    const asUser = ['unshare', '--map-user=1000', '--map-group=1000', '--keep-caps'];
+    const { stdout, stderr } = await user.exec([...asUser, 'sh', '-c', script, 'sh', ...user.argv]);
+    expect(stdout, stderr).toMatch(/-cloud-amd64\n$/);
   });
 
   test('tells its renter how it ended', async () => {

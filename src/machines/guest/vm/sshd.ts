@@ -8,7 +8,7 @@ import { launch } from '../processes.ts';
 
 /**
  * Starts the first login's sshd now, in the template, where it waits to read its settings from a FIFO. It has no key yet,
- * and takes its randomness from the kernel at each use. Returns what lets it go on, and gives the function that serves a
+ * and reseeds from the kernel before the key exchange. Returns what lets it go on, and gives the function that serves a
  * connection.
  */
 export function prepareSshd(): () => (stream: Duplex) => void {
