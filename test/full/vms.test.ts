@@ -40,7 +40,7 @@ describe.runIf(await canRun(qemuDriver))('a VM', () => {
 
     await user.ok('run --hold --name kept -- touch note');
     await user.killDaemon();
-    expect(await user.ok('ssh kept -- ls')).toBe('note\n');
+    expect(await user.ok('ssh kept -- ls note')).toBe('note\n');
 
     const identity = ['--', 'sh', '-c', 'od -An -N16 -tx1 /dev/urandom; cat /etc/ssh/ssh_host_*.pub'];
     const clones = [await user.ok(['run', ...identity]), await user.ok(['run', ...identity])];
@@ -86,7 +86,9 @@ describe.runIf(await canRun(qemuDriver))('a VM', () => {
     const user = newUser({ env: sharedCache });
     const reasonOf = async (name) => (await user.json(`get contract ${name}`)).status.reason;
     for (const name of ['off', 'killed']) await user.ok(`run --vm --hold --name ${name}`);
-    await user.tender('ssh off -- poweroff');
+    expect(await user.tender(['ssh', 'off', '--', 'sh', '-c', 'poweroff; sleep 600'])).toMatchObject({
+      stderr: expect.stringContaining('shut itself down'),
+    });
     await expect.poll(() => reasonOf('off'), SLOW).toBe('GuestPoweroff');
 
     const { metadata } = (await user.json('get qemuvms')).items.find(
