@@ -2,7 +2,7 @@ import { chmodSync, linkSync, readFileSync, truncateSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import { release } from 'node:os';
 import { join } from 'node:path';
-import { delay, SECOND, systemClock } from '../../host/clock.ts';
+import { SECOND } from '../../host/clock.ts';
 import { inspectDetached } from '../../host/detached.ts';
 import { hasReason, messageOf } from '../../host/errors.ts';
 import type { Folder } from '../common/folder.ts';
@@ -29,12 +29,6 @@ import {
   start,
 } from './requests.ts';
 import { connectVsock } from './vsock.ts';
-
-/**
- * For the guest to finish hanging up on the rehearsal. A packet that is on its way at the pause can stall the vsock
- * of every clone, and nothing tells us when there is none: https://github.com/firecracker-microvm/firecracker/issues/5969
- */
-const SETTLING = SECOND / 4;
 
 export class FirecrackerMonitor implements Monitor {
   readonly #obstacle: typeof kvmObstacle;
@@ -83,7 +77,6 @@ export class FirecrackerMonitor implements Monitor {
   }
 
   async snapshot({ folder, template }: Launch): Promise<void> {
-    await delay(systemClock, SETTLING);
     await save(apiOf(folder));
     for (const name of [FILES.state, FILES.memory, FILES.disk]) {
       await copy(

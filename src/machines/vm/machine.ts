@@ -16,7 +16,10 @@ import type { Hardware, Launch, Monitor } from './monitor.ts';
 import { lastComplaint, whyEnded } from './process.ts';
 import { ensureTemplate, noteFailure, noteSuccess } from './templates.ts';
 
-/** Whatever a template has left to do, each of its clones does again, and cold. A guest gives no sign of being idle. */
+/**
+ * A guest gives no sign of being idle. Whatever a template has left to do, each of its clones does again, and a vsock
+ * packet that is on its way can stall them all: https://github.com/firecracker-microvm/firecracker/issues/5969
+ */
 const SETTLING_TIME = SECOND;
 
 let boot: { files: Buffer; hash: string } | undefined;
