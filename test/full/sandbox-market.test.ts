@@ -1,18 +1,17 @@
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { describe, expect, test } from 'vitest';
-import { locateProgram } from '../../src/host/install/ensure.ts';
-import { canTest } from '../support/guests.ts';
+import { ensureProgram } from '../../src/host/install/ensure.ts';
 import { hasInterop, interopDir } from '../support/interop.ts';
 import { checkout, newUser } from '../support/tender.ts';
 
-const deno = locateProgram('deno');
+const deno = await ensureProgram('deno');
 const renter = () => newUser({ env: { TENDER_DENO: deno } });
 const manifest = (kind, spec) => ({
   input: JSON.stringify({ apiVersion: 'socialweb.computer/v1alpha1', kind, metadata: { name: 'a' }, spec }),
 });
 
-describe.runIf(canTest(deno ? [] : ['deno']))('a sandbox on the market', () => {
+describe('a sandbox on the market', () => {
   test('passes on its output and exit code, or the cap that stopped it', async () => {
     const user = renter();
     const run = (input, flags = '') => user.tender(`sandbox - -q${flags}`, { input });
