@@ -54,9 +54,9 @@ test('a control plane serves, keeps its guard up, survives what is done to it an
   }
 });
 
-test('an ordinary user gets a cluster and a warning, and tender down stops it only when told to', async () => {
+test('an ordinary user gets a cluster, and tender down stops it only when told to', async () => {
   const demo = await newCluster({ ordinary: true });
-  expect(demo.created.stderr).toContain('local nodes need root');
+  expect(demo.created.stderr).not.toContain('root');
   expect((await demo.tender('down')).stderr).toContain('clusters are still running: demo');
   await demo.ok('down --keep');
   expect(await demo.kubectl('get namespace default -o name')).toBe('namespace/default\n');

@@ -63,29 +63,27 @@ describe.runIf(runnable).each([
   });
 
   // Firecracker needs root.
-  test.runIf(uid === undefined)(
-    'a VM behind a tap has the same fence, and does not start without it',
-    async () => {
-      const { host } = shared.internet;
-      const closed = [
-        ...Object.values(FORBIDDEN).filter((address) => address !== FORBIDDEN.hostLoopback),
-        'private.test',
-        GUEST_NETWORK.gateway,
-        GUEST_NETWORK.dns,
-      ];
-      const spec = machineSpec({ argv: [process.execPath, '-e', FETCH, 'internet.test', ...closed] });
-      const { stdout, stderr } = await (await ownDriver(host, TAP, uid)).start(spec);
-      expect(stderr).toBe('');
-      expect(JSON.parse(stdout)).toEqual({ ...refused(...closed), 'internet.test': `reached ${INTERNET}` });
+  if (uid !== undefined) return;
+  test('a VM behind a tap has the same fence, and does not start without it', async () => {
+    const { host } = shared.internet;
+    const closed = [
+      ...Object.values(FORBIDDEN).filter((address) => address !== FORBIDDEN.hostLoopback),
+      'private.test',
+      GUEST_NETWORK.gateway,
+      GUEST_NETWORK.dns,
+    ];
+    const spec = machineSpec({ argv: [process.execPath, '-e', FETCH, 'internet.test', ...closed] });
+    const { stdout, stderr } = await (await ownDriver(host, TAP, uid)).start(spec);
+    expect(stderr).toBe('');
+    expect(JSON.parse(stdout)).toEqual({ ...refused(...closed), 'internet.test': `reached ${INTERNET}` });
 
-      host.sh(`mount --bind /bin/false ${NFT}`);
-      onTestFinished(() => void host.sh(`umount ${NFT}`));
-      expect(await (await ownDriver(host, TAP, uid)).start(spec)).toEqual({
-        stdout: '',
-        stderr: expect.stringContaining('its network could not be set up'),
-      });
-    },
-  );
+    host.sh(`mount --bind /bin/false ${NFT}`);
+    onTestFinished(() => void host.sh(`umount ${NFT}`));
+    expect(await (await ownDriver(host, TAP, uid)).start(spec)).toEqual({
+      stdout: '',
+      stderr: expect.stringContaining('its network could not be set up'),
+    });
+  });
 });
 
 describe.runIf(runnable)('the network of namespace guests', () => {

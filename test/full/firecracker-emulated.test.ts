@@ -52,7 +52,8 @@ describe.runIf(runnable)('the firecracker driver, with an emulated guest', () =>
   });
 
   // These take minutes, most of which go to testing the guest and the fence once more.
-  describe.runIf(process.env.TENDER_TEST_ALL_EMULATED)('the shared suites', () => {
+  if (!process.env.TENDER_TEST_ALL_EMULATED) return;
+  describe('the shared suites', () => {
     vmSuite(standInDriver);
     describe('its network', () => {
       networkSuite({ module, name: 'standInDriver', options, vital: findProgram('nft'), bootMs: 300_000 });
