@@ -12,6 +12,7 @@ export const NSID = {
   event: `${BASE}.market.event`,
   offering: `${BASE}.market.offering`,
   heartbeat: `${BASE}.market.heartbeat`,
+  association: `${BASE}.market.association`,
   keyBinding: `${BASE}.badgeBlueKeys`,
 
   onNetwork: `${BASE}.compute.events.vm.onNetwork`,
@@ -29,6 +30,7 @@ export const NSID = {
   signature: 'network.attested.signature',
   strongRef: 'com.atproto.repo.strongRef',
   vouch: 'sh.tangled.graph.vouch',
+  endorsement: 'link.ident.endorsement',
   rbac: 'com.fedproxy.rbac',
   policy: 'computer.socialweb.temp.policy.ghalite',
 } as const;

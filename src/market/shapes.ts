@@ -23,6 +23,8 @@ const schemas = {
   [NSID.delete]: lexicon.ComPublicdomainrelayTempComputeEventsVmDelete.mainSchema,
   [NSID.terminated]: lexicon.ComPublicdomainrelayTempComputeEventsVmTerminated.mainSchema,
   [NSID.vouch]: lexicon.ShTangledGraphVouch.mainSchema,
+  [NSID.endorsement]: lexicon.LinkIdentEndorsement.mainSchema,
+  [NSID.association]: lexicon.ComPublicdomainrelayTempMarketAssociation.mainSchema,
   [NSID.rbac]: lexicon.ComFedproxyRbac.mainSchema,
 };
 
@@ -66,6 +68,7 @@ const REFS: Record<string, Record<string, { into?: readonly string[]; own?: true
     payload: { into: [NSID.vm] },
   },
   [NSID.event]: { receipt: { into: [NSID.receipt] }, payload: { own: true } },
+  [NSID.association]: { contract: { into: [NSID.accept] } },
   [NSID.terminated]: { request: { into: [NSID.delete] } },
 };
 

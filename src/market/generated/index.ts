@@ -9,6 +9,7 @@ export * as ComPublicdomainrelayTempComputeEventsVmSandbox from './types/com/pub
 export * as ComPublicdomainrelayTempComputeEventsVmTerminated from './types/com/publicdomainrelay/temp/compute/events/vm/terminated.ts';
 export * as ComPublicdomainrelayTempComputeVm from './types/com/publicdomainrelay/temp/compute/vm.ts';
 export * as ComPublicdomainrelayTempMarketAccept from './types/com/publicdomainrelay/temp/market/accept.ts';
+export * as ComPublicdomainrelayTempMarketAssociation from './types/com/publicdomainrelay/temp/market/association.ts';
 export * as ComPublicdomainrelayTempMarketBid from './types/com/publicdomainrelay/temp/market/bid.ts';
 export * as ComPublicdomainrelayTempMarketBidsFree from './types/com/publicdomainrelay/temp/market/bids/free.ts';
 export * as ComPublicdomainrelayTempMarketBidsX402 from './types/com/publicdomainrelay/temp/market/bids/x402.ts';
@@ -21,5 +22,6 @@ export * as ComPublicdomainrelayTempMarketSubmitAccept from './types/com/publicd
 export * as ComPublicdomainrelayTempMarketSubmitBid from './types/com/publicdomainrelay/temp/market/submitBid.ts';
 export * as ComPublicdomainrelayTempMarketSubmitEvent from './types/com/publicdomainrelay/temp/market/submitEvent.ts';
 export * as ComPublicdomainrelayTempMarketSubmitRfp from './types/com/publicdomainrelay/temp/market/submitRfp.ts';
+export * as LinkIdentEndorsement from './types/link/ident/endorsement.ts';
 export * as NetworkAttestedSignature from './types/network/attested/signature.ts';
 export * as ShTangledGraphVouch from './types/sh/tangled/graph/vouch.ts';
