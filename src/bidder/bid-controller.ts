@@ -155,6 +155,12 @@ export function bidController(
       if (!hasReason(error, 'InvalidRecord')) throw error;
       return finish(bid, phase, { reason: 'InvalidRequest', message: `found that ${error.message}` });
     }
+    const { policy, requester } = situation;
+    if (!policy.allowed && policy.failure) {
+      // A stop cuts our lookups short, which is no reason to turn anyone down.
+      if (stopped.aborted) return WAIT;
+      runtime.log.warn({ requester, error: policy.failure }, 'trust not checked');
+    }
     const verdict = verdictOn(situation);
     return 'reason' in verdict ? finish(bid, phase, verdict) : proceed(situation, verdict);
   }

@@ -23,8 +23,8 @@ export async function situationOf(
   const policies = [configuredPolicy(bidder.spec), ...(await attachedPolicies(party, rfp))];
   const request = { bidder, requester: spec.requesterDid, vm: vm.value };
   const policy = await evaluate(party, policies, {
-    ours: [party.did],
-    theirs: [request.requester],
+    ours: party.did,
+    theirs: request.requester,
     terms: NSID.freeTerms,
     cpus: requestedSize(vm.value).cpus,
   });

@@ -1,6 +1,8 @@
 import type { Explanation } from '../kinds/fields.ts';
+import { DEFAULT_WORKSPACE } from '../kinds/names.ts';
 import { bytesOf, MiB } from '../kinds/quantity.ts';
 import type { Verdict } from '../market/policies.ts';
+import { howToVouch } from '../market/vouch.ts';
 import { type Capacity, requestedSize, type Size } from './capacity.ts';
 import { type Candidate, place, type Placement, type Request, unsupported } from './placement.ts';
 
@@ -26,16 +28,7 @@ const DISK_PART = 1 / 50;
 
 /** A message follows the bidder's DID. Trust comes first, so that a stranger learns nothing about the host. */
 const OF_THE_REQUEST: Check[] = [
-  ({ policy, bidder, requester }) =>
-    !policy.allowed && {
-      reason: 'Untrusted',
-      message: policy.missingVouch
-        ? `has not vouched for ${requester}`
-        : `refuses by its policy: ${policy.reason}`,
-      next:
-        policy.missingVouch &&
-        `Ask its operator to run: tender vouch ${requester} --as ${bidder.metadata.name}`,
-    },
+  distrust,
 
   ({ vm: { image, nestedVirt, user_data = '' } }, { mem, disk }) => {
     const lack =
@@ -85,6 +78,24 @@ const OF_THE_ROOM: Check[] = [
 export function verdictOn(situation: Situation): Placement | Explanation {
   const placed = objection(OF_THE_REQUEST, situation) ?? place(situation, situation.candidates);
   return 'reason' in placed ? placed : (objection(OF_THE_ROOM, situation) ?? placed);
+}
+
+function distrust({ policy, bidder: { metadata }, requester }: Situation): Explanation | undefined {
+  if (policy.allowed) return undefined;
+  if (policy.failure)
+    return { reason: 'TrustUnknown', message: `cannot tell whether to trust you: ${policy.reason}` };
+  const { missingVouches } = policy;
+  if (!missingVouches) return { reason: 'Untrusted', message: `refuses by its policy: ${policy.reason}` };
+  const lacks = missingVouches.map(({ voucher }) =>
+    voucher === requester ? 'wants a vouch from you' : `has not vouched for ${requester}`,
+  );
+  // Only a DID finds a bidder from any workspace.
+  const as = metadata.namespace === DEFAULT_WORKSPACE ? metadata.name : undefined;
+  return {
+    reason: 'Untrusted',
+    message: lacks.join(', and '),
+    next: howToVouch(missingVouches, requester, as),
+  };
 }
 
 function objection(checks: Check[], situation: Situation): Explanation | undefined {

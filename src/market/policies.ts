@@ -1,6 +1,12 @@
+import { SECOND } from '../host/clock.ts';
+import { messageOf } from '../host/errors.ts';
+import { readerOf } from './association-reader.ts';
 import { NSID } from './nsid.ts';
 import type { Party } from './party.ts';
-import { vouchesFor } from './vouch.ts';
+import { Sides } from './policies-sides.ts';
+import type { Vouch } from './vouch.ts';
+
+const TIME_LIMIT = 30 * SECOND;
 
 export interface Policy {
   /** With or without `requester-` or `bidder-` in front. */
@@ -8,13 +14,11 @@ export interface Policy {
   args?: Record<string, string>;
 }
 
-/** A party's DID, then those of whoever operates it. */
-export type Side = readonly [string, ...string[]];
-
 /** What a policy judges. */
 export interface Deal {
-  ours: Side;
-  theirs: Side;
+  /** The DID for which the policy decides. */
+  ours: string;
+  theirs: string;
   /** The collection of the bid's terms. */
   terms: string;
   cpus: number;
@@ -22,34 +26,29 @@ export interface Deal {
 
 interface Objection {
   reason: string;
-  /** The vouch that would lift the objection. */
-  missingVouch?: { voucher: string; subject: string };
+  /** The vouches that would lift the objection. */
+  missingVouches?: Vouch[];
+  /** Set if a lookup failed or time ran out. It can tell of our network, so unlike `reason` it is not for peers. */
+  failure?: string;
 }
 
 export type Verdict = { allowed: true } | ({ allowed: false; policy: string } & Objection);
 
-type Check = (party: Party, deal: Deal, args: Record<string, string>) => Promise<Objection | undefined>;
+type Check = (sides: Sides, deal: Deal, args: Record<string, string>) => Promise<Objection | undefined>;
 
 const checks: Record<string, Check> = {
   open: async () => undefined,
 
-  'only-me': async (_, deal) =>
-    isOneSide(deal) ? undefined : { reason: `${deal.ours[0]} deals only with its own operator` },
+  'only-me': async (sides, { ours, theirs }) =>
+    (await sides.areOne(ours, theirs)) ? undefined : { reason: `${ours} deals only with its own operator` },
 
-  'tangled-vouch': async (party, deal) =>
-    isOneSide(deal) ? undefined : needVouch(party, deal.ours, deal.theirs),
+  'tangled-vouch': (sides, deal) => needVouches(sides, deal, [{ voucher: deal.ours, subject: deal.theirs }]),
 
-  async mutuals(party, deal) {
-    if (isOneSide(deal)) return undefined;
-    const { ours, theirs } = deal;
-    const [outward, inward] = await Promise.all([
-      needVouch(party, ours, theirs),
-      needVouch(party, theirs, ours),
-    ]);
-    return outward && inward
-      ? { ...outward, reason: `${outward.reason}, nor the other way round` }
-      : (outward ?? inward);
-  },
+  mutuals: (sides, deal) =>
+    needVouches(sides, deal, [
+      { voucher: deal.ours, subject: deal.theirs },
+      { voucher: deal.theirs, subject: deal.ours },
+    ]),
 
   async 'bid-payload'(_, { terms }, { allowedPayloadNsids = NSID.freeTerms }) {
     // Lists come both as JSON and with commas.
@@ -77,30 +76,55 @@ export function configuredPolicy({
   return { name: policy, args: Object.fromEntries(args) as Record<string, string> };
 }
 
-/** Runs the policies in order, and the first to object decides. Throws if a vouch that matters cannot be read. */
+/** Runs the policies in order, and the first to object decides. A failed lookup denies, and so does taking too long. */
 export async function evaluate(party: Party, policies: readonly Policy[], deal: Deal): Promise<Verdict> {
-  for (const { name, args = {} } of policies) {
-    const policy = name.replace(/^(requester|bidder)-/, '');
-    const check = POLICY_NAMES.includes(policy) ? checks[policy] : undefined;
-    const objection = check
-      ? await check(party, deal, args)
-      : { reason: `the policy "${name}" is not one that Tender knows` };
-    if (objection) return { allowed: false, policy, ...objection };
+  const over = new AbortController();
+  const sides = new Sides(readerOf(party, over.signal), party.clock.now());
+  let cancel: (() => void) | undefined;
+  const late = new Promise<Objection>((resolve) => {
+    const reason = `its lookups took over ${TIME_LIMIT / SECOND} s`;
+    cancel = party.clock.after(TIME_LIMIT, () => resolve({ reason, failure: 'timed out' }));
+  });
+  try {
+    for (const { name, args = {} } of policies) {
+      const policy = name.replace(/^(requester|bidder)-/, '');
+      const check = POLICY_NAMES.includes(policy) ? checks[policy] : undefined;
+      const objection = check
+        ? await Promise.race([check(sides, deal, args).catch(objectionTo), late])
+        : { reason: `the policy "${name}" is not one that Tender knows` };
+      if (!objection) continue;
+      const caveat =
+        sides.truncated && !objection.failure ? ' (there were too many operators to follow)' : '';
+      return { allowed: false, policy, ...objection, reason: objection.reason + caveat };
+    }
+    return { allowed: true };
+  } finally {
+    cancel?.();
+    over.abort();
   }
-  return { allowed: true };
 }
 
-function isOneSide({ ours, theirs }: Deal): boolean {
-  return theirs.some((did) => ours.includes(did));
+function objectionTo(error: unknown): Objection {
+  return { reason: messageOf(error), failure: messageOf((error instanceof Error && error.cause) || error) };
 }
 
-async function needVouch(party: Party, from: Side, to: Side): Promise<Objection | undefined> {
-  const answers = await Promise.allSettled(
-    from.flatMap((voucher) => to.map((subject) => vouchesFor(party, voucher, subject))),
-  );
-  if (answers.some((answer) => answer.status === 'fulfilled' && answer.value)) return undefined;
-  const failure = answers.find((answer) => answer.status === 'rejected');
-  if (failure) throw failure.reason;
-  const [[voucher], [subject]] = [from, to];
-  return { reason: `${voucher} has not vouched for ${subject}`, missingVouch: { voucher, subject } };
+async function needVouches(
+  sides: Sides,
+  { ours, theirs }: Deal,
+  needed: Vouch[],
+): Promise<Objection | undefined> {
+  if (ours === theirs) return undefined;
+  // Most parties vouch for each other themselves, and then nobody's operators need looking up.
+  const indirect = await lacking(needed, ({ voucher, subject }) => sides.vouchesItself(voucher, subject));
+  if (indirect.length === 0 || (await sides.areOne(ours, theirs))) return undefined;
+  const missingVouches = await lacking(indirect, ({ voucher, subject }) => sides.vouches(voucher, subject));
+  const [first, second] = missingVouches;
+  if (!first) return undefined;
+  const reason = `${first.voucher} has not vouched for ${first.subject}${second ? ', nor the other way round' : ''}`;
+  return { reason, missingVouches };
+}
+
+async function lacking(vouches: Vouch[], exists: (vouch: Vouch) => Promise<boolean>): Promise<Vouch[]> {
+  const found = await Promise.all(vouches.map(exists));
+  return vouches.filter((_, index) => !found[index]);
 }

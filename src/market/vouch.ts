@@ -1,23 +1,57 @@
-import { atUri } from '../atproto/records.ts';
+import { isRecordKey } from '@atcute/lexicons/syntax';
+import { atUri, parseAtUri } from '../atproto/records.ts';
+import { TenderError } from '../host/errors.ts';
+import { DID_PATTERN } from '../kinds/names.ts';
+import type { Reader } from './association.ts';
 import { NSID } from './nsid.ts';
 import type { Party } from './party.ts';
 import { compose } from './write.ts';
 
+export interface Vouch {
+  voucher: string;
+  subject: string;
+}
+
 export async function vouch(party: Party, subject: string): Promise<void> {
-  const { value } = await compose(party, NSID.vouch, atUri(party.did, NSID.vouch, subject), {
-    kind: 'vouch',
-  });
+  const uri = atUri(party.did, NSID.vouch, keyFor(subject));
+  const { value } = await compose(party, NSID.vouch, uri, { kind: 'vouch' });
   await party.account.put(NSID.vouch, subject, value);
 }
 
-export function removeVouch(party: Party, subject: string): Promise<void> {
-  return party.account.remove(NSID.vouch, subject);
+export async function removeVouch(party: Party, subject: string): Promise<void> {
+  await party.account.remove(NSID.vouch, keyFor(subject));
 }
 
-/** Always asks the voucher's repo, so that a vouch or its removal counts at once. */
-export async function vouchesFor(party: Party, voucher: string, subject: string): Promise<boolean> {
-  // The DID is the record's key, and a did:web with a port cannot be one.
-  if (subject.includes('%')) return false;
-  const record = await party.repos.get(atUri(voucher, NSID.vouch, subject));
+export async function vouchesFor(reader: Reader, voucher: string, subject: string): Promise<boolean> {
+  if (!isRecordKey(subject)) return false;
+  const record = await reader.record(atUri(voucher, NSID.vouch, subject));
   return record !== undefined && record.value.kind !== 'denounce';
+}
+
+/** Everyone for whom the party itself vouches. */
+export async function vouchedFor(party: Party): Promise<string[]> {
+  return (await party.repos.list(party.did, NSID.vouch))
+    .flatMap(({ uri, value }) => (value.kind === 'denounce' ? [] : parseAtUri(uri).rkey))
+    .filter((did) => DID_PATTERN.test(did));
+}
+
+/** Tells `renter` how the `missing` vouches are added. `as` names the bidder to its own daemon, as its DID does too. */
+export function howToVouch(missing: readonly Vouch[], renter: string, as?: string): string | undefined {
+  const outward = missing.find(({ voucher }) => voucher === renter);
+  const inward = missing.find(({ voucher }) => voucher !== renter);
+  const ask = inward && `Ask its operator to run: tender vouch ${renter} --as ${as ?? inward.voucher}`;
+  if (!outward) return ask;
+  const command = `tender vouch ${outward.subject}`;
+  return ask ? `If you trust it, run "${command}". ${ask}` : `If you trust it, run: ${command}`;
+}
+
+function keyFor(subject: string): string {
+  if (isRecordKey(subject)) return subject;
+  throw new TenderError(
+    'Invalid',
+    'a DID with a "%" or of over 512 characters cannot be the key of a vouch',
+    {
+      next: 'Ask its owner for a did:plc, or a did:web with no port.',
+    },
+  );
 }

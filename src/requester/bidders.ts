@@ -1,10 +1,9 @@
-import { parseAtUri } from '../atproto/records.ts';
 import { listReposByCollection } from '../atproto/repos.ts';
 import { hasReason, TenderError } from '../host/errors.ts';
-import { DID_PATTERN } from '../kinds/names.ts';
 import { NSID } from '../market/nsid.ts';
 import { endpointOf, judgeListing, type Listing, readListing } from '../market/offering.ts';
 import type { Callee } from '../market/submit.ts';
+import { vouchedFor } from '../market/vouch.ts';
 import type { RequesterOptions } from './context.ts';
 
 export const MAX_BIDDERS = 256;
@@ -18,7 +17,7 @@ export interface Offer {
 }
 
 /** A size that exceeds no bidder's limits. */
-const ANY_SIZE = { cpus: 1, mem: '1M', disk: '1M' };
+export const ANY_SIZE = { cpus: 1, mem: '1M', disk: '1M' };
 
 /** Who the bidders are, and where they take calls. */
 export class Bidders {
@@ -32,14 +31,10 @@ export class Bidders {
   /** One list for each source, so that a slow relay holds up nobody who is known another way. */
   discover(): Promise<string[]>[] {
     const { party, relayUrls } = this.#options;
-    const vouched = party.repos
-      .list(party.did, NSID.vouch)
-      .then((vouches) =>
-        vouches
-          .flatMap(({ uri, value }) => (value.kind === 'denounce' ? [] : parseAtUri(uri).rkey))
-          .filter((did) => DID_PATTERN.test(did)),
-      );
-    return [vouched, ...relayUrls.map((relay) => listReposByCollection(party.http, relay, NSID.offering))];
+    return [
+      vouchedFor(party),
+      ...relayUrls.map((relay) => listReposByCollection(party.http, relay, NSID.offering)),
+    ];
   }
 
   async offers(flavor?: string, isolation?: string): Promise<Offer[]> {

@@ -20,6 +20,7 @@ test('the nearest miss explains a failure', () => {
     'Full',
     'HostUnfit',
     'Untrusted',
+    'TrustUnknown',
     'OperatorOnly',
     'TooLarge',
     'constructor',

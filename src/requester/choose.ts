@@ -49,6 +49,10 @@ const FAILURES: Record<string, { reason?: string; summary: string; next?: string
     summary: 'no bidder is trusted in both directions',
     next: 'Change the policy, or rent from another bidder.',
   },
+  TrustUnknown: {
+    summary: 'trust could not be checked',
+    next: 'Try again. To check trust without renting: tender bidders',
+  },
   OperatorOnly: { summary: 'no bidder will rent to you' },
   TooSmall: { summary: 'no bidder has a machine this small' },
   TooLarge: {
@@ -58,7 +62,10 @@ const FAILURES: Record<string, { reason?: string; summary: string; next?: string
 };
 
 const LAST_RESORTS: typeof FAILURES = {
-  NoBid: { summary: 'no bid came in time', next: "Try again, or raise the Requester's bidWindowSeconds." },
+  NoBid: {
+    summary: 'no bid came in time',
+    next: "Try again, or raise the Requester's bidWindowSeconds. A bidder that does not trust you may stay silent. See: tender bidders",
+  },
   Denied: {
     summary: 'every bidder that is online is on the deny list',
     next: 'Take one off --deny, or add another bidder.',

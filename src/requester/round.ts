@@ -7,9 +7,10 @@ import { PREPARING } from '../kinds/names.ts';
 import { findBid } from '../market/bid.ts';
 import { NSID } from '../market/nsid.ts';
 import { judgeListing } from '../market/offering.ts';
-import { configuredPolicy, type Deal, evaluate } from '../market/policies.ts';
+import { configuredPolicy, evaluate, type Verdict } from '../market/policies.ts';
 import { refOf } from '../market/refs.ts';
 import { isFinalRefusal, submitRfp } from '../market/submit.ts';
+import { howToVouch } from '../market/vouch.ts';
 import { issuerOf } from '../market/workload-identity.ts';
 import { type Bidders, MAX_BIDDERS } from './bidders.ts';
 import type { Answer } from './choose.ts';
@@ -136,10 +137,24 @@ export class Round {
     const { declined } = await this.#bidders.call(did, (bidder) => submitRfp(party, bidder, this.#rfp));
     if (!declined) return this.#readBid(did);
     const { kind, code = kind === 'capacity' ? 'Full' : 'Declined', reason, next } = declined;
-    // Nobody is waited for whose bid would be turned down.
-    const distrust = code === PREPARING && (await this.#distrust(did, NSID.freeTerms, 'would bid'));
     const message = declined.code ? reason : `declined: ${reason}`;
-    return distrust || { verdict: 'declined', reason: code, message, next };
+    const reply: Reply = { verdict: 'declined', reason: code, message, next };
+    if (code === 'Untrusted') return this.#withOwnDistrust(did, reply);
+    // Nobody is waited for whose bid would be turned down.
+    return (code === PREPARING && (await this.#distrust(did, NSID.freeTerms, 'would bid'))) || reply;
+  }
+
+  /** Adds our own missing vouch to a bidder's refusal, or mending that would only lead to another. */
+  async #withOwnDistrust(did: string, reply: Reply): Promise<Reply> {
+    const policy = await this.#evaluate(did, NSID.freeTerms);
+    const isLacking = !policy.allowed && policy.missingVouches?.some(({ subject }) => subject === did);
+    const command = `tender vouch ${did}`;
+    if (!isLacking || reply.next?.includes(command)) return reply;
+    return {
+      ...reply,
+      message: `${reply.message}, and you have not vouched for it`,
+      next: `If you trust it, run "${command}". ${reply.next ?? ''}`.trim(),
+    };
   }
 
   async #readBid(did: string): Promise<Reply | undefined> {
@@ -154,20 +169,34 @@ export class Round {
     return { ...seen, verdict: 'considered', offer: { bid: refOf(bid), free: terms.free, issuer } };
   }
 
-  async #distrust(did: string, terms: Deal['terms'], deed: string): Promise<Reply | undefined> {
+  async #distrust(did: string, terms: string, deed: string): Promise<Reply | undefined> {
+    const policy = await this.#evaluate(did, terms);
+    if (policy.allowed) return undefined;
+    const { missingVouches, failure } = policy;
+    if (failure) {
+      const message = `${deed}, but the policy ${policy.policy} cannot decide: ${policy.reason} (${failure})`;
+      return { verdict: 'policyRejected', reason: 'TrustUnknown', message };
+    }
+    const lacks = missingVouches?.map(({ subject }) =>
+      subject === did ? 'you have not vouched for it' : 'it has not vouched for you',
+    );
+    return {
+      verdict: 'policyRejected',
+      reason: 'Untrusted',
+      message: `${deed}, but ${lacks?.join(', and ') ?? `the policy ${policy.policy} objects: ${policy.reason}`}`,
+      next: missingVouches && howToVouch(missingVouches, this.#options.party.did),
+    };
+  }
+
+  #evaluate(did: string, terms: string): Promise<Verdict> {
     const { party } = this.#options;
     const { spec } = this.#contract;
-    const deal = { ours: [party.did], theirs: [did], terms, cpus: spec.cpus } as const;
-    const policy = await evaluate(party, [configuredPolicy(spec)], deal);
-    if (policy.allowed) return undefined;
-    const why =
-      policy.missingVouch?.voucher === party.did
-        ? {
-            message: `${deed}, but you have not vouched for it`,
-            next: `If you trust it, run: tender vouch ${did}`,
-          }
-        : { message: `${deed}, but the policy ${policy.policy} objects: ${policy.reason}` };
-    return { verdict: 'policyRejected', reason: 'Untrusted', ...why };
+    return evaluate(party, [configuredPolicy(spec)], {
+      ours: party.did,
+      theirs: did,
+      terms,
+      cpus: spec.cpus,
+    });
   }
 
   #inTurn(did: string, inquire: () => Promise<Reply | undefined>): void {
