@@ -36,9 +36,10 @@ export async function printData(value: unknown, format: Format): Promise<void> {
     (key, field: unknown) => (key === 'managedFields' ? undefined : field),
     2,
   );
-  const escaped = json.replace(/[\u007f-\u009f]/g, (control) => `\\u00${control.charCodeAt(0).toString(16)}`);
+  const text = format === 'json' ? `${json}\n` : (await import('yaml')).stringify(JSON.parse(json));
+  // Both formats leave these controls raw, and have them only between double quotes.
   process.stdout.write(
-    format === 'json' ? `${escaped}\n` : (await import('yaml')).stringify(JSON.parse(json)),
+    text.replace(/[\u007f-\u009f]/g, (control) => `\\u00${control.charCodeAt(0).toString(16)}`),
   );
 }
 
