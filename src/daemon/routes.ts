@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
-import { type Context, Hono } from 'hono';
+import { Hono } from 'hono';
 import * as z from 'zod';
 import { readBody } from '../apiserver/body.ts';
 import { statusOf } from '../apiserver/errors.ts';
@@ -11,19 +11,17 @@ import { splice } from '../host/streams.ts';
 import { ComputeContract } from '../kinds/compute-contract.ts';
 import { expectMachine } from '../kinds/contract-phase.ts';
 import { type DaemonInfo, LOCAL_API, STREAM_PROTOCOL } from '../kinds/local-api.ts';
-import { DID_PATTERN } from '../kinds/names.ts';
 import { parseBundle } from '../kinds/secret-bundle.ts';
 import { marketSettings } from '../kinds/settings.ts';
 import { auditChain } from '../market/audit.ts';
 import { collectChain } from '../market/chain.ts';
-import type { Party } from '../market/party.ts';
-import { removeVouch, vouch } from '../market/vouch.ts';
 import { refuseUpgrade, type Site } from '../net/listen.ts';
 import { notFound } from '../store/revise.ts';
 import type { Components } from './components.ts';
 import type { Lifetime } from './lifetime.ts';
 import type { LocalMarket } from './local-market.ts';
 import type { Sessions } from './sessions.ts';
+import { trustRoutes } from './trust-routes.ts';
 import { requesterIn } from './unserved.ts';
 
 export interface Parts {
@@ -50,18 +48,6 @@ export function daemonRoutes({ runtime, components, market, sessions, lifetime, 
     const contract = await runtime.store.get(ComputeContract, { namespace, name });
     if (contract && contract.metadata.uid === (uid ?? contract.metadata.uid)) return contract;
     throw notFound(ComputeContract, { namespace, name });
-  }
-
-  async function voucherOf(c: Context): Promise<Party> {
-    const name = c.req.query('as');
-    if (name === undefined) return (await requesterOf(c.req.param('workspace'))).party;
-    const bidder = components.bidder
-      .running(c.req.param('workspace'))
-      .find(({ object }) => object.metadata.name === name);
-    if (bidder) return bidder.instance.party;
-    throw new TenderError('NotFound', `no bidder named "${name}" is running`, {
-      next: 'See: tender get bidders',
-    });
   }
 
   const app = new Hono()
@@ -101,13 +87,7 @@ export function daemonRoutes({ runtime, components, market, sessions, lifetime, 
       const { bindings } = (await requesterOf(c.req.param('workspace'))).party;
       return c.json(await auditChain(await readBody(c, z.unknown()), { bindings }));
     })
-    .on(['PUT', 'DELETE'], '/workspaces/:workspace/vouches/:did', async (c) => {
-      const subject = c.req.param('did');
-      if (!DID_PATTERN.test(subject)) throw new TenderError('BadRequest', `"${subject}" is not a DID`);
-      const party = await voucherOf(c);
-      await (c.req.method === 'PUT' ? vouch : removeVouch)(party, subject);
-      return c.json({ voucher: party.did, subject });
-    });
+    .route('/', trustRoutes(components, market));
 
   async function dial({ url = '', headers }: IncomingMessage): Promise<Duplex> {
     const [, workspace, name, digits, uid] = PORT_PATH.exec(url) ?? [];

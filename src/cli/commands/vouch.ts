@@ -13,11 +13,15 @@ export const vouch = command(
 )
   .argument('<did>', 'whom to trust', parse.did)
   .option('--remove', 'take the vouch back')
-  .option('--as <bidder>', 'vouch as this Bidder, and not as the renter', parse.name)
+  .option('--as <bidder>', 'vouch as the Bidder of this name or DID, and not as the renter', nameOrDid)
   .action(action(write));
 
+function nameOrDid(text: string): string {
+  return text.startsWith('did:') ? parse.did(text) : parse.name(text);
+}
+
 async function write(api: Api, did: string, { remove, as }: { remove?: boolean; as?: string }) {
-  const path = api.local('vouches', did) + (as ? `?as=${as}` : '');
+  const path = api.local('vouches', did) + (as ? `?as=${encodeURIComponent(as)}` : '');
   const { voucher } = await api.json<{ voucher: string }>(path, { method: remove ? 'DELETE' : 'PUT' });
   print(`${voucher} ${remove ? 'no longer vouches' : 'vouches'} for ${did}`);
 }

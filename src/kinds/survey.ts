@@ -1,0 +1,40 @@
+// What `tender bidders` shows, shared by the daemon and the command.
+
+export interface Survey {
+  items: SurveyedBidder[];
+  /** Why some bidders may be missing. */
+  warnings: string[];
+}
+
+export interface SurveyedBidder {
+  did: string;
+  /** Of its Bidder, if this daemon runs it. */
+  name?: string;
+  sources: ('configured' | 'vouch' | 'relay')[];
+  /** By its offering and heartbeat. Left out if those cannot be read. */
+  online?: boolean;
+  /** Why it is not online, or sells nothing that Tender can rent. */
+  message?: string;
+  heartbeatAt?: string;
+  offering?: {
+    maxCpus?: number;
+    maxMem?: string;
+    maxDisk?: string;
+    isolation?: string[];
+    flavors?: string[];
+    backends?: string[];
+  };
+  /** Whether you trust it. */
+  trusted: Trust;
+  /** Whether it trusts you. */
+  trusting: Trust;
+}
+
+export interface Trust {
+  /** The policy by which this was judged. */
+  policy: string;
+  /** Left out if a lookup failed. */
+  holds?: boolean;
+  message?: string;
+  next?: string;
+}
