@@ -2,6 +2,7 @@ import { Command, CommanderError } from 'commander';
 import { codeOf } from '../host/errors.ts';
 import { packageVersion } from '../host/package.ts';
 import { apply } from './commands/apply.ts';
+import { bidders } from './commands/bidders.ts';
 import { cluster } from './commands/cluster.ts';
 import { cp } from './commands/cp.ts';
 import { remove } from './commands/delete.ts';
@@ -29,7 +30,7 @@ import { printable } from './output.ts';
 
 const GROUPS = {
   'Rent:': [run, sandbox, ssh, cp, proxy, sshConfig, release],
-  'Look and change:': [apply, get, remove, why, verify, secret, vouch],
+  'Look and change:': [apply, get, remove, why, verify, secret, bidders, vouch],
   'Run Kubernetes:': [cluster, kubectl],
   'Look after Tender:': [up, down, status, logs, doctor, image, prune],
 };
