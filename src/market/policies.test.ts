@@ -7,6 +7,7 @@ import { startNetwork } from '../../test/support/network.ts';
 import { contract, newParty } from '../../test/support/party.ts';
 import { atUri, recordCid } from '../atproto/records.ts';
 import { SECOND, timestamp } from '../host/clock.ts';
+import { AGENT_OF } from './association.ts';
 import { attachedPolicies } from './attached-policies.ts';
 import { publishEvent } from './events.ts';
 import { NSID } from './nsid.ts';
@@ -99,6 +100,15 @@ describe('a policy', () => {
       policy: 'only-me',
       reason: `${us.did} deals only with its own operator`,
     });
+  });
+
+  it('says so when a side was too large to follow', async () => {
+    // More than a PLC operation may hold, as a did:web can have.
+    const alsoKnownAs = Array.from({ length: 129 }, (_, index) => `${AGENT_OF}did:example:${index}`);
+    vi.spyOn(network.directory, 'resolve').mockImplementation(async (id) =>
+      id === them.did ? { id, alsoKnownAs } : undefined,
+    );
+    expect((await judge('only-me')).reason).toContain('too many operators to follow');
   });
 
   it('counts a grant only until it expires, or its contract is released', async () => {
