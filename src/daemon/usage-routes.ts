@@ -1,0 +1,71 @@
+import { Hono } from 'hono';
+import * as z from 'zod';
+import { readBody } from '../apiserver/body.ts';
+import { linesResponse } from '../apiserver/lines.ts';
+import type { Runtime } from '../control/runtime.ts';
+import { timestamp } from '../host/clock.ts';
+import type { Component } from '../kinds/component.ts';
+import { DEFAULT_WORKSPACE, DID_PATTERN } from '../kinds/names.ts';
+import { Bidder, Requester } from '../kinds/parties.ts';
+import { readUsage, type Usage, type UsageReport } from '../market/usage-reader.ts';
+import { type Side, tally } from '../market/usage.ts';
+import type { Components } from './components.ts';
+
+const Time = z.iso.datetime().transform((text) => Date.parse(text));
+
+const Question = z.strictObject({
+  since: Time.optional(),
+  until: Time.optional(),
+  by: z.enum(['day', 'month']).optional(),
+  peers: z.array(z.string().regex(DID_PATTERN)).optional(),
+});
+
+/** What the Requesters rented and the Bidders sold. Records name no workspace, so it goes by account. */
+export function usageRoutes({ store, clock }: Runtime, components: Components): Hono {
+  /** Each account once, as those of several workspaces are often one. Only one that runs has a `party`. */
+  async function accountsOf(side: Side) {
+    const supervisor = side === 'rented' ? components.requester : components.bidder;
+    const parties = new Map(supervisor.running().map((run) => [run.object.metadata.uid, run.instance.party]));
+    const { items } = await (side === 'rented' ? store.list(Requester) : store.list(Bidder));
+    const rank = ({ metadata }: Component) =>
+      (parties.has(metadata.uid) ? 0 : 2) + (metadata.namespace === DEFAULT_WORKSPACE ? 0 : 1);
+    return items
+      .toSorted((a, b) => rank(a) - rank(b))
+      .map(({ kind, metadata: { uid, namespace, name }, status }) => {
+        const party = parties.get(uid);
+        return { kind, namespace, name, party, did: party?.did ?? status.did };
+      })
+      .filter(({ did }, index, all) => !did || all.findIndex((other) => other.did === did) === index);
+  }
+
+  async function report(
+    { since, until = Infinity, ...rest }: z.infer<typeof Question>,
+    gone: AbortSignal,
+  ): Promise<UsageReport> {
+    const query = { ...rest, since: since ?? -Infinity, until: Math.min(until, clock.now()) };
+    const accounts: UsageReport['accounts'] = [];
+    for (const side of ['rented', 'sold'] as const) {
+      for (const { kind, namespace, name, party, did } of await accountsOf(side)) {
+        const message = `it is not running. See: tender why ${kind.toLowerCase()}/${name} -n ${namespace}`;
+        const usage: Usage = party
+          ? await readUsage(party, side, query, gone)
+          : { ...tally([], side, query), problems: [{ reason: 'Unreadable', message }] };
+        accounts.push({ side, namespace, name, did, ...usage });
+      }
+    }
+    return {
+      since: since === undefined ? undefined : timestamp(since),
+      until: timestamp(query.until),
+      complete: accounts.every(({ problems }) => problems.length === 0),
+      accounts,
+    };
+  }
+
+  return new Hono().post('/usage', async (c) => {
+    const question = await readBody(c, Question);
+    // As lines, so that the reading stops when the client goes.
+    return linesResponse(async function* (gone) {
+      yield { type: 'REPORT', report: await report(question, gone) };
+    });
+  });
+}
