@@ -22,6 +22,7 @@ import { sshConfig } from './commands/ssh-config.ts';
 import { ssh } from './commands/ssh.ts';
 import { status } from './commands/status.ts';
 import { up } from './commands/up.ts';
+import { usage } from './commands/usage.ts';
 import { verify } from './commands/verify.ts';
 import { vouch } from './commands/vouch.ts';
 import { why } from './commands/why.ts';
@@ -30,7 +31,7 @@ import { printable } from './output.ts';
 
 const GROUPS = {
   'Rent:': [run, sandbox, ssh, cp, proxy, sshConfig, release],
-  'Look and change:': [apply, get, remove, why, verify, secret, bidders, vouch],
+  'Look and change:': [apply, get, remove, why, verify, usage, secret, bidders, vouch],
   'Run Kubernetes:': [cluster, kubectl],
   'Look after Tender:': [up, down, status, logs, doctor, image, prune],
 };

@@ -33,6 +33,7 @@ import { daemonRoutes } from './routes.ts';
 import { secretRoutes } from './secret-routes.ts';
 import { Sessions } from './sessions.ts';
 import { requesterIn, unservedContracts } from './unserved.ts';
+import { usageRoutes } from './usage-routes.ts';
 
 /** Wires everything together, and resolves once clients are served. The caller holds the home's lock. */
 export async function runDaemon(home: Home, { foreground }: { foreground: boolean }): Promise<void> {
@@ -100,6 +101,7 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
     .route(LOCAL_API, app)
     .route(LOCAL_API, backendRoutes(backends, market))
     .route(LOCAL_API, secretRoutes(vault))
+    .route(LOCAL_API, usageRoutes(runtime, components))
     .route(LOCAL_API, clusterRoutes(runtime, vault));
   listener.serve({
     fetch(request) {
