@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { newUser } from './support/tender.ts';
+import { newUser } from '../support/tender.ts';
 
 test('renter and seller show the same figures, which are those of the records and outlast the objects', async () => {
   const user = newUser();
