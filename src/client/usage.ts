@@ -11,10 +11,22 @@ export interface UsageOptions {
   peers?: string[];
 }
 
-/** What the daemon's accounts rented and sold, by the signed records. */
-export async function usageOf(api: Api, options: UsageOptions): Promise<UsageReport> {
-  type Line = { type: 'REPORT'; report: UsageReport } | { type: 'ERROR'; object: unknown };
-  const line = await api.json<Line | undefined>(`${LOCAL_API}/usage`, { method: 'POST', body: options });
-  if (line?.type === 'REPORT') return line.report;
-  throw errorOf(line?.object);
+type Line =
+  | { type: 'PROGRESS'; verified: number }
+  | { type: 'REPORT'; report: UsageReport }
+  | { type: 'ERROR'; object: unknown };
+
+/** What the daemon's accounts rented and sold. While that takes long, `onProgress` hears how many rentals are verified. */
+export async function usageOf(
+  api: Api,
+  options: UsageOptions,
+  onProgress: (verified: number) => void,
+): Promise<UsageReport> {
+  const { values } = await api.lines<Line>(`${LOCAL_API}/usage`, { method: 'POST', body: options });
+  for await (const line of values) {
+    if (line.type === 'REPORT') return line.report;
+    if (line.type === 'ERROR') throw errorOf(line.object);
+    onProgress(line.verified);
+  }
+  throw errorOf();
 }

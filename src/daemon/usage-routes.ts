@@ -3,13 +3,15 @@ import * as z from 'zod';
 import { readBody } from '../apiserver/body.ts';
 import { linesResponse } from '../apiserver/lines.ts';
 import type { Runtime } from '../control/runtime.ts';
-import { timestamp } from '../host/clock.ts';
+import { delay, SECOND, timestamp } from '../host/clock.ts';
 import type { Component } from '../kinds/component.ts';
 import { DEFAULT_WORKSPACE, DID_PATTERN } from '../kinds/names.ts';
 import { Bidder, Requester } from '../kinds/parties.ts';
-import { readUsage, type Usage, type UsageReport } from '../market/usage-reader.ts';
+import { readUsage, type Usage, type UsageReport, type Watcher } from '../market/usage-reader.ts';
 import { type Side, tally } from '../market/usage.ts';
 import type { Components } from './components.ts';
+
+const PROGRESS_INTERVAL = 5 * SECOND;
 
 const Time = z.iso.datetime().transform((text) => Date.parse(text));
 
@@ -40,7 +42,7 @@ export function usageRoutes({ store, clock }: Runtime, components: Components): 
 
   async function report(
     { since, until = Infinity, ...rest }: z.infer<typeof Question>,
-    gone: AbortSignal,
+    watcher: Watcher,
   ): Promise<UsageReport> {
     const query = { ...rest, since: since ?? -Infinity, until: Math.min(until, clock.now()) };
     const accounts: UsageReport['accounts'] = [];
@@ -48,7 +50,7 @@ export function usageRoutes({ store, clock }: Runtime, components: Components): 
       for (const { kind, namespace, name, party, did } of await accountsOf(side)) {
         const message = `it is not running. See: tender why ${kind.toLowerCase()}/${name} -n ${namespace}`;
         const usage: Usage = party
-          ? await readUsage(party, side, query, gone)
+          ? await readUsage(party, side, query, watcher)
           : { ...tally([], side, query), problems: [{ reason: 'Unreadable', message }] };
         accounts.push({ side, namespace, name, did, ...usage });
       }
@@ -63,9 +65,14 @@ export function usageRoutes({ store, clock }: Runtime, components: Components): 
 
   return new Hono().post('/usage', async (c) => {
     const question = await readBody(c, Question);
-    // As lines, so that the reading stops when the client goes.
-    return linesResponse(async function* (gone) {
-      yield { type: 'REPORT', report: await report(question, gone) };
+    return linesResponse(async function* (signal) {
+      let verified = 0;
+      const reading = report(question, { signal, onRental: () => verified++ });
+      for (;;) {
+        const done = await Promise.race([reading, delay(clock, PROGRESS_INTERVAL, signal)]);
+        if (done) return yield { type: 'REPORT', report: done };
+        yield { type: 'PROGRESS', verified };
+      }
     });
   });
 }

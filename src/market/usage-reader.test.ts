@@ -125,7 +125,10 @@ test('every page of the repo is read, until the caller gives up', async () => {
   await contract(renter, seller);
   const junk = { action: 'create', collection: NSID.receipt, value: { $type: NSID.receipt } };
   await seller.account.write(Array.from({ length: 120 }, (_, index) => ({ ...junk, rkey: `z${index}` })));
-  const { total, problems } = await readUsage(seller, 'sold', hours(0, 1));
-  expect([total.rentals, problems.length]).toEqual([1, 120]);
-  await expect(readUsage(seller, 'sold', hours(0, 1), AbortSignal.abort())).rejects.toThrow('aborted');
+  let verified = 0;
+  const { total, problems } = await readUsage(seller, 'sold', hours(0, 1), { onRental: () => verified++ });
+  expect([total.rentals, verified, problems.length]).toEqual([1, 1, 120]);
+  await expect(readUsage(seller, 'sold', hours(0, 1), { signal: AbortSignal.abort() })).rejects.toThrow(
+    'aborted',
+  );
 });

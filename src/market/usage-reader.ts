@@ -56,12 +56,18 @@ export interface UsageReport {
   accounts: ({ side: Side; namespace: string; name: string; did?: string } & Usage)[];
 }
 
+export interface Watcher {
+  signal?: AbortSignal;
+  /** Called for each rental that has been verified. */
+  onRental?(): void;
+}
+
 /** What a party rented or sold, by the records that the repos hold now. Throws only when `signal` aborts. */
 export async function readUsage(
   owner: Party,
   side: Side,
   query: UsageQuery,
-  signal?: AbortSignal,
+  { signal, onRental }: Watcher = {},
 ): Promise<Usage> {
   // The party's own cache may hold records that are gone, and its live contracts need the room.
   const party = { ...owner, verified: new VerifiedRecords(owner.clock) };
@@ -79,6 +85,7 @@ export async function readUsage(
       const rental = await readRental(party, lead, query.since);
       if (rental) {
         rentals.push(rental);
+        onRental?.();
         failures.delete(lead.peer);
       }
     } catch (error) {

@@ -67,7 +67,9 @@ async function show(api: Api, { since, until, by, peer, output }: Options) {
       '--since must be before --until',
       'The period stops short of --until: for one day, give the next.',
     );
-  const report = await usageOf(api, { since, until, by, peers: peer });
+  const report = await usageOf(api, { since, until, by, peers: peer }, (verified) =>
+    note(`still reading: ${verified} rentals verified`),
+  );
 
   if (output) await printData(report, output);
   else print(...describe(report, by));
