@@ -60,6 +60,11 @@ export class Committer {
     });
   }
 
+  /** Runs `read` while no commit to the repo is under way. */
+  between<T>(did: string, read: () => Promise<T>): Promise<T> {
+    return this.#turns.take(did, read);
+  }
+
   async #prepare(did: string, previous: Head | undefined, operations: readonly Operation[]) {
     const { repos, events, keyring, clock } = this.#parts;
     const edits = operations.map(({ path, block }) => ({ path, cid: block?.cid ?? null }));

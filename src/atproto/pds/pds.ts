@@ -64,7 +64,7 @@ export async function createPds({
   serveAccounts(app, { accounts, sessions, keyring, clock, url });
   serveReads(app, { accounts, repos, directory: new Directory({ http, clock, plcUrl }) });
   serveWrites(app, { accounts, sessions, committer, clock });
-  serveSync(app, repos);
+  serveSync(app, { repos, committer });
 
   const firehose = new Firehose(events);
   return {

@@ -1,14 +1,19 @@
 import type { Context, Hono } from 'hono';
 import * as z from 'zod';
 import { type Head, writeCar } from '../commit.ts';
-import { Did, pageSize } from '../syntax.ts';
+import { Did, Nsid, pageSize, RecordKey } from '../syntax.ts';
 import { readParams, XrpcError } from '../xrpc.ts';
+import type { Committer } from './committer.ts';
 import type { RepoStore } from './repo-store.ts';
+import { provePath } from './tree.ts';
+
+const CAR = { 'content-type': 'application/vnd.ipld.car' };
 
 const RepoParams = z.object({ did: Did });
+const RecordParams = z.object({ collection: Nsid, rkey: RecordKey });
 const ListParams = z.object({ limit: pageSize(500, 1000), cursor: z.string().default('') });
 
-export function serveSync(app: Hono, repos: RepoStore): void {
+export function serveSync(app: Hono, { repos, committer }: { repos: RepoStore; committer: Committer }): void {
   function headOf(c: Context): Head {
     const head = repos.head(readParams(c, RepoParams).did);
     if (!head) throw new XrpcError(400, 'RepoNotFound', 'no such account is hosted here');
@@ -19,7 +24,20 @@ export function serveSync(app: Hono, repos: RepoStore): void {
   app.get('/xrpc/com.atproto.sync.getRepo', async (c) => {
     const head = headOf(c);
     const car = await writeCar(head, repos.blocks(head.did));
-    return c.body(car, 200, { 'content-type': 'application/vnd.ipld.car' });
+    return c.body(car, 200, CAR);
+  });
+
+  app.get('/xrpc/com.atproto.sync.getRecord', async (c) => {
+    const { collection, rkey } = readParams(c, RecordParams);
+    const { did } = headOf(c);
+    // A commit drops the nodes that it replaces, so none may be made while the tree is being read.
+    const car = await committer.between(did, async () => {
+      const head = headOf(c);
+      const nodes = await provePath((cid) => repos.node(did, cid), head.data, `${collection}/${rkey}`);
+      const record = repos.record(did, collection, rkey);
+      return writeCar(head, record ? [...nodes, record] : nodes);
+    });
+    return c.body(car, 200, CAR);
   });
 
   app.get('/xrpc/com.atproto.sync.getLatestCommit', (c) => {

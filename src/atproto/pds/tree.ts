@@ -53,21 +53,18 @@ export async function editTree(
   const kept = new Set([root, ...added.flatMap(({ node }) => children(node))]);
   const dropped = oldRoot ? await walk(nodes, oldRoot, (cid) => !kept.has(cid)) : [];
   const proof: Visit[] = [];
-  for (const { path } of edits)
-    proof.push(
-      ...(await walk(
-        nodes,
-        root,
-        () => true,
-        (node) => beside(node, path),
-      )),
-    );
+  for (const { path } of edits) proof.push(...(await around(nodes, root, path)));
   return {
     root,
     added: await blocksOf(added),
     dropped: dropped.map(({ cid }) => cid),
     proof: await blocksOf(proof),
   };
+}
+
+/** The nodes that show a stranger what the tree holds at `path`, or that it holds nothing there. */
+export async function provePath(load: LoadNode, root: string, path: string): Promise<Block[]> {
+  return blocksOf(await around(new NodeStore(new Draft(load)), root, path));
 }
 
 interface Visit {
@@ -90,6 +87,15 @@ async function walk(
     queue.push(...next(node));
   }
   return visits;
+}
+
+function around(nodes: NodeStore, root: string, path: string): Promise<Visit[]> {
+  return walk(
+    nodes,
+    root,
+    () => true,
+    (node) => beside(node, path),
+  );
 }
 
 function children({ subtrees }: Pick<MSTNode, 'subtrees'>): string[] {
