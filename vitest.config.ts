@@ -13,6 +13,19 @@ export default defineConfig({
     projects: [
       { test: { ...limits, name: 'quick', include: ['src/**/*.test.ts', 'test/*.test.ts'] } },
       { test: { ...limits, name: 'full', include: ['test/full/*.test.ts'], testTimeout: 600_000 } },
+      {
+        test: {
+          ...limits,
+          // Their signatures are checked in JavaScript, which is slow.
+          testTimeout: 120_000,
+          expect: { poll: { timeout: 60_000, interval: 10 } },
+          name: 'peers',
+          include: ['test/peers/*.test.ts'],
+          globalSetup: 'test/peers/install.ts',
+          // The PLC client would send even loopback requests to a proxy that the environment names.
+          env: { no_proxy: '*', npm_config_no_proxy: '*' },
+        },
+      },
     ],
   },
 });
