@@ -6,9 +6,10 @@ import { clusters } from './clusters.ts';
 import { show } from './measure.ts';
 import { renting } from './rent.ts';
 import { scaler } from './scaler.ts';
+import { tunnel } from './tunnel.ts';
 import { vms } from './vms.ts';
 
-const PARTS = { renting, vms, clusters, scaler };
+const PARTS = { renting, vms, clusters, scaler, tunnel };
 
 const wanted = process.argv.slice(2);
 const dir = mkdtempSync(join(tmpdir(), 'tender-bench-'));

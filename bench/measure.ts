@@ -49,13 +49,16 @@ export interface Figure {
   floor?: { value: number; of: string };
   /** The most that it should be. */
   target?: number;
+  /** Whether the target is instead the least that it should be. */
+  moreIsBetter?: boolean;
 }
 
 export function show(figures: Figure[]): void {
-  for (const { what, value, unit, floor, target } of figures) {
+  for (const { what, value, unit, floor, target, moreIsBetter } of figures) {
     const amount = (number: number) => `${number.toFixed(number < 10 ? 1 : 0)} ${unit}`;
+    const meets = (bound: number) => (moreIsBetter ? value >= bound : value <= bound);
     const verdict =
-      target === undefined ? '' : `target ${amount(target)}: ${value <= target ? 'met' : 'MISSED'}`;
+      target === undefined ? '' : `target ${amount(target)}: ${meets(target) ? 'met' : 'MISSED'}`;
     const ratio = floor ? `${(value / floor.value).toFixed(2)} x ${amount(floor.value)} (${floor.of})` : '';
     console.log(`${what.padEnd(40)}${amount(value).padStart(10)}   ${verdict.padEnd(26)}${ratio}`.trimEnd());
   }
