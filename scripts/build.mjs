@@ -7,7 +7,11 @@ import { build } from 'rolldown';
 
 process.chdir(join(import.meta.dirname, '..'));
 
-const common = { platform: 'node', external: ['libsql', 'cpu-features', /\.node$/] };
+const common = {
+  platform: 'node',
+  external: ['libsql', 'cpu-features', /\.node$/],
+  resolve: { alias: { bufferutil: join(process.cwd(), 'src/net/bufferutil.ts') } },
+};
 
 /** ssh2 is loaded on the path of every rental. This leaves out the named parts, SFTP, and ChaCha20's WebAssembly. */
 const sshWithout = (...parts) => ({

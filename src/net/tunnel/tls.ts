@@ -53,7 +53,9 @@ function byteStream(socket: WebSocket): Duplex {
     readableHighWaterMark: MAX_MESSAGE_BYTES,
     read: () => socket.resume(),
     writev(writes, done) {
-      let rest = Buffer.concat(writes.map(({ chunk }) => chunk));
+      const chunks = writes.map(({ chunk }): Buffer => chunk);
+      // Bulk data comes one chunk at a time, and `concat` would copy even that.
+      let rest = chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks);
       for (; rest.length > MAX_MESSAGE_BYTES; rest = rest.subarray(MAX_MESSAGE_BYTES)) {
         socket.send(rest.subarray(0, MAX_MESSAGE_BYTES));
       }
