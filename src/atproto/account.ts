@@ -85,6 +85,11 @@ export class Account {
     await this.#change('com.atproto.repo.putRecord', { collection, rkey, record: value });
   }
 
+  /** Puts the record only if its CID is still `before`, or with null if there is none. Else throws `InvalidSwap`. */
+  async swap(collection: string, rkey: string, value: object, before: string | null): Promise<void> {
+    await this.#change('com.atproto.repo.putRecord', { collection, rkey, record: value, swapRecord: before });
+  }
+
   /** Succeeds if the record is already gone. */
   async remove(collection: string, rkey: string): Promise<void> {
     await this.#change('com.atproto.repo.deleteRecord', { collection, rkey });
