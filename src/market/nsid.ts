@@ -33,6 +33,8 @@ export const NSID = {
   endorsement: 'link.ident.endorsement',
   rbac: 'com.fedproxy.rbac',
   policy: 'computer.socialweb.temp.policy.ghalite',
+  infra: 'computer.socialweb.infra',
+  ephemeralInfra: 'computer.socialweb.ephemeralInfra',
 } as const;
 
 const EVENT_TYPES = [NSID.onNetwork, NSID.hostKeys, NSID.sandbox, NSID.delete, NSID.terminated] as const;

@@ -22,6 +22,8 @@ export * as ComPublicdomainrelayTempMarketSubmitAccept from './types/com/publicd
 export * as ComPublicdomainrelayTempMarketSubmitBid from './types/com/publicdomainrelay/temp/market/submitBid.ts';
 export * as ComPublicdomainrelayTempMarketSubmitEvent from './types/com/publicdomainrelay/temp/market/submitEvent.ts';
 export * as ComPublicdomainrelayTempMarketSubmitRfp from './types/com/publicdomainrelay/temp/market/submitRfp.ts';
+export * as ComputerSocialwebEphemeralInfra from './types/computer/socialweb/ephemeralInfra.ts';
+export * as ComputerSocialwebInfra from './types/computer/socialweb/infra.ts';
 export * as LinkIdentEndorsement from './types/link/ident/endorsement.ts';
 export * as NetworkAttestedSignature from './types/network/attested/signature.ts';
 export * as ShTangledGraphVouch from './types/sh/tangled/graph/vouch.ts';
