@@ -8,6 +8,8 @@ export function contractNameOf(kind: string, parent: string, entry: string): str
 }
 
 export const INFRA_FINALIZER = `infra.${GROUP}/release`;
+/** Only on an object that has, or had, `spec.record`. */
+export const RECORD_FINALIZER = `infra.${GROUP}/record`;
 
 /** On the contract of an entry, for people to select by. Tender itself goes by the owner's UID. */
 export const KIND_LABEL = `infra.${GROUP}/kind`;

@@ -74,7 +74,7 @@ function endingOf(infra: AnyInfra, items: EntryStatus[], now: number): Ending {
   return spec.endWhen === 'Complete' && isComplete(items) ? end('Complete') : { expiresAt };
 }
 
-function isEphemeral(infra: AnyInfra): infra is EphemeralInfra {
+export function isEphemeral(infra: AnyInfra): infra is EphemeralInfra {
   return infra.kind === 'EphemeralInfra';
 }
 

@@ -52,6 +52,18 @@ const spec = {
     .optional()
     .describe("The entries that are a cluster's nodes. Tender writes this."),
   clusterRef: localRef.optional().describe('The cluster whose nodes these are. Tender writes this.'),
+  record: z
+    .strictObject({
+      // A default would belong to no manager, and so would stay when a manifest drops `record: {}`.
+      sync: z
+        .enum(['Both', 'Publish'])
+        .optional()
+        .describe(
+          'Both, the default: edits to the record are copied here, and removing it deletes this object. Publish: it is only written.',
+        ),
+    })
+    .optional()
+    .describe("Mirror this object in the Requester's repo, which is public."),
 };
 
 const restart = z.strictObject({
@@ -82,6 +94,18 @@ const entryStatus = z.strictObject({
   sandbox: sandboxEnding.optional().describe('How its program ended. The contract has the output.'),
 });
 
+const mirror = z.strictObject({
+  uri: z.string().describe('Chosen before the record is written, so that a repeat finds it.'),
+  cid: z.string().optional().describe('As last seen. Absent until the record is known to exist.'),
+  sync: z.enum(['Both', 'Publish']).optional().describe('The mode in which the two last agreed.'),
+  syncedGeneration: z.int().optional(),
+  declarationHash: z.string().optional().describe('Of the declaration on which the two last agreed.'),
+  pendingHash: z.string().optional().describe('Of a declaration whose write may or may not have happened.'),
+  writtenAt: time.optional().describe('When a write was last tried.'),
+  indexed: z.boolean().optional().describe("Whether the repo's index lists it as it is."),
+  ending: z.boolean().optional().describe('The record is being ended, though the object goes on.'),
+});
+
 const status = {
   phase: z
     .enum([
@@ -98,9 +122,13 @@ const status = {
     .default('Pending'),
   ...commonStatus,
   contracts: z.array(entryStatus).optional(),
+  record: mirror.optional(),
 };
 
-const unserved = ['spec.record', ...UNSERVED_IN_TEMPLATE.map((field) => `spec.contracts[].${field}`)];
+const unserved = [
+  ...['repoRef', 'uri', 'eventSourceRefs'].map((field) => `spec.record.${field}`),
+  ...UNSERVED_IN_TEMPLATE.map((field) => `spec.contracts[].${field}`),
+];
 
 export const Infra = defineKind({
   kind: 'Infra',
@@ -147,3 +175,4 @@ export type AnyInfra = Infra | EphemeralInfra;
 export type Entry = z.output<typeof entry>;
 export type EntryStatus = z.output<typeof entryStatus>;
 export type Restart = z.output<typeof restart>;
+export type MirrorStatus = z.output<typeof mirror>;

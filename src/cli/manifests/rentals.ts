@@ -1,4 +1,5 @@
 import { hasReason } from '../../host/errors.ts';
+import { limitFault } from '../../infra/record-limits.ts';
 import { isPlaceholder } from '../../kinds/ssh-public-key.ts';
 import { composeUserData } from '../../requester/user-data.ts';
 import { isJsonObject } from '../../store/json.ts';
@@ -17,6 +18,7 @@ interface Template {
 export interface RentalSpec extends Template {
   contracts?: Template[];
   secrets?: { contract: string }[];
+  record?: object;
 }
 
 /** User data that would fail the rental is better refused before anything is applied. */
@@ -28,7 +30,8 @@ export function rentalFaults(spec: RentalSpec): FieldFault[] {
 }
 
 /** What is allowed, does nothing, and is likely a slip. */
-export function rentalWarnings({ contracts = [], secrets = [] }: RentalSpec): FieldFault[] {
+export function rentalWarnings(spec: RentalSpec): FieldFault[] {
+  const { contracts = [], secrets = [], record } = spec;
   const names = contracts.flatMap(({ name }) => name ?? []);
   const unstated = contracts.flatMap(({ state }, index) =>
     state
@@ -48,7 +51,11 @@ export function rentalWarnings({ contracts = [], secrets = [] }: RentalSpec): Fi
           hint: suggestion(contract, names, 'entries'),
         },
   );
-  return [...unstated, ...strays];
+  const excess = record && limitFault(spec);
+  const unwritten = excess
+    ? [{ path: ['spec', 'record'], message: `will not be written: ${excess.message}`, hint: excess.next }]
+    : [];
+  return [...unstated, ...strays, ...unwritten];
 }
 
 /** An example's "paste your key here" need not stop it, since the Requester's own key always gets in. */
