@@ -54,7 +54,9 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
   const components = superviseComponents(runtime, vault, backends, home.path('components'));
   const market = new LocalMarket(runtime, vault, components, home);
   const unserved = unservedContracts(runtime, components, market);
-  const infras = new Infras(runtime, unserved.cache);
+  const infras = new Infras(runtime, unserved.cache, (workspace) =>
+    requesterIn(workspace, components, market),
+  );
   const nodes = new Nodes({
     runtime,
     vault,
