@@ -1,117 +1,11 @@
-import { expect, onTestFinished, test, vi } from 'vitest';
-import { hasInterop } from '../../test/support/interop.ts';
-import { log } from '../../test/support/log.ts';
-import { BY_TEST, keyOf, startMarket } from '../../test/support/market.ts';
-import { validateAsPeer } from '../../test/support/peer-lexicons.ts';
-import { quiet } from '../../test/support/runtime.ts';
-import { atUri } from '../atproto/records.ts';
-import { Cache } from '../control/cache.ts';
-import { MINUTE, SECOND } from '../host/clock.ts';
-import { ComputeContract } from '../kinds/compute-contract.ts';
-import { Event } from '../kinds/event.ts';
-import { EphemeralInfra, Infra } from '../kinds/infra.ts';
-import { NSID } from '../market/nsid.ts';
-import { Infras } from './infras.ts';
+import { expect, test } from 'vitest';
+import { keyOf } from '../../test/support/market.ts';
+import { soon, startMirror } from '../../test/support/mirror.ts';
+import { Infra } from '../kinds/infra.ts';
 import { INFRA_FINALIZER } from './names.ts';
 
-const requested = (name, more = {}) => ({ name, state: 'Requested', vmReadyTimeoutSec: 3600, ...more });
-const soon = (read) => expect.poll(read, { interval: 5 });
-
-/** The controllers on a market of fake machines. Faults go into `reach`, the mirror's own way to the real Pds. */
-async function start({ kind = Infra, bidders = [] } = {}) {
-  const market = await startMarket({ bidders });
-  const { store, party, did } = market.requester;
-  const runtime = { store, clock: market.clock, log };
-  const contracts = new Cache(runtime, ComputeContract);
-  await contracts.start();
-  const real = { get: party.repos.get.bind(party.repos), swap: party.account.swap.bind(party.account) };
-  const reach = { get: vi.fn(real.get), swap: vi.fn(real.swap) };
-  const requesterOf = vi.fn(async () => ({ party: { ...party, repos: reach, account: reach } }));
-  const collection = kind === Infra ? NSID.infra : NSID.ephemeralInfra;
-  let infras;
-  const world = {
-    ...market,
-    store,
-    real,
-    reach,
-    requesterOf,
-    start: () => (infras = new Infras(runtime, contracts, requesterOf)).start(),
-    stop: () => infras.stop(),
-    declare: (spec, key = keyOf('shop')) =>
-      store.apply(kind, { metadata: key, spec: { record: {}, ...spec } }, { ...BY_TEST, force: true }),
-    object: (key = keyOf('shop')) => store.get(kind, key),
-    condition: async (type = 'Synced') =>
-      (await world.object())?.status.conditions?.find((each) => each.type === type),
-    /** Declares, and returns the record's key once the two agree. */
-    async synced(spec, key = keyOf('shop')) {
-      const { generation } = (await world.declare(spec, key)).metadata;
-      const mirror = async () => (await world.object(key)).status.record;
-      await soon(mirror).toMatchObject({ syncedGeneration: generation, indexed: true });
-      return (await mirror()).uri.split('/').at(-1);
-    },
-    record: async (rkey = 'shop') => (await real.get(atUri(did, collection, rkey)))?.value,
-    index: async () => (await real.get(atUri(did, NSID.infra, 'self')))?.value.index,
-    /** As another of the owner's clients. */
-    edit: async (change) => party.account.put(collection, 'shop', { ...(await world.record()), ...change }),
-    removeRecord: () => party.account.remove(collection, 'shop'),
-    async minute() {
-      await quiet();
-      await market.clock.advance(MINUTE);
-    },
-    /** The next write of the record lands, and the process dies before it hears so. */
-    async crashAfterWrite(act) {
-      let landed = false;
-      reach.swap.mockImplementationOnce(async (...args) => {
-        await real.swap(...args);
-        landed = true;
-        return new Promise(() => {});
-      });
-      await act();
-      await soon(() => landed).toBe(true);
-      await world.stop();
-    },
-  };
-  await world.start();
-  onTestFinished(async () => {
-    await world.stop();
-    contracts.stop();
-  });
-  return world;
-}
-
-test('progress is written once a minute, an ending at once, and "ended" when the machine is gone', async () => {
-  const world = await start({ bidders: [{}] });
-  await world.synced({ contracts: [requested('web', { mem: '1Gi' })] });
-  await soon(world.object).toMatchObject({ status: { phase: 'Deployed' } });
-  await quiet();
-  await world.clock.advance(MINUTE - 1);
-  expect(await world.record()).toMatchObject({
-    contracts: [{ name: 'web', state: 'requested', mem: '1G' }],
-    status: { phase: 'deploying' },
-  });
-  expect(await world.index()).toMatchObject({ live: [{ collection: NSID.infra, rkey: 'shop' }] });
-  await world.clock.advance(1);
-  const item = { winner: world.bidder.did, receipt: expect.stringContaining(NSID.receipt) };
-  await soon(world.record).toMatchObject({ status: { phase: 'deployed', contracts: [item] } });
-
-  const destroy = world.bidder.driver.hangNext('destroy');
-  await world.store.delete(Infra, keyOf('shop'));
-  await soon(world.record).toMatchObject({ status: { phase: 'deleting', endReason: 'deleted' } });
-  expect((await world.index()).live).toHaveLength(1);
-  destroy();
-  await soon(world.object).toBeUndefined();
-  expect((await world.record()).status).toMatchObject({
-    phase: 'ended',
-    contracts: [{ ...item, phase: 'released' }],
-  });
-  expect(await world.index()).toMatchObject({
-    live: [],
-    recentEnded: [{ rkey: 'shop', endReason: 'deleted' }],
-  });
-});
-
 test("an ended record, another object's and the index are never taken", async () => {
-  const world = await start();
+  const world = await startMirror();
   expect(await world.synced({ description: 'first' })).toBe('shop');
   expect(await world.synced({}, { namespace: 'other', name: 'shop' })).toMatch(/^shop-[0-9a-f]{8}$/);
   expect(await world.synced({}, keyOf('self'))).toMatch(/^self-[0-9a-f]{8}$/);
@@ -134,7 +28,7 @@ test("an ended record, another object's and the index are never taken", async ()
 });
 
 test('with Both, edits go each way, the record wins a conflict, and what one side cannot say is kept', async () => {
-  const world = await start();
+  const world = await startMirror();
   const hidden = {
     secrets: [{ contract: 'web', secretsRef: { path: 'vault/hush' } }],
     nodes: [
@@ -189,7 +83,7 @@ test('with Both, edits go each way, the record wins a conflict, and what one sid
 });
 
 test('an invalid record changes neither side, and says what is wrong', async () => {
-  const world = await start();
+  const world = await startMirror();
   await world.synced({ contracts: [{ name: 'web' }] });
   const web = { name: 'web', state: 'staged' };
   for (const [round, [contracts, said]] of [
@@ -221,7 +115,7 @@ test.each([
 ])(
   'with Both, a record that is %s deletes the object, but only once it can be read',
   async (_title, end, recentEnded) => {
-    const world = await start();
+    const world = await startMirror();
     await world.synced({});
     await end(world);
     await world.network.pds.stop();
@@ -235,7 +129,7 @@ test.each([
 );
 
 test('Publish never looks by itself and never obeys, not even as it becomes Both', async () => {
-  const world = await start();
+  const world = await startMirror();
   const publish = (description, sync = 'Publish') => world.synced({ description, record: { sync } });
   await publish('one');
   await world.edit({ description: 'theirs', contracts: 'none' });
@@ -253,7 +147,7 @@ test('Publish never looks by itself and never obeys, not even as it becomes Both
 });
 
 test('a crash between the write of the record and of the status makes no twin, and loses no later edit', async () => {
-  const world = await start();
+  const world = await startMirror();
   await world.crashAfterWrite(() => world.declare({ description: 'one' }));
   expect((await world.object()).status.record.cid).toBeUndefined();
   for (const description of ['two', 'three']) {
@@ -270,80 +164,3 @@ test('a crash between the write of the record and of the status makes no twin, a
   await soon(world.object).toBeUndefined();
   expect(await world.index()).toMatchObject({ live: [], recentEnded: [{ rkey: 'shop' }] });
 });
-
-test('a repo that is down holds up no rental and no release, and a deletion for a minute', async () => {
-  const world = await start({ bidders: [{}] });
-  await world.synced({});
-  world.reach.get.mockRejectedValue(new Error('no route'));
-  await world.declare({ contracts: [requested('web')] });
-  await soon(world.object).toMatchObject({ status: { phase: 'Deployed' } });
-  await soon(() => world.requester.list(Event)).toMatchObject([
-    { reason: 'RecordUnavailable', message: expect.stringContaining('no route') },
-  ]);
-  await world.store.delete(Infra, keyOf('shop'));
-  await soon(() => world.requester.list(ComputeContract)).toEqual([]);
-  expect(world.bidder.driver.machines.size).toBe(0);
-  expect(await world.object()).toBeDefined();
-  await soon(() => world.clock.advance(10 * SECOND).then(() => world.object())).toBeUndefined();
-});
-
-test('what is over a limit is named, and an object without spec.record is left alone', async () => {
-  const world = await start();
-  const entries = (length, more) => Array.from({ length }, (_, i) => ({ name: `m${i}`, ...more }));
-  await world.declare({ record: undefined });
-  await soon(world.object).toMatchObject({
-    metadata: { finalizers: [INFRA_FINALIZER] },
-    status: { phase: 'Staged' },
-  });
-  for (const [spec, reason, said] of [
-    [{ contracts: entries(65) }, 'TooManyEntries', '65'],
-    [{ description: 'é'.repeat(513) }, 'TooLarge', 'description'],
-    [{ contracts: entries(1, { userData: 'é'.repeat(32_769) }) }, 'TooLarge', 'userData of m0'],
-    [{ contracts: entries(14, { userData: '#'.repeat(65_536) }) }, 'TooLarge', 'entries'],
-    [
-      { contracts: entries(1, { releaseRequestedAt: '2030-01-01T00:00:00-00:00' }) },
-      'Unpublishable',
-      'releaseRequestedAt',
-    ],
-  ]) {
-    await world.declare(spec);
-    await soon(world.condition).toMatchObject({ reason, message: expect.stringContaining(said) });
-  }
-  expect(world.requesterOf).not.toHaveBeenCalled();
-  await world.synced({ description: 'é'.repeat(512), contracts: entries(64) });
-});
-
-test("an EphemeralInfra's deadline follows its record, which ends with it", async () => {
-  const world = await start({ kind: EphemeralInfra });
-  await world.synced({ ttlSeconds: 90, endWhen: 'Deadline' });
-  await world.edit({ ttlSeconds: 120 });
-  await world.minute();
-  const expiresAt = new Date(Date.parse((await world.record()).createdAt) + 2 * MINUTE).toISOString();
-  await soon(world.index).toMatchObject({ live: [{ collection: NSID.ephemeralInfra, expiresAt }] });
-  await world.minute();
-  await soon(world.object).toBeUndefined();
-  expect((await world.record()).status).toMatchObject({ phase: 'ended', endReason: 'deadline', expiresAt });
-});
-
-test.skipIf(!hasInterop).each([Infra, EphemeralInfra])(
-  'other implementations find all that is written for $kind valid',
-  async (kind) => {
-    const world = await start({ kind, bidders: [{}] });
-    const web = requested('web', {
-      mem: 1024,
-      tunnels: [{ tag: 'http', port: 80 }],
-      bidderDids: [world.bidder.did],
-    });
-    await world.synced({
-      description: 'all',
-      contracts: [web, { name: 'job', computeKind: 'deno', net: true, userData: '1' }],
-    });
-    await soon(world.object).toMatchObject({ status: { phase: 'Deployed' } });
-    await world.store.delete(kind, keyOf('shop'));
-    await soon(world.object).toBeUndefined();
-    const written = world.reach.swap.mock.calls.map(([, , value]) => ({ value }));
-    expect(written.length).toBeGreaterThanOrEqual(5);
-    expect(validateAsPeer(written)).toEqual([]);
-    expect(() => validateAsPeer([{ value: { ...written[0].value, contracts: [{}] } }])).toThrow('name');
-  },
-);
