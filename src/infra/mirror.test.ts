@@ -21,8 +21,8 @@ test("an ended record, another object's and the index are never taken", async ()
   expect(second).toMatch(/^shop-[0-9a-f]{8}$/);
   // The object must not take the ending that it wrote itself for an order to go.
   await world.crashAfterWrite(off);
-  await world.start();
   await world.declare({});
+  await world.start();
   await soon(async () => (await world.object()).status.record?.uri).toContain(`/${second}-2`);
   expect(await world.record()).toMatchObject({ description: 'first', status: { phase: 'ended' } });
 });
