@@ -125,10 +125,8 @@ const status = {
   record: mirror.optional(),
 };
 
-const unserved = [
-  ...['repoRef', 'uri', 'eventSourceRefs'].map((field) => `spec.record.${field}`),
-  ...UNSERVED_IN_TEMPLATE.map((field) => `spec.contracts[].${field}`),
-];
+const unserved = UNSERVED_IN_TEMPLATE.map((field) => `spec.contracts[].${field}`);
+const partlyServed = { 'spec.record': spec.record.unwrap() };
 
 export const Infra = defineKind({
   kind: 'Infra',
@@ -136,6 +134,7 @@ export const Infra = defineKind({
   description: 'A set of machines, declared together.',
   fields: { spec: z.strictObject(spec).prefault({}), status: z.strictObject(status).prefault({}) },
   unserved,
+  partlyServed,
   columns: { Phase: (infra) => infra.status.phase, Message: (infra) => infra.status.message },
 });
 export type Infra = ObjectOf<typeof Infra>;
@@ -167,6 +166,7 @@ export const EphemeralInfra = defineKind({
       .prefault({}),
   },
   unserved,
+  partlyServed,
   columns: { Phase: (infra) => infra.status.phase, Message: (infra) => infra.status.message },
 });
 export type EphemeralInfra = ObjectOf<typeof EphemeralInfra>;

@@ -71,6 +71,11 @@ export interface Kind<T extends Resource = Resource, Input = unknown> {
   mutable?: string[];
   /** Fields that other implementations serve, such as `spec.tunnels[].server`. They are dropped with a warning. */
   unserved?: string[];
+  /**
+   * Objects that are served in part, by path, and take anything: a field that the schema lacks is dropped with a
+   * warning, and so is the whole object if the rest does not fit.
+   */
+  partlyServed?: Record<string, z.ZodObject>;
   /** Never set: carries the type of what a writer supplies, before defaults. */
   input?: Input;
 }
@@ -96,6 +101,7 @@ export function defineKind<Fields extends z.ZodRawShape>(definition: {
   columns: Record<string, Cell<Resource & z.output<Body<Fields>>>>;
   mutable?: string[];
   unserved?: string[];
+  partlyServed?: Record<string, z.ZodObject>;
   /** For a kind whose names have a rule of their own. */
   name?: z.ZodString;
 }): Kind<Resource & z.output<Body<Fields>>, z.input<Body<Fields>>> {

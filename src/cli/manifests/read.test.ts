@@ -97,6 +97,18 @@ test('fields that Tender does not serve are dropped, each with a warning', () =>
 });
 
 test.each([
+  ['{ sync: Publish }', { sync: 'Publish' }, []],
+  ['{ sync: Publish, repoRef: { name: a }, toString: 1 }', { sync: 'Publish' }, ['.repoRef', '.toString']],
+  ['{ sync: publish, uri: a }', undefined, ['']],
+  ['true', undefined, ['']],
+  ['[]', undefined, ['']],
+])('spec.record is never refused: %s', (record, kept, ignored) => {
+  const [{ body, warnings }] = read(`${SHOP}  record: ${record}\n`);
+  expect(body.spec.record).toEqual(kept);
+  expect(warnings.map(({ field }) => field)).toEqual(ignored.map((field) => `spec.record${field}`));
+});
+
+test.each([
   [SHOP.replace('mem', 'memory'), 'f.yaml:9: spec.contracts[0].memory: unknown field\n  Did you mean "mem"?'],
   [
     SHOP.replace('      mem', '  mem'),
