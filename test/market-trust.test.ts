@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Repos } from '../src/atproto/repos.ts';
-import { MINUTE } from '../src/host/clock.ts';
+import { MINUTE, SECOND } from '../src/host/clock.ts';
 import { Bid } from '../src/kinds/bid.ts';
 import { NSID } from '../src/market/nsid.ts';
 import { publishOffering, withdrawOffering } from '../src/market/offering.ts';
@@ -66,21 +66,45 @@ test('under mutuals, either side names the vouch that the other lacks', async ()
   );
 });
 
-test('a lookup that fails on either side denies and says so, and the denial is not remembered', async () => {
+test('a lookup that keeps failing on either side denies and says so, and the denial is not remembered', async () => {
   const market = await startMarket({ bidders: [STRANGERS] });
   const { network, bidder, requester } = market;
   const operator = await newParty(network);
   await Promise.all([bidder, requester].map(({ did }) => associate(network, did, operator)));
 
+  async function failure(name, step) {
+    await market.ask({ bidderDids: [bidder.did] }, name);
+    await market
+      .eventually(() => market.clock.advance(step).then(() => market.status(name)))
+      .toMatchObject({ phase: 'Failed', reason: 'TrustUnknown' });
+    return (await market.status(name)).message;
+  }
+
   bidder.unreadable.add(operator.did);
-  const told = await refusal(market, 'a');
-  expect(told).toMatch(new RegExp(`^TrustUnknown: .*the repo of ${operator.did} cannot be read\n`));
+  expect(await failure('a', SECOND)).toMatch(new RegExp(`the repo of ${operator.did} cannot be read$`));
   bidder.unreadable.clear();
   requester.unreadable.add(operator.did);
-  expect(await refusal(market, 'b')).toMatch(/^TrustUnknown: .*has bid, .*\(the repo is down\)/);
+  expect(await failure('b', 0)).toMatch(/has bid, .*\(the repo is down\)/);
   expect(bidder.driver.started).toEqual([]);
   requester.unreadable.clear();
   await market.rent({ bidderDids: [bidder.did] }, 'c');
+});
+
+test('a lookup that fails once ends no rental: not before the bid, at the bid or at the accept', async () => {
+  const market = await startMarket();
+  const { get } = Repos.prototype;
+  const failed = [];
+  const reads = new Map();
+  const spy = vi.spyOn(Repos.prototype, 'get').mockImplementation(function (uri) {
+    reads.set(uri, (reads.get(uri) ?? 0) + 1);
+    if (!uri.includes(NSID.vouch) || ![1, 3].includes(reads.get(uri))) return get.call(this, uri);
+    failed.push(uri.split('/')[2]);
+    return Promise.reject(new Error('the repo is down'));
+  });
+  onTestFinished(() => spy.mockRestore());
+  await market.ask();
+  await market.eventually(market.status).toMatchObject({ phase: 'Held' });
+  expect(failed).toEqual([market.bidder.did, market.requester.did, market.bidder.did]);
 });
 
 test('a bidder that is stopped in the middle of a lookup turns nobody down', async () => {

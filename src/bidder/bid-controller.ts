@@ -1,7 +1,7 @@
 import { shorten } from '../control/conditions.ts';
 import { AGAIN, Controller, type Result, WAIT } from '../control/controller.ts';
 import { HOUR, SECOND, timestamp } from '../host/clock.ts';
-import { hasReason } from '../host/errors.ts';
+import { hasReason, TenderError } from '../host/errors.ts';
 import { Bid } from '../kinds/bid.ts';
 import { ComputeVM } from '../kinds/compute-vm.ts';
 import type { Explanation } from '../kinds/fields.ts';
@@ -16,7 +16,7 @@ import { read } from '../market/read.ts';
 import { refOf } from '../market/refs.ts';
 import { wifConfig } from '../market/workload-identity.ts';
 import { announceGuest, announceSandbox } from './announce.ts';
-import { type BidStep, nextBidStep } from './bid-step.ts';
+import { type BidStep, nextBidStep, nextTrustCheck } from './bid-step.ts';
 import { type Capacity, requestedSize } from './capacity.ts';
 import { type BidderOptions, selectorOf } from './context.ts';
 import { deliverBid } from './deliver-bid.ts';
@@ -159,7 +159,11 @@ export function bidController(
     if (!policy.allowed && policy.failure) {
       // A stop cuts our lookups short, which is no reason to turn anyone down.
       if (stopped.aborted) return WAIT;
+      // A refusal is final, so an accept waits for an answer as long as the bid is open.
+      if (phase === 'Refused') throw new TenderError('TrustUnknown', `${policy.reason} (${policy.failure})`);
       runtime.log.warn({ requester, error: policy.failure }, 'trust not checked');
+      const after = nextTrustCheck(bid, clock.now());
+      if (after) return { after };
     }
     const verdict = verdictOn(situation);
     return 'reason' in verdict ? finish(bid, phase, verdict) : proceed(situation, verdict);

@@ -214,8 +214,11 @@ export class Round {
 
   async #persist(inquire: () => Promise<Reply | undefined>): Promise<Reply | undefined> {
     for (let attempt = 0; ; attempt++) {
+      const isLast = attempt + 1 === ATTEMPTS;
       try {
-        return await inquire();
+        const reply = await inquire();
+        // Our own lookups may fail for a moment, as a call may.
+        if (isLast || reply?.verdict !== 'policyRejected' || reply.reason !== 'TrustUnknown') return reply;
       } catch (error) {
         const message = messageOf(error);
         if (hasReason(error, 'InvalidRecord') || isFinalRefusal(error)) {
@@ -224,10 +227,10 @@ export class Round {
         const away =
           hasReason(error, 'UnknownIdentity', 'Blocked') ||
           (error instanceof XrpcError && error.reason === 'Suspended');
-        if (away || attempt + 1 === ATTEMPTS)
+        if (away || isLast)
           return { verdict: 'offline', reason: 'Offline', message: `does not answer (${message})` };
-        await delay(this.#options.runtime.clock, backoff(attempt, 100, 400));
       }
+      await delay(this.#options.runtime.clock, backoff(attempt, 100, 400));
     }
   }
 }
