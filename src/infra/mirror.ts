@@ -6,7 +6,7 @@ import { conditionsFor, type Observation } from '../control/conditions.ts';
 import { recordWarning } from '../control/events.ts';
 import type { Runtime } from '../control/runtime.ts';
 import { WorkQueue } from '../control/work-queue.ts';
-import { MINUTE, timestamp } from '../host/clock.ts';
+import { MINUTE, SECOND, timestamp } from '../host/clock.ts';
 import { hasReason, messageOf, TenderError } from '../host/errors.ts';
 import type { AnyInfra, EphemeralInfra, MirrorStatus } from '../kinds/infra.ts';
 import { keyText, type Kind } from '../kinds/kind.ts';
@@ -50,6 +50,7 @@ const CONFLICT = {
 
 /** How long after its deletion an object with no machines waits for a repo that does not take the ending. */
 const ENDING_PATIENCE = MINUTE;
+const ENDING_RETRY = 5 * SECOND;
 
 /**
  * Keeps the record of each object that has `spec.record`. It has a queue of its own beside the kind's controller,
@@ -85,7 +86,7 @@ export class Mirror {
   }
 
   async #pass(text: string): Promise<Wait> {
-    const { store, log } = this.#runtime;
+    const { store, clock, log } = this.#runtime;
     const [namespace = '', name = ''] = text.split('/');
     const infra = await store.get(this.#kind, { namespace, name });
     if (!infra) return undefined;
@@ -99,6 +100,9 @@ export class Mirror {
       if (hasReason(error, 'Conflict')) return 0;
       log.warn({ workspace: namespace, name, error: messageOf(error) }, 'record not synced');
       await this.#report(latest, latest.status.record, unsynced(error));
+      // The queue's own wait may have grown to minutes before the deletion.
+      if (latest.metadata.deletionTimestamp && !isLate(latest, clock.now() - ENDING_RETRY))
+        return ENDING_RETRY;
       throw error;
     }
   }
@@ -203,10 +207,11 @@ export class Mirror {
     try {
       if (known) await this.#writeEnding(infra, known.uri);
     } catch (error) {
-      const { name, deletionTimestamp } = infra.metadata;
-      const isLate = deletionTimestamp && clock.now() - Date.parse(deletionTimestamp) >= ENDING_PATIENCE;
+      const { name } = infra.metadata;
       const isHopeless = hasReason(error, 'AccountChanged', 'InvalidIndex');
-      const givesUp = isHopeless || (isLate && !isWindingDown(infra) && !hasReason(error, 'RecordChanged'));
+      const givesUp =
+        isHopeless ||
+        (isLate(infra, clock.now()) && !isWindingDown(infra) && !hasReason(error, 'RecordChanged'));
       if (this.#stop.signal.aborted || !givesUp) throw error;
       log.warn({ name, uri: known?.uri, error: messageOf(error) }, 'gave up ending a record');
     }
@@ -271,6 +276,10 @@ export class Mirror {
     const patch = { metadata: { resourceVersion: metadata.resourceVersion, finalizers } };
     return this.#runtime.store.patch(this.#kind, metadata, patch, WRITE);
   }
+}
+
+function isLate({ metadata: { deletionTimestamp } }: AnyInfra, now: number): boolean {
+  return deletionTimestamp !== undefined && now - Date.parse(deletionTimestamp) >= ENDING_PATIENCE;
 }
 
 function isHeld({ metadata }: AnyInfra): boolean {

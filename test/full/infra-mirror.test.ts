@@ -58,6 +58,23 @@ test('a repo that is down holds up no rental and no release, and a deletion for 
   await soon(() => world.clock.advance(10 * SECOND).then(() => world.object())).toBeUndefined();
 });
 
+test('a deletion waits no longer for a repo that has been down for long', async () => {
+  const world = await startMirror();
+  await world.synced({});
+  world.reach.get.mockClear().mockRejectedValue(new Error('no route'));
+  await expect
+    .poll(() => world.clock.advance(5 * MINUTE).then(() => world.reach.get.mock.calls.length), {
+      interval: 20,
+    })
+    .toBeGreaterThan(11);
+  await world.store.delete(Infra, keyOf('shop'));
+  const deletedAt = world.clock.now();
+  await soon(async () => (await world.object()).metadata.finalizers).not.toContain(INFRA_FINALIZER);
+  while (world.clock.now() - deletedAt < 80 * SECOND)
+    await quiet().then(() => world.clock.advance(10 * SECOND));
+  await soon(world.object).toBeUndefined();
+});
+
 test('what is over a limit is named, and an object without spec.record is left alone', async () => {
   const world = await startMirror();
   const entries = (length, more) => Array.from({ length }, (_, i) => ({ name: `m${i}`, ...more }));
