@@ -58,6 +58,7 @@ export function vmDriver(dir: string, monitor: Monitor): Driver {
     } finally {
       waiter.signal?.removeEventListener('abort', abandon);
       await machine.destroy();
+      pool.tidy();
     }
   }
 

@@ -1,6 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { writeFileSync } from 'node:fs';
-import { rmdir } from 'node:fs/promises';
+import { rmdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { backoff, delay, MINUTE, SECOND, systemClock } from '../../host/clock.ts';
 import { bytesOf, DEFAULT_SIZE } from '../../kinds/quantity.ts';
@@ -63,6 +62,15 @@ export class WarmPool {
     await this.#inTurn(() => this.#clear());
   }
 
+  /** Removes the pool's folder if it is empty, in one step, so that it cannot go while a machine's is being made. */
+  tidy(): void {
+    try {
+      rmdirSync(this.#dir);
+    } catch {
+      // It is in use, or was never made.
+    }
+  }
+
   #inTurn(work: () => Promise<void>): Promise<void> {
     return (this.#work = this.#work.then(work));
   }
@@ -98,6 +106,6 @@ export class WarmPool {
     this.#ready.length = 0;
     const ids = await this.#spares.list().catch(() => []);
     await Promise.allSettled(ids.map((id) => this.#spares.destroy(id)));
-    await rmdir(this.#dir).catch(() => {});
+    this.tidy();
   }
 }
