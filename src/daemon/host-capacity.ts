@@ -20,9 +20,3 @@ export function hostCapacity(dir: string): Pick<Bidder['spec'], 'capacity' | 'ov
     overcommit: { cpus: ratio('cpus'), mem: ratio('mem'), disk: ratio('disk') },
   };
 }
-
-/** In bytes, less what the filesystem keeps for root. */
-export function freeDisk(dir: string): number {
-  const { bavail, bsize } = statfsSync(dir);
-  return bavail * bsize;
-}

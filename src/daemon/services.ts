@@ -7,6 +7,7 @@ import { type BidderInstance, startBidder } from '../bidder/bidder.ts';
 import { startGuestControlPlane } from '../bidder/guest-control-plane.ts';
 import type { Instance, Service, ServiceContext } from '../components/service.ts';
 import type { Runtime } from '../control/runtime.ts';
+import { freeDisk } from '../host/files.ts';
 import { GROUP } from '../kinds/names.ts';
 import { Pds, Plc, Relay } from '../kinds/network.ts';
 import { Bidder, GuestControlPlane, Requester } from '../kinds/parties.ts';
@@ -15,7 +16,6 @@ import { guardedHttp, type Http } from '../net/http.ts';
 import { type RequesterInstance, startRequester } from '../requester/requester.ts';
 import type { Vault } from '../vault/vault.ts';
 import { openNetwork, openParty } from './accounts.ts';
-import { freeDisk } from './host-capacity.ts';
 
 export const pdsSecretsPath = (name: string) => `pds/${name}`;
 

@@ -1,5 +1,6 @@
-import { closeSync, fsyncSync, openSync, renameSync, writeFileSync } from 'node:fs';
+import { closeSync, fsyncSync, openSync, readFileSync, renameSync, statfsSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
+import { codeOf } from './errors.ts';
 
 /** Replaces a file, private to its owner. After a crash it holds the old content or the new, never a part. */
 export function writeDurably(file: string, content: string): void {
@@ -12,4 +13,20 @@ export function writeDurably(file: string, content: string): void {
   } finally {
     closeSync(folder);
   }
+}
+
+/** A file under /proc can also go with its process while it is read. */
+export function readIfThere(file: string): string | undefined {
+  try {
+    return readFileSync(file, 'utf8');
+  } catch (error) {
+    if (codeOf(error) === 'ENOENT' || codeOf(error) === 'ESRCH') return undefined;
+    throw error;
+  }
+}
+
+/** In bytes, less what the filesystem keeps for root. */
+export function freeDisk(dir: string): number {
+  const { bavail, bsize } = statfsSync(dir);
+  return bavail * bsize;
 }

@@ -1,9 +1,9 @@
 import { once } from 'node:events';
-import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { basename, join } from 'node:path';
 import { inspectDetached, killDetached, spawnDetached } from '../../host/detached.ts';
-import { codeOf } from '../../host/errors.ts';
+import { readIfThere } from '../../host/files.ts';
 import { shortHash } from '../../host/hash.ts';
 import { shortSocketPath } from '../../host/socket-path.ts';
 import type { MachineSpec, MachineState } from '../driver.ts';
@@ -30,12 +30,7 @@ export class Folder {
   }
 
   read(name: string): string | undefined {
-    try {
-      return readFileSync(this.path(name), 'utf8');
-    } catch (error) {
-      if (codeOf(error) === 'ENOENT') return undefined;
-      throw error;
-    }
+    return readIfThere(this.path(name));
   }
 
   write(name: string, content: string | Buffer = ''): void {

@@ -1,5 +1,6 @@
-import { existsSync, statfsSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { dirname } from 'node:path';
+import { freeDisk } from '../../host/files.ts';
 import { MiB } from '../../kinds/quantity.ts';
 import { hasProgram } from '../common/host.ts';
 import type { Finding } from '../driver.ts';
@@ -49,8 +50,7 @@ function checkPrograms(): Finding {
 function checkSpace(image: ImageName): Finding {
   let folder = folderOf(image);
   while (!existsSync(folder)) folder = dirname(folder);
-  const { bavail, bsize } = statfsSync(folder);
-  const [free, needed] = [Math.floor((bavail * bsize) / MiB), RECIPES[image].needsBytes / MiB];
+  const [free, needed] = [Math.floor(freeDisk(folder) / MiB), RECIPES[image].needsBytes / MiB];
   const [name, detail] = ['image space', `a build needs ${needed} MiB, and ${folder} has ${free} MiB free`];
   return free < needed ? { name, status: 'failed', detail, fix: MAKE_ROOM } : { name, status: 'ok', detail };
 }

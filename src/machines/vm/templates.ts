@@ -1,10 +1,10 @@
 // Snapshots of booted guests, in the cache. Each is a folder that appears whole and is never written again.
-import { mkdirSync, mkdtempSync, readdirSync, readFileSync, statfsSync, statSync, utimesSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, statSync, utimesSync } from 'node:fs';
 import { open, rename, rm } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { HOUR } from '../../host/clock.ts';
 import { codeOf } from '../../host/errors.ts';
-import { writeDurably } from '../../host/files.ts';
+import { freeDisk, writeDurably } from '../../host/files.ts';
 import { shortHash } from '../../host/hash.ts';
 import { cacheDir } from '../../host/install/ensure.ts';
 import { MiB } from '../../kinds/quantity.ts';
@@ -94,8 +94,7 @@ async function build(folder: string, digest: string, make: (draft: string) => Pr
 }
 
 function checkRoom(): void {
-  const { bavail, bsize } = statfsSync(parentFolder());
-  if (bavail * bsize < LEAST_FREE) throw diskFull('cannot keep a booted VM to clone from');
+  if (freeDisk(parentFolder()) < LEAST_FREE) throw diskFull('cannot keep a booted VM to clone from');
 }
 
 function parentFolder(): string {
