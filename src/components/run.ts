@@ -5,6 +5,8 @@ import { codeOf, messageOf, TenderError } from '../host/errors.ts';
 import type { Component, ServiceRef } from '../kinds/component.ts';
 import type { Kind } from '../kinds/kind.ts';
 import { listen, type Listener } from '../net/listen.ts';
+import { readCredential } from '../vault/certificates.ts';
+import type { Secrets } from '../vault/vault.ts';
 import type { Instance, Service } from './service.ts';
 
 /** After a run this long, the next restart is quick again. */
@@ -19,6 +21,7 @@ export type RunState<I> =
 export interface RunHost {
   runtime: Runtime;
   dir: string;
+  secrets: Secrets;
   /** The URL of a component in the same workspace, once it is ready. `onWait` is called if it is not. */
   endpoint(kind: Kind, name: string, signal: AbortSignal, onWait: () => void): Promise<string>;
   /** Another component that stands in this one's way, by name. */
@@ -119,7 +122,7 @@ export class Run<T extends Component, I extends Instance> {
       this.active = true;
       await mkdir(dir, { recursive: true, mode: 0o700 });
       listener = await this.#listen();
-      const { url } = listener;
+      const url = new URL(this.object.spec.serve.publicUrl ?? listener.url).origin;
       const resolve = (kind: Kind, ref: ServiceRef) => this.#resolve(kind, ref, over.signal);
       instance = await this.#service.start({
         object: this.object,
@@ -152,8 +155,9 @@ export class Run<T extends Component, I extends Instance> {
   async #listen(): Promise<Listener> {
     const { serve } = this.object.spec;
     const port = serve.port || (this.port ?? 0);
+    const tls = serve.tlsRef && (await readCredential(this.#host.secrets, serve.tlsRef.path));
     try {
-      const listener = await listen({ host: serve.host, port });
+      const listener = await listen({ host: serve.host, port, publicHost: serve.publicHost, tls });
       this.port = listener.port;
       return listener;
     } catch (error) {

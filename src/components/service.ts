@@ -16,7 +16,7 @@ export interface Service<T extends Component, I extends Instance = Instance> {
 
 export interface ServiceContext<T> {
   object: T;
-  /** Where its listener is bound. */
+  /** The origin at which peers reach it. */
   url: string;
   /** A private folder for its data. */
   dir: string;

@@ -1,7 +1,11 @@
+import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { draft, key, ME, quiet, testRuntime } from '../../test/support/runtime.ts';
 import { Plc } from '../kinds/network.ts';
+import { guardedHttp } from '../net/http.ts';
 import { listen } from '../net/listen.ts';
+import { authority, issue } from '../vault/certificates.ts';
+import { LocalVault } from '../vault/local-vault.ts';
 import { Supervisor } from './supervisor.ts';
 
 const finalizer = 'x.test/drain';
@@ -30,13 +34,16 @@ async function supervise({ prepare, drain, stop, ...options } = {}) {
       },
     };
   }
-  const supervisor = new Supervisor(runtime, { kind: Plc, start, ...options }, runtime.dir, new Map());
-  onTestFinished(() => supervisor.stop());
+  const vault = new LocalVault(join(runtime.dir, 'vault'));
+  const shared = { dir: runtime.dir, vault, peers: new Map() };
+  const supervisor = new Supervisor(runtime, { kind: Plc, start, ...options }, shared);
+  onTestFinished(() => supervisor.stop().then(() => vault.close()));
   await supervisor.start();
   const status = async (name = 'a') => (await store.get(Plc, key(name)))?.status;
   return {
     ...runtime,
     supervisor,
+    secrets: vault.workspace(key('a').namespace),
     history,
     status,
     phase: async (name) => (await status(name))?.phase,
@@ -208,4 +215,32 @@ test('settled ends for an object that has gone, a start that hangs, and a superv
   expect(await cut).toBeUndefined();
   open();
   await stopped;
+});
+
+test('a service with a certificate speaks HTTPS to those who trust its authority, under its public name', async () => {
+  const { secrets, create, change, status } = await supervise();
+  const serve = { tlsRef: { path: 'tls' }, publicHost: 'market.test' };
+  await create({ serve });
+  expect(await status()).toMatchObject({ phase: 'Failed', message: 'the vault has no "cert" at tls' });
+
+  const ca = await authority(secrets, 'ca', 'test', Date.now());
+  const credential = await issue(ca, { name: 'a', uses: ['serverAuth'], hosts: ['market.test'] }, Date.now());
+  for (const [name, pem] of Object.entries(credential)) await secrets.put({ path: 'tls', key: name }, pem);
+  await change({ restartPolicy: 'Never' });
+  const { endpoint, port } = await status();
+  expect(endpoint).toBe(`https://market.test:${port}`);
+
+  const ask = (ca) => {
+    const resolve = async () => [{ address: '127.0.0.1', family: 4 }];
+    const http = guardedHttp(['market.test'], { resolve, ca });
+    return http.request(endpoint).finally(() => http.close());
+  };
+  expect(String((await ask(ca.cert)).body)).toBe('hello');
+  await expect(ask()).rejects.toMatchObject({ reason: 'Unreachable' });
+});
+
+test('a service behind a proxy gives the address of the proxy as its own', async () => {
+  const { create, status } = await supervise();
+  await create({ serve: { publicUrl: 'https://Market.example/' } });
+  expect((await status()).endpoint).toBe('https://market.example');
 });

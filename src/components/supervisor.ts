@@ -6,6 +6,7 @@ import type { Runtime } from '../control/runtime.ts';
 import { SECOND } from '../host/clock.ts';
 import type { Component } from '../kinds/component.ts';
 import { type Key, keyText } from '../kinds/kind.ts';
+import type { Vault } from '../vault/vault.ts';
 import { Drains } from './drains.ts';
 import { Run, type RunHost, type RunState } from './run.ts';
 import type { Instance, Service } from './service.ts';
@@ -13,25 +14,31 @@ import { statusOf } from './status.ts';
 
 const SETTLE_TIMEOUT = 30 * SECOND;
 
+/** What all supervisors have in common. */
+export interface Shared {
+  dir: string;
+  vault: Vault;
+  /** Each supervisor by its kind. Services find each other through it. */
+  peers: Map<string, Supervisor>;
+}
+
 /** Keeps one service running for each object of a kind, and reports on it in the object's status. */
 export class Supervisor<T extends Component = Component, I extends Instance = Instance> {
   readonly service: Service<T, I>;
   readonly #runtime: Runtime;
-  readonly #dir: string;
-  readonly #peers: Map<string, Supervisor>;
+  readonly #shared: Shared;
   readonly #controller: Controller<T>;
   readonly #runs = new Map<string, Run<T, I>>();
   readonly #drains: Drains;
   readonly #changes = new EventEmitter().setMaxListeners(0);
   #stopped = false;
 
-  /** Services find each other through `peers`, which all supervisors share. */
-  constructor(runtime: Runtime, service: Service<T, I>, dir: string, peers: Map<string, Supervisor>) {
+  constructor(runtime: Runtime, service: Service<T, I>, shared: Shared) {
     this.service = service;
     this.#runtime = runtime;
-    this.#dir = dir;
+    this.#shared = shared;
     this.#drains = new Drains(runtime);
-    this.#peers = peers.set(service.kind.kind, this as unknown as Supervisor);
+    shared.peers.set(service.kind.kind, this as unknown as Supervisor);
     this.#controller = new Controller(runtime, service.kind, {
       name: 'components',
       workers: 8,
@@ -139,9 +146,10 @@ export class Supervisor<T extends Component = Component, I extends Instance = In
     const log = this.#runtime.log.child({ component: `${kind.toLowerCase()}/${name}` });
     const host: RunHost = {
       runtime: { ...this.#runtime, log },
-      dir: join(this.#dir, namespace, `${kind}-${name}`),
+      dir: join(this.#shared.dir, namespace, `${kind}-${name}`),
+      secrets: this.#shared.vault.workspace(namespace),
       endpoint: (other, name, signal, onWait) => {
-        const peer = this.#peers.get(other.kind);
+        const peer = this.#shared.peers.get(other.kind);
         if (!peer) throw new Error(`nothing runs the kind ${other.kind}`);
         return peer.#endpoint({ namespace, name }, signal, onWait);
       },

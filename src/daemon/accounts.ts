@@ -25,10 +25,11 @@ export interface Network {
 export function openNetwork(
   clock: Clock,
   servers: { plcUrl: string; pdsUrl: string; others?: string[] },
-  allowedHosts: string[] = [],
+  { allowedHosts = [], caBundle }: { allowedHosts?: string[]; caBundle?: string } = {},
 ): Network {
   const { plcUrl, pdsUrl, others = [] } = servers;
-  const http = guardedHttp([...allowedHosts, ...[plcUrl, pdsUrl, ...others].map((url) => new URL(url).host)]);
+  const named = [plcUrl, pdsUrl, ...others].map((url) => new URL(url).host);
+  const http = guardedHttp([...allowedHosts, ...named], { ca: caBundle });
   const directory = new Directory({ http, clock, plcUrl });
   return { http, directory, repos: new Repos({ http, directory }), pdsUrl, clock };
 }

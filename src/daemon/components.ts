@@ -14,7 +14,7 @@ export function superviseComponents(runtime: Runtime, vault: Vault, backends: Ba
   const services = defineServices(runtime, vault, backends);
   const peers = new Map<string, Supervisor>();
   const supervise = <T extends Component, I extends Instance>(service: Service<T, I>) =>
-    new Supervisor(runtime, service, dir, peers);
+    new Supervisor(runtime, service, { dir, vault, peers });
   return {
     plc: supervise(services.plc),
     pds: supervise(services.pds),

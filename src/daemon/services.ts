@@ -32,7 +32,7 @@ export function defineServices(shared: Runtime, vault: Vault, backends: Backend[
       pdsUrl: await resolve(Pds, spec.pdsRef),
       others,
     };
-    return openNetwork(clock, servers, spec.allowedHosts);
+    return openNetwork(clock, servers, spec);
   }
 
   const optionsOf = <T extends GuestControlPlane>({ object, url, log }: ServiceContext<T>) => ({
@@ -51,7 +51,7 @@ export function defineServices(shared: Runtime, vault: Vault, backends: Backend[
     kind: Pds,
     async start({ object: { metadata, spec }, url, dir, log, resolve }) {
       const plcUrl = await resolve(Plc, spec.plcRef);
-      const http = guardedHttp([new URL(plcUrl).host]);
+      const http = guardedHttp([new URL(plcUrl).host], { ca: spec.caBundle });
       const [stored, path] = [vault.workspace(metadata.namespace), pdsSecretsPath(metadata.name)];
       const secrets = {
         get: (key: string) => stored.get({ path, key }),
@@ -68,7 +68,10 @@ export function defineServices(shared: Runtime, vault: Vault, backends: Backend[
     async start({ object: { spec }, dir, log, resolve }) {
       const plcUrl = await resolve(Plc, spec.plcRef);
       const sources = await Promise.all(spec.pdsRefs.map((ref) => resolve(Pds, ref)));
-      const http = guardedHttp([plcUrl, ...sources].map((url) => new URL(url).host));
+      const http = guardedHttp(
+        [plcUrl, ...sources].map((url) => new URL(url).host),
+        { ca: spec.caBundle },
+      );
       const directory = new Directory({ http, clock, plcUrl });
       return using(http, async () => instanceOf(createRelay({ dir, sources, directory, http, clock, log })));
     },

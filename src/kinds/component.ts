@@ -1,6 +1,16 @@
 import * as z from 'zod';
-import { commonStatus, name, time } from './fields.ts';
+import { commonStatus, name, secretRef, time } from './fields.ts';
 import type { Resource } from './kind.ts';
+
+export const hostName = z.union([z.ipv4(), z.ipv6(), z.hostname()], 'expected a host name or an IP address');
+
+export const origin = z
+  .string()
+  .max(2048)
+  .refine(
+    (text) => /^https?:\/\/[^/?#@]+\/?$/.test(text) && URL.canParse(text),
+    'expected an http(s) URL with no path, such as https://market.example',
+  );
 
 export const componentSpec = {
   suspend: z.boolean().optional().describe('Stop the service until this is cleared.'),
@@ -10,8 +20,24 @@ export const componentSpec = {
     .strictObject({
       host: z.union([z.ipv4(), z.ipv6()], 'expected an IP address').default('127.0.0.1'),
       port: z.int().min(0).max(65_535).default(0).describe('0: any free port, which is then kept.'),
+      tlsRef: secretRef
+        .pick({ path: true })
+        .optional()
+        .describe('Serve HTTPS, with the PEM under the keys `cert` and `key` at this path of the vault.'),
+      publicHost: hostName
+        .optional()
+        .describe('The name or address at which peers reach that port. Default: `host`.'),
+      publicUrl: origin.optional().describe('Where peers reach it, if that is a proxy or a forwarded port.'),
     })
     .prefault({}),
+  caBundle: z
+    .string()
+    .max(65_536)
+    .includes('-----BEGIN CERTIFICATE-----', 'expected PEM certificates')
+    .optional()
+    .describe(
+      'Authorities to trust beside the usual ones, and only for the servers and hosts that this spec names.',
+    ),
 };
 
 export const componentFacts = z.strictObject({

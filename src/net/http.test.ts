@@ -7,7 +7,7 @@ import { guardedHttp } from './http.ts';
 const loopback = async () => [{ address: '127.0.0.1', family: 4 }];
 
 function client(allowedHosts, resolve = loopback) {
-  const http = guardedHttp(allowedHosts, resolve);
+  const http = guardedHttp(allowedHosts, { resolve });
   onTestFinished(() => http.close());
   return http;
 }

@@ -1,10 +1,11 @@
 import http, { type IncomingHttpHeaders } from 'node:http';
 import https from 'node:https';
 import type { LookupFunction } from 'node:net';
+import { createSecureContext, type SecureContext } from 'node:tls';
 import { WebSocket } from 'ws';
 import { SECOND } from '../host/clock.ts';
 import { codeOf, TenderError } from '../host/errors.ts';
-import { checkedLookup, isPublic, systemResolve, unreachable } from './guard.ts';
+import { checkedLookup, isPublic, type Resolve, systemResolve, unreachable } from './guard.ts';
 
 export interface HttpRequest {
   method?: string;
@@ -37,15 +38,26 @@ const TIMEOUT = 10 * SECOND;
 /**
  * A client that dials public addresses only, unless `allowedHosts` has the URL's `host` or `host:port`.
  * The address that was checked is the one dialled, so a name cannot change its answer in between.
+ * The authorities in `ca` count for the allowed hosts alone, so that a private market's cannot speak for the internet.
  */
-export function guardedHttp(allowedHosts: readonly string[], resolve = systemResolve): Http {
+export function guardedHttp(
+  allowedHosts: readonly string[],
+  { ca, resolve = systemResolve }: { ca?: string; resolve?: Resolve } = {},
+): Http {
   // Shorter than any server's keep-alive, so that we never write to a socket which it is closing.
   const pool = { keepAlive: true, timeout: 4 * SECOND };
-  const agents = { plain: new http.Agent(pool), secure: new https.Agent(pool) };
+  const agents = {
+    plain: new http.Agent(pool),
+    secure: new https.Agent(pool),
+    own: ca ? new https.Agent({ ...pool, secureContext: alsoTrusting(ca) }) : undefined,
+  };
   const sockets = new Set<WebSocket>();
   let closed = false;
 
-  function admit(target: string | URL, protocols: RegExp): { url: URL; lookup: LookupFunction } {
+  function admit(
+    target: string | URL,
+    protocols: RegExp,
+  ): { url: URL; lookup: LookupFunction; agent: http.Agent } {
     const url = URL.canParse(String(target)) ? new URL(target) : undefined;
     if (!url || !protocols.test(url.protocol) || url.username || url.password) {
       throw new TenderError('Blocked', 'not a plain http(s) URL');
@@ -58,13 +70,16 @@ export function guardedHttp(allowedHosts: readonly string[], resolve = systemRes
         next: `If you trust it, add "${url.host}" to spec.allowedHosts.`,
       });
     };
-    return { url, lookup: checkedLookup(url.hostname.replace(/^\[|\]$/g, ''), resolve, check) };
+    const agent = /^(http|ws)s:$/.test(url.protocol)
+      ? (allowed && agents.own) || agents.secure
+      : agents.plain;
+    return { url, agent, lookup: checkedLookup(url.hostname.replace(/^\[|\]$/g, ''), resolve, check) };
   }
 
   return {
     async request(target, request = {}) {
-      const { url, lookup } = admit(target, /^https?:$/);
-      const [client, agent] = url.protocol === 'https:' ? [https, agents.secure] : [http, agents.plain];
+      const { url, lookup, agent } = admit(target, /^https?:$/);
+      const client = url.protocol === 'https:' ? https : http;
       const { method = 'GET', headers } = request;
       for (;;) {
         const outgoing = client.request(url, { method, headers, agent, lookup });
@@ -79,8 +94,16 @@ export function guardedHttp(allowedHosts: readonly string[], resolve = systemRes
     },
 
     async socket(target, { maxPayload = MAX_BODY_BYTES } = {}) {
-      const { url, lookup } = admit(target, /^(http|ws)s?:$/);
-      const options = { lookup, maxPayload, handshakeTimeout: TIMEOUT, perMessageDeflate: false };
+      const { url, lookup, agent } = admit(target, /^(http|ws)s?:$/);
+      // A connection of its own, since a pooled one times out when it is idle.
+      const { secureContext } = (agent as https.Agent).options;
+      const options = {
+        lookup,
+        secureContext,
+        maxPayload,
+        handshakeTimeout: TIMEOUT,
+        perMessageDeflate: false,
+      };
       const socket = new WebSocket(url, options);
       sockets.add(socket);
       socket.once('close', () => sockets.delete(socket));
@@ -95,11 +118,17 @@ export function guardedHttp(allowedHosts: readonly string[], resolve = systemRes
 
     close() {
       closed = true;
-      agents.plain.destroy();
-      agents.secure.destroy();
+      for (const agent of Object.values(agents)) agent?.destroy();
       for (const socket of sockets) socket.terminate();
     },
   };
+}
+
+/** The option `ca` would replace the usual authorities, those of NODE_EXTRA_CA_CERTS among them. */
+function alsoTrusting(ca: string): SecureContext {
+  const secure = createSecureContext();
+  (secure.context as { addCACert(pem: string): void }).addCACert(ca);
+  return secure;
 }
 
 function exchange(outgoing: http.ClientRequest, request: HttpRequest): Promise<HttpReply> {

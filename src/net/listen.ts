@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type Server } from 'node:http';
-import type { AddressInfo, ListenOptions } from 'node:net';
+import { createServer as createTlsServer } from 'node:https';
+import { type AddressInfo, isIPv6, type ListenOptions } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { getRequestListener } from '@hono/node-server';
 
@@ -23,11 +24,18 @@ export interface Listener {
   close(): Promise<void>;
 }
 
-export async function listen(address: ListenOptions): Promise<Listener> {
+export interface Address extends ListenOptions {
+  /** The host of the listener's URL. Default: the address that is bound. */
+  publicHost?: string;
+  tls?: { cert: string; key: string };
+}
+
+export async function listen({ publicHost, tls, ...address }: Address): Promise<Listener> {
   let site: Site = {
     fetch: () => Response.json({ error: 'Unavailable', message: 'starting' }, { status: 503 }),
   };
-  const server = createServer(getRequestListener((request) => site.fetch(request)));
+  const respond = getRequestListener((request) => site.fetch(request));
+  const server: Server = tls ? createTlsServer(tls, respond) : createServer(respond);
   const sockets = new Set<Duplex>();
   server.on('connection', (socket) => {
     sockets.add(socket);
@@ -40,7 +48,7 @@ export async function listen(address: ListenOptions): Promise<Listener> {
   });
   await once(server.listen(address), 'listening');
   return {
-    ...originOf(server),
+    ...originOf(server, tls ? 'https' : 'http', publicHost),
     get connections() {
       return sockets.size;
     },
@@ -61,9 +69,12 @@ export function refuseUpgrade(socket: Duplex, status: number, body: unknown = {}
   socket.end(`HTTP/1.1 ${status} Refused\r\n${headers}\r\n\r\n${text}`);
 }
 
-function originOf(server: Server): { url: string; port: number } {
+function originOf(server: Server, scheme: string, publicHost?: string): { url: string; port: number } {
   const bound = server.address() as AddressInfo | string;
   if (typeof bound === 'string') return { url: '', port: 0 };
-  const host = bound.family === 'IPv6' ? `[${bound.address}]` : bound.address;
-  return { url: `http://${host}:${bound.port}`, port: bound.port };
+  const host = publicHost ?? bound.address;
+  return {
+    url: new URL(`${scheme}://${isIPv6(host) ? `[${host}]` : host}:${bound.port}`).origin,
+    port: bound.port,
+  };
 }

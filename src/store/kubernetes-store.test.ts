@@ -2,7 +2,8 @@ import { once } from 'node:events';
 import { createServer } from 'node:https';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
-import { identityOf, issue } from '../clusters/plane/certificates.ts';
+import { identityOf } from '../clusters/plane/identity.ts';
+import { issue } from '../vault/certificates.ts';
 import { KubernetesStore } from './kubernetes-store.ts';
 
 // What a real API server cannot be made to do on demand. The rest is in test/full/control-plane.test.ts.

@@ -44,7 +44,7 @@ export function csrApprover(
 }
 
 async function readRequest({ spec }: CertificateSigningRequest): Promise<Request | undefined> {
-  const { namesInRequest } = await import('../plane/x509.ts');
+  const { namesInRequest } = await import('../../vault/x509.ts');
   const names = namesInRequest(Buffer.from(spec.request, 'base64').toString());
   return names && { ...names, signer: spec.signerName, username: spec.username ?? '' };
 }

@@ -4,7 +4,7 @@ import { defineKind, type Metadata } from '../../kinds/kind.ts';
 import { GROUP } from '../../kinds/names.ts';
 import { KubernetesStore } from '../../store/kubernetes-store.ts';
 import type { Store } from '../../store/store.ts';
-import { type Credential, issue } from './certificates.ts';
+import { type Credential, issue } from '../../vault/certificates.ts';
 
 export const WRITER = { manager: `${GROUP}/control-plane` };
 

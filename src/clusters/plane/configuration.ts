@@ -3,8 +3,9 @@
 import { createPublicKey } from 'node:crypto';
 import type { CONTROL_PLANE_PROGRAMS } from '../../host/install/ensure.ts';
 import { APISERVER, SERVICE_CIDR } from '../../kinds/node-network.ts';
+import { issue, type Subject } from '../../vault/certificates.ts';
 import { kubeconfigText } from './access.ts';
-import { type Identity, issue, type Subject } from './certificates.ts';
+import type { Identity } from './identity.ts';
 import { LOOPBACK, type Ports, urlAt } from './ports.ts';
 
 export type PlaneProgram = (typeof CONTROL_PLANE_PROGRAMS)[number];

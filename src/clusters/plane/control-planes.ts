@@ -10,9 +10,9 @@ import { type Key, keyText } from '../../kinds/kind.ts';
 import { GROUP } from '../../kinds/names.ts';
 import type { Vault } from '../../vault/vault.ts';
 import type { NodeSide } from '../tenant.ts';
-import { vaultPathOf } from './certificates.ts';
 import { PlaneFolder } from './folder.ts';
 import { type Health, STARTING, STOPPED } from './health.ts';
+import { vaultPathOf } from './identity.ts';
 import { Plane } from './plane.ts';
 
 /** Neither the exit of an adopted process nor the readiness of an API server is an event, so we look. */

@@ -7,9 +7,10 @@ import { defineKind } from '../../kinds/kind.ts';
 import type { Grant } from '../../kinds/local-api.ts';
 import { GROUP } from '../../kinds/names.ts';
 import type { KubernetesStore } from '../../store/kubernetes-store.ts';
+import { type Credential, issue } from '../../vault/certificates.ts';
 import type { Secrets } from '../../vault/vault.ts';
 import { bind, ClusterRoleBinding, kubeconfigText, openAsAdministrator, WRITER } from './access.ts';
-import { type Credential, identityOf, issue } from './certificates.ts';
+import { identityOf } from './identity.ts';
 
 const ID_LABEL = `tender.${GROUP}/kubeconfig`;
 const EXPIRY_ANNOTATION = `tender.${GROUP}/expires`;

@@ -11,11 +11,11 @@ import type { KubernetesStore } from '../../store/kubernetes-store.ts';
 import type { Secrets } from '../../vault/vault.ts';
 import type { NodeSide } from '../tenant.ts';
 import { bind, openAsAdministrator } from './access.ts';
-import { caRefOf, identityOf } from './certificates.ts';
 import { argumentsOf, EGRESS_SOCKET, KUBELET_CLIENT, type PlaneProgram, runFiles } from './configuration.ts';
 import { serveEgress } from './egress.ts';
 import type { PlaneFolder } from './folder.ts';
 import { type Health, healthOf } from './health.ts';
+import { caRefOf, identityOf } from './identity.ts';
 import { keptPorts, LOOPBACK, type Ports, urlAt } from './ports.ts';
 import { Programs } from './programs.ts';
 

@@ -4,7 +4,7 @@ import 'reflect-metadata';
 import { createPrivateKey, createPublicKey, webcrypto } from 'node:crypto';
 import { isIP } from 'node:net';
 import * as x509 from '@peculiar/x509';
-import { HOUR } from '../../host/clock.ts';
+import { HOUR } from '../host/clock.ts';
 import type { Credential, Subject } from './certificates.ts';
 
 const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
