@@ -116,6 +116,17 @@ export const Bidder = defineKind({
         .prefault({})
         .describe('How many times over each part of the capacity is sold.'),
       maxConcurrentGuests: z.int().min(0).optional(),
+      maxLifetimeSeconds: seconds
+        .optional()
+        .describe('The longest that a guest is sold for. Default: as long as its renter asks.'),
+      perRenter: z
+        .strictObject({
+          guests: z.int().min(0).optional(),
+          cpus: z.int().positive().optional(),
+          mem: size.optional(),
+        })
+        .optional()
+        .describe('The most that one renter holds at a time. An operator and its agents count as one.'),
       suspendParticipation: z
         .boolean()
         .optional()
