@@ -12,6 +12,7 @@ import { bidController } from './bid-controller.ts';
 import { holdsCapacity } from './bid-step.ts';
 import { Capacity, sizeOf } from './capacity.ts';
 import { backendOfKind, type BidderOptions } from './context.ts';
+import { Intake } from './intake.ts';
 import { Outbox } from './outbox.ts';
 import { beat } from './presence.ts';
 import { bidderRoutes } from './routes.ts';
@@ -88,7 +89,8 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
   }
   void beat(options, stopping.signal);
   void window.tend(stopping.signal);
-  const app = bidderRoutes(options, bids, () => bidding && !capacity.closed);
+  const intake = new Intake(options, `${bids.manager}-calls`, () => bidding && !capacity.closed);
+  const app = bidderRoutes(options, bids, intake);
 
   return {
     party,

@@ -9,6 +9,7 @@ import {
   serviceRef,
 } from './component.ts';
 import { policyFields } from './compute-contract.ts';
+import { deliveryFields, deliveryStatus } from './delivery.ts';
 import { did, flavor, seconds, secretRef, size } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 import { MAX_WARM } from './local-api.ts';
@@ -27,6 +28,7 @@ const peers = {
 const party = {
   ...componentSpec,
   ...peers,
+  ...deliveryFields,
   accountRef: secretRef.pick({ path: true }).describe("The account's credentials, in the vault."),
 };
 
@@ -44,7 +46,7 @@ export const Requester = defineKind({
       bidWindowSeconds: seconds.default(30).describe('The longest wait for bids. A free bid ends it.'),
       receiptTimeoutSeconds: seconds.default(300),
     }),
-    status,
+    status: componentFacts.extend(deliveryStatus).prefault({}),
   },
   columns,
 });
@@ -72,6 +74,7 @@ export const Bidder = defineKind({
       ...party,
       ...policyFields,
       guestControlPlaneRef: serviceRef,
+      relayRefs: z.array(serviceRef).max(16).optional().describe('Whose firehoses to follow. See `streams`.'),
       operator: did.optional().describe('The person who runs this bidder.'),
       backends: z
         .array(z.enum(MACHINE_BACKENDS))
@@ -136,6 +139,7 @@ export const Bidder = defineKind({
     }),
     status: componentFacts
       .extend({
+        ...deliveryStatus,
         backends: z.array(backendStatus).optional(),
         fence: z
           .strictObject({ allow: z.array(z.string()), deny: z.array(z.string()) })
