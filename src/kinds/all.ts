@@ -4,6 +4,7 @@ import { ComputeContract } from './compute-contract.ts';
 import { ComputeVM } from './compute-vm.ts';
 import { Event } from './event.ts';
 import { EphemeralInfra, Infra } from './infra.ts';
+import { DispatcherTLS, Exposure, IngressProxy } from './ingress.ts';
 import type { Kind } from './kind.ts';
 import { DenoSandbox, FirecrackerVM, NamespaceVM, QemuVM } from './machine.ts';
 import { Pds, Plc, Relay } from './network.ts';
@@ -32,5 +33,8 @@ export const KINDS: readonly Kind[] = [
   Plc,
   Pds,
   Relay,
+  IngressProxy,
+  DispatcherTLS,
+  Exposure,
   Event,
 ];

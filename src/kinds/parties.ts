@@ -25,7 +25,7 @@ const peers = {
     .describe('Hosts, or host:port, that peers may name although their addresses are not public.'),
 };
 
-const party = {
+export const party = {
   ...componentSpec,
   ...peers,
   ...deliveryFields,
