@@ -9,7 +9,7 @@ process.chdir(join(import.meta.dirname, '..'));
 
 const common = {
   platform: 'node',
-  external: ['libsql', 'cpu-features', /\.node$/],
+  external: ['libsql', '@number0/iroh', 'cpu-features', /\.node$/],
   resolve: { alias: { bufferutil: join(process.cwd(), 'src/net/bufferutil.ts') } },
 };
 
