@@ -25,11 +25,10 @@ import type { Outbox } from './outbox.ts';
 import type { Placement } from './placement.ts';
 import { guestSecretsPath, issuedReceipt, issueReceipt, orderMachine } from './sale.ts';
 import { terminationByLoss, terminationByRelease } from './termination.ts';
-import { type Situation, verdictOn } from './verdict.ts';
+import { expiryOf, rentersOf, type Situation, verdictOn } from './verdict.ts';
 
 export const BID_FINALIZER = `bid.${GROUP}/release`;
 
-const DEFAULT_LIFETIME = 24 * HOUR;
 /** As long as any bid stays open, so that a replayed accept always meets the verdict that it got before. */
 const RETENTION = 24 * HOUR;
 
@@ -76,11 +75,13 @@ export function bidController(
     lapse: (bid: Bid) => finish(bid, 'Lapsed', { reason: 'Lapsed', message: 'no longer holds its bid open' }),
 
     reserve: (bid: Bid) =>
-      unlessObjected(bid, 'Refused', ({ vm, now }, placement) => {
+      unlessObjected(bid, 'Refused', (situation, placement) => {
+        const renters = rentersOf(situation);
         // Nothing is awaited between the check and this, so two accepts cannot both get the last place.
-        capacity.reserve(bid.metadata.name, requestedSize(vm));
-        const expiresAt = timestamp(vm.expiresAt ? Date.parse(vm.expiresAt) : now + DEFAULT_LIFETIME);
-        return advance(bid, { phase: 'Reserved', expiresAt, ...placement });
+        capacity.reserve(bid.metadata.name, requestedSize(situation.vm), renters);
+        const expiresAt = timestamp(expiryOf(situation));
+        const operators = renters.length > 1 ? renters.slice(1) : undefined;
+        return advance(bid, { phase: 'Reserved', expiresAt, operators, ...placement });
       }),
 
     async fulfil(bid: Bid) {

@@ -1,7 +1,9 @@
 import type { Duplex } from 'node:stream';
+import { isDeepStrictEqual } from 'node:util';
 import type { Instance } from '../components/service.ts';
 import { TenderError } from '../host/errors.ts';
 import { ownerKey } from '../kinds/kind.ts';
+import type { Bidder } from '../kinds/parties.ts';
 import { NSID } from '../market/nsid.ts';
 import { tunnelIdentity } from '../market/tunnel-identity.ts';
 import { bindKey } from '../market/write.ts';
@@ -28,12 +30,11 @@ export interface BidderInstance extends Instance {
 /** The selling side of the market, for one account. */
 export async function startBidder(options: BidderOptions): Promise<BidderInstance> {
   const { party, object, backends, runtime } = options;
-  const bidding = !object.spec.suspendParticipation;
-  const window = new ShopWindow(options);
+  const capacity = new Capacity(object.spec);
+  const window = new ShopWindow(options, capacity);
   await Promise.all([bindKey(party, 'bidder_attestation'), window.open()]);
 
   const stopping = new AbortController();
-  const capacity = new Capacity(object.spec);
   const outbox = new Outbox(options);
   const vms = vmController(options, outbox, capacity);
   const bids = bidController(options, outbox, capacity, stopping.signal);
@@ -47,7 +48,7 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
   // What was sold before a restart is counted as the cache fills, and so before any pass.
   bids.cache.listen((_, bid, before) => {
     if (bid?.status.vm && !before && holdsCapacity(bid) && !vms.cache.get(bid.metadata)?.status.result)
-      capacity.reserve(bid.metadata.name, sizeOf(bid.status.vm));
+      capacity.reserve(bid.metadata.name, sizeOf(bid.status.vm), [bid.spec.requesterDid, ...(bid.status.operators ?? [])]);
   });
   bids.follow(vms.cache, ownerKey);
   bids.follow(outbox.controller.cache, (message) => {
@@ -89,7 +90,7 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
   }
   void beat(options, stopping.signal);
   void window.tend(stopping.signal);
-  const intake = new Intake(options, `${bids.manager}-calls`, () => bidding && !capacity.closed);
+  const intake = new Intake(options, `${bids.manager}-calls`, () => !capacity.closed);
   const app = bidderRoutes(options, bids, intake);
 
   return {
@@ -101,9 +102,14 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
       upgrade: (request, socket, head) =>
         request.url === TUNNEL_PATH ? tunnels.upgrade(request, socket, head) : refuseUpgrade(socket, 404),
     },
+    async adjust({ spec }: Bidder) {
+      if (isDeepStrictEqual(spec, capacity.limits)) return;
+      capacity.limits = spec;
+      await window.refresh(stopping.signal);
+    },
     async drain() {
-      capacity.closed = true;
-      await window.withdraw();
+      capacity.leaving = true;
+      await window.publish();
       // A place is reserved a moment before its Bid shows it.
       await bids.cache.until(() => capacity.isIdle && sold(true).length === 0);
       await outbox.controller.cache.until(() => unpublished(true).length === 0);

@@ -23,3 +23,14 @@ test('a reservation counts once, and never against itself', () => {
   capacity.free('a');
   expect(capacity.shortage('b', size(2))).toBeUndefined();
 });
+
+test("a renter's cap bounds one guest, and the sum of its own and its operator's", () => {
+  const capacity = new Capacity({ ...limits, perRenter: { mem: '2G' } });
+  expect(capacity.exceeded(size(1, '3G'))).toBe('2G of memory');
+  capacity.reserve('a', size(1), ['agent', 'boss']);
+  expect(capacity.overCap('b', size(1), ['agent', 'boss'])).toBeUndefined();
+  expect(capacity.overCap('b', size(1, '2G'), ['other'])).toBeUndefined();
+  expect(capacity.overCap('b', size(1, '2G'), ['sibling', 'boss'])).toBe(
+    'allows each renter 2G of memory, and your operator boss and its agents have 1G of memory',
+  );
+});

@@ -27,6 +27,7 @@ export async function situationOf(
     theirs: request.requester,
     terms: NSID.freeTerms,
     cpus: requestedSize(vm.value).cpus,
+    withOperators: capacity.limits.perRenter !== undefined,
   });
   const onSale = backendsOnSale(options);
   // The backend that was made ready for the bid serves it, unless the operator has taken that off sale since.

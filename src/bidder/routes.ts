@@ -32,7 +32,7 @@ export function bidderRoutes(options: BidderOptions, controller: Controller<Bid>
   serveProcedure(app, options, NSID.submitRfp, async (rfp) => {
     const bid = await intake.rfp(rfp);
     const { phase, reason, message = '', next } = (await verdict(bid, 'Pending')) ?? {};
-    const kind = reason === 'Full' || reason === PREPARING ? 'capacity' : 'unservable';
+    const kind = ['Full', 'OverCap', 'Busy', PREPARING].includes(reason ?? '') ? 'capacity' : 'unservable';
     const declined = phase === 'Declined' ? { kind, reason: message, code: reason, next } : undefined;
     return { name: bid.metadata.name, phase: 'Deciding', declined };
   });

@@ -7,7 +7,7 @@ import { formatSize } from '../kinds/quantity.ts';
 import type { Backend } from '../machines/backend.ts';
 import { fenceRules } from '../machines/fence/rules.ts';
 import { publishOffering, withdrawOffering } from '../market/offering.ts';
-import { sizeOf } from './capacity.ts';
+import { type Capacity, largestGuest } from './capacity.ts';
 import { backendsOnSale, type BidderOptions } from './context.ts';
 
 /** Backends that no request has needed are probed this long after the start, so that a first rental has the host to itself. */
@@ -22,15 +22,15 @@ export class ShopWindow {
   readonly status: Pick<Bidder['status'], 'did' | 'backends' | 'fence'>;
   readonly #options: BidderOptions;
   readonly #backends: Backend[];
-  #withdrawn: boolean;
-  #published: object | undefined;
+  readonly #capacity: Capacity;
+  #published: object | 'withdrawn' | undefined;
   #turn: Promise<unknown> = Promise.resolve();
   #warmed: Backend | undefined;
 
-  constructor(options: BidderOptions) {
+  constructor(options: BidderOptions, capacity: Capacity) {
     this.#options = options;
     this.#backends = backendsOnSale(options);
-    this.#withdrawn = options.object.spec.suspendParticipation ?? false;
+    this.#capacity = capacity;
     this.status = { did: options.party.did };
     this.#describe();
   }
@@ -38,20 +38,13 @@ export class ShopWindow {
   async open(): Promise<void> {
     // The next request is the likeliest to need this one.
     void this.#backends[0]?.check();
-    await this.#publish();
-    if (this.#withdrawn) await this.withdraw();
-  }
-
-  withdraw(): Promise<void> {
-    this.#withdrawn = true;
-    this.#warm(undefined);
-    return this.#inTurn(() => withdrawOffering(this.#options.party));
+    await this.publish();
   }
 
   /** Keeps all of it true until `signal` aborts. */
   async tend(signal: AbortSignal): Promise<void> {
     const { clock } = this.#options.runtime;
-    const refresh = () => void (signal.aborted || this.#refresh(signal));
+    const refresh = () => void (signal.aborted || this.refresh(signal));
     const listening = this.#backends.map((backend) => backend.listen(refresh));
     signal.addEventListener('abort', () => {
       for (const stop of listening) stop();
@@ -66,13 +59,13 @@ export class ShopWindow {
     }
   }
 
-  async #refresh(signal: AbortSignal): Promise<void> {
+  /** A failure is logged, and made good by `tend`. */
+  async refresh(signal: AbortSignal): Promise<void> {
     try {
       if (this.#describe()) this.#options.changed?.();
-      if (this.#withdrawn) return;
       const vm = this.#backends.find(({ driver, fault }) => !driver.sharesKernel && !fault);
-      this.#warm(vm?.findings && vm);
-      await this.#publish();
+      if (!this.#capacity.closed) this.#warm(vm?.findings && vm);
+      await this.publish();
     } catch (error) {
       if (!signal.aborted)
         this.#options.runtime.log.warn({ error: messageOf(error) }, 'offering not updated');
@@ -87,10 +80,13 @@ export class ShopWindow {
     return !isDeepStrictEqual(before, this.status);
   }
 
-  #publish(): Promise<void> {
-    const { party, object, url } = this.#options;
+  /** Brings the offering up to date, or withdraws it if the bidder is closed. */
+  publish(): Promise<void> {
+    const { party, url } = this.#options;
+    if (this.#capacity.closed) this.#warm(undefined);
     return this.#inTurn(async () => {
-      const { cpus, mem, disk } = sizeOf(object.spec.capacity);
+      const { limits, closed } = this.#capacity;
+      const { cpus, mem, disk } = largestGuest(limits);
       const working = this.#backends.map(statusOf).filter(({ state }) => state !== 'Unfit');
       const machines = working.filter(({ name }) => name !== 'deno');
       const offering = {
@@ -98,13 +94,17 @@ export class ShopWindow {
         maxCpus: cpus,
         maxMem: formatSize(mem),
         maxDisk: formatSize(disk),
+        maxLifetimeSeconds: limits.maxLifetimeSeconds,
         backends: working.map(({ name }) => name),
         isolation: [...new Set(machines.map(({ isolation }) => isolation))],
         flavors: [...new Set(machines.flatMap(({ flavors }) => flavors))],
       };
-      if (isDeepStrictEqual(offering, this.#published)) return;
-      await publishOffering(party, offering);
-      this.#published = offering;
+      const wanted = closed ? 'withdrawn' : offering;
+      if (isDeepStrictEqual(wanted, this.#published)) return;
+      // Those who hold a guest need the endpoint even of a bidder that starts drained.
+      if (!closed || !this.#published) await publishOffering(party, offering);
+      if (closed) await withdrawOffering(party);
+      this.#published = wanted;
     });
   }
 

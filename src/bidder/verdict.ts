@@ -1,7 +1,9 @@
+import { HOUR, MINUTE, SECOND } from '../host/clock.ts';
 import type { Explanation } from '../kinds/fields.ts';
 import { DEFAULT_WORKSPACE } from '../kinds/names.ts';
 import { bytesOf, MiB } from '../kinds/quantity.ts';
 import type { Verdict } from '../market/policies.ts';
+import { tooLong } from '../market/offering.ts';
 import { howToVouch } from '../market/vouch.ts';
 import { type Capacity, requestedSize, type Size } from './capacity.ts';
 import { type Candidate, place, type Placement, type Request, unsupported } from './placement.ts';
@@ -22,6 +24,9 @@ export interface Situation extends Request {
 type Check = (situation: Situation, size: Size) => Explanation | undefined | false | '';
 
 const MAX_USER_DATA = 2 ** 18;
+const DEFAULT_LIFETIME = 24 * HOUR;
+/** An expiry is by the requester's clock. One that is no further than this past our limit is cut to it, and not refused. */
+const CLOCK_SLACK = MINUTE;
 const DISK_RESERVE = '512M';
 /** Disks are sparse, so only this part of one has to be free when it is sold. */
 const DISK_PART = 1 / 50;
@@ -48,13 +53,23 @@ const OF_THE_REQUEST: Check[] = [
     },
 
   ({ capacity }) =>
-    capacity.closed && { reason: 'Draining', message: 'is closing down', next: 'Rent from another bidder.' },
+    capacity.closed && { reason: 'Draining', message: 'is draining, and sells nothing new', next: 'Rent from another bidder.' },
+
+  ({ capacity, vm: { expiresAt }, now }) => {
+    const { maxLifetimeSeconds: longest = Infinity } = capacity.limits;
+    return expiresAt !== undefined && Date.parse(expiresAt) > now + longest * SECOND + CLOCK_SLACK && tooLong(longest);
+  },
 ];
 
 const OF_THE_ROOM: Check[] = [
   ({ capacity }, size) => {
     const limit = capacity.exceeded(size);
     return limit && { reason: 'TooLarge', message: `offers at most ${limit}` };
+  },
+
+  (situation, size) => {
+    const cap = situation.capacity.overCap(situation.name, size, rentersOf(situation));
+    return cap && { reason: 'OverCap', message: cap };
   },
 
   ({ capacity, name }, size) => {
@@ -78,6 +93,17 @@ const OF_THE_ROOM: Check[] = [
 export function verdictOn(situation: Situation): Placement | Explanation {
   const placed = objection(OF_THE_REQUEST, situation) ?? place(situation, situation.candidates);
   return 'reason' in placed ? placed : (objection(OF_THE_ROOM, situation) ?? placed);
+}
+
+/** The requester, and then those for whom it acts. */
+export function rentersOf({ requester, policy }: Situation): string[] {
+  return [requester, ...((policy.allowed && policy.operators) || [])];
+}
+
+/** When a machine that is sold now is ended. */
+export function expiryOf({ vm: { expiresAt }, capacity, now }: Situation): number {
+  const { maxLifetimeSeconds = Infinity } = capacity.limits;
+  return Math.min(expiresAt ? Date.parse(expiresAt) : now + DEFAULT_LIFETIME, now + maxLifetimeSeconds * SECOND);
 }
 
 function distrust({ policy, bidder: { metadata }, requester }: Situation): Explanation | undefined {

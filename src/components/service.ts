@@ -10,6 +10,8 @@ export interface Service<T extends Component, I extends Instance = Instance> {
   finalizer?: string;
   /** A workspace can have only one running, since two would do the same work twice. */
   single?: boolean;
+  /** Fields of the spec that a running instance takes through `adjust`, with no restart. */
+  adjustable?: (keyof T['spec'] & string)[];
   /** Resolves when the service is ready. If it throws, it must leave nothing running. */
   start(context: ServiceContext<T>): Promise<I>;
 }
@@ -33,6 +35,8 @@ export interface Instance {
   site: Site;
   /** What it adds to its status. */
   status?: Pick<ComponentStatus, 'did'>;
+  /** Called with the latest object, also when nothing has changed. The status waits for it. */
+  adjust?(object: Component): Promise<void>;
   /** Takes on no new work, and resolves once nothing depends on it. */
   drain?(): Promise<void>;
   stop(): Promise<void> | void;

@@ -91,7 +91,7 @@ export class Supervisor<T extends Component = Component, I extends Instance = In
         if (stored?.metadata.uid !== metadata.uid || stored.spec.suspend) break;
         const run = this.#runs.get(keyText(metadata));
         if (late) return run?.state ?? { phase: 'Starting' };
-        if (run && isSettled(run, stored)) return run.state;
+        if (run && isSettled(this.service, run, stored)) return run.state;
         await changed;
       }
       return undefined;
@@ -112,7 +112,7 @@ export class Supervisor<T extends Component = Component, I extends Instance = In
     const earlier = this.#runs.get(keyText(metadata));
     const next = metadata.deletionTimestamp ? this.#drain(object, earlier) : WAIT;
     if (next === 'drained') return this.#stopRun(metadata);
-    let run = earlier && isCurrent(earlier, object) ? earlier : undefined;
+    let run = earlier && isCurrent(this.service, earlier, object) ? earlier : undefined;
     if (earlier && !run) {
       await this.#stopRun(metadata).catch(async (error: unknown) => {
         await this.#report(object, earlier);
@@ -124,6 +124,7 @@ export class Supervisor<T extends Component = Component, I extends Instance = In
     // Only a running service can drain, so deletion overrides suspension.
     if (!run && (!spec.suspend || metadata.deletionTimestamp))
       run = this.#startRun({ ...object, status: { ...object.status, port } });
+    if (run?.state.phase === 'Ready') await run.state.instance.adjust?.(object);
     await this.#report(object, run);
     return next;
   }
@@ -188,18 +189,20 @@ export class Supervisor<T extends Component = Component, I extends Instance = In
 }
 
 /** Deletion raises the generation too. It restarts a service that has failed, but not one that can drain. */
-function isCurrent<T extends Component, I extends Instance>(run: Run<T, I>, { metadata, spec }: T): boolean {
+function isCurrent<T extends Component, I extends Instance>({ adjustable = [] }: Service<T, I>, run: Run<T, I>, { metadata, spec }: T): boolean {
   const started = run.object;
   if (run.stopping || started.metadata.uid !== metadata.uid) return false;
   if (run.state.phase === 'Failed' && started.metadata.deletionTimestamp !== metadata.deletionTimestamp)
     return false;
-  return isDeepStrictEqual(started.spec, spec);
+  const masks = run.state.phase === 'Ready' ? adjustable.map((field) => [field, undefined]) : [];
+  const fixed = (whole: object) => ({ ...whole, ...Object.fromEntries(masks) });
+  return isDeepStrictEqual(fixed(started.spec), fixed(spec));
 }
 
 /** Callers go on to read the status, so that has to say the same as the run. */
-function isSettled<T extends Component, I extends Instance>(run: Run<T, I>, stored: T): boolean {
+function isSettled<T extends Component, I extends Instance>(service: Service<T, I>, run: Run<T, I>, stored: T): boolean {
   const { status, metadata } = stored;
-  if (!isCurrent(run, stored) || status.observedGeneration !== metadata.generation) return false;
+  if (!isCurrent(service, run, stored) || status.observedGeneration !== metadata.generation) return false;
   if (run.state.phase === 'Starting' && !run.state.waitingFor) return false;
   const { phase, message, endpoint } = statusOf(stored, run, 0);
   return status.phase === phase && status.message === message && status.endpoint === endpoint;

@@ -4,6 +4,7 @@ import { createPlc } from '../atproto/plc/plc.ts';
 import { createRelay } from '../atproto/relay/relay.ts';
 import type { Server } from '../atproto/server.ts';
 import { type BidderInstance, startBidder } from '../bidder/bidder.ts';
+import { LIMITS } from '../bidder/capacity.ts';
 import { startGuestControlPlane } from '../bidder/guest-control-plane.ts';
 import type { Instance, Service, ServiceContext } from '../components/service.ts';
 import type { Runtime } from '../control/runtime.ts';
@@ -89,6 +90,7 @@ export function defineServices(shared: Runtime, vault: Vault, backends: Backend[
   const bidder: Service<Bidder, BidderInstance> = {
     kind: Bidder,
     finalizer: `bidder.${GROUP}/drain`,
+    adjustable: [...LIMITS],
     async start(context) {
       const { spec } = context.object;
       const options = optionsOf(context);

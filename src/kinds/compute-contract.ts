@@ -23,6 +23,7 @@ import { sshPublicKey } from './ssh-public-key.ts';
 export const USUAL_READY_SECONDS = 120;
 
 const DAY = 86_400;
+export const USUAL_TTL_SECONDS = DAY;
 
 const jsonObject = z.string().refine((text) => {
   try {
@@ -60,7 +61,7 @@ export const contractTemplate = {
   cpus: z.int().min(1).max(4096).default(DEFAULT_SIZE.cpus),
   mem: size.default(DEFAULT_SIZE.mem),
   disk: size.default(DEFAULT_SIZE.disk),
-  ttlSeconds: seconds.default(DAY).describe('The bidder ends the machine this long after it was asked for.'),
+  ttlSeconds: seconds.default(USUAL_TTL_SECONDS).describe('The bidder ends the machine this long after it was asked for. The default gives way if no bidder sells that long.'),
   userData: z
     .string()
     .max(65_536)
@@ -178,6 +179,7 @@ export const ComputeContract = defineKind({
         secretsRef: secretRef
           .optional()
           .describe('Files for the guest: a JSON array of {path, value, mode}. Default key: `bundle`.'),
+        minTtlSeconds: seconds.optional().describe('The least to settle for if no bidder sells `ttlSeconds`. Default: any if that is a day, and otherwise no less.'),
         nodeJoin: nodeJoin.optional().describe('The machine is to be a Kubernetes node.'),
         release: z.boolean().optional().describe('Give the machine back. This cannot be undone.'),
         releaseRequestedAt: time.optional().describe('Changing it retries a release at once.'),
@@ -199,6 +201,7 @@ export const ComputeContract = defineKind({
         reason: z.string().optional(),
         next: z.string().optional().describe('What a person can do about it.'),
         expiresAt: time.optional(),
+        ttlSeconds: seconds.optional().describe('The shorter lifetime that it has settled for.'),
         preparation: z
           .strictObject({ firstSeenAt: time, lastSeenAt: time })
           .optional()

@@ -133,7 +133,7 @@ export const Bidder = defineKind({
       suspendParticipation: z
         .boolean()
         .optional()
-        .describe('Make no new bids. Running guests are untouched.'),
+        .describe('Drain: make no new bids, and honour no open ones. Running guests are untouched.'),
       heartbeatIntervalSeconds: seconds.max(240).default(60),
       bidTtlSeconds: seconds.max(86_400).default(86_400),
     }),

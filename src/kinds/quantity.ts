@@ -46,6 +46,17 @@ export function parseDuration(duration: string | number): number | undefined {
   return seconds >= 1 && seconds <= Number.MAX_SAFE_INTEGER ? Math.round(seconds) : undefined;
 }
 
+/** Exact, and in the form that a flag takes: `8h`, `1h30m`. */
+export function formatSeconds(seconds: number): string {
+  let left = seconds;
+  const parts = Object.entries(SECONDS_IN).map(([name, unit]) => {
+    const amount = Math.floor(left / unit);
+    left -= amount * unit;
+    return amount > 0 ? `${amount}${name}` : '';
+  });
+  return parts.join('') || '0s';
+}
+
 /** The largest unit of which there are at least two, as in a table of ages. */
 export function formatDuration(ms: number): string {
   const seconds = Math.max(0, Math.round(ms / 1000));

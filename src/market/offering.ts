@@ -1,6 +1,7 @@
 import { atUri } from '../atproto/records.ts';
 import { MINUTE, timestamp } from '../host/clock.ts';
-import { parseSize } from '../kinds/quantity.ts';
+import type { Explanation } from '../kinds/fields.ts';
+import { formatSeconds, parseSize } from '../kinds/quantity.ts';
 import { NSID } from './nsid.ts';
 import type { Party } from './party.ts';
 import { find } from './read.ts';
@@ -37,7 +38,7 @@ export async function publishOffering(
     ...limits
   }: { endpoint: string } & Pick<
     Offering,
-    'maxCpus' | 'maxMem' | 'maxDisk' | 'nestedVirt' | 'flavors' | 'isolation' | 'backends'
+    'maxCpus' | 'maxMem' | 'maxDisk' | 'maxLifetimeSeconds' | 'nestedVirt' | 'flavors' | 'isolation' | 'backends'
   >,
 ): Promise<void> {
   const offering = await compose(party, NSID.offering, self(party.did, NSID.offering), {
@@ -101,7 +102,7 @@ export function judgeListing(
   });
   if (!offering) return no('Offline', 'offers nothing');
   if (offering.withdrawnAt && offering.appliesTo.length === 0)
-    return no('Offline', 'has withdrawn its offering');
+    return no('Offline', 'has withdrawn its offering', 'Rent from another bidder. If this one is yours and drained, run: tender resume');
   const alive = heartbeat && now - Date.parse(heartbeat.createdAt) <= HEARTBEAT_LIFE;
   if (!alive && !named) return no('Offline', 'has sent no heartbeat in the last 5 minutes');
   if (!offering.appliesTo.includes(NSID.vm)) return no('Unsupported', 'does not sell machines');
@@ -114,6 +115,16 @@ export function judgeListing(
     return no('Unsupported', lackOfFlavor(vm.flavor), TO_SELL_VMS);
   const limit = exceededLimit(offering, vm);
   return limit ? no('TooLarge', `offers at most ${limit}`) : { usable: true, endpoint };
+}
+
+/** Follows the DID of a bidder that was asked for longer than it sells. */
+export function tooLong(maxLifetimeSeconds: number): Explanation {
+  const longest = formatSeconds(maxLifetimeSeconds);
+  return {
+    reason: 'TooLong',
+    message: `sells a machine for at most ${longest}`,
+    next: `Ask for less, with --ttl ${longest} (in a manifest, ttlSeconds: ${maxLifetimeSeconds}).`,
+  };
 }
 
 /** Other implementations add nothing to an offering, and run Firecracker. Tender's earliest said nothing, and ran no VMs. */

@@ -28,7 +28,7 @@ export class Sides {
 
   /** Whether anyone on the side of `from` vouches for anyone on the side of `to`. */
   async vouches(from: string, to: string): Promise<boolean> {
-    const [vouchers, subjects] = await Promise.all([this.#members(from), this.#members(to)]);
+    const [vouchers, subjects] = await Promise.all([this.members(from), this.members(to)]);
     for (const voucher of vouchers) {
       const answers = await Promise.all(subjects.map((subject) => this.vouchesItself(voucher, subject)));
       if (answers.includes(true)) return true;
@@ -36,7 +36,8 @@ export class Sides {
     return false;
   }
 
-  async #members(did: string): Promise<string[]> {
+  /** `did` first. */
+  async members(did: string): Promise<string[]> {
     return [did, ...(await this.#ancestry(did)).ancestors.map((ancestor) => ancestor.did)];
   }
 

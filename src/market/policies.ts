@@ -22,6 +22,8 @@ export interface Deal {
   /** The collection of the bid's terms. */
   terms: string;
   cpus: number;
+  /** Asks for the operators of `theirs`, from the same reading that trust rests on, so that none can be hidden in between. */
+  withOperators?: boolean;
 }
 
 interface Objection {
@@ -32,7 +34,7 @@ interface Objection {
   failure?: string;
 }
 
-export type Verdict = { allowed: true } | ({ allowed: false; policy: string } & Objection);
+export type Verdict = { allowed: true; operators?: string[] } | ({ allowed: false; policy: string } & Objection);
 
 type Check = (sides: Sides, deal: Deal, args: Record<string, string>) => Promise<Objection | undefined>;
 
@@ -97,7 +99,11 @@ export async function evaluate(party: Party, policies: readonly Policy[], deal: 
         sides.truncated && !objection.failure ? ' (there were too many operators to follow)' : '';
       return { allowed: false, policy, ...objection, reason: objection.reason + caveat };
     }
-    return { allowed: true };
+    if (!deal.withOperators) return { allowed: true };
+    const side = await Promise.race([sides.members(deal.theirs).catch(objectionTo), late]);
+    return Array.isArray(side)
+      ? { allowed: true, operators: side.slice(1) }
+      : { allowed: false, policy: policies[0]?.name ?? 'open', ...side };
   } finally {
     cancel?.();
     over.abort();

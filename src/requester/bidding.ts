@@ -11,6 +11,7 @@ import type { Bidders } from './bidders.ts';
 import { type Answer, choose } from './choose.ts';
 import type { RequesterOptions } from './context.ts';
 import { grantFor } from './guest-secrets.ts';
+import { shorterTtl, ttlOf } from './lifetime.ts';
 import { REQUEST_LIFE } from './next-step.ts';
 import { known, type Outcome } from './outcome.ts';
 import { vmRecord } from './request.ts';
@@ -50,7 +51,8 @@ export class Bidding {
     this.#rounds.delete(name);
   }
 
-  begin({ metadata, spec, status }: ComputeContract): Outcome {
+  begin(asked: ComputeContract): Outcome {
+    const { metadata, status } = asked;
     const { party, runtime } = this.#options;
     const now = runtime.clock.now();
     this.forget(metadata.name);
@@ -60,7 +62,7 @@ export class Bidding {
       requesterDid: party.did,
       rfpUri: atUri(party.did, NSID.rfp, newTid(runtime.clock)),
     };
-    const expiresAt = timestamp(now + spec.ttlSeconds * SECOND);
+    const expiresAt = timestamp(now + ttlOf(asked) * SECOND);
     const begun = { ...status, phase: 'Requesting' as const, expiresAt, contract, bids: undefined };
     return { status: explained(begun, { reason: 'Requesting', message: 'publishing the request' }) };
   }
@@ -135,6 +137,8 @@ export class Bidding {
       this.forget(metadata.name);
       throw new Error(`cannot look for bidders: ${messageOf(round.searchError)}`);
     }
+    const ttlSeconds = shorterTtl(contract, answers);
+    if (ttlSeconds) return this.begin({ ...contract, status: { ...status, ttlSeconds } });
     return { status: failed({ ...status, bids: listed(answers) }, now, choice.failure) };
   }
 
@@ -145,7 +149,7 @@ export class Bidding {
   }
 
   #awaitPreparation(contract: ComputeContract, round: Round, answer: Answer, now: number): Outcome {
-    const { spec, status } = contract;
+    const { status } = contract;
     const { did, message, arrivedAt: lastSeenAt = timestamp(now) } = answer;
     const preparation = { firstSeenAt: status.preparation?.firstSeenAt ?? lastSeenAt, lastSeenAt };
     const waiting = explained(
@@ -155,7 +159,7 @@ export class Bidding {
     const due = Date.parse(lastSeenAt) + ASK_INTERVAL - now;
     if (due > 0) return { status: waiting, after: due };
     const age = now - Date.parse(known(contract).timestamps.requested ?? '');
-    if (age > spec.ttlSeconds * SECOND * MOST_LIFE_LOST) return this.begin({ ...contract, status: waiting });
+    if (age > ttlOf(contract) * SECOND * MOST_LIFE_LOST) return this.begin({ ...contract, status: waiting });
     round.askAgain();
     return { status: waiting, after: ASK_INTERVAL };
   }
@@ -183,7 +187,7 @@ export class Bidding {
 function listed(answers: Answer[], winner?: string): BidderAnswer[] {
   const matters = ({ did, verdict }: BidderAnswer) => Number(did === winner || verdict === 'refused');
   return answers
-    .map(({ offer: _, ...answer }): BidderAnswer => {
+    .map(({ offer: _, longestSeconds: _longest, ...answer }): BidderAnswer => {
       if (!winner || answer.verdict !== 'considered') return answer;
       return { ...answer, verdict: answer.did === winner ? 'chosen' : 'notChosen' };
     })

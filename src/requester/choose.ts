@@ -7,6 +7,8 @@ import { MAX_PREPARING_MINUTES, PREPARING } from '../kinds/names.ts';
 export interface Answer extends BidderAnswer {
   /** `issuer` is read only for a contract that has secrets. */
   offer?: { bid: StrongRef; free: boolean; issuer?: string };
+  /** The longest lifetime of a bidder that we trust, if it was passed over for that alone. */
+  longestSeconds?: number;
 }
 
 export type Choice =
@@ -44,6 +46,11 @@ const FAILURES: Record<string, { reason?: string; summary: string; next?: string
     summary: 'every bidder that could serve this is full',
     next: 'Release a machine (see: tender get contracts), ask for a smaller one, or try again later.',
   },
+  OverCap: {
+    summary: 'you hold all that a bidder allows one renter',
+    next: 'Release a machine (see: tender get contracts), ask for less with --cpus or --mem, or rent from another bidder.',
+  },
+  TooLong: { summary: 'no bidder sells a machine for this long' },
   HostUnfit: { summary: 'no bidder can start a guest', next: 'On its host, run: tender doctor' },
   Untrusted: {
     summary: 'no bidder is trusted in both directions',

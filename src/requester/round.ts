@@ -6,7 +6,7 @@ import type { ComputeContract } from '../kinds/compute-contract.ts';
 import { PREPARING } from '../kinds/names.ts';
 import { findBid } from '../market/bid.ts';
 import { NSID } from '../market/nsid.ts';
-import { judgeListing } from '../market/offering.ts';
+import { judgeListing, tooLong } from '../market/offering.ts';
 import { configuredPolicy, evaluate, type Verdict } from '../market/policies.ts';
 import { refOf } from '../market/refs.ts';
 import { isFinalRefusal, submitRfp } from '../market/submit.ts';
@@ -15,6 +15,7 @@ import { issuerOf } from '../market/workload-identity.ts';
 import { type Bidders, MAX_BIDDERS } from './bidders.ts';
 import type { Answer } from './choose.ts';
 import type { RequesterOptions } from './context.ts';
+import { ttlOf } from './lifetime.ts';
 import { demandOf } from './request.ts';
 
 /** Enough to ride out a bidder's restart, and few enough to tell a person within a second that it is away. */
@@ -127,9 +128,16 @@ export class Round {
   async #passOver(did: string, named: boolean): Promise<Reply | undefined> {
     const [vm, listing] = [demandOf(this.#contract), await this.#bidders.listing(did)];
     const listed = judgeListing(listing, { vm, named, now: this.#options.runtime.clock.now() });
-    if (listed.usable) return undefined;
+    if (listed.usable) return this.#tooBrief(did, listing.offering?.maxLifetimeSeconds);
     const { code, reason, next } = listed;
     return { verdict: code === 'Offline' ? 'offline' : 'declined', reason: code, message: reason, next };
+  }
+
+  async #tooBrief(did: string, longestSeconds = Infinity): Promise<Reply | undefined> {
+    if (longestSeconds >= ttlOf(this.#contract)) return undefined;
+    // Or any stranger's offering could shorten our request.
+    const distrust = await this.#distrust(did, NSID.freeTerms, 'might bid');
+    return distrust ?? { verdict: 'declined', ...tooLong(longestSeconds), longestSeconds };
   }
 
   async #submit(did: string): Promise<Reply | undefined> {

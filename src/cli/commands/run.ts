@@ -4,6 +4,7 @@ import type { Api } from '../../client/api.ts';
 import { commandLine } from '../../client/command-line.ts';
 import type { Machine } from '../../client/machine.ts';
 import { rentThrough } from '../../client/rent.ts';
+import { formatSeconds } from '../../kinds/quantity.ts';
 import { adviceIn } from '../advice.ts';
 import { attach, exitCodeFor, interruption } from '../attach.ts';
 import { action, command } from '../command.ts';
@@ -55,7 +56,7 @@ export const run = command('run', 'Rent a machine, run a command or a shell in i
   .option('--cpus <count>', 'CPUs (default: 1)', parse.whole(1, 4096))
   .option('--mem <size>', 'memory (default: 1G)', parse.size)
   .option('--disk <size>', 'disk (default: 10G)', parse.size)
-  .option('--ttl <time>', 'when the bidder ends the machine (default: 24h)', parse.duration)
+  .option('--ttl <time>', 'when the bidder ends the machine (default: 24h, or the longest on sale)', parse.duration)
   .option('--user-data <file>', 'a script or cloud-config to run at boot; it is public')
   .option(
     '--secret <path=file>',
@@ -114,11 +115,14 @@ async function rentAndRun(api: Api, argv: string[], options: Options): Promise<n
       isolation: options.vm ? 'vm' : undefined,
       flavor: options.image === 'full' ? 'full' : undefined,
       ttlSeconds: options.ttl,
+      minTtlSeconds: options.ttl,
       vmReadyTimeoutSec: options.readyTimeout,
       bidderDids: options.bidder,
       denyBidderDids: options.deny,
       onProgress: progress.rental,
     });
+    const { ttlSeconds: shortened } = machine.contract.status;
+    if (shortened) note(`warning: the machine ends in ${formatSeconds(shortened)}, the longest on sale`);
     for (const warning of machine.contract.status.contract?.warnings ?? [])
       note(`warning: user data: ${warning}`);
     exitCode = await work(machine, argv, options, progress, signal);

@@ -82,6 +82,13 @@ const _mainSchema = /*#__PURE__*/ v.record(
      */
     maxDisk: /*#__PURE__*/ v.optional(/*#__PURE__*/ v.string()),
     /**
+     * Added by Tender: the longest that it sells a guest for.
+     * @minimum 1
+     */
+    maxLifetimeSeconds: /*#__PURE__*/ v.optional(
+      /*#__PURE__*/ v.constrain(/*#__PURE__*/ v.integer(), [/*#__PURE__*/ v.integerRange(1)]),
+    ),
+    /**
      * The most memory of one guest.
      */
     maxMem: /*#__PURE__*/ v.optional(/*#__PURE__*/ v.string()),
