@@ -56,12 +56,12 @@ test('distrust in either direction names the vouch that mends it', async () => {
 });
 
 test.each([
-  ['there is no bidder', []],
-  ['the bidder is suspended', [{ suspendParticipation: true }]],
+  ['there is no bidder', [], 'tender up'],
+  ['the bidder is suspended', [{ suspendParticipation: true }], 'tender resume'],
 ])('nobody is online when %s', async (_title, bidders) => {
   const market = await startMarket({ bidders });
   await market.ask();
-  await market.expectStatus(failure('NoBidders', 'tender up'));
+  await market.expectStatus(failure('NoBidders', next));
   expect(started(market)).not.toContain(1);
 });
 

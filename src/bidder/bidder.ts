@@ -48,7 +48,10 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
   // What was sold before a restart is counted as the cache fills, and so before any pass.
   bids.cache.listen((_, bid, before) => {
     if (bid?.status.vm && !before && holdsCapacity(bid) && !vms.cache.get(bid.metadata)?.status.result)
-      capacity.reserve(bid.metadata.name, sizeOf(bid.status.vm), [bid.spec.requesterDid, ...(bid.status.operators ?? [])]);
+      capacity.reserve(bid.metadata.name, sizeOf(bid.status.vm), [
+        bid.spec.requesterDid,
+        ...(bid.status.operators ?? []),
+      ]);
   });
   bids.follow(vms.cache, ownerKey);
   bids.follow(outbox.controller.cache, (message) => {

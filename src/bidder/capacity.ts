@@ -11,7 +11,14 @@ export interface Size {
 }
 
 /** The fields of a Bidder that only decide what is sold next. A change of these restarts nothing, and so cuts no tunnel. */
-export const LIMITS = ['capacity', 'overcommit', 'maxConcurrentGuests', 'maxLifetimeSeconds', 'perRenter', 'suspendParticipation'] as const;
+export const LIMITS = [
+  'capacity',
+  'overcommit',
+  'maxConcurrentGuests',
+  'maxLifetimeSeconds',
+  'perRenter',
+  'suspendParticipation',
+] as const;
 export type Limits = Pick<Bidder['spec'], (typeof LIMITS)[number]>;
 
 const PARTS = ['cpus', 'mem', 'disk'] as const;
@@ -113,7 +120,8 @@ export class Capacity {
       const who = renter === renters[0] ? 'you have' : `your operator ${renter} and its agents have`;
       if (used.guests >= most) return `allows each renter ${guests(most)}, and ${who} ${used.guests}`;
       const part = PARTS.find((each) => used[each] + size[each] > cap[each]);
-      if (part) return `allows each renter ${describe(part, cap[part])}, and ${who} ${describe(part, used[part])}`;
+      if (part)
+        return `allows each renter ${describe(part, cap[part])}, and ${who} ${describe(part, used[part])}`;
     }
     return undefined;
   }

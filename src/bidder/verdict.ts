@@ -2,8 +2,8 @@ import { HOUR, MINUTE, SECOND } from '../host/clock.ts';
 import type { Explanation } from '../kinds/fields.ts';
 import { DEFAULT_WORKSPACE } from '../kinds/names.ts';
 import { bytesOf, MiB } from '../kinds/quantity.ts';
-import type { Verdict } from '../market/policies.ts';
 import { tooLong } from '../market/offering.ts';
+import type { Verdict } from '../market/policies.ts';
 import { howToVouch } from '../market/vouch.ts';
 import { type Capacity, requestedSize, type Size } from './capacity.ts';
 import { type Candidate, place, type Placement, type Request, unsupported } from './placement.ts';
@@ -53,11 +53,19 @@ const OF_THE_REQUEST: Check[] = [
     },
 
   ({ capacity }) =>
-    capacity.closed && { reason: 'Draining', message: 'is draining, and sells nothing new', next: 'Rent from another bidder.' },
+    capacity.closed && {
+      reason: 'Draining',
+      message: 'is draining, and sells nothing new',
+      next: 'Rent from another bidder.',
+    },
 
   ({ capacity, vm: { expiresAt }, now }) => {
     const { maxLifetimeSeconds: longest = Infinity } = capacity.limits;
-    return expiresAt !== undefined && Date.parse(expiresAt) > now + longest * SECOND + CLOCK_SLACK && tooLong(longest);
+    return (
+      expiresAt !== undefined &&
+      Date.parse(expiresAt) > now + longest * SECOND + CLOCK_SLACK &&
+      tooLong(longest)
+    );
   },
 ];
 
@@ -103,7 +111,10 @@ export function rentersOf({ requester, policy }: Situation): string[] {
 /** When a machine that is sold now is ended. */
 export function expiryOf({ vm: { expiresAt }, capacity, now }: Situation): number {
   const { maxLifetimeSeconds = Infinity } = capacity.limits;
-  return Math.min(expiresAt ? Date.parse(expiresAt) : now + DEFAULT_LIFETIME, now + maxLifetimeSeconds * SECOND);
+  return Math.min(
+    expiresAt ? Date.parse(expiresAt) : now + DEFAULT_LIFETIME,
+    now + maxLifetimeSeconds * SECOND,
+  );
 }
 
 function distrust({ policy, bidder: { metadata }, requester }: Situation): Explanation | undefined {

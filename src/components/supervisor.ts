@@ -189,7 +189,11 @@ export class Supervisor<T extends Component = Component, I extends Instance = In
 }
 
 /** Deletion raises the generation too. It restarts a service that has failed, but not one that can drain. */
-function isCurrent<T extends Component, I extends Instance>({ adjustable = [] }: Service<T, I>, run: Run<T, I>, { metadata, spec }: T): boolean {
+function isCurrent<T extends Component, I extends Instance>(
+  { adjustable = [] }: Service<T, I>,
+  run: Run<T, I>,
+  { metadata, spec }: T,
+): boolean {
   const started = run.object;
   if (run.stopping || started.metadata.uid !== metadata.uid) return false;
   if (run.state.phase === 'Failed' && started.metadata.deletionTimestamp !== metadata.deletionTimestamp)
@@ -200,7 +204,11 @@ function isCurrent<T extends Component, I extends Instance>({ adjustable = [] }:
 }
 
 /** Callers go on to read the status, so that has to say the same as the run. */
-function isSettled<T extends Component, I extends Instance>(service: Service<T, I>, run: Run<T, I>, stored: T): boolean {
+function isSettled<T extends Component, I extends Instance>(
+  service: Service<T, I>,
+  run: Run<T, I>,
+  stored: T,
+): boolean {
   const { status, metadata } = stored;
   if (!isCurrent(service, run, stored) || status.observedGeneration !== metadata.generation) return false;
   if (run.state.phase === 'Starting' && !run.state.waitingFor) return false;

@@ -33,7 +33,10 @@ export const Bid = defineKind({
         reason: z.string().optional(),
         next: z.string().optional().describe('What the requester can do about it.'),
         vm: z.strictObject(machineSize).optional(),
-        operators: z.array(did).optional().describe('Those for whom the requester acts. The machine counts towards their caps too.'),
+        operators: z
+          .array(did)
+          .optional()
+          .describe('Those for whom the requester acts. The machine counts towards their caps too.'),
         backend: z
           .enum(BACKENDS)
           .optional()

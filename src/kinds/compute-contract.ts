@@ -61,7 +61,11 @@ export const contractTemplate = {
   cpus: z.int().min(1).max(4096).default(DEFAULT_SIZE.cpus),
   mem: size.default(DEFAULT_SIZE.mem),
   disk: size.default(DEFAULT_SIZE.disk),
-  ttlSeconds: seconds.default(USUAL_TTL_SECONDS).describe('The bidder ends the machine this long after it was asked for. The default gives way if no bidder sells that long.'),
+  ttlSeconds: seconds
+    .default(USUAL_TTL_SECONDS)
+    .describe(
+      'The bidder ends the machine this long after it was asked for. The default gives way if no bidder sells that long.',
+    ),
   userData: z
     .string()
     .max(65_536)
@@ -179,7 +183,11 @@ export const ComputeContract = defineKind({
         secretsRef: secretRef
           .optional()
           .describe('Files for the guest: a JSON array of {path, value, mode}. Default key: `bundle`.'),
-        minTtlSeconds: seconds.optional().describe('The least to settle for if no bidder sells `ttlSeconds`. Default: any if that is a day, and otherwise no less.'),
+        minTtlSeconds: seconds
+          .optional()
+          .describe(
+            'The least to settle for if no bidder sells `ttlSeconds`. Default: any if that is a day, and otherwise no less.',
+          ),
         nodeJoin: nodeJoin.optional().describe('The machine is to be a Kubernetes node.'),
         release: z.boolean().optional().describe('Give the machine back. This cannot be undone.'),
         releaseRequestedAt: time.optional().describe('Changing it retries a release at once.'),

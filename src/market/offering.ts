@@ -38,7 +38,14 @@ export async function publishOffering(
     ...limits
   }: { endpoint: string } & Pick<
     Offering,
-    'maxCpus' | 'maxMem' | 'maxDisk' | 'maxLifetimeSeconds' | 'nestedVirt' | 'flavors' | 'isolation' | 'backends'
+    | 'maxCpus'
+    | 'maxMem'
+    | 'maxDisk'
+    | 'maxLifetimeSeconds'
+    | 'nestedVirt'
+    | 'flavors'
+    | 'isolation'
+    | 'backends'
   >,
 ): Promise<void> {
   const offering = await compose(party, NSID.offering, self(party.did, NSID.offering), {
@@ -102,7 +109,11 @@ export function judgeListing(
   });
   if (!offering) return no('Offline', 'offers nothing');
   if (offering.withdrawnAt && offering.appliesTo.length === 0)
-    return no('Offline', 'has withdrawn its offering', 'Rent from another bidder. If this one is yours and drained, run: tender resume');
+    return no(
+      'Offline',
+      'has withdrawn its offering',
+      'Rent from another bidder. If this one is yours and drained, run: tender resume',
+    );
   const alive = heartbeat && now - Date.parse(heartbeat.createdAt) <= HEARTBEAT_LIFE;
   if (!alive && !named) return no('Offline', 'has sent no heartbeat in the last 5 minutes');
   if (!offering.appliesTo.includes(NSID.vm)) return no('Unsupported', 'does not sell machines');

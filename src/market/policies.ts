@@ -34,7 +34,9 @@ interface Objection {
   failure?: string;
 }
 
-export type Verdict = { allowed: true; operators?: string[] } | ({ allowed: false; policy: string } & Objection);
+export type Verdict =
+  | { allowed: true; operators?: string[] }
+  | ({ allowed: false; policy: string } & Objection);
 
 type Check = (sides: Sides, deal: Deal, args: Record<string, string>) => Promise<Objection | undefined>;
 

@@ -54,7 +54,14 @@ const ENDINGS = new Map<string, Explanation>([
   ],
   ['vmm_exited', { reason: 'GuestLost', message: 'the process that ran the guest ended, or never started' }],
   ['host_reboot', { reason: 'HostRebooted', message: "the bidder's host was restarted" }],
-  ['deleted_on_request', { reason: 'EndedByBidder', message: "the bidder's operator ended it", next: 'Rent again. To avoid that bidder, name it with --deny.' }],
+  [
+    'deleted_on_request',
+    {
+      reason: 'EndedByBidder',
+      message: "the bidder's operator ended it",
+      next: 'Rent again. To avoid that bidder, name it with --deny.',
+    },
+  ],
 ]);
 
 /** The bidder has signed that the machine is gone. If that comes before it was ever of use, the rental failed. */

@@ -9,7 +9,11 @@ import { submitAccept, submitRfp } from '../../src/market/submit.ts';
 export const callee = ({ did, url }) => ({ did, service: url });
 
 export function newRfp(renter, vm = {}, submitBid) {
-  return publishRfp(renter, { rkey: newTid(renter.clock), vm: { role: 'web', cpus: 1, mem: '1G', disk: '1G', ...vm }, submitBid });
+  return publishRfp(renter, {
+    rkey: newTid(renter.clock),
+    vm: { role: 'web', cpus: 1, mem: '1G', disk: '1G', ...vm },
+    submitBid,
+  });
 }
 
 export async function askAt(bidder, renter, vm, submitBid) {

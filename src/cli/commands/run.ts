@@ -56,7 +56,11 @@ export const run = command('run', 'Rent a machine, run a command or a shell in i
   .option('--cpus <count>', 'CPUs (default: 1)', parse.whole(1, 4096))
   .option('--mem <size>', 'memory (default: 1G)', parse.size)
   .option('--disk <size>', 'disk (default: 10G)', parse.size)
-  .option('--ttl <time>', 'when the bidder ends the machine (default: 24h, or the longest on sale)', parse.duration)
+  .option(
+    '--ttl <time>',
+    'when the bidder ends the machine (default: 24h, or the longest on sale)',
+    parse.duration,
+  )
   .option('--user-data <file>', 'a script or cloud-config to run at boot; it is public')
   .option(
     '--secret <path=file>',
