@@ -58,7 +58,7 @@ test('distrust in either direction names the vouch that mends it', async () => {
 test.each([
   ['there is no bidder', [], 'tender up'],
   ['the bidder is suspended', [{ suspendParticipation: true }], 'tender resume'],
-])('nobody is online when %s', async (_title, bidders) => {
+])('nobody is online when %s', async (_title, bidders, next) => {
   const market = await startMarket({ bidders });
   await market.ask();
   await market.expectStatus(failure('NoBidders', next));
