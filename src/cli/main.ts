@@ -8,7 +8,10 @@ import { cp } from './commands/cp.ts';
 import { remove } from './commands/delete.ts';
 import { doctor } from './commands/doctor.ts';
 import { down } from './commands/down.ts';
+import { drain, resume } from './commands/drain.ts';
+import { evict } from './commands/evict.ts';
 import { get } from './commands/get.ts';
+import { guests } from './commands/guests.ts';
 import { image } from './commands/image.ts';
 import { kubectl } from './commands/kubectl.ts';
 import { logs } from './commands/logs.ts';
@@ -31,6 +34,7 @@ import { printable } from './output.ts';
 
 const GROUPS = {
   'Rent:': [run, sandbox, ssh, cp, proxy, sshConfig, release],
+  'Sell:': [guests, evict, drain, resume],
   'Look and change:': [apply, get, remove, why, verify, usage, secret, bidders, vouch],
   'Run Kubernetes:': [cluster, kubectl],
   'Look after Tender:': [up, down, status, logs, doctor, image, prune],

@@ -30,6 +30,7 @@ import { Lifetime } from './lifetime.ts';
 import { LocalMarket } from './local-market.ts';
 import { tidyWhenQuiet } from './memory.ts';
 import { daemonRoutes } from './routes.ts';
+import { salesRoutes } from './sales-routes.ts';
 import { secretRoutes } from './secret-routes.ts';
 import { Sessions } from './sessions.ts';
 import { requesterIn, unservedContracts } from './unserved.ts';
@@ -103,6 +104,7 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
     .route(LOCAL_API, app)
     .route(LOCAL_API, backendRoutes(backends, market))
     .route(LOCAL_API, secretRoutes(vault))
+    .route(LOCAL_API, salesRoutes(runtime, components))
     .route(LOCAL_API, usageRoutes(runtime, components))
     .route(LOCAL_API, clusterRoutes(runtime, vault));
   listener.serve({

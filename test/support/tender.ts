@@ -71,7 +71,8 @@ export function newUser({ env = {}, ordinary = false, homeName = 'home', wrapper
     remains: () => remainsOf(home),
   };
   onTestFinished(async () => {
-    const down = spawn(argv[0], [...argv.slice(1), 'down', '--release'], { ...options, stdio: 'ignore' });
+    const flags = program ? ['--release'] : ['--release', '--evict'];
+    const down = spawn(argv[0], [...argv.slice(1), 'down', ...flags], { ...options, stdio: 'ignore' });
     await once(down, 'close');
     expect(user.remains()).toEqual([]);
   });

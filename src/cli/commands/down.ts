@@ -4,9 +4,13 @@ import type { Api } from '../../client/api.ts';
 import { liveClusters } from '../../client/clusters.ts';
 import { bringDown, daemonStatus, liveContracts } from '../../client/daemon.ts';
 import { stopRestarts } from '../../client/entries.ts';
+import { salesOf } from '../../client/sales.ts';
+import { hasReason, TenderError } from '../../host/errors.ts';
+import type { Sale } from '../../kinds/sales.ts';
 import { action, command } from '../command.ts';
-import { print } from '../output.ts';
+import { note, print } from '../output.ts';
 import { stopAll } from './cluster.ts';
+import { evictAll } from './evict.ts';
 import { releaseAll } from './release.ts';
 
 export const down = command('down', 'Stop the daemon', {
@@ -14,18 +18,54 @@ export const down = command('down', 'Stop the daemon', {
   'Stop, and leave the machines for the next daemon to adopt': 'tender down --keep',
 })
   .addOption(new Option('--release', 'stop every cluster and release every machine first').conflicts('keep'))
+  .addOption(new Option('--evict', 'end the guests that others rent here first').conflicts('keep'))
   .option('--keep', 'leave machines and clusters running')
   .action(action(stop));
 
-async function stop(api: Api, { release = false, keep = false }) {
+async function stop(api: Api, { release = false, evict = false, keep = false }) {
   // Machines outlive a daemon, so one may have to be started to find out about them.
   const mayHoldMachines = !keep && existsSync(api.home.path('store.db'));
   if (!mayHoldMachines && !(await daemonStatus(api))) return print('The daemon is not running.');
+  const others = await rentedByOthers(api, keep);
+  if (others.length > 0 && !keep && !evict) {
+    throw new TenderError('Conflict', `others rent ${counted(others)} on this host`, {
+      next: 'Wait for their end with "tender drain --wait", end them by adding --evict, or leave them running with "tender down --keep". See: tender guests',
+    });
+  }
   // Clusters go first, or they would rent new nodes.
   if (release) await stopAll(api, await liveClusters(api));
   if (release) await stopRestarts(api);
   const live = keep ? [] : await liveContracts(api);
   if (release) await releaseAll(api, live);
+  if (others.length > 0 && evict) await evictOthers(api);
   await bringDown(api, keep);
+  if (others.length > 0 && keep)
+    note(
+      `warning: others rent ${counted(others)} here. Until "tender up", a guest cannot be reached or released, and does not expire.`,
+    );
   print('The daemon has stopped.');
+}
+
+async function rentedByOthers(api: Api, keep: boolean): Promise<Sale[]> {
+  try {
+    return (await salesOf(api)).items.filter(({ renter }) => !renter.own);
+  } catch (error) {
+    // A daemon from before an upgrade has no such route, and one that is unwell must still stop with --keep.
+    if (keep || hasReason(error, 'NotFound')) return [];
+    throw error;
+  }
+}
+
+/** Until none is left, since the bidder goes on selling meanwhile. */
+async function evictOthers(api: Api): Promise<void> {
+  for (;;) {
+    const { bidders, items } = await salesOf(api);
+    const others = items.filter(({ renter }) => !renter.own);
+    if (others.length === 0) return;
+    await evictAll(api, { bidders, items: others });
+  }
+}
+
+function counted({ length }: Sale[]): string {
+  return length === 1 ? '1 guest' : `${length} guests`;
 }

@@ -1,0 +1,40 @@
+// What `tender guests` shows, shared by the daemon and the command.
+
+export interface Sales {
+  bidders: Stock[];
+  /** The oldest first. */
+  items: Sale[];
+}
+
+/** CPUs, and bytes of memory and disk. */
+export interface Amount {
+  cpus: number;
+  mem: number;
+  disk: number;
+}
+
+export interface Stock {
+  namespace: string;
+  name: string;
+  state: 'Selling' | 'Draining' | 'Drained' | 'Down';
+  /** With overcommit. No `guests` means no limit on their number. */
+  total: Amount & { guests?: number };
+  used: Amount & { guests: number };
+  free: Amount & { guests?: number };
+}
+
+/** A guest that is sold and not gone yet. */
+export interface Sale extends Amount {
+  namespace: string;
+  /** Of its Bid and its ComputeVM. */
+  name: string;
+  bidder: string;
+  phase: string;
+  /** What its renter calls it. */
+  role?: string;
+  /** `own`: it is this home that rents it. A `handle` has been seen to lead back to the DID. */
+  renter: { did: string; handle?: string; own: boolean; operators?: string[] };
+  backend?: string;
+  createdAt: string;
+  expiresAt?: string;
+}
