@@ -17,8 +17,9 @@ import { guardedHttp, type Http } from '../net/http.ts';
 import { type RequesterInstance, startRequester } from '../requester/requester.ts';
 import type { Vault } from '../vault/vault.ts';
 import { openNetwork, openParty } from './accounts.ts';
+import { pdsOptions, pdsSecretsPath, plcOptions } from './server-options.ts';
 
-export const pdsSecretsPath = (name: string) => `pds/${name}`;
+export { pdsSecretsPath };
 
 /** How each kind of component is run. */
 export function defineServices(shared: Runtime, vault: Vault, backends: Backend[]) {
@@ -45,7 +46,10 @@ export function defineServices(shared: Runtime, vault: Vault, backends: Backend[
 
   const plc: Service<Plc> = {
     kind: Plc,
-    start: async ({ dir, log }) => instanceOf(createPlc({ dir, clock, log })),
+    async start({ object, url, dir, log }) {
+      const options = plcOptions(object, url, vault.workspace(object.metadata.namespace));
+      return instanceOf(createPlc({ ...options, dir, clock, log }));
+    },
   };
 
   const pds: Service<Pds> = {
@@ -59,7 +63,9 @@ export function defineServices(shared: Runtime, vault: Vault, backends: Backend[
         put: (key: string, value: string) => stored.put({ path, key }, value),
       };
       return using(http, async () =>
-        instanceOf(await createPds({ dir, url, plcUrl, http, clock, log, secrets })),
+        instanceOf(
+          await createPds({ ...pdsOptions(spec, url, clock), dir, url, plcUrl, http, clock, log, secrets }),
+        ),
       );
     },
   };

@@ -7,7 +7,8 @@ import { getRequestListener } from '@hono/node-server';
 
 /** What a listener serves. A Hono app is one as it stands. */
 export interface Site {
-  fetch(request: Request): Response | Promise<Response>;
+  /** `env.incoming` is Node's request, whose socket tells who is calling. */
+  fetch(request: Request, env?: object): Response | Promise<Response>;
   /** Takes over a connection that asked to switch protocols, as a WebSocket does. */
   upgrade?(request: IncomingMessage, socket: Duplex, head: Buffer): void;
 }
@@ -34,7 +35,7 @@ export async function listen({ publicHost, tls, ...address }: Address): Promise<
   let site: Site = {
     fetch: () => Response.json({ error: 'Unavailable', message: 'starting' }, { status: 503 }),
   };
-  const respond = getRequestListener((request) => site.fetch(request));
+  const respond = getRequestListener((request, env) => site.fetch(request, env));
   const server: Server = tls ? createTlsServer(tls, respond) : createServer(respond);
   const sockets = new Set<Duplex>();
   server.on('connection', (socket) => {

@@ -9,6 +9,7 @@ import { createPlc } from '../../src/atproto/plc/plc.ts';
 import { createRelay } from '../../src/atproto/relay/relay.ts';
 import { Repos } from '../../src/atproto/repos.ts';
 import { systemClock } from '../../src/host/clock.ts';
+import { marketRules } from '../../src/market/hosting.ts';
 import { guardedHttp } from '../../src/net/http.ts';
 import { listen } from '../../src/net/listen.ts';
 import { log } from './log.ts';
@@ -49,7 +50,7 @@ export async function serve(create) {
 }
 
 /** A real Plc, Pds and Relay on loopback, which go when the test ends. */
-export async function startNetwork({ clock = systemClock } = {}) {
+export async function startNetwork({ clock = systemClock, quota } = {}) {
   const dir = scratch();
   const http = loopbackHttp();
   const inviteCode = randomBytes(16).toString('hex');
@@ -63,7 +64,17 @@ export async function startNetwork({ clock = systemClock } = {}) {
   const plcUrl = plc.url;
   const directory = new Directory({ http, clock, plcUrl });
   const pds = await serve((url) =>
-    createPds({ dir: join(dir, 'pds'), url, plcUrl, http, clock, log, secrets }),
+    createPds({
+      dir: join(dir, 'pds'),
+      url,
+      plcUrl,
+      http,
+      clock,
+      log,
+      secrets,
+      rules: marketRules(clock),
+      quota,
+    }),
   );
   const relay = await serve(() =>
     createRelay({ dir: join(dir, 'relay'), sources: [pds.url], directory, http, clock, log }),

@@ -3,10 +3,14 @@ import type { Duplex } from 'node:stream';
 import { type WebSocket, WebSocketServer } from 'ws';
 import * as z from 'zod';
 import { refuseUpgrade } from '../../net/listen.ts';
+import { strangerAt } from '../limits.ts';
 import type { EventLog, LoggedEvent } from './event-log.ts';
 import { errorFrame, messageFrame, SUBSCRIBE_REPOS } from './frames.ts';
 
 const MAX_SUBSCRIBERS = 256;
+/** So that one host cannot take every place. */
+const MAX_PER_STRANGER = 32;
+const KEEP_ALIVE = 60_000;
 const MAX_UNSENT_BYTES = 256 * 1024;
 const POLICY_VIOLATION = 1008;
 
@@ -28,6 +32,7 @@ interface Subscriber {
 export class Firehose {
   readonly #events: EventLog;
   readonly #server = new WebSocketServer({ noServer: true, maxPayload: 1024 });
+  readonly #strangers = new WeakMap<WebSocket, string | undefined>();
   readonly #subscribers = new Set<Subscriber>();
 
   constructor(events: EventLog) {
@@ -42,14 +47,20 @@ export class Firehose {
   readonly upgrade = (incoming: IncomingMessage, socket: Duplex, head: Buffer): void => {
     const [path, search] = (incoming.url ?? '').split('?');
     const request = parseRequest(new URLSearchParams(search));
+    const stranger = strangerAt(incoming);
     if (path !== `/xrpc/${SUBSCRIBE_REPOS}`) {
       refuseUpgrade(socket, 404, { error: 'NotFound', message: 'no stream is served at this path' });
     } else if (!request) {
       refuseUpgrade(socket, 400, { error: 'InvalidRequest', message: 'bad cursor, or too many filters' });
-    } else if (this.#server.clients.size >= MAX_SUBSCRIBERS) {
+    } else if (!this.#hasRoomFor(stranger)) {
       refuseUpgrade(socket, 503, { error: 'Unavailable', message: 'too many subscribers' });
     } else {
-      this.#server.handleUpgrade(incoming, socket, head, (opened) => this.#subscribe(opened, request));
+      // A subscriber that has vanished would otherwise keep its place until an event is for it.
+      incoming.socket.setKeepAlive(true, KEEP_ALIVE);
+      this.#server.handleUpgrade(incoming, socket, head, (opened) => {
+        this.#strangers.set(opened, stranger);
+        this.#subscribe(opened, request);
+      });
     }
   };
 
@@ -57,6 +68,12 @@ export class Firehose {
     this.#subscribers.clear();
     for (const socket of this.#server.clients) socket.terminate();
     this.#server.close();
+  }
+
+  #hasRoomFor(stranger: string | undefined): boolean {
+    const { clients } = this.#server;
+    const its = stranger ? [...clients].filter((client) => this.#strangers.get(client) === stranger) : [];
+    return clients.size < MAX_SUBSCRIBERS && its.length < MAX_PER_STRANGER;
   }
 
   #subscribe(socket: WebSocket, request: Request): void {

@@ -4,8 +4,9 @@ import { type Clock, SECOND } from '../../host/clock.ts';
 import { signServiceToken } from '../service-auth.ts';
 import { Handle, Nsid } from '../syntax.ts';
 import { readBody, readParams, XrpcError } from '../xrpc.ts';
-import type { Accounts, Identity } from './accounts.ts';
-import type { Keyring } from './keyring.ts';
+import { type Accounts, type Identity, isSame } from './accounts.ts';
+import type { Guesses } from './guesses.ts';
+import type { Keyring, Secrets } from './keyring.ts';
 import type { Sessions } from './sessions.ts';
 
 const NewAccount = z.object({ handle: Handle, password: z.string(), inviteCode: z.string().optional() });
@@ -24,11 +25,14 @@ interface Parts {
   accounts: Accounts;
   sessions: Sessions;
   keyring: Keyring;
+  secrets: Secrets;
+  guesses: Guesses;
   clock: Clock;
   url: string;
 }
 
-export function serveAccounts(app: Hono, { accounts, sessions, keyring, clock, url }: Parts): void {
+export function serveAccounts(app: Hono, parts: Parts): void {
+  const { accounts, sessions, keyring, secrets, guesses, clock, url } = parts;
   const session = async (account: Identity) => ({
     ...account,
     ...(await sessions.open(account.did)),
@@ -41,13 +45,19 @@ export function serveAccounts(app: Hono, { accounts, sessions, keyring, clock, u
   });
 
   app.post('/xrpc/com.atproto.server.createAccount', async (c) => {
-    const { handle, password, inviteCode } = await readBody(c, NewAccount);
-    return c.json(await session(await accounts.create(handle, password, inviteCode)));
+    const { handle, password, inviteCode = '' } = await readBody(c, NewAccount);
+    const expected = await secrets.get('invite-code');
+    guesses.limit(c, 'code', () => {
+      if (!expected || !isSame(expected, inviteCode))
+        throw new XrpcError(400, 'InvalidInviteCode', 'a valid invite code is needed');
+    });
+    return c.json(await session(await accounts.create(handle, password)));
   });
 
   app.post('/xrpc/com.atproto.server.createSession', async (c) => {
     const { identifier, password } = await readBody(c, SignIn);
-    return c.json(await session(accounts.authenticate(identifier, password)));
+    const target = accounts.didOf(identifier) ?? 'nobody';
+    return c.json(await session(guesses.limit(c, target, () => accounts.authenticate(identifier, password))));
   });
 
   app.post('/xrpc/com.atproto.server.refreshSession', async (c) =>

@@ -8,7 +8,7 @@ import { generateSecret, importKey } from '../keys.ts';
 import { Turns } from '../turns.ts';
 import { XrpcError } from '../xrpc.ts';
 import type { Committer } from './committer.ts';
-import type { Keyring, Secrets } from './keyring.ts';
+import type { Keyring } from './keyring.ts';
 import type { Registrar } from './registrar.ts';
 
 /** `url` is the PDS address last written to the account's DID document. */
@@ -31,7 +31,6 @@ interface Parts {
   committer: Committer;
   registrar: Registrar;
   keyring: Keyring;
-  secrets: Secrets;
   clock: Clock;
   url: string;
 }
@@ -61,19 +60,22 @@ export class Accounts {
 
   authenticate(identifier: string, password: string): Identity {
     const row = this.#find(identifier);
-    if (!row || !isSame(row.passwordHash, hashPassword(row.did, password))) {
+    if (!row || !this.hasPassword(row.did, password)) {
       throw new XrpcError(401, 'AuthenticationRequired', 'the identifier or the password is wrong');
     }
     return { did: row.did, handle: row.handle };
   }
 
-  /** The account exists only after the last step. A crash before it leaves a DID that nobody was told of. */
-  async create(handle: string, password: string, inviteCode = ''): Promise<Identity> {
-    const { db, events, committer, registrar, keyring, secrets, clock, url } = this.#parts;
-    const invitation = await secrets.get('invite-code');
-    if (!invitation || !isSame(invitation, inviteCode)) {
-      throw new XrpcError(400, 'InvalidInviteCode', 'a valid invite code is needed');
-    }
+  hasPassword(did: string, password: string): boolean {
+    return isSame(this.#find(did)?.passwordHash ?? '', hashPassword(did, password));
+  }
+
+  /**
+   * The account exists only after the last step. A crash before it leaves a DID that nobody was told of.
+   * `admit` runs in that step's transaction, and may throw.
+   */
+  async create(handle: string, password: string, admit?: (did: string) => void): Promise<Identity> {
+    const { db, events, committer, registrar, keyring, clock, url } = this.#parts;
     if (password.length < MIN_PASSWORD_LENGTH) {
       throw new XrpcError(400, 'InvalidPassword', `use at least ${MIN_PASSWORD_LENGTH} random characters`);
     }
@@ -84,6 +86,7 @@ export class Accounts {
       const did = await registrar.register(handle, key.did);
       await keyring.add(did, secret, key);
       await committer.create(did, () => {
+        admit?.(did);
         db.run('INSERT INTO accounts VALUES (?, ?, ?, ?)', did, handle, hashPassword(did, password), url);
         this.#announce({ did, handle });
         events.append({ type: '#account', did, body: { did, active: true, time: timestamp(clock.now()) } });
@@ -121,6 +124,6 @@ function hashPassword(did: string, password: string): string {
   return sha256(`${did} ${password}`).toString('hex');
 }
 
-function isSame(secret: string, guess: string): boolean {
+export function isSame(secret: string, guess: string): boolean {
   return timingSafeEqual(sha256(secret), sha256(guess));
 }

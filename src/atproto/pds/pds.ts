@@ -10,7 +10,11 @@ import { xrpcApp } from '../xrpc.ts';
 import { serveAccounts } from './account-methods.ts';
 import { ACCOUNT_TABLES, Accounts } from './accounts.ts';
 import { Committer } from './committer.ts';
+import { Guesses } from './guesses.ts';
+import { type MarketRules, serveInvitations } from './invitation-methods.ts';
+import { INVITATION_TABLES, Invitations } from './invitations.ts';
 import { ensureSecret, Keyring, type Secrets } from './keyring.ts';
+import { Quota, type QuotaSettings } from './quota.ts';
 import { serveReads } from './read-methods.ts';
 import { Registrar } from './registrar.ts';
 import { REPO_TABLES, RepoStore } from './repo-store.ts';
@@ -26,11 +30,14 @@ export interface PdsOptions {
   http: Http;
   clock: Clock;
   log: Log;
-  /** Accounts can be created only while this holds an `invite-code`. */
+  /** Whoever knows its `invite-code`, if it has one, can make operators' accounts. Others need an invitation. */
   secrets: Secrets;
+  rules: MarketRules;
+  /** Default: none. */
+  quota?: QuotaSettings | undefined;
 }
 
-const MIGRATIONS = [[ACCOUNT_TABLES, REPO_TABLES, EVENT_TABLES].join(';')];
+const MIGRATIONS = [[ACCOUNT_TABLES, REPO_TABLES, EVENT_TABLES].join(';'), INVITATION_TABLES];
 
 /** A personal data server. It needs the PLC directory to start only if `url` has changed. */
 export async function createPds({
@@ -41,6 +48,8 @@ export async function createPds({
   clock,
   log,
   secrets,
+  rules,
+  quota: settings,
 }: PdsOptions): Promise<Server> {
   const rotationKey = await importKey(await ensureSecret(secrets, 'rotation-key'));
   const sessions = new Sessions(await ensureSecret(secrets, 'jwt-secret'), clock);
@@ -51,7 +60,7 @@ export async function createPds({
   const events = new EventLog(db);
   const repos = new RepoStore(db);
   const committer = new Committer({ db, repos, events, keyring, clock });
-  const accounts = new Accounts({ db, events, committer, registrar, keyring, secrets, clock, url });
+  const accounts = new Accounts({ db, events, committer, registrar, keyring, clock, url });
   try {
     await accounts.relocate();
   } catch (error) {
@@ -59,12 +68,16 @@ export async function createPds({
     throw error;
   }
 
+  const invitations = new Invitations(db, clock);
+  const quota = settings && new Quota(repos, clock, settings);
+  const guesses = new Guesses(clock);
   const app = xrpcApp(log);
   app.get('/xrpc/_health', (c) => c.json({ version: 'tender' }));
-  serveAccounts(app, { accounts, sessions, keyring, clock, url });
+  serveAccounts(app, { accounts, sessions, keyring, secrets, guesses, clock, url });
+  serveInvitations(app, { accounts, invitations, sessions, committer, guesses, quota, rules });
   serveReads(app, { accounts, repos, directory: new Directory({ http, clock, plcUrl }) });
-  serveWrites(app, { accounts, sessions, committer, clock });
-  serveSync(app, { repos, committer });
+  serveWrites(app, { accounts, sessions, committer, invitations, quota, rules, clock });
+  serveSync(app, { repos, committer, clock });
 
   const firehose = new Firehose(events);
   return {

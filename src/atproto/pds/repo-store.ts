@@ -69,6 +69,12 @@ export class RepoStore {
       .map(({ collection }) => collection);
   }
 
+  /** The bytes of its records. */
+  size(did: string): number {
+    const sql = 'SELECT total(length(bytes)) AS size FROM records WHERE did = ?';
+    return this.#db.get<{ size: number }>(sql, did)?.size ?? 0;
+  }
+
   /** Every node and record. */
   blocks(did: string): Block[] {
     const sql =

@@ -1,6 +1,9 @@
 import type { Context, Hono } from 'hono';
 import * as z from 'zod';
+import { Allowance } from '../../host/allowance.ts';
+import { type Clock, MINUTE } from '../../host/clock.ts';
 import { type Head, writeCar } from '../commit.ts';
+import { refuseFor, strangerOf } from '../limits.ts';
 import { Did, Nsid, pageSize, RecordKey } from '../syntax.ts';
 import { readParams, XrpcError } from '../xrpc.ts';
 import type { Committer } from './committer.ts';
@@ -13,7 +16,18 @@ const RepoParams = z.object({ did: Did });
 const RecordParams = z.object({ collection: Nsid, rkey: RecordKey });
 const ListParams = z.object({ limit: pageSize(500, 1000), cursor: z.string().default('') });
 
-export function serveSync(app: Hono, { repos, committer }: { repos: RepoStore; committer: Committer }): void {
+/** An export is built in memory, and anyone may ask for one. */
+const EXPORTED_PER_MINUTE = 256 * 2 ** 20;
+
+interface Parts {
+  repos: RepoStore;
+  committer: Committer;
+  clock: Clock;
+}
+
+export function serveSync(app: Hono, { repos, committer, clock }: Parts): void {
+  const exported = new Allowance(clock, EXPORTED_PER_MINUTE, MINUTE);
+
   function headOf(c: Context): Head {
     const head = repos.head(readParams(c, RepoParams).did);
     if (!head) throw new XrpcError(400, 'RepoNotFound', 'no such account is hosted here');
@@ -23,6 +37,8 @@ export function serveSync(app: Hono, { repos, committer }: { repos: RepoStore; c
   // `since` is ignored: the whole repo contains any difference that could be asked for.
   app.get('/xrpc/com.atproto.sync.getRepo', async (c) => {
     const head = headOf(c);
+    const stranger = strangerOf(c);
+    if (stranger) refuseFor(exported.take(stranger, repos.size(head.did)), 'exports');
     const car = await writeCar(head, repos.blocks(head.did));
     return c.body(car, 200, CAR);
   });

@@ -6,6 +6,9 @@ import { Nsid, RecordKey, RecordValue } from '../syntax.ts';
 import { readBody, XrpcError } from '../xrpc.ts';
 import type { Accounts } from './accounts.ts';
 import type { Committer } from './committer.ts';
+import { type MarketRules, removed } from './invitation-methods.ts';
+import type { Invitations } from './invitations.ts';
+import type { Quota } from './quota.ts';
 import type { Sessions } from './sessions.ts';
 import { encodeRecord, type RecordWrite } from './writes.ts';
 
@@ -31,10 +34,23 @@ interface Parts {
   accounts: Accounts;
   sessions: Sessions;
   committer: Committer;
+  invitations: Invitations;
+  quota: Quota | undefined;
+  rules: MarketRules;
   clock: Clock;
 }
 
-export function serveWrites(app: Hono, { accounts, sessions, committer, clock }: Parts): void {
+export function serveWrites(app: Hono, parts: Parts): void {
+  const { accounts, sessions, committer, invitations, quota, rules, clock } = parts;
+
+  /** A removed member can still end its contracts, or its peers would wait for ever. */
+  function commit(did: string, writes: RecordWrite[], swapCommit?: string) {
+    const isEnding = writes.every(({ collection, block }) => !block || rules.isEnding(collection));
+    if (!isEnding && invitations.isRemoved(did)) throw removed();
+    quota?.spend(did, writes, isEnding);
+    return committer.commit(did, writes, swapCommit);
+  }
+
   /** The request's body, and the DID of the caller, who must own the repo that it names. */
   async function authorize<Input extends z.infer<typeof Target>>(c: Context, schema: z.ZodType<Input>) {
     const did = sessions.caller(c);
@@ -46,19 +62,19 @@ export function serveWrites(app: Hono, { accounts, sessions, committer, clock }:
   app.post('/xrpc/com.atproto.repo.createRecord', async (c) => {
     const { did, collection, rkey = newTid(clock), record, swapCommit } = await authorize(c, Create);
     const write = { collection, rkey, block: encodeRecord(collection, record), exists: false };
-    return c.json({ ...resultOf(did, write), commit: await committer.commit(did, [write], swapCommit) });
+    return c.json({ ...resultOf(did, write), commit: await commit(did, [write], swapCommit) });
   });
 
   app.post('/xrpc/com.atproto.repo.putRecord', async (c) => {
     const { did, collection, rkey, record, swapRecord, swapCommit } = await authorize(c, Put);
     const write = { collection, rkey, block: encodeRecord(collection, record), swap: swapRecord };
-    return c.json({ ...resultOf(did, write), commit: await committer.commit(did, [write], swapCommit) });
+    return c.json({ ...resultOf(did, write), commit: await commit(did, [write], swapCommit) });
   });
 
   app.post('/xrpc/com.atproto.repo.deleteRecord', async (c) => {
     const { did, collection, rkey, swapRecord, swapCommit } = await authorize(c, Delete);
     const write = { collection, rkey, block: null, swap: swapRecord };
-    return c.json({ commit: await committer.commit(did, [write], swapCommit) });
+    return c.json({ commit: await commit(did, [write], swapCommit) });
   });
 
   app.post(`/xrpc/${APPLY_WRITES}`, async (c) => {
@@ -71,7 +87,7 @@ export function serveWrites(app: Hono, { accounts, sessions, committer, clock }:
       exists: item.$type !== `${APPLY_WRITES}#create`,
     }));
     const results = writes.map((write) => ({ $type: `${write.$type}Result`, ...resultOf(did, write) }));
-    return c.json({ results, commit: await committer.commit(did, writes, swapCommit) });
+    return c.json({ results, commit: await commit(did, writes, swapCommit) });
   });
 }
 

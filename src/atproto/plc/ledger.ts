@@ -2,6 +2,7 @@ import type { Clock } from '../../host/clock.ts';
 import type { Database } from '../../store/database.ts';
 import { recordCid } from '../records.ts';
 import { Turns } from '../turns.ts';
+import type { Gate } from './gate.ts';
 import type { Operation } from './operation.ts';
 import { admit, type Entry } from './rules.ts';
 
@@ -18,11 +19,13 @@ type Row = Omit<Entry, 'operation'> & { json: string; nullified: number };
 export class Ledger {
   readonly #db: Database;
   readonly #clock: Clock;
+  readonly #gate: Gate;
   readonly #turns = new Turns();
 
-  constructor(db: Database, clock: Clock) {
+  constructor(db: Database, clock: Clock, gate: Gate) {
     this.#db = db;
     this.#clock = clock;
+    this.#gate = gate;
   }
 
   history(did: string): (Entry & { nullified: boolean })[] {
@@ -47,6 +50,7 @@ export class Ledger {
       // Auditors want the times in a log to rise, even if the clock does not.
       const now = Math.max(this.#clock.now(), (chain.at(-1)?.createdAt ?? 0) + 1);
       const { rank, overruled } = await admit(did, operation, chain, now);
+      await this.#gate(did, operation);
       await this.#db.write(() => {
         for (const entry of overruled) {
           this.#db.run('UPDATE operations SET nullified = 1 WHERE did = ? AND cid = ?', did, entry.cid);

@@ -23,9 +23,9 @@ function update(previous, key, change = {}) {
   return signOperation({ ...unsigned, ...change }, key);
 }
 
-async function start() {
+async function start(options = {}) {
   const [dir, clock, http] = [scratch(), new FakeClock(), loopbackHttp()];
-  const plc = await serve(() => createPlc({ dir, clock, log }));
+  const plc = await serve(() => createPlc({ dir, clock, log, ...options }));
   const genesis = await update(null, low);
   const did = didOf(genesis);
   const post = async (operation, to = did) =>
@@ -102,4 +102,22 @@ test('a tombstone ends a DID', async () => {
   expect(await post(tombstone)).toBe(200);
   expect(await get()).toMatchObject({ error: 'Gone' });
   expect(await post(await update(tombstone, high))).toBe(400);
+});
+
+test('with registrars, nobody else can register a DID, even by listing one of their keys', async () => {
+  const { post, get } = await start({ registrars: async () => [low.did] });
+  expect(await get('/log')).toHaveLength(1);
+  const foreign = await update(null, stranger, { rotationKeys: [low.did, stranger.did] });
+  expect(await post(foreign, didOf(foreign))).toBe(403);
+});
+
+test('updates are rationed, and forged ones spend nothing', async () => {
+  const { genesis, post, clock } = await start({ rationed: true });
+  expect(await post(await update(genesis, stranger))).toBe(400);
+  let last = genesis;
+  for (let count = 0; count < 30; count++) expect(await post((last = await update(last, low)))).toBe(200);
+  const next = await update(last, low);
+  expect(await post(next)).toBe(429);
+  await clock.advance(HOUR / 30);
+  expect(await post(next)).toBe(200);
 });

@@ -1,14 +1,15 @@
-import { type Clock, timestamp } from '../../host/clock.ts';
+import { timestamp } from '../../host/clock.ts';
 import type { Log } from '../../host/log.ts';
 import { openDatabase, type Server } from '../server.ts';
 import { readBody, XrpcError, xrpcApp } from '../xrpc.ts';
+import { createGate, type GateOptions } from './gate.ts';
 import { Ledger, LEDGER_TABLES } from './ledger.ts';
 import { documentOf, Operation, type Update } from './operation.ts';
 
 /** A did:plc directory. */
-export function createPlc({ dir, clock, log }: { dir: string; clock: Clock; log: Log }): Server {
+export function createPlc({ dir, log, ...options }: GateOptions & { dir: string; log: Log }): Server {
   const db = openDatabase(dir, 'plc', [LEDGER_TABLES]);
-  const ledger = new Ledger(db, clock);
+  const ledger = new Ledger(db, options.clock, createGate(options));
 
   function history(did: string) {
     const entries = ledger.history(did);
