@@ -1,11 +1,15 @@
 import * as z from 'zod';
 import { type Clock, MINUTE, SECOND } from '../host/clock.ts';
-import { hasReason } from '../host/errors.ts';
+import { TenderError } from '../host/errors.ts';
 import { Lru } from '../host/lru.ts';
 import type { Http } from '../net/http.ts';
 import { InFlight } from './in-flight.ts';
+import type { Priority } from './rate-limit.ts';
+import { passwordCredential } from './session/credential.ts';
+import { createSession } from './session/password.ts';
+import { type Route, Session } from './session/session.ts';
 import { Did } from './syntax.ts';
-import { parseReply, procedure, query, XrpcError } from './xrpc.ts';
+import { parseReply, procedure, XrpcError, xrpcUrl } from './xrpc.ts';
 
 export interface Credentials {
   did: string;
@@ -16,9 +20,7 @@ export type Write =
   | { action: 'create' | 'update'; collection: string; rkey: string; value: object }
   | { action: 'delete'; collection: string; rkey: string };
 
-const Session = z.object({ did: Did, accessJwt: z.string(), refreshJwt: z.string() });
-type Session = z.infer<typeof Session>;
-
+const Created = z.object({ did: Did });
 const Minted = z.object({ token: z.string() });
 const TOKEN_LIFE = 5 * MINUTE;
 const TOKEN_REUSE = 4 * MINUTE;
@@ -29,7 +31,7 @@ export async function createAccount(
   pdsUrl: string,
   account: { handle: string; password: string; inviteCode: string },
 ): Promise<string> {
-  return parseReply(Session, await procedure(http, pdsUrl, 'com.atproto.server.createAccount', account)).did;
+  return parseReply(Created, await procedure(http, pdsUrl, 'com.atproto.server.createAccount', account)).did;
 }
 
 /** Returns the DID behind a handle and password. Throws `AuthenticationRequired` if there is none. */
@@ -42,47 +44,61 @@ export async function signIn(
   return (await createSession(http, pdsUrl, identifier, password)).did;
 }
 
-async function createSession(http: Http, pdsUrl: string, identifier: string, password: string) {
-  const reply = await procedure(http, pdsUrl, 'com.atproto.server.createSession', { identifier, password });
-  return parseReply(Session, reply);
-}
+/** With `credentials` it has a session of its own, which is not stored. */
+export type AccountOptions = Route & { clock: Clock } & ({ session: Session } | { credentials: Credentials });
 
-/** One's own repo, on any PDS. It signs in when first used, and again whenever the PDS asks. */
+/** One's own repo, on any PDS. It signs in when first used, and renews whenever the PDS asks. */
 export class Account {
   readonly did: string;
-  readonly #http: Http;
+  readonly session: Session;
+  readonly #route: Route;
   readonly #clock: Clock;
-  readonly #pdsUrl: string;
-  readonly #password: string;
   readonly #tokens = new Lru<{ token: string; staleAt: number }>(256);
   readonly #minting = new InFlight<string>();
-  readonly #renewing = new InFlight<Session>();
-  #session: Session | undefined;
 
-  constructor(options: { http: Http; clock: Clock; pdsUrl: string; credentials: Credentials }) {
-    this.did = options.credentials.did;
-    this.#http = options.http;
-    this.#clock = options.clock;
-    this.#pdsUrl = options.pdsUrl;
-    this.#password = options.credentials.password;
+  constructor(options: AccountOptions) {
+    const { http, pdsUrl, openHttp, clock } = options;
+    this.session =
+      'session' in options
+        ? options.session
+        : new Session({
+            did: options.credentials.did,
+            clock,
+            credential: passwordCredential(options.credentials.password),
+          });
+    this.did = this.session.did;
+    this.#route = { http, pdsUrl, openHttp };
+    this.#clock = clock;
+  }
+
+  /** What keeps it from publishing, as far as is known without asking. */
+  obstacle(): TenderError | undefined {
+    return this.session.obstacle(this.#route.pdsUrl);
+  }
+
+  /** Throws unless the PDS renews the sign-in and takes its token. */
+  async check(): Promise<void> {
+    await this.session.renew(this.#route);
+    const url = xrpcUrl(this.#route.pdsUrl, 'com.atproto.server.getSession');
+    await this.session.call(this.#route, url, {}, 'ordinary');
   }
 
   /**
    * Makes one commit, or none. Creating a key that exists fails, as does updating or deleting one that
    * does not. Servers differ in how they say so: read the record back to tell.
    */
-  async write(writes: readonly Write[]): Promise<void> {
-    await this.#change('com.atproto.repo.applyWrites', {
-      writes: writes.map(({ action, ...write }) => ({
-        $type: `com.atproto.repo.applyWrites#${action}`,
-        ...write,
-      })),
-    });
+  async write(writes: readonly Write[], priority?: Priority): Promise<void> {
+    const typed = writes.map(({ action, ...write }) => ({
+      $type: `com.atproto.repo.applyWrites#${action}`,
+      ...write,
+    }));
+    await this.#change('com.atproto.repo.applyWrites', { writes: typed }, priority);
   }
 
   /** Creates the record or replaces it. */
-  async put(collection: string, rkey: string, value: object): Promise<void> {
-    await this.#change('com.atproto.repo.putRecord', { collection, rkey, record: value });
+  async put(collection: string, rkey: string, value: object, priority?: Priority): Promise<void> {
+    const input = { collection, rkey, record: value };
+    await this.#change('com.atproto.repo.putRecord', input, priority, `${collection}/${rkey}`);
   }
 
   /** Puts the record only if its CID is still `before`, or with null if there is none. Else throws `InvalidSwap`. */
@@ -91,67 +107,35 @@ export class Account {
   }
 
   /** Succeeds if the record is already gone. */
-  async remove(collection: string, rkey: string): Promise<void> {
-    await this.#change('com.atproto.repo.deleteRecord', { collection, rkey });
+  async remove(collection: string, rkey: string, priority?: Priority): Promise<void> {
+    await this.#change('com.atproto.repo.deleteRecord', { collection, rkey }, priority);
   }
 
   /** A token that proves to `aud` who is calling the method `lxm`. It has at least a minute left. */
-  async serviceToken(aud: string, lxm: string): Promise<string> {
+  async serviceToken(aud: string, lxm: string, priority: Priority = 'ordinary'): Promise<string> {
     const key = `${aud} ${lxm}`;
     const now = this.#clock.now();
     const known = this.#tokens.get(key);
     if (known && known.staleAt > now) return known.token;
-    return this.#minting.share(key, async () => {
+    return this.#minting.share(`${key} ${priority}`, async () => {
       const params = { aud, lxm, exp: Math.ceil((now + TOKEN_LIFE) / SECOND) };
-      const reply = await this.#signedIn((token) =>
-        query(this.#http, this.#pdsUrl, 'com.atproto.server.getServiceAuth', params, { token }),
-      );
+      const url = xrpcUrl(this.#route.pdsUrl, 'com.atproto.server.getServiceAuth', params);
+      const reply = await this.session.call(this.#route, url, {}, priority).catch((cause: unknown) => {
+        // As an XrpcError it would pass for a refusal by the peer that the token is for.
+        if (!(cause instanceof XrpcError)) throw cause;
+        throw new TenderError('NoServiceToken', `our PDS gave no token for the call: ${cause.message}`, {
+          cause,
+        });
+      });
       const { token } = parseReply(Minted, reply);
       this.#tokens.set(key, { token, staleAt: now + TOKEN_REUSE });
       return token;
     });
   }
 
-  #change(nsid: string, input: object): Promise<unknown> {
-    const body = { repo: this.did, ...input };
-    return this.#signedIn((token) => procedure(this.#http, this.#pdsUrl, nsid, body, { token }));
+  #change(nsid: string, input: object, priority: Priority = 'ordinary', place?: string): Promise<unknown> {
+    const body = JSON.stringify({ repo: this.did, ...input });
+    const request = { method: 'POST', headers: { 'content-type': 'application/json' }, body };
+    return this.session.call(this.#route, xrpcUrl(this.#route.pdsUrl, nsid), request, priority, place);
   }
-
-  async #signedIn(call: (token: string) => Promise<unknown>): Promise<unknown> {
-    const session = this.#session ?? (await this.#renew());
-    try {
-      return await call(session.accessJwt);
-    } catch (error) {
-      if (!isStaleToken(error)) throw error;
-      const renewed = this.#session && this.#session !== session ? this.#session : await this.#renew();
-      return call(renewed.accessJwt);
-    }
-  }
-
-  #renew(): Promise<Session> {
-    return this.#renewing.share(this.did, async () => {
-      // Public servers ration sign-ins far more tightly than refreshes.
-      this.#session =
-        (await this.#refresh()) ?? (await createSession(this.#http, this.#pdsUrl, this.did, this.#password));
-      return this.#session;
-    });
-  }
-
-  async #refresh(): Promise<Session | undefined> {
-    if (!this.#session) return undefined;
-    const token = this.#session.refreshJwt;
-    try {
-      const nsid = 'com.atproto.server.refreshSession';
-      return parseReply(Session, await procedure(this.#http, this.#pdsUrl, nsid, undefined, { token }));
-    } catch (error) {
-      if (isStaleToken(error)) return undefined;
-      throw error;
-    }
-  }
-}
-
-function isStaleToken(error: unknown): boolean {
-  return (
-    error instanceof XrpcError && (error.status === 401 || hasReason(error, 'ExpiredToken', 'InvalidToken'))
-  );
 }

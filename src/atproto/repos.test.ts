@@ -8,7 +8,7 @@ const did = 'did:web:a.test';
 const uri = atUri(did, NOTE, 'a');
 
 function reposAnswering(status, reply) {
-  const http = { request: async () => ({ status, body: Buffer.from(JSON.stringify(reply)) }) };
+  const http = { request: async () => ({ status, headers: {}, body: Buffer.from(JSON.stringify(reply)) }) };
   return new Repos({ http, directory: { service: async () => 'https://pds.test' } });
 }
 

@@ -1,11 +1,14 @@
 import * as z from 'zod';
+import { type Clock, systemClock } from '../host/clock.ts';
 import { hasReason, TenderError } from '../host/errors.ts';
+import { Lru } from '../host/lru.ts';
 import type { Http } from '../net/http.ts';
+import { CallQueue } from './call-queue.ts';
 import type { Directory } from './directory.ts';
 import { allPages } from './pages.ts';
 import { parseAtUri, recordCid, type StoredRecord } from './records.ts';
 import { Did, RecordValue } from './syntax.ts';
-import { type Params, parseReply, query, XrpcError } from './xrpc.ts';
+import { jsonOf, type Params, parseReply, query, XrpcError, xrpcUrl } from './xrpc.ts';
 
 const Cursor = z.string().nullish();
 const FetchedRecord = z.object({ uri: z.string(), cid: z.string().optional(), value: RecordValue });
@@ -16,8 +19,11 @@ const RepoPage = z.object({ repos: z.array(z.object({ did: Did })), cursor: Curs
 export class Repos {
   readonly #http: Http;
   readonly #directory: Directory;
+  readonly #clock: Clock;
+  readonly #queues = new Lru<CallQueue>(256);
 
-  constructor({ http, directory }: { http: Http; directory: Directory }) {
+  constructor({ http, directory, clock = systemClock }: { http: Http; directory: Directory; clock?: Clock }) {
+    this.#clock = clock;
     this.#http = http;
     this.#directory = directory;
   }
@@ -50,14 +56,23 @@ export class Repos {
     const pds = await this.#directory.service(did, 'atproto_pds');
     if (!pds) throw new TenderError('UnknownIdentity', `${did} does not exist, or names no PDS`);
     try {
-      return await query(this.#http, pds, nsid, params);
+      return await this.#ask(pds, nsid, params);
     } catch (error) {
-      if (isRecordNotFound(error)) throw error;
+      if (isRecordNotFound(error) || hasReason(error, 'RateLimited')) throw error;
       // The account may have moved since its document was cached.
       const current = await this.#directory.service(did, 'atproto_pds', { fresh: true }).catch(() => pds);
       if (!current || current === pds) throw error;
-      return query(this.#http, current, nsid, params);
+      return this.#ask(current, nsid, params);
     }
+  }
+
+  async #ask(pds: string, nsid: string, params: Params): Promise<unknown> {
+    const host = URL.canParse(pds) ? new URL(pds).host : '';
+    const queue = this.#queues.get(host) ?? new CallQueue(this.#clock);
+    this.#queues.set(host, queue);
+    // Nothing is held back from reads, since any of them may be what a release waits for.
+    const call = { host, meter: 'calls', priority: 'release' } as const;
+    return jsonOf(await queue.run(call, () => this.#http.request(xrpcUrl(pds, nsid, params))));
   }
 }
 

@@ -28,6 +28,13 @@ export function invalidRequest(message: string): XrpcError {
   return new XrpcError(400, 'InvalidRequest', message);
 }
 
+/** Whether a server wants another token than the one that it was sent. */
+export function isStaleToken(error: unknown): boolean {
+  return (
+    error instanceof XrpcError && (error.status === 401 || hasReason(error, 'ExpiredToken', 'InvalidToken'))
+  );
+}
+
 export interface CallOptions {
   token?: string;
   timeoutMs?: number;
@@ -85,7 +92,7 @@ export function bodyOf({ status, body }: HttpReply): Buffer {
   throw new XrpcError(status, error, printable(message || `${error} (HTTP ${status})`));
 }
 
-function jsonOf(reply: HttpReply): unknown {
+export function jsonOf(reply: HttpReply): unknown {
   const body = bodyOf(reply);
   const value = parseJson(body.toString());
   if (value === undefined && body.length > 0) throw new TenderError('InvalidReply', 'the reply is not JSON');
@@ -147,6 +154,7 @@ function firstIssue({ issues: [issue] }: z.ZodError): string {
   return printable([issue?.path.join('.'), issue?.message].filter(Boolean).join(': '));
 }
 
-function printable(text: string): string {
+/** A peer's words, cut short and made safe to print. */
+export function printable(text: string): string {
   return text.slice(0, 300).replace(/[\p{Cc}\p{Cf}]/gu, ' ');
 }

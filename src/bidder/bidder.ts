@@ -4,6 +4,7 @@ import type { Instance } from '../components/service.ts';
 import { TenderError } from '../host/errors.ts';
 import { ownerKey } from '../kinds/kind.ts';
 import type { Bidder } from '../kinds/parties.ts';
+import { Introduction } from '../market/introduce.ts';
 import { NSID } from '../market/nsid.ts';
 import { tunnelIdentity } from '../market/tunnel-identity.ts';
 import { bindKey } from '../market/write.ts';
@@ -32,8 +33,6 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
   const { party, object, backends, runtime } = options;
   const capacity = new Capacity(object.spec);
   const window = new ShopWindow(options, capacity);
-  await Promise.all([bindKey(party, 'bidder_attestation'), window.open()]);
-
   const stopping = new AbortController();
   const outbox = new Outbox(options);
   const vms = vmController(options, outbox, capacity);
@@ -44,6 +43,7 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
   const unpublished = outbox.controller.cache.index(
     ({ spec, status }) => spec.payload.records[0]?.$type === NSID.terminated && !status.acked,
   );
+  const unsent = outbox.controller.cache.index(({ status }) => status.phase !== 'Acked');
   const withReceipt = vms.cache.index(({ spec }) => spec.contract?.receipt.uri);
   // What was sold before a restart is counted as the cache fills, and so before any pass.
   bids.cache.listen((_, bid, before) => {
@@ -85,6 +85,13 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
     await Promise.all(controllers.map((controller) => controller.stop()));
   }
 
+  const introduction = new Introduction(party);
+  const publish = () => Promise.all([bindKey(party, 'bidder_attestation'), window.open()]);
+  await introduction.make(publish, stopping.signal, () => {
+    options.changed?.();
+    for (const { metadata } of unsent(true)) outbox.controller.wake(metadata);
+    for (const { metadata } of sold(true)) bids.wake(metadata);
+  });
   try {
     for (const controller of controllers) await controller.start();
   } catch (error) {
@@ -100,6 +107,7 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
     party,
     sales: () => sold(true).length,
     status: window.status,
+    trouble: () => introduction.trouble(),
     site: {
       fetch: app.fetch,
       upgrade: (request, socket, head) =>

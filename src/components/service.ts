@@ -1,5 +1,6 @@
 import type { Log } from '../host/log.ts';
 import type { Component, ComponentStatus, ServiceRef } from '../kinds/component.ts';
+import type { Explanation } from '../kinds/fields.ts';
 import type { Kind } from '../kinds/kind.ts';
 import type { Site } from '../net/listen.ts';
 
@@ -37,6 +38,8 @@ export interface Instance {
   status?: Pick<ComponentStatus, 'did'>;
   /** Called with the latest object, also when nothing has changed. The status waits for it. */
   adjust?(object: Component): Promise<void>;
+  /** What keeps it from part of its work, though it runs. */
+  trouble?(): Explanation | undefined;
   /** Takes on no new work, and resolves once nothing depends on it. */
   drain?(): Promise<void>;
   stop(): Promise<void> | void;

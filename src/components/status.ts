@@ -48,6 +48,7 @@ function describe(state: RunState<Instance>): Omit<ComponentStatus, 'ready'> & {
         endpoints: [{ name: 'http', url }],
         startedAt,
         ...instance.status,
+        ...instance.trouble?.(),
       };
     }
     case 'Failed': {

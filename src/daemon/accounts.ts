@@ -8,6 +8,7 @@ import { hasReason, TenderError } from '../host/errors.ts';
 import { createParty, type Party } from '../market/party.ts';
 import { guardedHttp, type Http } from '../net/http.ts';
 import type { Secrets } from '../vault/vault.ts';
+import type { Logins } from './logins.ts';
 
 /** The keys at an account's path in the vault. */
 export const ACCOUNT_KEYS = ['password', 'signing-key', 'did'] as const;
@@ -15,6 +16,7 @@ export const ACCOUNT_KEYS = ['password', 'signing-key', 'did'] as const;
 /** One service's way onto atproto. Closing `http` ends it. */
 export interface Network {
   http: Http;
+  openHttp(): Http;
   directory: Directory;
   repos: Repos;
   pdsUrl: string;
@@ -29,20 +31,33 @@ export function openNetwork(
 ): Network {
   const { plcUrl, pdsUrl, others = [] } = servers;
   const named = [plcUrl, pdsUrl, ...others].map((url) => new URL(url).host);
-  const http = guardedHttp([...allowedHosts, ...named], { ca: caBundle });
+  const openHttp = () => guardedHttp([...allowedHosts, ...named], { ca: caBundle });
+  const http = openHttp();
   const directory = new Directory({ http, clock, plcUrl });
-  return { http, directory, repos: new Repos({ http, directory }), pdsUrl, clock };
+  return { http, openHttp, directory, repos: new Repos({ http, directory, clock }), pdsUrl, clock };
 }
 
-export async function openParty(network: Network, secrets: Secrets, path: string): Promise<Party> {
-  const [password, secret, did] = await Promise.all(ACCOUNT_KEYS.map((key) => secrets.get({ path, key })));
-  if (!password || !secret || !did) {
+/** Without `logins` the account signs in by itself, which only one that Tender made can. */
+export async function openParty(
+  network: Network,
+  secrets: Secrets,
+  path: string,
+  logins?: Logins,
+): Promise<Party> {
+  const [password = '', signingKey, did] = await Promise.all(
+    ACCOUNT_KEYS.map((key) => secrets.get({ path, key })),
+  );
+  if (!signingKey || !did) {
     throw new TenderError('NoAccount', `the vault has no account at ${path}`, {
       next: 'Check spec.accountRef.',
     });
   }
-  const account = new Account({ ...network, credentials: { did, password } });
-  return createParty({ ...network, account, key: await importKey(secret) });
+  const session = await logins?.sessionOf({ did, signingKey, password });
+  const account = new Account({
+    ...network,
+    ...(session ? { session } : { credentials: { did, password } }),
+  });
+  return createParty({ ...network, account, key: await importKey(signingKey) });
 }
 
 /** Makes an account unless the vault has it. The password is stored first, so that an attempt cut short can be finished. */

@@ -5,17 +5,20 @@ import { hasReason } from '../host/errors.ts';
 import type { Component } from '../kinds/component.ts';
 import type { Backend } from '../machines/backend.ts';
 import type { Vault } from '../vault/vault.ts';
+import { Logins } from './logins.ts';
 import { defineServices } from './services.ts';
 
 export type Components = ReturnType<typeof superviseComponents>;
 
 /** A supervisor for each kind of component, started in the order in which they need each other. */
 export function superviseComponents(runtime: Runtime, vault: Vault, backends: Backend[], dir: string) {
-  const services = defineServices(runtime, vault, backends);
+  const logins = new Logins(runtime.clock, vault);
+  const services = defineServices(runtime, vault, backends, logins);
   const peers = new Map<string, Supervisor>();
   const supervise = <T extends Component, I extends Instance>(service: Service<T, I>) =>
     new Supervisor(runtime, service, { dir, vault, peers });
   return {
+    logins,
     plc: supervise(services.plc),
     pds: supervise(services.pds),
     relay: supervise(services.relay),
@@ -41,6 +44,7 @@ export function superviseComponents(runtime: Runtime, vault: Vault, backends: Ba
 
     async stop(): Promise<void> {
       for (const supervisor of [...peers.values()].toReversed()) await supervisor.stop();
+      await logins.settled();
     },
 
     /** Every component, with those that others need first. */

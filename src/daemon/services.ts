@@ -17,12 +17,13 @@ import { guardedHttp, type Http } from '../net/http.ts';
 import { type RequesterInstance, startRequester } from '../requester/requester.ts';
 import type { Vault } from '../vault/vault.ts';
 import { openNetwork, openParty } from './accounts.ts';
+import type { Logins } from './logins.ts';
 import { pdsOptions, pdsSecretsPath, plcOptions } from './server-options.ts';
 
 export { pdsSecretsPath };
 
 /** How each kind of component is run. */
-export function defineServices(shared: Runtime, vault: Vault, backends: Backend[]) {
+export function defineServices(shared: Runtime, vault: Vault, backends: Backend[], logins: Logins) {
   const { clock } = shared;
 
   async function networkOf(
@@ -103,7 +104,7 @@ export function defineServices(shared: Runtime, vault: Vault, backends: Backend[
       const issuer = await context.resolve(GuestControlPlane, spec.guestControlPlaneRef);
       const network = await networkOf(context);
       return using(network.http, async () => {
-        const party = await openParty(network, options.secrets, spec.accountRef.path);
+        const party = await openParty(network, options.secrets, spec.accountRef.path, logins);
         const { dir, changed } = context;
         return startBidder({ ...options, party, issuer, backends, changed, freeDisk: () => freeDisk(dir) });
       });
@@ -120,8 +121,8 @@ export function defineServices(shared: Runtime, vault: Vault, backends: Backend[
       const relayUrls = await Promise.all(spec.relayRefs.map((ref) => context.resolve(Relay, ref)));
       const network = await networkOf(context, relayUrls);
       return using(network.http, async () => {
-        const party = await openParty(network, options.secrets, spec.accountRef.path);
-        return startRequester({ ...options, party, relayUrls });
+        const party = await openParty(network, options.secrets, spec.accountRef.path, logins);
+        return startRequester({ ...options, party, relayUrls, changed: context.changed });
       });
     },
   };

@@ -24,5 +24,5 @@ export async function publishAccept(
 
 /** A bidder that has already read the accept may still issue a receipt, so keep looking for one. */
 export function withdrawAccept(party: Party, { uri }: { uri: string }): Promise<void> {
-  return party.account.remove(NSID.accept, parseAtUri(uri).rkey);
+  return party.account.remove(NSID.accept, parseAtUri(uri).rkey, 'release');
 }

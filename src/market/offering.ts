@@ -62,7 +62,7 @@ export async function publishOffering(
 }
 
 export async function publishHeartbeat(party: Party): Promise<void> {
-  await party.account.put(NSID.heartbeat, 'self', (await composeHeartbeat(party)).value);
+  await party.account.put(NSID.heartbeat, 'self', (await composeHeartbeat(party)).value, 'heartbeat');
 }
 
 /** The endpoints stay, since those who hold a guest still need them to release it. */

@@ -3,6 +3,7 @@ import type { Directory } from '../atproto/directory.ts';
 import type { SigningKey } from '../atproto/keys.ts';
 import type { Repos } from '../atproto/repos.ts';
 import type { Clock } from '../host/clock.ts';
+import { Lru } from '../host/lru.ts';
 import type { Http } from '../net/http.ts';
 import { KeyBindings } from './key-bindings.ts';
 import { VerifiedRecords } from './verified-records.ts';
@@ -22,6 +23,8 @@ export interface Party extends PartyOptions {
   did: string;
   bindings: KeyBindings;
   verified: VerifiedRecords;
+  /** The URIs that it has lately published at. */
+  published: Lru<true>;
 }
 
 export function createParty(options: PartyOptions): Party {
@@ -30,5 +33,6 @@ export function createParty(options: PartyOptions): Party {
     did: options.account.did,
     bindings: new KeyBindings(options),
     verified: new VerifiedRecords(options.clock),
+    published: new Lru(1024),
   };
 }

@@ -1,3 +1,4 @@
+import type { Priority } from '../atproto/rate-limit.ts';
 import type { StrongRef } from '../atproto/records.ts';
 import { procedure, XrpcError } from '../atproto/xrpc.ts';
 import { TenderError } from '../host/errors.ts';
@@ -6,6 +7,7 @@ import type { Party } from './party.ts';
 import { type Declined, type Output, type Procedure, procedures, SERVICE_IDS } from './procedures.ts';
 import { authorOf } from './refs.ts';
 import { type Bid, type Envelope, shapeFault } from './shapes.ts';
+import { priorityOf } from './write.ts';
 
 // All four calls may be repeated. Success means that the peer has heard, and nothing more. A refusal is an XrpcError.
 
@@ -45,7 +47,7 @@ export async function submitAccept(party: Party, bidder: Callee, accept: StrongR
 
 export async function submitEvent(party: Party, to: Callee, { uri, cid, value }: Envelope): Promise<void> {
   const role = to.did === authorOf(value.receipt) ? 'bidder' : 'requester';
-  await call(party, NSID.submitEvent, to, role, { uri, cid, record: value });
+  await call(party, NSID.submitEvent, to, role, { uri, cid, record: value }, priorityOf([value.payload]));
 }
 
 /** Whether the peer has understood and said no, so that asking again is of no use. */
@@ -59,10 +61,11 @@ async function call<P extends Procedure>(
   { did, service }: Callee,
   role: 'bidder' | 'requester',
   body: object,
+  priority?: Priority,
 ): Promise<Output<P>> {
   const [origin, token] = await Promise.all([
     locate(party, service),
-    party.account.serviceToken(role === 'bidder' ? `${did}#${SERVICE_IDS.market}` : did, nsid),
+    party.account.serviceToken(role === 'bidder' ? `${did}#${SERVICE_IDS.market}` : did, nsid, priority),
   ]);
   const reply = await procedure(party.http, origin, nsid, body, { token });
   const fault = shapeFault(procedures[nsid].schema.output.schema, reply);

@@ -98,7 +98,7 @@ export function publishGrant(party: Party, { uri, issuer, subject, audience }: G
 }
 
 export function revokeGrant(party: Party, { uri }: Grant): Promise<void> {
-  return party.account.remove(NSID.rbac, parseAtUri(uri).rkey);
+  return party.account.remove(NSID.rbac, parseAtUri(uri).rkey, 'release');
 }
 
 /** The audiences that the author of `accept` allows its guest at this moment. A malformed grant allows none. */

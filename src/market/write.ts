@@ -1,3 +1,4 @@
+import type { Priority } from '../atproto/rate-limit.ts';
 import { parseAtUri, recordCid, type StoredRecord } from '../atproto/records.ts';
 import { timestamp } from '../host/clock.ts';
 import { attest } from './attestation.ts';
@@ -33,16 +34,31 @@ export async function publishOnce<C extends Collection>(
   record: MarketRecord<C>,
   parts: readonly StoredRecord<object>[] = [],
 ): Promise<MarketRecord<C>> {
+  const findEarlier = () => find<C>(party, record.value.$type, record.uri);
+  // A write that fails still counts against a rate limit, and a release is repeated for as long as its peer is away.
+  const known = party.published.get(record.uri) && (await findEarlier());
+  if (known) return known;
   const records = [...parts, record];
+  const writes = records.map((each) => ({ action: 'create' as const, ...placed(each) }));
   try {
-    await party.account.write(records.map((each) => ({ action: 'create', ...placed(each) })));
+    await party.account.write(writes, priorityOf(records));
   } catch (error) {
-    const earlier = await find<C>(party, record.value.$type, record.uri);
-    if (earlier) return earlier;
-    throw error;
+    const earlier = await findEarlier();
+    if (!earlier) throw error;
+    party.published.set(record.uri, true);
+    return earlier;
   }
+  party.published.set(record.uri, true);
   for (const each of records) party.verified.add(each);
   return record;
+}
+
+/** What ends a contract goes before all else. */
+export function priorityOf(records: readonly { uri: string }[]): Priority {
+  const collections = records.map(({ uri }) => parseAtUri(uri).collection);
+  return collections.some((each) => each === NSID.delete || each === NSID.terminated)
+    ? 'release'
+    : 'ordinary';
 }
 
 /** A record as a write to its repo names it. */

@@ -10,5 +10,7 @@ export interface RequesterOptions {
   secrets: Secrets;
   /** Where bidders reach this requester. */
   url: string;
+  /** Says that what it adds to its status has changed. */
+  changed?(): void;
   relayUrls: string[];
 }

@@ -4,6 +4,7 @@ import { messageOf, TenderError } from '../host/errors.ts';
 import { ComputeContract } from '../kinds/compute-contract.ts';
 import { isFinished } from '../kinds/contract-phase.ts';
 import { CONTRACT_FINALIZER } from '../kinds/names.ts';
+import type { Introduction } from '../market/introduce.ts';
 import { revokeGrant } from '../market/workload-identity.ts';
 import { Accepting } from './accepting.ts';
 import { Bidders } from './bidders.ts';
@@ -22,6 +23,7 @@ export function contractController(
   options: RequesterOptions,
   sshKey: string,
   bundles: Bundles,
+  introduction: Introduction,
 ): { controller: Controller<ComputeContract>; bidding: Bidding; bidders: Bidders } {
   const { runtime, object, party } = options;
   const { clock, log } = runtime;
@@ -69,11 +71,11 @@ export function contractController(
     return { after };
   }
 
-  /** Nothing is rented until the guest's secrets are there for it. */
+  /** Nothing is rented until the guest's secrets are there for it, and peers know our key. */
   async function begin(contract: ComputeContract): Promise<Outcome> {
     const failure = forbiddenSecrets(contract);
     if (failure) return { status: failed(contract.status, clock.now(), failure) };
-    const { problem } = await bundles.read(contract);
+    const { problem = introduction.made ? undefined : introduction.trouble() } = await bundles.read(contract);
     return problem ? { status: explained(contract.status, problem), after: MINUTE } : bidding.begin(contract);
   }
 

@@ -74,6 +74,10 @@ export class Holding {
         reason: 'BidderUnreachable',
         message: `${winner.did} has not been told of the release yet: ${messageOf(error)}`,
         next: 'Bring the bidder back if it is yours. The release is retried until it is confirmed.',
+        ...(hasReason(error, 'SignInExpired', 'SignedOut', 'RateLimited') && {
+          reason: error.reason,
+          next: error.next,
+        }),
       }),
     );
     return {

@@ -6,6 +6,7 @@ import type { ComputeContract } from '../kinds/compute-contract.ts';
 import { isFinished } from '../kinds/contract-phase.ts';
 import type { SecretFile } from '../kinds/secret-bundle.ts';
 import { TUNNEL_TAG } from '../market/events.ts';
+import { Introduction } from '../market/introduce.ts';
 import type { Party } from '../market/party.ts';
 import { tunnelIdentity } from '../market/tunnel-identity.ts';
 import { bindKey } from '../market/write.ts';
@@ -35,14 +36,15 @@ export async function startRequester(options: RequesterOptions): Promise<Request
   const bundles = new Bundles(options);
   const [stored] = await Promise.all([
     secrets.ensure({ path: 'requester/ssh-key' }, () => JSON.stringify(generateSshKey())),
-    bindKey(party, 'market_requester'),
     bundles.sweep(),
   ]);
   const sshKey = JSON.parse(stored) as SshKey;
+  const introduction = new Introduction(party);
   const { controller, bidding, bidders } = contractController(
     options,
     `${sshKey.type} ${sshKey.publicKey} tender`,
     bundles,
+    introduction,
   );
   const finished = controller.cache.index(isFinished);
   const site = requesterRoutes(options, controller, bidding);
@@ -53,7 +55,19 @@ export async function startRequester(options: RequesterOptions): Promise<Request
     identity: tunnelIdentity(party),
     clock: runtime.clock,
   });
-  await controller.start();
+  const stopping = new AbortController();
+  await introduction.make(
+    () => bindKey(party, 'market_requester'),
+    stopping.signal,
+    () => {
+      options.changed?.();
+      for (const { metadata } of finished(false)) controller.wake(metadata);
+    },
+  );
+  await controller.start().catch((error: unknown) => {
+    stopping.abort();
+    throw error;
+  });
   const unwatch = secrets.watch((path) =>
     withSecret(path).forEach(({ metadata }) => controller.wake(metadata)),
   );
@@ -63,6 +77,7 @@ export async function startRequester(options: RequesterOptions): Promise<Request
     sshKey,
     site,
     status: { did: party.did },
+    trouble: () => introduction.trouble(),
     async dial({ metadata, status }, port) {
       const { receipt, winner, networks } = status.contract ?? {};
       const url = networks?.find(({ tag }) => tag === TUNNEL_TAG)?.address;
@@ -77,6 +92,7 @@ export async function startRequester(options: RequesterOptions): Promise<Request
     deposit: (contract, files) => bundles.deposit(contract, files),
     drain: async () => void (await controller.cache.until(() => finished(false).length === 0)),
     async stop() {
+      stopping.abort();
       unwatch();
       tunnels.close();
       await controller.stop();

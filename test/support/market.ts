@@ -211,7 +211,7 @@ function intercept(target, around) {
     get(_, name) {
       const member = target[name];
       if (typeof member !== 'function') return member;
-      if (['watch', 'leastMemory', 'keepWarm'].includes(name)) return member.bind(target);
+      if (['watch', 'leastMemory', 'keepWarm', 'obstacle'].includes(name)) return member.bind(target);
       return (...args) => around(name, () => member.apply(target, args), args);
     },
   });

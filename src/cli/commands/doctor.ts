@@ -160,11 +160,12 @@ async function checkMarket(api: Api): Promise<{ findings: Finding[]; backends?: 
     if (existsSync(api.home.path('store.db'))) await api.json(`${LOCAL_API}/status`);
     const daemon = await daemonStatus(api);
     const detail = daemon ? `running (pid ${daemon.pid})` : 'not started yet; the first rental starts it';
-    const down = (daemon?.components ?? []).filter(({ status }) => !status.ready);
+    const down = (daemon?.components ?? []).filter(({ status }) => !status.ready || status.message);
     const findings: Finding[] = [
       { name: 'daemon', status: 'ok', detail },
-      ...down.map(({ kind, metadata, status: { phase, message = phase, next } }): Finding => {
-        const status = phase === 'Failed' ? 'failed' : 'partial';
+      ...down.map(({ kind, metadata, status: { phase, message = phase, next, conditions } }): Finding => {
+        const needsSignIn = ['SignInExpired', 'SignedOut'].includes(conditions?.[0]?.reason ?? '');
+        const status = phase === 'Failed' || needsSignIn ? 'failed' : 'partial';
         return { name: `${kind.toLowerCase()}/${metadata.name}`, status, detail: message, fix: next };
       }),
     ];

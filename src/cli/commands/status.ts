@@ -25,7 +25,7 @@ async function show(api: Api, { output }: { output?: Format }) {
       : print(`No daemon serves ${home}. Start one with: tender up`);
   }
   const components = daemon.components.map(
-    ({ kind, metadata: { namespace, name }, status: { phase, endpoint, did, message } }) => ({
+    ({ kind, metadata: { namespace, name }, status: { phase, endpoint, did, message, next } }) => ({
       kind,
       namespace,
       name,
@@ -33,6 +33,7 @@ async function show(api: Api, { output }: { output?: Format }) {
       endpoint,
       did,
       message,
+      next,
     }),
   );
   const contracts = (await liveContracts(api)).map(
@@ -70,6 +71,7 @@ async function show(api: Api, { output }: { output?: Format }) {
       ]),
       ...clusters.map((each) => [`cluster/${label(each)}`, each.phase, each.URL ?? '', each.message ?? '']),
     ]),
+    ...new Set(components.flatMap(({ phase, next }) => (phase === 'Ready' && next) || [])),
     '',
     ...(contracts.length > 0
       ? columns(contracts.map((each) => [`contract/${label(each)}`, each.phase, left(each.expiresAt)]))
