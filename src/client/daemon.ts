@@ -2,15 +2,16 @@ import { hasReason } from '../host/errors.ts';
 import type { Component } from '../kinds/component.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
 import { isFinished } from '../kinds/contract-phase.ts';
-import { type DaemonInfo, LOCAL_API, type MarketSettings } from '../kinds/local-api.ts';
+import { type DaemonInfo, LOCAL_API } from '../kinds/local-api.ts';
+import type { MarketSettings } from '../kinds/settings.ts';
 import { type Api, errorOf } from './api.ts';
 import { contractsOf } from './objects.ts';
 
 export type DaemonStatus = DaemonInfo & { components: Component[] };
 
-/** Undefined if no daemon runs. None is started. */
-export function daemonStatus(api: Api): Promise<DaemonStatus | undefined> {
-  return api.json<DaemonStatus>(`${LOCAL_API}/status`, { passive: true }).catch(unlessAbsent);
+/** Undefined if no daemon runs. None is started, unless `start` is set. */
+export function daemonStatus(api: Api, { start = false } = {}): Promise<DaemonStatus | undefined> {
+  return api.json<DaemonStatus>(`${LOCAL_API}/status`, { passive: !start }).catch(unlessAbsent);
 }
 
 /** Builds and installs what the settings need. Throws, with the fix, if they cannot work on this host. */

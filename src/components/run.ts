@@ -161,6 +161,15 @@ export class Run<T extends Component, I extends Instance> {
       this.port = listener.port;
       return listener;
     } catch (error) {
+      if (codeOf(error) === 'EADDRNOTAVAIL') {
+        throw new TenderError(
+          'AddressGone',
+          `this host does not have the address ${serve.host}, where peers look for it`,
+          {
+            next: 'Give it that address again, as by starting its VPN or reserving it in DHCP. Or name another: tender up --address HOST',
+          },
+        );
+      }
       if (codeOf(error) !== 'EADDRINUSE') throw error;
       throw new TenderError(
         'PortInUse',

@@ -107,6 +107,15 @@ export class Supervisor<T extends Component = Component, I extends Instance = In
     await cache.until(() => cache.get(metadata)?.metadata.uid !== metadata.uid, 5 * SECOND);
   }
 
+  /** Resolves once the service of a suspended object has stopped, or after 30 s. */
+  async suspended({ metadata }: T): Promise<void> {
+    const { cache } = this.#controller;
+    await cache.until(
+      () => (cache.get(metadata)?.status.phase ?? 'Suspended') === 'Suspended',
+      SETTLE_TIMEOUT,
+    );
+  }
+
   async #reconcile(object: T): Promise<Result> {
     const { metadata, spec } = object;
     const earlier = this.#runs.get(keyText(metadata));

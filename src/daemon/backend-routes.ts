@@ -3,20 +3,23 @@ import { Hono } from 'hono';
 import { readBody } from '../apiserver/body.ts';
 import { linesResponse } from '../apiserver/lines.ts';
 import { TenderError } from '../host/errors.ts';
-import type { MarketSettings } from '../kinds/local-api.ts';
-import { marketSettings } from '../kinds/settings.ts';
+import { type MarketSettings, upRequest } from '../kinds/settings.ts';
 import type { Backend } from '../machines/backend.ts';
-import { backendsFor, type LocalMarket } from './local-market.ts';
+import type { Markets } from './markets.ts';
+import { backendsFor } from './sale-spec.ts';
 
 /** What `tender up` does before it changes anything: sees that the settings can work, and builds what they need. */
-export function backendRoutes(backends: Backend[], market: LocalMarket): Hono {
-  async function neededFor({ bidders, backend, warm }: MarketSettings): Promise<Backend | undefined> {
-    const names = backend ? backendsFor(backend) : await market.backends();
+export function backendRoutes(backends: Backend[], market: Markets): Hono {
+  async function neededFor(settings: MarketSettings): Promise<Backend | undefined> {
+    const { bidders, backend, warm } = settings;
+    const profile = settings.profile ?? settings.configured?.profile ?? market.current().profiles;
+    if (!profile.includes('local') && !profile.includes('bidder')) return undefined;
+    const names = backend ? backendsFor(backend) : await market.backends(profile);
     const listed = names.flatMap((name) => backends.filter((each) => each.name === name));
     if (warm) {
       const vms = listed.filter(({ driver }) => !driver.sharesKernel);
       if (vms.length > 0) return firstThatWorks(vms);
-      throw new TenderError('Invalid', 'only VMs are kept warm, and the local market sells none', {
+      throw new TenderError('Invalid', 'only VMs are kept warm, and this home sells none', {
         next: 'Add --backend qemu, or --backend auto.',
       });
     }
@@ -26,7 +29,7 @@ export function backendRoutes(backends: Backend[], market: LocalMarket): Hono {
   }
 
   return new Hono().post('/prepare', async (c) => {
-    const settings = await readBody(c, marketSettings);
+    const settings = await readBody(c, upRequest);
     // Whatever has been mended since is on offer again at once.
     await Promise.all(
       backends

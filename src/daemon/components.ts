@@ -3,6 +3,7 @@ import { Supervisor } from '../components/supervisor.ts';
 import type { Runtime } from '../control/runtime.ts';
 import { hasReason } from '../host/errors.ts';
 import type { Component } from '../kinds/component.ts';
+import { isParked } from '../kinds/names.ts';
 import type { Backend } from '../machines/backend.ts';
 import type { Vault } from '../vault/vault.ts';
 import { Logins } from './logins.ts';
@@ -47,12 +48,14 @@ export function superviseComponents(runtime: Runtime, vault: Vault, backends: Ba
       await logins.settled();
     },
 
-    /** Every component, with those that others need first. */
+    of: ({ kind }: Component) => peers.get(kind) as Supervisor,
+
+    /** Every component that is not parked, with those that others need first. */
     async list(): Promise<Component[]> {
       const lists = await Promise.all(
         [...peers.values()].map(({ service }) => runtime.store.list(service.kind)),
       );
-      return lists.flatMap(({ items }) => items);
+      return lists.flatMap(({ items }) => items.filter((each) => !isParked(each)));
     },
   };
 }

@@ -5,7 +5,6 @@ import { Nodes } from '../clusters/nodes.ts';
 import { ControlPlanes } from '../clusters/plane/control-planes.ts';
 import { tidyImages } from '../clusters/plane/images.ts';
 import { SECOND, systemClock as clock, timestamp } from '../host/clock.ts';
-import { hasReason } from '../host/errors.ts';
 import type { Home } from '../host/home.ts';
 import { boundLog } from '../host/log-bounds.ts';
 import type { Log } from '../host/log.ts';
@@ -14,9 +13,9 @@ import { shortSocketPath } from '../host/socket-path.ts';
 import { Infras } from '../infra/infras.ts';
 import { KINDS } from '../kinds/all.ts';
 import { isStopped } from '../kinds/cluster-phase.ts';
+import { readSettings } from '../kinds/config-file.ts';
 import { isFinished } from '../kinds/contract-phase.ts';
 import { LOCAL_API } from '../kinds/local-api.ts';
-import { readSettings } from '../kinds/settings.ts';
 import { loadAgent } from '../machines/agent.ts';
 import { listen } from '../net/listen.ts';
 import { SqliteStore } from '../store/sqlite-store.ts';
@@ -27,7 +26,7 @@ import { clusterRoutes } from './cluster-routes.ts';
 import { superviseComponents } from './components.ts';
 import { keepDiskReserve } from './disk-reserve.ts';
 import { Lifetime } from './lifetime.ts';
-import { LocalMarket } from './local-market.ts';
+import { Markets } from './markets.ts';
 import { tidyWhenQuiet } from './memory.ts';
 import { daemonRoutes } from './routes.ts';
 import { salesRoutes } from './sales-routes.ts';
@@ -53,7 +52,7 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
   const runtime = { store, clock, log };
   const backends = openBackends(runtime, vault, home);
   const components = superviseComponents(runtime, vault, backends, home.path('components'));
-  const market = new LocalMarket(runtime, vault, components, home);
+  const market = new Markets(runtime, vault, components, home);
   const unserved = unservedContracts(runtime, components, market);
   const infras = new Infras(runtime, unserved.cache, (workspace) =>
     requesterIn(workspace, components, market),
@@ -69,11 +68,7 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
   const sessions = new Sessions(runtime);
 
   await Promise.all(backends.map(({ machines }) => machines.start()));
-  await market.upgrade();
-  await components.start();
-  await market.arrange(settings).catch((error: unknown) => {
-    if (!hasReason(error, 'BidderBusy')) throw error;
-  });
+  await market.start(settings);
   await unserved.start();
   await infras.start();
   await nodes.start();
@@ -91,6 +86,7 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
     clusters: () => stopped(false).map(({ metadata }) => metadata.name),
     isBusy: () =>
       listener.connections > 0 ||
+      market.servesOthers ||
       shelves.some((shelf) => shelf(true).length > 0) ||
       backends.some(({ preparations }) => preparations.busy) ||
       infras.any(),
@@ -98,7 +94,13 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
   });
   const startedAt = timestamp(clock.now());
   const version = packageVersion();
-  const info = () => ({ pid: process.pid, version, startedAt, automatic: lifetime.automatic });
+  const info = () => ({
+    pid: process.pid,
+    version,
+    startedAt,
+    automatic: lifetime.automatic && !market.servesOthers,
+    ...market.summary(),
+  });
   const { app, upgrade } = daemonRoutes({ runtime, components, market, sessions, lifetime, info });
   const api = createApiServer(runtime, KINDS)
     .route(LOCAL_API, app)
@@ -137,6 +139,7 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
       await planes.stop();
       await infras.stop();
       await unserved.stop();
+      market.stop();
       await components.stop();
       await Promise.all(backends.map((backend) => backend.stop()));
       vault.close();

@@ -1,5 +1,6 @@
 import { statfsSync } from 'node:fs';
 import { availableParallelism, totalmem } from 'node:os';
+import { freeDisk } from '../host/files.ts';
 import type { Bidder } from '../kinds/parties.ts';
 import { GiB } from '../kinds/quantity.ts';
 
@@ -18,5 +19,15 @@ export function hostCapacity(dir: string): Pick<Bidder['spec'], 'capacity' | 'ov
   return {
     capacity: { cpus: amount('cpus'), mem: `${amount('mem')}G`, disk: `${amount('disk')}G` },
     overcommit: { cpus: ratio('cpus'), mem: ratio('mem'), disk: ratio('disk') },
+  };
+}
+
+/** What this host can sell to others once over, with memory left for itself. At least one default rental fits. */
+export function spareCapacity(dir: string): Bidder['spec']['capacity'] {
+  const gibibytes = (bytes: number, least: number) => `${Math.max(least, Math.floor(bytes / GiB))}G`;
+  return {
+    cpus: availableParallelism(),
+    mem: gibibytes(totalmem() * 0.75, DEFAULT_RENTAL.mem),
+    disk: gibibytes(freeDisk(dir), DEFAULT_RENTAL.disk),
   };
 }

@@ -53,6 +53,6 @@ export class Lifetime {
   }
 }
 
-function listed(names: string[]): string {
+export function listed(names: string[]): string {
   return names.slice(0, 5).join(', ') + (names.length > 5 ? ` and ${names.length - 5} more` : '');
 }

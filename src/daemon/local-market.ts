@@ -1,58 +1,45 @@
-import type { Instance } from '../components/service.ts';
 import type { Supervisor } from '../components/supervisor.ts';
-import type { Runtime } from '../control/runtime.ts';
 import { TenderError } from '../host/errors.ts';
-import type { Home } from '../host/home.ts';
 import type { Component } from '../kinds/component.ts';
-import type { MarketSettings } from '../kinds/local-api.ts';
-import { DEFAULT_WORKSPACE as namespace, GROUP, type MachineBackend } from '../kinds/names.ts';
+import { DEFAULT_WORKSPACE as namespace, GROUP, isParked, type MachineBackend } from '../kinds/names.ts';
 import { Bidder, Requester } from '../kinds/parties.ts';
+import type { MarketSettings } from '../kinds/settings.ts';
 import type { Party } from '../market/party.ts';
 import { vouch } from '../market/vouch.ts';
-import type { Vault } from '../vault/vault.ts';
+import { mergePatch } from '../store/json.ts';
 import { ACCOUNT_KEYS, ensureAccount, newToken, openNetwork } from './accounts.ts';
-import type { Components } from './components.ts';
 import { hostCapacity } from './host-capacity.ts';
-import { Ports } from './ports.ts';
-import { pdsSecretsPath } from './services.ts';
+import type { MarketParts } from './own-components.ts';
+import { QUICKEST_FIRST, saleSpec } from './sale-spec.ts';
+import { pdsSecretsPath } from './server-options.ts';
 
 const LOCAL = 'local';
 const LOCAL_BIDDER = /^local-(\d+)$/;
 const WRITE = { manager: `${GROUP}/local-market` };
 
 const local = { name: LOCAL };
+const localKey = { namespace, name: LOCAL };
 const peers = { plcRef: local, pdsRef: local, allowedHosts: ['127.0.0.1'] };
 const accountRef = (name: string) => ({ path: `accounts/${name}` });
 
-/** One's own work gets the quickest backend, and VMs serve whatever that cannot. */
-const QUICKEST_FIRST: MachineBackend[] = ['namespace', 'firecracker', 'qemu'];
-
-export function backendsFor(backend: NonNullable<MarketSettings['backend']>): MachineBackend[] {
-  return backend === 'auto' ? QUICKEST_FIRST : [backend];
-}
-
 /** A whole market in one process. It makes what is missing, and leaves alone what a person has changed. */
 export class LocalMarket {
-  readonly #runtime: Runtime;
-  readonly #vault: Vault;
-  readonly #components: Components;
-  readonly #dir: string;
-  readonly #ports: Ports;
-  #turn: Promise<unknown> = Promise.resolve();
+  readonly #parts: MarketParts;
 
-  constructor(runtime: Runtime, vault: Vault, components: Components, home: Home) {
-    this.#runtime = runtime;
-    this.#vault = vault;
-    this.#components = components;
-    this.#dir = home.dir;
-    this.#ports = new Ports(home.path('components'));
+  constructor(parts: MarketParts) {
+    this.#parts = parts;
   }
 
   /** Call it before the bidders start. A local one that names no backends was stored when there was only one. */
   async upgrade(): Promise<void> {
     for (const { metadata, spec } of await this.#localBidders()) {
       if (!spec.backends)
-        await this.#runtime.store.patch(Bidder, metadata, { spec: { backends: QUICKEST_FIRST } }, WRITE);
+        await this.#parts.runtime.store.patch(
+          Bidder,
+          metadata,
+          { spec: { backends: QUICKEST_FIRST } },
+          WRITE,
+        );
     }
   }
 
@@ -62,58 +49,52 @@ export class LocalMarket {
   }
 
   /** A setting that is left out stays as it is. A new market has one bidder. */
-  arrange({ bidders, maxGuests, backend, warm, allow }: MarketSettings): Promise<void> {
-    const given = {
-      ...(maxGuests !== undefined && { maxConcurrentGuests: maxGuests }),
-      ...(backend && { backends: backendsFor(backend) }),
-      ...(warm !== undefined && { warm }),
-      ...(allow && { network: { allow } }),
-    };
-    return this.#inTurn(async () => {
-      const { plc, pds, relay, guestControlPlane, requester } = this.#components;
-      await this.#ensureServer(plc, {});
-      await this.#ensureServer(pds, { plcRef: local });
-      await Promise.all([
-        this.#ensureServer(relay, { plcRef: local, pdsRefs: [local] }),
-        this.#ensure(guestControlPlane, peers),
-      ]);
-      // The Requester is made last, so its absence means that the first set-up has not finished.
-      const isNew = !(await this.#runtime.store.get(Requester, { namespace, name: LOCAL }));
-      const wanted = bidders ?? (isNew ? 1 : 0);
-      const names = Array.from({ length: wanted }, (_, index) => `${LOCAL}-${index + 1}`);
-      await this.#addBidders(names, isNew, given);
-      if (Object.keys(given).length > 0) await this.#changeBidders(given);
-      if (bidders !== undefined) await this.#removeBiddersBeyond(bidders);
-      await this.#ensure(requester, { ...peers, accountRef: accountRef('me'), relayRefs: [local] });
-    });
+  async arrange(settings: MarketSettings): Promise<void> {
+    const { bidders } = settings;
+    const given = saleSpec(settings);
+    const { runtime, components, own } = this.#parts;
+    const { plc, pds, relay, guestControlPlane, bidder, requester } = components;
+    await this.#ensureServer(plc, {});
+    await this.#ensureServer(pds, { plcRef: local });
+    await Promise.all([
+      this.#ensureServer(relay, { plcRef: local, pdsRefs: [local] }),
+      own.ensure(guestControlPlane, localKey, peers),
+    ]);
+    for (const { metadata } of (await this.#localBidders()).filter(isParked))
+      await own.ensure(bidder, metadata, {});
+    // The Requester is made last, so its absence means that the first set-up has not finished.
+    const isNew = !(await runtime.store.get(Requester, localKey));
+    const wanted = bidders ?? (isNew ? 1 : 0);
+    const names = Array.from({ length: wanted }, (_, index) => `${LOCAL}-${index + 1}`);
+    await this.#addBidders(names, isNew, given);
+    if (Object.keys(given).length > 0)
+      for (const { metadata } of await this.#localBidders()) await own.change(bidder, metadata, given);
+    if (bidders !== undefined) await this.#removeBiddersBeyond(bidders);
+    await own.ensure(requester, localKey, { ...peers, accountRef: accountRef('me'), relayRefs: [local] });
   }
 
-  /** Gives a workspace with no Requester one that rents as the same person. Resolves once that has started, or failed to. */
-  serve(workspace: string): Promise<void> {
-    if (workspace === namespace) return this.arrange({});
-    return this.#inTurn(async () => {
-      const { store } = this.#runtime;
-      const { plc, pds, relay, requester } = this.#components;
-      const [existing] = (await store.list(Requester, { namespace: workspace })).items;
-      if (existing) return void (await requester.settled(existing));
-      // A reference cannot leave its workspace, so the servers go by URL and the account is copied.
-      const [from, to] = [this.#vault.workspace(namespace), this.#vault.workspace(workspace)];
-      for (const key of ACCOUNT_KEYS) {
-        const ref = { ...accountRef('me'), key };
-        await to.put(ref, (await from.get(ref)) ?? '');
-      }
-      const [plcRef, pdsRef, relayRef] = [
-        { url: await this.#urlOf(plc) },
-        { url: await this.#urlOf(pds) },
-        { url: await this.#urlOf(relay) },
-      ];
-      const spec = { ...peers, plcRef, pdsRef, relayRefs: [relayRef], accountRef: accountRef('me') };
-      await this.#ensure(requester, spec, { namespace: workspace, name: LOCAL });
-    });
+  /** Gives another workspace a Requester that rents as the same person. */
+  async rentIn(workspace: string): Promise<void> {
+    const { vault, components, own } = this.#parts;
+    const { plc, pds, relay, requester } = components;
+    // A reference cannot leave its workspace, so the servers go by URL and the account, which never changes, is copied.
+    const [from, to] = [vault.workspace(namespace), vault.workspace(workspace)];
+    for (const key of ACCOUNT_KEYS) {
+      const ref = { ...accountRef('me'), key };
+      await to.put(ref, (await from.get(ref)) ?? '');
+    }
+    const [plcRef, pdsRef, relayRef] = [
+      { url: await own.urlOf(plc, localKey) },
+      { url: await own.urlOf(pds, localKey) },
+      { url: await own.urlOf(relay, localKey) },
+    ];
+    const spec = { ...peers, plcRef, pdsRef, relayRefs: [relayRef], accountRef: accountRef('me') };
+    await own.ensure(requester, { namespace: workspace, name: LOCAL }, spec);
   }
 
-  async #addBidders(names: string[], isNew: boolean, given: Partial<Bidder['spec']>): Promise<void> {
-    const { store, clock } = this.#runtime;
+  async #addBidders(names: string[], isNew: boolean, given: object): Promise<void> {
+    const { runtime, vault, components, own, home } = this.#parts;
+    const { store, clock } = runtime;
     const found = await Promise.all(names.map((name) => store.get(Bidder, { namespace, name })));
     const missing = names.filter((_, index) => !found[index]);
     if (missing.length === 0 && !isNew) return;
@@ -125,10 +106,13 @@ export class LocalMarket {
       warm,
       network: fence,
     } = (await this.#localBidders())[0]?.spec ?? {};
-    const { plc, pds, bidder } = this.#components;
-    const secrets = this.#vault.workspace(namespace);
+    const { plc, pds, bidder } = components;
+    const secrets = vault.workspace(namespace);
     const inviteCode = await secrets.ensure({ path: pdsSecretsPath(LOCAL), key: 'invite-code' }, newToken);
-    const network = openNetwork(clock, { plcUrl: await this.#urlOf(plc), pdsUrl: await this.#urlOf(pds) });
+    const network = openNetwork(clock, {
+      plcUrl: await own.urlOf(plc, localKey),
+      pdsUrl: await own.urlOf(pds, localKey),
+    });
     const account = (name: string) =>
       ensureAccount(network, secrets, accountRef(name).path, `${name}.tender.test`, inviteCode);
     const add = async (me: Party, name: string) => {
@@ -136,7 +120,7 @@ export class LocalMarket {
       await Promise.all([vouch(me, seller.did), vouch(seller, me.did)]);
       const spec = {
         ...peers,
-        ...hostCapacity(this.#dir),
+        ...hostCapacity(home.dir),
         accountRef: accountRef(name),
         operator: me.did,
         guestControlPlaneRef: local,
@@ -144,9 +128,8 @@ export class LocalMarket {
         sandboxes,
         warm,
         network: fence,
-        ...given,
       };
-      await this.#ensure(bidder, spec, { namespace, name });
+      await own.ensure(bidder, { namespace, name }, mergePatch(spec, given) as object);
     };
     try {
       const me = await account('me');
@@ -157,7 +140,7 @@ export class LocalMarket {
   }
 
   async #removeBiddersBeyond(count: number): Promise<void> {
-    const { bidder } = this.#components;
+    const { bidder } = this.#parts.components;
     const surplus = (await this.#localBidders()).filter(
       ({ metadata }) => Number(LOCAL_BIDDER.exec(metadata.name)?.[1]) > count,
     );
@@ -175,57 +158,21 @@ export class LocalMarket {
       );
     }
     for (const object of surplus) {
-      await this.#runtime.store.delete(Bidder, object.metadata);
+      await this.#parts.runtime.store.delete(Bidder, object.metadata);
       await bidder.removed(object);
     }
   }
 
-  async #changeBidders(spec: Partial<Bidder['spec']>): Promise<void> {
-    for (const { metadata } of await this.#localBidders()) {
-      await this.#components.bidder.settled(
-        await this.#runtime.store.patch(Bidder, metadata, { spec }, WRITE),
-      );
-    }
-  }
-
   async #localBidders(): Promise<Bidder[]> {
-    return (await this.#runtime.store.list(Bidder, { namespace })).items.filter(({ metadata }) =>
+    return (await this.#parts.runtime.store.list(Bidder, { namespace })).items.filter(({ metadata }) =>
       LOCAL_BIDDER.test(metadata.name),
     );
   }
 
   async #ensureServer<T extends Component>(supervisor: Supervisor<T>, spec: object): Promise<void> {
+    const { runtime, own, ports } = this.#parts;
     const { kind } = supervisor.service;
-    await this.#ensure(supervisor, { ...spec, serve: { port: this.#ports.recall(kind.kind) ?? 0 } });
-    this.#ports.keep(
-      kind.kind,
-      (await this.#runtime.store.get(kind, { namespace, name: LOCAL }))?.status.port,
-    );
-  }
-
-  async #ensure<T extends Component, I extends Instance>(
-    supervisor: Supervisor<T, I>,
-    spec: object,
-    key = { namespace, name: LOCAL },
-  ): Promise<void> {
-    const { kind, finalizer } = supervisor.service;
-    const { store } = this.#runtime;
-    const draft = { metadata: { ...key, finalizers: finalizer ? [finalizer] : undefined }, spec };
-    await supervisor.settled((await store.get(kind, key)) ?? (await store.create(kind, draft, WRITE)));
-  }
-
-  async #urlOf<T extends Component>({ service: { kind } }: Supervisor<T>): Promise<string> {
-    const { status } = (await this.#runtime.store.get(kind, { namespace, name: LOCAL })) ?? {};
-    if (status?.endpoint) return status.endpoint;
-    const name = `${kind.kind.toLowerCase()}/${LOCAL}`;
-    throw new TenderError('NotReady', `${name} is not running: ${status?.message ?? status?.phase}`, {
-      next: status?.next ?? `tender why ${name}`,
-    });
-  }
-
-  #inTurn(work: () => Promise<void>): Promise<void> {
-    const turn = this.#turn.then(work);
-    this.#turn = turn.catch(() => {});
-    return turn;
+    await own.ensure(supervisor, localKey, { ...spec, serve: { port: ports.recall(kind.kind) ?? 0 } });
+    ports.keep(kind.kind, (await runtime.store.get(kind, localKey))?.status.port);
   }
 }

@@ -12,7 +12,9 @@ function report(outcome: StartReport): Promise<unknown> {
 
 /** The machines' folder stays, so that the next daemon finds the guests that nothing answers for, and ends them. */
 function freshStart({ dir }: Home): string {
-  const state = readdirSync(dir).filter((name) => /^(store\.db(-wal|-shm)?|vault|components)$/.test(name));
+  const state = readdirSync(dir).filter((name) =>
+    /^(store\.db(-wal|-shm)?|vault|components|market\.json)$/.test(name),
+  );
   const command = `(cd ${shellWords(dir)} && mv ${state.join(' ')} "$(mktemp -d damaged.XXXXXX)")`;
   return `Nothing was changed. Restore the file from a backup, or start afresh, which ends any machines still running: ${command}`;
 }

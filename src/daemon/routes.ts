@@ -12,14 +12,14 @@ import { ComputeContract } from '../kinds/compute-contract.ts';
 import { expectMachine } from '../kinds/contract-phase.ts';
 import { type DaemonInfo, LOCAL_API, STREAM_PROTOCOL } from '../kinds/local-api.ts';
 import { parseBundle } from '../kinds/secret-bundle.ts';
-import { marketSettings } from '../kinds/settings.ts';
+import { upRequest } from '../kinds/settings.ts';
 import { auditChain } from '../market/audit.ts';
 import { collectChain } from '../market/chain.ts';
 import { refuseUpgrade, type Site } from '../net/listen.ts';
 import { notFound } from '../store/revise.ts';
 import type { Components } from './components.ts';
 import type { Lifetime } from './lifetime.ts';
-import type { LocalMarket } from './local-market.ts';
+import type { Markets } from './markets.ts';
 import type { Sessions } from './sessions.ts';
 import { trustRoutes } from './trust-routes.ts';
 import { requesterIn } from './unserved.ts';
@@ -27,7 +27,7 @@ import { requesterIn } from './unserved.ts';
 export interface Parts {
   runtime: Runtime;
   components: Components;
-  market: LocalMarket;
+  market: Markets;
   sessions: Sessions;
   lifetime: Lifetime;
   info(): DaemonInfo;
@@ -53,7 +53,7 @@ export function daemonRoutes({ runtime, components, market, sessions, lifetime, 
   const app = new Hono()
     .get('/status', async (c) => c.json({ ...info(), components: await components.list() }))
     .post('/up', async (c) => {
-      await market.arrange(await readBody(c, marketSettings));
+      await market.arrange(await readBody(c, upRequest));
       lifetime.pin();
       return c.json(info());
     })

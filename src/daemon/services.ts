@@ -16,7 +16,8 @@ import type { Backend } from '../machines/backend.ts';
 import { guardedHttp, type Http } from '../net/http.ts';
 import { type RequesterInstance, startRequester } from '../requester/requester.ts';
 import type { Vault } from '../vault/vault.ts';
-import { openNetwork, openParty } from './accounts.ts';
+import { accountHolder } from './account-links.ts';
+import { type Network, openNetwork, openParty } from './accounts.ts';
 import type { Logins } from './logins.ts';
 import { pdsOptions, pdsSecretsPath, plcOptions } from './server-options.ts';
 
@@ -36,6 +37,16 @@ export function defineServices(shared: Runtime, vault: Vault, backends: Backend[
       others,
     };
     return openNetwork(clock, servers, spec);
+  }
+
+  async function partyOf(network: Network, { metadata, spec }: Bidder | Requester) {
+    const { path } = spec.accountRef;
+    return openParty(
+      network,
+      vault.workspace(await accountHolder(vault, metadata.namespace, path)),
+      path,
+      logins,
+    );
   }
 
   const optionsOf = <T extends GuestControlPlane>({ object, url, log }: ServiceContext<T>) => ({
@@ -104,7 +115,7 @@ export function defineServices(shared: Runtime, vault: Vault, backends: Backend[
       const issuer = await context.resolve(GuestControlPlane, spec.guestControlPlaneRef);
       const network = await networkOf(context);
       return using(network.http, async () => {
-        const party = await openParty(network, options.secrets, spec.accountRef.path, logins);
+        const party = await partyOf(network, context.object);
         const { dir, changed } = context;
         return startBidder({ ...options, party, issuer, backends, changed, freeDisk: () => freeDisk(dir) });
       });
@@ -121,7 +132,7 @@ export function defineServices(shared: Runtime, vault: Vault, backends: Backend[
       const relayUrls = await Promise.all(spec.relayRefs.map((ref) => context.resolve(Relay, ref)));
       const network = await networkOf(context, relayUrls);
       return using(network.http, async () => {
-        const party = await openParty(network, options.secrets, spec.accountRef.path, logins);
+        const party = await partyOf(network, context.object);
         return startRequester({ ...options, party, relayUrls, changed: context.changed });
       });
     },

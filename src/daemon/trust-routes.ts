@@ -6,11 +6,11 @@ import { configuredPolicy } from '../market/policies.ts';
 import { removeVouch, vouch } from '../market/vouch.ts';
 import { survey, type SurveyOptions } from '../requester/survey.ts';
 import type { Components } from './components.ts';
-import type { LocalMarket } from './local-market.ts';
+import type { Markets } from './markets.ts';
 import { requesterIn } from './unserved.ts';
 
 /** What `tender vouch` and `tender bidders` call. */
-export function trustRoutes(components: Components, market: LocalMarket): Hono {
+export function trustRoutes(components: Components, market: Markets): Hono {
   async function voucherOf(c: Context): Promise<Party> {
     const [workspace = '', as] = [c.req.param('workspace'), c.req.query('as')];
     if (as === undefined) return (await requesterIn(workspace, components, market)).party;

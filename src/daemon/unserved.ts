@@ -10,13 +10,13 @@ import { CANCELLED } from '../requester/contract-controller.ts';
 import type { RequesterInstance } from '../requester/requester.ts';
 import { explained, finished } from '../requester/transitions.ts';
 import type { Components } from './components.ts';
-import type { LocalMarket } from './local-market.ts';
+import type { Markets } from './markets.ts';
 
 /** Looks after contracts in a workspace where no Requester runs: starts one if it can, and else says why they wait. */
 export function unservedContracts(
   runtime: Runtime,
   components: Components,
-  market: LocalMarket,
+  market: Markets,
 ): Controller<ComputeContract> {
   // It writes as the requester does, whose first word then replaces its own.
   const controller = new Controller(runtime, ComputeContract, { name: 'requester', reconcile });
@@ -45,7 +45,7 @@ export function unservedContracts(
 export async function requesterIn(
   workspace: string,
   components: Components,
-  market: LocalMarket,
+  market: Markets,
 ): Promise<RequesterInstance> {
   if (!DNS_LABEL_PATTERN.test(workspace))
     throw new TenderError('BadRequest', 'that is not the name of a workspace');

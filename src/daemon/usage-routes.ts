@@ -5,7 +5,7 @@ import { linesResponse } from '../apiserver/lines.ts';
 import type { Runtime } from '../control/runtime.ts';
 import { delay, SECOND, timestamp } from '../host/clock.ts';
 import type { Component } from '../kinds/component.ts';
-import { DEFAULT_WORKSPACE, DID_PATTERN } from '../kinds/names.ts';
+import { DEFAULT_WORKSPACE, DID_PATTERN, isParked } from '../kinds/names.ts';
 import { Bidder, Requester } from '../kinds/parties.ts';
 import { readUsage, type Usage, type UsageReport, type Watcher } from '../market/usage-reader.ts';
 import { type Side, tally } from '../market/usage.ts';
@@ -32,6 +32,7 @@ export function usageRoutes({ store, clock }: Runtime, components: Components): 
     const rank = ({ metadata }: Component) =>
       (parties.has(metadata.uid) ? 0 : 2) + (metadata.namespace === DEFAULT_WORKSPACE ? 0 : 1);
     return items
+      .filter((each) => !isParked(each))
       .toSorted((a, b) => rank(a) - rank(b))
       .map(({ kind, metadata: { uid, namespace, name }, status }) => {
         const party = parties.get(uid);

@@ -19,6 +19,7 @@ export class Home {
       | 'daemon.log'
       | 'lock'
       | 'config.yaml'
+      | 'market.json'
       | 'store.db'
       | 'vault'
       | 'components'

@@ -1,6 +1,7 @@
 // What the daemon serves beside objects, shared by it and its clients.
 
-import type { MachineBackend } from './names.ts';
+import type { Membership } from './membership.ts';
+import type { Profile } from './names.ts';
 
 export const LOCAL_API = '/tender/v1';
 
@@ -13,19 +14,14 @@ export interface DaemonInfo {
   startedAt: string;
   /** Whether it started by itself, and so leaves when idle. */
   automatic: boolean;
+  /** A daemon from before there were profiles names none. */
+  profiles?: Profile[];
+  /** Unless it is the local one. */
+  market?: Omit<Membership, 'caBundle' | 'accountPath'>;
 }
 
 /** What a starting daemon tells the process that spawned it. */
 export type StartReport = { ready: true } | { ready: false; reason: string; message: string; next?: string };
-
-/** The settings of the local market that `tender up` can change. */
-export interface MarketSettings {
-  bidders?: number;
-  maxGuests?: number;
-  backend?: MachineBackend | 'auto';
-  warm?: number;
-  allow?: string[];
-}
 
 export const MAX_LOCAL_BIDDERS = 100;
 export const MAX_WARM = 32;

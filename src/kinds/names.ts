@@ -35,3 +35,17 @@ export const MAX_PREPARING_MINUTES = 30;
 
 /** The reason of a contract that waits because nothing runs its workspace's contracts. */
 export const NO_REQUESTER = 'NoRequester';
+
+/** What a home runs. `local` stands alone, and the others combine. */
+export const PROFILES = ['local', 'requester', 'bidder', 'network'] as const;
+export type Profile = (typeof PROFILES)[number];
+
+/** On a component that is suspended because its profile is not in use, until that profile returns. */
+export const PARKED_ANNOTATION = `tender.${GROUP}/parked`;
+
+export function isParked({ metadata }: { metadata: { annotations?: Record<string, string> } }): boolean {
+  return metadata.annotations?.[PARKED_ANNOTATION] !== undefined;
+}
+
+/** The policies that go by who the other party is. */
+export const TRUST_POLICIES = ['tangled-vouch', 'mutuals', 'only-me', 'open'] as const;

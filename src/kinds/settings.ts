@@ -1,74 +1,194 @@
-import { readFileSync } from 'node:fs';
-import { parse } from 'yaml';
+import { isAbsolute } from 'node:path';
 import * as z from 'zod';
-import { codeOf, messageOf, TenderError } from '../host/errors.ts';
-import type { Home } from '../host/home.ts';
+import { hostName, origin } from './component.ts';
+import { DELIVERY_MODES } from './delivery.ts';
+import { seconds, size } from './fields.ts';
 import { MAX_LOCAL_BIDDERS, MAX_WARM } from './local-api.ts';
 import { allow } from './machine.ts';
-import { MACHINE_BACKENDS } from './names.ts';
+import { MACHINE_BACKENDS, type Profile, PROFILES, TRUST_POLICIES } from './names.ts';
+import { parseDuration } from './quantity.ts';
+
+/** What the commented config file says of a setting. */
+interface Note {
+  text: string;
+  /** As YAML, on one line. */
+  example: string;
+  /** Default: all. */
+  profiles?: Profile[];
+}
+export const notes = z.registry<Note>();
+
+function setting<T extends z.ZodType>(schema: T, example: string, text: string, profiles?: Profile[]) {
+  const optional = schema.optional();
+  notes.add(optional, { text, example, profiles });
+  return optional;
+}
+
+const SELLING: Profile[] = ['local', 'bidder'];
+const OUTSIDE: Profile[] = ['requester', 'bidder', 'network'];
 
 const count = (max: number) => z.int('expected a whole number').min(0).max(max);
+const orNone = <T extends z.ZodType>(schema: T, expected: string) =>
+  z.union([z.literal('none'), schema], `expected ${expected}, or "none"`);
+const file = z.string().refine(isAbsolute, 'expected a path that begins with "/"');
+const duration = z.preprocess(
+  (value) => (typeof value === 'string' && parseDuration(value)) || value,
+  seconds,
+);
+const port = z.int('expected a port').min(1).max(65_535);
 
-export const marketSettings = z.strictObject({
-  bidders: count(MAX_LOCAL_BIDDERS).optional(),
-  maxGuests: count(100_000).optional(),
-  backend: z.enum(['auto', ...MACHINE_BACKENDS]).optional(),
-  warm: count(MAX_WARM).optional(),
-  allow: allow.optional(),
+/** The services whose place on the network can be set. */
+const service = z.enum(['plc', 'pds', 'relay', 'ingress', 'requester', 'bidder', 'guestControlPlane']);
+export type ServiceName = z.output<typeof service>;
+
+const profile = z
+  .array(z.enum(PROFILES))
+  .min(1)
+  .refine(
+    (names) => !names.includes('local') || names.length === 1,
+    '"local" combines with no other profile',
+  );
+
+/** How a home is reached in an outside market, and how it hears from its peers. */
+export const placeSettings = z.strictObject({
+  address: setting(
+    orNone(hostName, 'a host name or an IP address, with no scheme or port'),
+    '192.168.1.10',
+    "The name or IP address at which peers reach this host. A network finds it if the host has only one. Without it, a bidder or requester is reached through its market's ingress.",
+    OUTSIDE,
+  ),
+  ports: setting(
+    z.partialRecord(service, port),
+    '{ plc: 7401, pds: 7402, relay: 7403, ingress: 7404 }',
+    `Ports for any of: ${service.options.join(', ')}. Default: a free one is picked once, and kept.`,
+    OUTSIDE,
+  ),
+  urls: setting(
+    z.partialRecord(service, origin),
+    '{ pds: "https://pds.example.com" }',
+    'Public URLs for the same services, where a proxy of yours holds the certificate. Such a service speaks plain HTTP on 127.0.0.1, at its entry in "ports".',
+    OUTSIDE,
+  ),
+  tls: setting(
+    orNone(z.strictObject({ cert: file, key: file }), 'the full paths of "cert" and "key"'),
+    '{ cert: /etc/tender/fullchain.pem, key: /etc/tender/key.pem }',
+    'Your own certificate for the address, as PEM files, which are read again every hour. Default: a network issues its own.',
+    OUTSIDE,
+  ),
+  ingress: setting(
+    orNone(origin, 'an http(s) URL'),
+    'https://ingress.example.com',
+    "An ingress to be reached through. Default: the market's own, if it has one.",
+    ['requester', 'bidder'],
+  ),
+  delivery: setting(
+    z.enum(DELIVERY_MODES),
+    'both',
+    'How records reach peers: xrpc (calls), streams (a firehose or Jetstream) or both. Default: both.',
+    OUTSIDE,
+  ),
+  jetstream: setting(
+    orNone(z.url({ protocol: /^https?$/ }), 'an http(s) URL'),
+    'https://jetstream.example.com',
+    "A Jetstream to follow in place of the relays' firehoses. Default: the market's own, if it has one.",
+    ['requester', 'bidder'],
+  ),
+});
+export type Place = z.output<typeof placeSettings>;
+
+/** What a bidder sells, and to whom. */
+export const saleSettings = z.strictObject({
+  cpus: setting(count(100_000).min(1), '4', "CPUs for sale. Default: all of the host's.", SELLING),
+  mem: setting(
+    size,
+    '8G',
+    "Memory for sale. Default: three quarters of the host's; in the local market, all.",
+    SELLING,
+  ),
+  disk: setting(
+    size,
+    '100G',
+    'Disk for sale. Default: what is free when the bidder is made; in the local market, the whole filesystem.',
+    SELLING,
+  ),
+  maxGuests: setting(count(100_000), '10', 'The most guests that run at once. Default: no limit.', SELLING),
+  maxLifetime: setting(
+    orNone(duration, 'a time such as 12h'),
+    '12h',
+    'The longest that a guest is sold for. Default: as long as its renter asks.',
+    SELLING,
+  ),
+  perRenter: setting(
+    orNone(count(100_000), 'a whole number'),
+    '2',
+    'The most guests that one renter holds at a time. Default: no limit.',
+    SELLING,
+  ),
+  perRenterCpus: setting(
+    orNone(count(100_000).min(1), 'a whole number above 0'),
+    '2',
+    'The most CPUs that one renter holds at a time. Default: no limit.',
+    SELLING,
+  ),
+  perRenterMem: setting(
+    orNone(size, 'a size such as 4G'),
+    '4G',
+    'The most memory that one renter holds at a time. Default: no limit.',
+    SELLING,
+  ),
+  policy: setting(
+    z.enum(TRUST_POLICIES),
+    'mutuals',
+    'Whom to sell to: tangled-vouch (those you vouch for), mutuals (if they vouch for you too), only-me or open. Default: tangled-vouch.',
+    SELLING,
+  ),
+  backend: setting(
+    z.enum(['auto', ...MACHINE_BACKENDS]),
+    'qemu',
+    `What machines are made of: ${MACHINE_BACKENDS.join(', ')}, or auto for the quickest that may serve each request. Default: auto.`,
+    SELLING,
+  ),
+  sharedKernel: setting(
+    z.enum(['operator', 'trusted']),
+    'trusted',
+    "Who may run namespace guests and sandboxes, which share this host's kernel: operator (you), or trusted (all whom the policy allows). Default: others get VMs, and sandboxes only in the local market.",
+    SELLING,
+  ),
+  warm: setting(count(MAX_WARM), '1', 'VMs that are kept running for the next rentals. Default: 0.', SELLING),
+  allow: setting(
+    allow,
+    '[192.168.1.20/32]',
+    'Private IPv4 ranges that new guests may reach. Default: none.',
+    SELLING,
+  ),
 });
 
-const settings = marketSettings.extend({
-  idleSeconds: count(10 ** 8)
-    .min(1)
-    .default(600),
+/** What `tender up` can change. */
+export const marketSettings = z.strictObject({
+  profile: setting(
+    profile,
+    '[local]',
+    'What "tender up" runs: local, or any of requester, bidder and network. Default: as before.',
+  ),
+  ...placeSettings.shape,
+  bidders: setting(count(MAX_LOCAL_BIDDERS), '3', 'Bidders in the local market. Default: 1.', ['local']),
+  ...saleSettings.shape,
+});
+
+export const settings = marketSettings.extend({
+  idleSeconds: setting(
+    count(10 ** 8).min(1),
+    '600',
+    'How long a daemon that started by itself stays idle. Default: 600.',
+    ['local', 'requester'],
+  ),
 });
 export type Settings = z.output<typeof settings>;
 
-const NAMES = Object.keys(settings.shape);
-
-/** A `TENDER_*` variable wins over the config file, and that over the default. */
-export function readSettings(home: Home, env = process.env): Settings {
-  const file = home.path('config.yaml');
-  const variableOf = (name: string) => `TENDER_${name.replace(/[A-Z]/g, '_$&').toUpperCase()}`;
-  const fromEnv = NAMES.filter((name) => env[variableOf(name)]?.trim());
-  const result = settings.safeParse({
-    ...readConfig(file),
-    ...Object.fromEntries(fromEnv.map((name) => [name, valueOf(name, env[variableOf(name)]?.trim() ?? '')])),
-  });
-  if (result.success) return result.data;
-
-  const [issue] = result.error.issues as [z.core.$ZodIssue];
-  if (issue.code === 'unrecognized_keys') {
-    throw badSetting(
-      `${file} has an unknown setting, "${issue.keys[0]}"`,
-      `The settings are: ${NAMES.join(', ')}.`,
-    );
-  }
-  const name = String(issue.path[0]);
-  const where = fromEnv.includes(name) ? variableOf(name) : `${name} in ${file}`;
-  throw badSetting(`${where} is wrong: ${issue.message}`, 'Mend it or remove it.');
-}
-
-function valueOf(name: string, text: string): unknown {
-  if (name === 'allow') return text === 'none' ? [] : text.split(/[\s,]+/);
-  return name === 'backend' ? text : Number(text);
-}
-
-function readConfig(file: string): object {
-  let config: unknown;
-  try {
-    config = parse(readFileSync(file, 'utf8'), { logLevel: 'error' }) ?? {};
-  } catch (error) {
-    if (codeOf(error) === 'ENOENT') return {};
-    throw badSetting(
-      `${file} cannot be read: ${messageOf(error).split('\n')[0]?.replace(/:$/, '')}`,
-      'Mend it or remove it.',
-    );
-  }
-  if (typeof config === 'object' && config && !Array.isArray(config)) return config;
-  throw badSetting(`${file} does not hold settings`, 'Write one "name: value" on each line.');
-}
-
-function badSetting(message: string, next: string): TenderError {
-  return new TenderError('Invalid', message, { next });
-}
+export const upRequest = marketSettings.extend({
+  /** Lets a network change the addresses that its members know. */
+  move: z.boolean().optional(),
+  /** From variables and the config file. Unlike a flag, one that the profile does not read is no error. */
+  configured: marketSettings.optional(),
+});
+export type MarketSettings = z.output<typeof upRequest>;

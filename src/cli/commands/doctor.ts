@@ -181,7 +181,7 @@ function backendsOf({ components }: DaemonStatus): string[] | undefined {
 }
 
 async function configuredBackends({ home }: Api): Promise<string[] | undefined> {
-  const { backend = 'auto' } = (await import('../../kinds/settings.ts')).readSettings(home);
+  const { backend = 'auto' } = (await import('../../kinds/config-file.ts')).readSettings(home);
   return backend === 'auto' ? undefined : [backend];
 }
 

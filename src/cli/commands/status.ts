@@ -3,6 +3,7 @@ import { clustersOf } from '../../client/clusters.ts';
 import { daemonStatus, liveContracts } from '../../client/daemon.ts';
 import { formatDuration } from '../../kinds/quantity.ts';
 import { action, command } from '../command.ts';
+import { firewallLines, standingLines } from '../market-report.ts';
 import { columns, type Format, formatOption, print, printData } from '../output.ts';
 
 export const status = command(
@@ -61,6 +62,8 @@ async function show(api: Api, { output }: { output?: Format }) {
   const left = (time?: string) => (time ? `expires in ${formatDuration(Date.parse(time) - Date.now())}` : '');
   print(
     `Tender ${daemon.version} has served ${home} for ${age} (pid ${daemon.pid}${daemon.automatic ? '; it leaves when idle' : ''}).`,
+    ...standingLines(daemon),
+    ...firewallLines(daemon),
     '',
     ...columns([
       ...components.map((each) => [

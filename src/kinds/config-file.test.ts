@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { scratch } from '../../test/support/scratch.ts';
 import { Home } from '../host/home.ts';
-import { readSettings } from './settings.ts';
+import { readSettings } from './config-file.ts';
 
 function read(config, env = {}) {
   const home = new Home(scratch());

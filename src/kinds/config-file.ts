@@ -1,0 +1,97 @@
+import { readFileSync } from 'node:fs';
+import { parse } from 'yaml';
+import type * as z from 'zod';
+import { codeOf, messageOf, TenderError } from '../host/errors.ts';
+import type { Home } from '../host/home.ts';
+import type { Profile } from './names.ts';
+import { notes, type Settings, settings } from './settings.ts';
+
+const NAMES = Object.keys(settings.shape);
+const IDLE_SECONDS = 600;
+const WIDTH = 98;
+
+const variableOf = (name: string) => `TENDER_${name.replace(/[A-Z]/g, '_$&').toUpperCase()}`;
+
+/** A `TENDER_*` variable wins over the config file, and that over the default. */
+export function readSettings(home: Home, env = process.env): Settings & { idleSeconds: number } {
+  const file = home.path('config.yaml');
+  const textOf = (name: string) => env[variableOf(name)]?.trim() ?? '';
+  const fromEnv = NAMES.filter(textOf);
+  const given = [
+    ...Object.entries(readConfig(file)),
+    ...fromEnv.map((name) => [name, valueOf(textOf(name))] as const),
+  ];
+  const result = settings.safeParse(
+    Object.fromEntries(given.map(([name, value]) => [name, listed(name, value)])),
+  );
+  if (result.success) return { idleSeconds: IDLE_SECONDS, ...result.data };
+
+  const [issue] = result.error.issues as [z.core.$ZodIssue];
+  if (issue.code === 'unrecognized_keys' && issue.path.length === 0) {
+    throw badSetting(
+      `${file} has an unknown setting, "${issue.keys[0]}"`,
+      `The settings are: ${NAMES.join(', ')}.`,
+    );
+  }
+  const name = String(issue.path[0]);
+  const where = fromEnv.includes(name) ? variableOf(name) : `${name} in ${file}`;
+  throw badSetting(`${where} is wrong: ${issue.message}`, 'Mend it or remove it.');
+}
+
+/** A config file for these profiles, with each setting that they read explained and commented out. */
+export function configTemplate(profiles: Profile[]): string {
+  const sections = Object.entries(settings.shape).flatMap(([name, schema]) => {
+    const note = notes.get(schema);
+    if (!note || note.profiles?.every((each) => !profiles.includes(each))) return [];
+    const line = name === 'profile' ? `profile: [${profiles.join(', ')}]` : `#${name}: ${note.example}`;
+    return `${comment(`${note.text} (${variableOf(name)})`)}\n${line}\n`;
+  });
+  const heading =
+    'Settings of Tender. Remove the "#" before a name to use it, then run "tender up". A flag wins over a variable, and that over this file. A value that has been applied lasts until another replaces it.';
+  return [`${comment(heading)}\n`, ...sections].join('\n');
+}
+
+function comment(text: string): string {
+  const lines = text.match(new RegExp(`\\S.{0,${WIDTH - 1}}(?=\\s|$)`, 'g')) ?? [];
+  return lines.map((line) => `# ${line}`).join('\n');
+}
+
+/** A variable holds a number, a word, or a mapping as in the file. */
+function valueOf(text: string): unknown {
+  if (/^\d+$/.test(text)) return Number(text);
+  try {
+    return text.startsWith('{') ? parse(text, { logLevel: 'error' }) : text;
+  } catch {
+    return text;
+  }
+}
+
+/** A list may be written with commas, as on the command line. */
+function listed(name: string, value: unknown): unknown {
+  if (typeof value !== 'string' || (name !== 'allow' && name !== 'profile')) return value;
+  return name === 'allow' && value === 'none' ? [] : value.split(/[\s,]+/);
+}
+
+function readConfig(file: string): object {
+  let config: unknown;
+  try {
+    config = parse(decode(readFileSync(file)), { logLevel: 'error' }) ?? {};
+  } catch (error) {
+    if (codeOf(error) === 'ENOENT') return {};
+    throw badSetting(
+      `${file} cannot be read: ${messageOf(error).split('\n')[0]?.replace(/:$/, '')}`,
+      'Mend it or remove it.',
+    );
+  }
+  if (typeof config === 'object' && config && !Array.isArray(config)) return config;
+  throw badSetting(`${file} does not hold settings`, 'Write one "name: value" on each line.');
+}
+
+function decode(bytes: Buffer): string {
+  const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[bytes.toString('hex', 0, 2)];
+  return new TextDecoder(encoding).decode(bytes).replace(/\r\n?/g, '\n');
+}
+
+function badSetting(message: string, next: string): TenderError {
+  return new TenderError('Invalid', message, { next });
+}
