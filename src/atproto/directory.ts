@@ -69,6 +69,11 @@ export class Directory {
     return method && didKeyOf(method);
   }
 
+  /** Whether a lookup would be answered from memory. */
+  knows(did: string): boolean {
+    return (this.#documents.get(did)?.expires ?? 0) > this.#clock.now();
+  }
+
   /** Makes the next lookup ask again. */
   forget(did: string): void {
     this.#documents.delete(did);

@@ -3,6 +3,7 @@ import * as z from 'zod';
 import { type Clock, SECOND } from '../host/clock.ts';
 import { shortHash } from '../host/hash.ts';
 import { Lru } from '../host/lru.ts';
+import { formatDuration } from '../kinds/quantity.ts';
 import type { Directory } from './directory.ts';
 import { readBearerJwt, writeJwt } from './jwt.ts';
 import { type SigningKey, verifySignature } from './keys.ts';
@@ -42,7 +43,7 @@ export function signServiceToken(key: SigningKey, claims: ServiceClaims): Promis
  * A token may be presented any number of times until it expires.
  */
 export async function verifyServiceToken(
-  { directory, clock }: { directory: Directory; clock: Clock },
+  { directory, clock }: { directory: Pick<Directory, 'signingKey'>; clock: Clock },
   authorization: string | undefined,
   expected: { audiences: readonly string[]; lxm: string },
 ): Promise<string> {
@@ -51,13 +52,15 @@ export async function verifyServiceToken(
   if (!jwt || !claims || !Header.safeParse(jwt.header).success) throw unauthorized('is missing or malformed');
 
   const now = clock.now() / SECOND;
-  if (now > claims.exp + LATE_SECONDS) throw unauthorized('has expired');
-  if ((claims.iat ?? now) > now + EARLY_SECONDS) throw unauthorized('was issued in the future');
+  if (now > claims.exp + LATE_SECONDS) throw unauthorized(`has expired, ${spanOf(now - claims.exp)} ago by the receiver's clock`);
+  const early = (claims.iat ?? now) - now;
+  if (early > EARLY_SECONDS) throw unauthorized(`was issued in the future: the receiver's clock is ${spanOf(early)} behind that of the sender's PDS`);
   if (!expected.audiences.includes(claims.aud)) throw unauthorized('is for another audience');
   if (claims.lxm !== expected.lxm) throw unauthorized('is for another method');
 
   for (const fresh of [false, true]) {
     const key = await directory.signingKey(claims.iss, { fresh }).catch((cause: unknown) => {
+      if (cause instanceof XrpcError && cause.status === 429) throw cause;
       throw new XrpcError(503, 'Unavailable', `${claims.iss} cannot be looked up at present`, { cause });
     });
     if (!key) continue;
@@ -68,6 +71,10 @@ export async function verifyServiceToken(
     }
   }
   throw unauthorized('was not signed by its issuer');
+}
+
+function spanOf(seconds: number): string {
+  return formatDuration(seconds * SECOND);
 }
 
 function unauthorized(fault: string): XrpcError {

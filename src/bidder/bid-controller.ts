@@ -1,7 +1,7 @@
 import { shorten } from '../control/conditions.ts';
 import { AGAIN, Controller, type Result, WAIT } from '../control/controller.ts';
 import { HOUR, SECOND, timestamp } from '../host/clock.ts';
-import { hasReason, TenderError } from '../host/errors.ts';
+import { hasReason, messageOf, TenderError } from '../host/errors.ts';
 import { Bid } from '../kinds/bid.ts';
 import { ComputeVM } from '../kinds/compute-vm.ts';
 import type { Explanation } from '../kinds/fields.ts';
@@ -19,6 +19,7 @@ import { announceGuest, announceSandbox } from './announce.ts';
 import { type BidStep, nextBidStep, nextTrustCheck } from './bid-step.ts';
 import { type Capacity, requestedSize } from './capacity.ts';
 import { type BidderOptions, selectorOf } from './context.ts';
+import { busy, inTurn, STRANGERS_AT_ONCE } from './crowding.ts';
 import { deliverBid } from './deliver-bid.ts';
 import { readyPlacement, situationOf } from './inquiry.ts';
 import type { Outbox } from './outbox.ts';
@@ -46,29 +47,13 @@ export function bidController(
   const controller: Controller<Bid> = new Controller(runtime, Bid, {
     name: 'bidder',
     selector: selectorOf(object),
-    workers: 16,
+    workers: 2 * STRANGERS_AT_ONCE,
     finalizer: BID_FINALIZER,
     reconcile: (bid) => steps[nextBidStep(bid, clock.now())](bid),
   });
 
   const steps: Record<BidStep, (bid: Bid) => Promise<Result>> = {
-    judge: (bid: Bid) =>
-      unlessObjected(bid, 'Declined', async (situation) => {
-        const placement = await readyPlacement(options, situation);
-        if ('reason' in placement) return finish(bid, 'Declined', placement);
-        const config = wifConfig(party.did, options.issuer);
-        const offer = await publishBid(party, { rfp: bid.spec.rfp, config, submitAccept: options.url });
-        const { cpus, mem, disk } = requestedSize(situation.vm);
-        const offered = await controller.setStatus(bid, {
-          phase: 'Offered',
-          ...placement,
-          vm: { cpus, mem: formatSize(mem), disk: formatSize(disk) },
-          bid: refOf(offer),
-          openUntil: timestamp(Date.parse(offer.value.createdAt ?? '') + object.spec.bidTtlSeconds * SECOND),
-        });
-        void deliverBid(options, offered, stopped);
-        return AGAIN;
-      }),
+    judge: inTurn(options, judge, (bid, why) => finish(bid, 'Declined', why)),
 
     await: async ({ status }: Bid) => ({ after: Date.parse(status.openUntil ?? '') - clock.now() }),
 
@@ -143,6 +128,27 @@ export function bidController(
       if (termination && !termination.status.acked) return WAIT;
     },
   };
+
+  function judge(bid: Bid): Promise<Result> {
+    return unlessObjected(bid, 'Declined', async (situation) => {
+        const placement = await readyPlacement(options, situation);
+        if ('reason' in placement) return finish(bid, 'Declined', placement);
+        const excess = await party.gate.admit('offers', situation.requester).catch(messageOf);
+        if (excess) return finish(bid, 'Declined', busy(`made ${excess}`));
+        const config = wifConfig(party.did, options.issuer);
+        const offer = await publishBid(party, { rfp: bid.spec.rfp, config, submitAccept: options.url });
+        const { cpus, mem, disk } = requestedSize(situation.vm);
+        const offered = await controller.setStatus(bid, {
+          phase: 'Offered',
+          ...placement,
+          vm: { cpus, mem: formatSize(mem), disk: formatSize(disk) },
+          bid: refOf(offer),
+          openUntil: timestamp(Date.parse(offer.value.createdAt ?? '') + object.spec.bidTtlSeconds * SECOND),
+        });
+        void deliverBid(options, offered, stopped);
+        return AGAIN;
+      });
+  }
 
   async function unlessObjected(
     bid: Bid,

@@ -31,6 +31,7 @@ export class Intake {
     const { party, runtime } = this.#options;
     const { store, clock } = runtime;
     if (!this.#isBidding()) throw new XrpcError(503, 'Suspended', 'this bidder is making no new bids');
+    await party.gate.admit('requests', authorOf(rfp));
     if (clock.now() >= rfpClosesAt(await read(party, NSID.rfp, rfp)))
       throw new XrpcError(409, 'RFPClosed', 'bidding has closed');
     const metadata = this.#metadataOf(rfp);
@@ -49,6 +50,7 @@ export class Intake {
   async accept(ref: StrongRef): Promise<Bid> {
     const { party, runtime } = this.#options;
     const { store } = runtime;
+    await party.gate.admit('accepts', authorOf(ref));
     const { value } = await read(party, NSID.accept, ref);
     return retryOnConflict(async () => {
       const known = await store.get(Bid, this.#metadataOf(value.rfp));
@@ -71,6 +73,7 @@ export class Intake {
   async event(ref: StrongRef): Promise<void> {
     const { party, runtime } = this.#options;
     const { store, clock } = runtime;
+    await party.gate.admit('events', authorOf(ref));
     const { value } = await read(party, NSID.event, ref);
     if (authorOf(value.receipt) !== party.did) throw invalidRequest('the receipt is not one of ours');
     const receipt = await read(party, NSID.receipt, value.receipt);

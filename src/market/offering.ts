@@ -1,7 +1,7 @@
 import { atUri } from '../atproto/records.ts';
 import { MINUTE, timestamp } from '../host/clock.ts';
 import type { Explanation } from '../kinds/fields.ts';
-import { formatSeconds, parseSize } from '../kinds/quantity.ts';
+import { formatDuration, formatSeconds, parseSize } from '../kinds/quantity.ts';
 import { NSID } from './nsid.ts';
 import type { Party } from './party.ts';
 import { find } from './read.ts';
@@ -115,7 +115,11 @@ export function judgeListing(
       'Rent from another bidder. If this one is yours and drained, run: tender resume',
     );
   const alive = heartbeat && now - Date.parse(heartbeat.createdAt) <= HEARTBEAT_LIFE;
-  if (!alive && !named) return no('Offline', 'has sent no heartbeat in the last 5 minutes');
+  if (!alive && !named) {
+    const age = heartbeat && formatDuration(now - Date.parse(heartbeat.createdAt));
+    const doubt = age && `Its last is dated ${age} ago, so it is down, or its clock is about that far behind ours. To compare clocks: tender doctor`;
+    return no('Offline', 'has sent no heartbeat in the last 5 minutes', doubt);
+  }
   if (!offering.appliesTo.includes(NSID.vm)) return no('Unsupported', 'does not sell machines');
   const endpoint = endpointOf(listing);
   if (!endpoint) return no('Unsupported', 'has no http(s) endpoint');

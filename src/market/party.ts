@@ -5,7 +5,9 @@ import type { Repos } from '../atproto/repos.ts';
 import type { Clock } from '../host/clock.ts';
 import { Lru } from '../host/lru.ts';
 import type { Http } from '../net/http.ts';
+import { Gate } from './gate.ts';
 import { KeyBindings } from './key-bindings.ts';
+import { Skews } from './skew.ts';
 import { VerifiedRecords } from './verified-records.ts';
 
 export interface PartyOptions {
@@ -21,6 +23,8 @@ export interface PartyOptions {
 /** One DID that takes part in the market, as a requester or as a bidder. */
 export interface Party extends PartyOptions {
   did: string;
+  gate: Gate;
+  skews: Skews;
   bindings: KeyBindings;
   verified: VerifiedRecords;
   /** The URIs that it has lately published at. */
@@ -31,6 +35,8 @@ export function createParty(options: PartyOptions): Party {
   return {
     ...options,
     did: options.account.did,
+    gate: new Gate({ ...options, did: options.account.did }),
+    skews: new Skews(options.clock),
     bindings: new KeyBindings(options),
     verified: new VerifiedRecords(options.clock),
     published: new Lru(1024),

@@ -30,8 +30,13 @@ export function serveProcedure<P extends Procedure>(
 ): void {
   const { schema, announces } = procedures[nsid];
   const expected = { audiences: audiencesOf(party.did, new URL(url)), lxm: nsid };
+  app.use(`/xrpc/${nsid}`, async (c, next) => {
+    await next();
+    // From the clock that judged the call, for the caller to compare with its own.
+    c.res.headers.set('date', new Date(party.clock.now()).toUTCString());
+  });
   app.post(`/xrpc/${nsid}`, async (c) => {
-    const caller = await verifyServiceToken(party, c.req.header('authorization'), expected);
+    const caller = await verifyServiceToken({ directory: party.gate, clock: party.clock }, c.req.header('authorization'), expected);
     const body = await readBody(c, Body);
     const fault = shapeFault(schema.input.schema, body);
     if (fault) throw invalidRequest(fault);

@@ -2,11 +2,13 @@ import type { Priority } from '../atproto/rate-limit.ts';
 import type { StrongRef } from '../atproto/records.ts';
 import { procedure, XrpcError } from '../atproto/xrpc.ts';
 import { TenderError } from '../host/errors.ts';
+import { describeSkew, TO_SET_CLOCK } from '../kinds/clocks.ts';
 import { NSID } from './nsid.ts';
 import type { Party } from './party.ts';
 import { type Declined, type Output, type Procedure, procedures, SERVICE_IDS } from './procedures.ts';
 import { authorOf } from './refs.ts';
 import { type Bid, type Envelope, shapeFault } from './shapes.ts';
+import { timing } from './skew.ts';
 import { priorityOf } from './write.ts';
 
 // All four calls may be repeated. Success means that the peer has heard, and nothing more. A refusal is an XrpcError.
@@ -26,7 +28,9 @@ export async function submitRfp(
   const body = { rfpUri: rfp.uri, rfpCid: rfp.cid };
   const { declined } = await call(party, NSID.submitRfp, bidder, 'bidder', body);
   if (!declined) return {};
-  const { kind, reason, code, next } = declined;
+  const { kind, code } = declined;
+  const skew = (code === 'Expired' || code === 'TooLong') && describeSkew(party.skews.of(bidder.did));
+  const { reason, next } = skew ? { reason: withSkew(declined.reason, skew), next: TO_SET_CLOCK } : declined;
   return {
     declined: {
       kind: printable(kind),
@@ -67,10 +71,24 @@ async function call<P extends Procedure>(
     locate(party, service),
     party.account.serviceToken(role === 'bidder' ? `${did}#${SERVICE_IDS.market}` : did, nsid, priority),
   ]);
-  const reply = await procedure(party.http, origin, nsid, body, { token });
+  const http = timing(party.http, party.clock, (skewMs) => party.skews.note(did, skewMs));
+  const reply = await procedure(http, origin, nsid, body, { token }).catch((error: unknown) => {
+    throw blamingClocks(error, party.skews.of(did));
+  });
   const fault = shapeFault(procedures[nsid].schema.output.schema, reply);
   if (fault) throw new TenderError('InvalidReply', `the reply from ${did} is malformed: ${fault}`);
   return reply as Output<P>;
+}
+
+/** A token or a request that was refused for its age says so, if the clocks differ. */
+function blamingClocks(error: unknown, skewMs: number | undefined): unknown {
+  const skew = describeSkew(skewMs);
+  if (!skew || !(error instanceof XrpcError) || (error.status !== 401 && error.reason !== 'RFPClosed')) return error;
+  return new XrpcError(error.status, 'ClockSkew', withSkew(error.message, skew), { next: TO_SET_CLOCK });
+}
+
+function withSkew(refusal: string, skew: string): string {
+  return `${refusal}; its clock is ${skew}`;
 }
 
 async function locate({ directory }: Party, service: string): Promise<string> {

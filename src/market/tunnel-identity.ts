@@ -12,6 +12,7 @@ export function tunnelIdentity(party: Party): TunnelIdentity {
     did: party.did,
     prove: async (challenge) => (await attest(statement(challenge), party.did, party.key)).signatures,
     async verify(did, challenge, proof) {
+      if (challenge.role === 'client') await party.gate.admit('tunnels', did);
       const signers = await signersOf({ ...statement(challenge), signatures: proof }, did);
       if (await party.bindings.includesAny(did, signers)) return;
       throw new TenderError(

@@ -29,7 +29,7 @@ export async function vouchesFor(reader: Reader, voucher: string, subject: strin
 }
 
 /** Everyone for whom the party itself vouches. */
-export async function vouchedFor(party: Party): Promise<string[]> {
+export async function vouchedFor(party: Pick<Party, 'did' | 'repos'>): Promise<string[]> {
   return (await party.repos.list(party.did, NSID.vouch))
     .flatMap(({ uri, value }) => (value.kind === 'denounce' ? [] : parseAtUri(uri).rkey))
     .filter((did) => DID_PATTERN.test(did));

@@ -51,6 +51,8 @@ const FAILURES: Record<string, { reason?: string; summary: string; next?: string
     next: 'Release a machine (see: tender get contracts), ask for less with --cpus or --mem, or rent from another bidder.',
   },
   TooLong: { summary: 'no bidder sells a machine for this long' },
+  Busy: { summary: 'every bidder that could serve this is busy', next: 'Try again later.' },
+  ClockSkew: { summary: 'the clocks differ too much to trade' },
   HostUnfit: { summary: 'no bidder can start a guest', next: 'On its host, run: tender doctor' },
   Untrusted: {
     summary: 'no bidder is trusted in both directions',

@@ -2,6 +2,7 @@ import type { StrongRef } from '../atproto/records.ts';
 import { XrpcError } from '../atproto/xrpc.ts';
 import { backoff, delay, timestamp } from '../host/clock.ts';
 import { hasReason, messageOf } from '../host/errors.ts';
+import { TO_SET_CLOCK } from '../kinds/clocks.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
 import { PREPARING } from '../kinds/names.ts';
 import { findBid } from '../market/bid.ts';
@@ -229,6 +230,10 @@ export class Round {
         if (isLast || reply?.verdict !== 'policyRejected' || reply.reason !== 'TrustUnknown') return reply;
       } catch (error) {
         const message = messageOf(error);
+        if (hasReason(error, 'ClockSkew'))
+          return { verdict: 'declined', reason: 'ClockSkew', message: `says that ${message}`, next: TO_SET_CLOCK };
+        if (isLast && hasReason(error, 'RateLimitExceeded'))
+          return { verdict: 'declined', reason: 'Busy', message: `cannot be asked now (${message})` };
         if (hasReason(error, 'InvalidRecord') || isFinalRefusal(error)) {
           return { verdict: 'declined', reason: 'Declined', message: `cannot be dealt with: ${message}` };
         }

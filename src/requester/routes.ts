@@ -22,15 +22,19 @@ export function requesterRoutes(
   const withReceipt = controller.cache.index(({ status: { contract } }) =>
     contract?.winner && contract.accept ? receiptUri(contract.winner.did, contract.accept) : undefined,
   );
+  const heldFrom = controller.cache.index(({ status }) => (status.finishedAt ? undefined : status.contract?.winner?.did));
+  party.gate.isPartner = (did) => heldFrom(did).length > 0;
   const app = xrpcApp(runtime.log);
 
   serveProcedure(app, options, NSID.submitBid, async (ref, bidder) => {
+    await party.gate.admit('bids', bidder);
     const { rfp } = (await read(party, NSID.bid, ref)).value;
     if (authorOf(rfp) !== party.did) throw invalidRequest('the bid answers no RFP of ours');
     for (const { metadata } of withRfp(rfp.uri)) bidding.roundOf(metadata.name)?.lookFor(bidder);
   });
 
   serveProcedure(app, options, NSID.submitEvent, async (ref, sender) => {
+    await party.gate.admit('events', sender);
     const { receipt, payload } = (await read(party, NSID.event, ref)).value;
     if (collectionOf(payload) === NSID.delete) throw invalidRequest('a requester takes no vm.delete');
     if (authorOf(receipt) !== sender)
