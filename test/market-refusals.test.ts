@@ -12,6 +12,7 @@ import { NSID } from '../src/market/nsid.ts';
 import { submitAccept, submitEvent, submitRfp } from '../src/market/submit.ts';
 import { MAX_BODY_BYTES } from '../src/net/http.ts';
 import { startMarket } from './support/market.ts';
+import { loopbackHttp } from './support/network.ts';
 import { acceptAt, askAt, callee, newAccept, newRfp } from './support/peer.ts';
 
 // A replayed accept, a stranger's delete and a stranger's tunnel are in market-peers.test.ts, and floods in market-floods.test.ts.
@@ -50,7 +51,8 @@ test('forged, swapped, misaddressed and oversized calls boot and release nothing
     async function post({ aud = bidder.did, lxm = nsid, padding }) {
       const headers = { authorization: `Bearer ${await party.account.serviceToken(aud, lxm)}` };
       const request = { method: 'POST', headers, body: JSON.stringify({ ...body, padding }) };
-      return (await network.http.request(xrpcUrl(bidder.url, nsid), request)).status;
+      // A client of its own, since the server hangs up on a body that it has not read.
+      return (await loopbackHttp().request(xrpcUrl(bidder.url, nsid), request)).status;
     }
     expect(await post({ aud: party.did })).toBe(401);
     expect(await post({ lxm: NSID.submitRfp })).toBe(401);

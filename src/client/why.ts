@@ -1,3 +1,5 @@
+import type { Bid } from '../kinds/bid.ts';
+import { describeSkew, type Reading } from '../kinds/clocks.ts';
 import type { Cluster, ScalerState } from '../kinds/cluster.ts';
 import type { BidderAnswer, ComputeContract, Progress } from '../kinds/compute-contract.ts';
 import type { Event } from '../kinds/event.ts';
@@ -6,6 +8,7 @@ import type { EntryStatus } from '../kinds/infra.ts';
 import type { Resource } from '../kinds/kind.ts';
 import type { BackendStatus, Bidder } from '../kinds/parties.ts';
 import type { Api } from './api.ts';
+import { readClocks } from './clocks.ts';
 import { isInfra } from './entries.ts';
 import { linksOf } from './links.ts';
 import { Objects } from './objects.ts';
@@ -31,6 +34,10 @@ export interface Account {
   warnings?: string[];
   sandbox?: Progress['sandbox'];
   backends?: BackendStatus[];
+  /** Of a Bidder. */
+  drained?: boolean;
+  /** Those of our PDS and of the other party that differ from ours enough to matter. */
+  clocks?: Reading[];
   events: Pick<Event, 'reason' | 'message' | 'count' | 'lastTimestamp'>[];
 }
 
@@ -44,13 +51,31 @@ export async function explain(api: Api, object: Resource): Promise<Account[]> {
     allWorkspaces: true,
   });
   const accounts = new Map<string, Account>();
+  const peers = new Map<string, string[]>();
   async function visit(link: Resource, depth: number): Promise<void> {
     if (accounts.has(link.metadata.uid)) return;
     accounts.set(link.metadata.uid, accountOf(link, depth, events.items));
+    const dids = peersOf(link);
+    if (dids) peers.set(link.metadata.uid, dids);
     for (const next of await linksOf(api, link)) await visit(next, depth + 1);
   }
   await visit(object, 0);
-  return [...accounts.values()];
+  // An explanation is worth having without the clocks.
+  const readings = peers.size > 0 ? await readClocks(api, [...peers.values()].flat()).catch(() => []) : [];
+  const off = readings.filter(({ skewMs }) => describeSkew(skewMs));
+  return [...accounts].map(([uid, account]) => {
+    const dids = peers.get(uid);
+    const clocks = dids && off.filter(({ role, name }) => role === 'pds' || dids.includes(name));
+    return clocks?.length ? { ...account, clocks } : account;
+  });
+}
+
+/** The other parties of an object that acts on the market. Undefined for one that does not. */
+function peersOf(object: Resource): string[] | undefined {
+  if (object.kind === 'Bid') return [(object as Bid).spec.requesterDid];
+  if (object.kind !== 'ComputeContract') return ['Bidder', 'Requester'].includes(object.kind) ? [] : undefined;
+  const { contract, bids = [] } = (object as ComputeContract).status;
+  return contract?.winner ? [contract.winner.did] : bids.map(({ did }) => did);
 }
 
 function accountOf(object: Explained, depth: number, events: Event[]): Account {
@@ -73,6 +98,7 @@ function accountOf(object: Explained, depth: number, events: Event[]): Account {
     warnings: contract?.warnings,
     sandbox: contract?.sandbox,
     backends: kind === 'Bidder' ? (object as Bidder).status.backends : undefined,
+    drained: kind === 'Bidder' ? (object as Bidder).spec.suspendParticipation : undefined,
     events: events
       .filter(({ involvedObject }) => involvedObject.uid === metadata.uid)
       .map(({ reason, message, count, lastTimestamp }) => ({ reason, message, count, lastTimestamp })),

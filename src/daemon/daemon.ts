@@ -22,6 +22,7 @@ import { SqliteStore } from '../store/sqlite-store.ts';
 import { LocalVault } from '../vault/local-vault.ts';
 import { backendRoutes } from './backend-routes.ts';
 import { openBackends } from './backends.ts';
+import { clockRoutes } from './clock-routes.ts';
 import { clusterRoutes } from './cluster-routes.ts';
 import { superviseComponents } from './components.ts';
 import { keepDiskReserve } from './disk-reserve.ts';
@@ -105,6 +106,7 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
   const api = createApiServer(runtime, KINDS)
     .route(LOCAL_API, app)
     .route(LOCAL_API, backendRoutes(backends, market))
+    .route(LOCAL_API, clockRoutes(runtime, components))
     .route(LOCAL_API, secretRoutes(vault))
     .route(LOCAL_API, salesRoutes(runtime, components))
     .route(LOCAL_API, usageRoutes(runtime, components))

@@ -5,6 +5,9 @@ import { formatDuration } from './quantity.ts';
 /** In milliseconds. A service token is refused from 30 s on. */
 const NOTABLE = 20_000;
 
+/** Of peers, at one time. */
+export const MAX_COMPARED = 32;
+
 export const TO_SET_CLOCK = 'On the host whose clock is wrong, run: sudo timedatectl set-ntp true';
 
 export interface Reading {

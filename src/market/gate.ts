@@ -1,7 +1,7 @@
 import type { Directory } from '../atproto/directory.ts';
 import { InFlight } from '../atproto/in-flight.ts';
+import { refuseFor } from '../atproto/limits.ts';
 import type { Repos } from '../atproto/repos.ts';
-import { XrpcError } from '../atproto/xrpc.ts';
 import { Allowance } from '../host/allowance.ts';
 import { type Clock, MINUTE, SECOND } from '../host/clock.ts';
 import { Acquaintances } from './acquaintances.ts';
@@ -33,22 +33,6 @@ export type Purpose = keyof typeof RATES;
 /** A deal that is under way is no claim to new ones. */
 const FOR_THE_TRUSTED: Purpose[] = ['requests', 'offers'];
 
-export class TooMany extends XrpcError {
-  readonly #seconds: number;
-
-  constructor(what: string, waitMs: number) {
-    const seconds = Math.ceil(waitMs / SECOND);
-    super(429, 'RateLimitExceeded', `too many ${what}: try again in ${seconds} s`);
-    this.#seconds = seconds;
-  }
-
-  override response(): Response {
-    const response = super.response();
-    response.headers.set('retry-after', String(this.#seconds));
-    return response;
-  }
-}
-
 /** Limits the work that others can cause a party. Nobody is looked up for it until a stranger's allowance has run out. */
 export class Gate {
   readonly acquaintances: Acquaintances;
@@ -65,7 +49,7 @@ export class Gate {
     this.#directory = party.directory;
   }
 
-  /** Counts one more for `did`, or throws `TooMany`. */
+  /** Counts one more for `did`, or throws 429. */
   async admit(purpose: Purpose, did: string): Promise<void> {
     const isKnown = this.acquaintances.has(did) || (!FOR_THE_TRUSTED.includes(purpose) && this.isPartner(did));
     if (!isKnown) {
@@ -74,10 +58,9 @@ export class Gate {
       const wait = ownWait || shared.take('');
       if (wait === 0) return void own.take(did);
       if (!(await this.acquaintances.recognise(did)))
-        throw new TooMany(`${purpose} for ${ownWait ? 'one DID' : 'DIDs'} with no vouch`, wait);
+        refuseFor(wait, `${purpose} for ${ownWait ? 'one DID' : 'DIDs'} with no vouch`);
     }
-    const wait = this.#allowance(purpose, 'known').take(did);
-    if (wait > 0) throw new TooMany(`${purpose} for one DID`, wait);
+    refuseFor(this.#allowance(purpose, 'known').take(did), `${purpose} for one DID`);
   }
 
   /** As the directory's, for a DID that a caller only claims so far. */

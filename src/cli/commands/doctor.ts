@@ -1,9 +1,11 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import type { Api } from '../../client/api.ts';
+import { readClocks } from '../../client/clocks.ts';
 import { type DaemonStatus, daemonStatus } from '../../client/daemon.ts';
 import { hasReason, messageOf, TenderError } from '../../host/errors.ts';
 import { findProgram } from '../../host/programs.ts';
+import { describeSkew, type Reading, TO_SET_CLOCK } from '../../kinds/clocks.ts';
 import { LOCAL_API } from '../../kinds/local-api.ts';
 import { MACHINE_BACKENDS } from '../../kinds/names.ts';
 import type { Bidder } from '../../kinds/parties.ts';
@@ -168,11 +170,22 @@ async function checkMarket(api: Api): Promise<{ findings: Finding[]; backends?: 
         const status = phase === 'Failed' || needsSignIn ? 'failed' : 'partial';
         return { name: `${kind.toLowerCase()}/${metadata.name}`, status, detail: message, fix: next };
       }),
+      ...(daemon ? await readClocks(api) : []).flatMap(findingOf),
     ];
     return { findings, backends: daemon ? backendsOf(daemon) : await configuredBackends(api) };
   } catch (error) {
     return { findings: [failure('daemon', error)] };
   }
+}
+
+/** A peer that is away is no fault of this home's, and the market is of some use without a relay. */
+function findingOf({ role, name, skewMs, error }: Reading): Finding[] {
+  const skew = describeSkew(skewMs);
+  if (skew) return [{ name: role, status: 'partial', detail: `the clock of ${name} is ${skew}`, fix: TO_SET_CLOCK }];
+  if (role === 'peer') return [];
+  if (!error) return [{ name: role, status: 'ok', detail: `${name} answers` }];
+  const fix = "Check this host's network, and ask the server's operator whether it is up.";
+  return [{ name: role, status: role === 'relay' || role === 'stream' ? 'partial' : 'failed', detail: `${name}: ${error}`, fix }];
 }
 
 function backendsOf({ components }: DaemonStatus): string[] | undefined {

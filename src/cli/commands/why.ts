@@ -2,6 +2,7 @@ import type { Api } from '../../client/api.ts';
 import { kindNamed } from '../../client/kinds.ts';
 import { Objects } from '../../client/objects.ts';
 import { type Account, explain } from '../../client/why.ts';
+import { describeSkew, TO_SET_CLOCK } from '../../kinds/clocks.ts';
 import type { BackendStatus } from '../../kinds/parties.ts';
 import { formatDuration } from '../../kinds/quantity.ts';
 import { describeEnding } from '../../kinds/sandbox.ts';
@@ -43,6 +44,8 @@ function describe({
   warnings = [],
   sandbox,
   backends = [],
+  drained,
+  clocks = [],
   events,
 }: Account): string[] {
   const state = [phase && `is ${phase}`, reason && reason !== phase && `(${reason})`]
@@ -51,10 +54,14 @@ function describe({
   const details = [
     next && ['next', next],
     deleting && ['deleting', `held by ${deleting.join(', ')}`],
+    drained && ['drained', 'it sells nothing new. To sell again: tender resume'],
+    ...clocks.map(({ role, name: whose, skewMs }) => ['clock', `of ${role === 'pds' ? `our PDS, ${whose},` : whose} is ${describeSkew(skewMs)}`]),
+    clocks.length > 0 && next !== TO_SET_CLOCK && ['', TO_SET_CLOCK],
     timeline && ['steps', stepsOf(timeline)],
-    ...bids.map(({ did, verdict, message: said }) => [
-      'bidder',
-      `${did} ${verdict}${said ? `: ${said}` : ''}`,
+    ...bids.flatMap(({ did, verdict, message: said, next: advice }) => [
+      ['bidder', `${did} ${verdict}${said ? `: ${said}` : ''}`],
+      // With no winner, the way to mend any one bidder's refusal may be the one that is wanted.
+      phase === 'Failed' && advice && advice !== next && ['', advice],
     ]),
     ...entries.map((entry) => ['entry', describeEntry(entry)]),
     ...(scaler ? scalerRows(scaler) : []),
