@@ -15,7 +15,7 @@ import { startMarket } from './support/market.ts';
 import { loopbackHttp } from './support/network.ts';
 import { acceptAt, askAt, callee, newAccept, newRfp } from './support/peer.ts';
 
-// A replayed accept, a stranger's delete and a stranger's tunnel are in market-peers.test.ts, and floods in market-floods.test.ts.
+// A replayed accept, a stranger's delete and a stranger's tunnel are in market-peers.test.ts, and floods in full/floods.test.ts.
 
 test('forged, swapped, misaddressed and oversized calls boot and release nothing, and the honest ones then work', async () => {
   const market = await startMarket();
@@ -24,7 +24,8 @@ test('forged, swapped, misaddressed and oversized calls boot and release nothing
   const { receipt } = (await market.rent()).contract;
   const accept = await newAccept(bidder, party, (await askAt(bidder, party)).rfp);
   const payload = { $type: NSID.delete, reason: 'released' };
-  const refused = (call, fault) => expect(call).rejects.toMatchObject({ status: 400, message: expect.stringContaining(fault) });
+  const refused = (call, fault) =>
+    expect(call).rejects.toMatchObject({ status: 400, message: expect.stringContaining(fault) });
 
   // In the renter's own repo and under its own token, as its PDS could write them.
   const { rkey } = parseAtUri(accept.uri);

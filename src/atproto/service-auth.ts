@@ -52,9 +52,13 @@ export async function verifyServiceToken(
   if (!jwt || !claims || !Header.safeParse(jwt.header).success) throw unauthorized('is missing or malformed');
 
   const now = clock.now() / SECOND;
-  if (now > claims.exp + LATE_SECONDS) throw unauthorized(`has expired, ${spanOf(now - claims.exp)} ago by the receiver's clock`);
+  if (now > claims.exp + LATE_SECONDS)
+    throw unauthorized(`has expired, ${spanOf(now - claims.exp)} ago by the receiver's clock`);
   const early = (claims.iat ?? now) - now;
-  if (early > EARLY_SECONDS) throw unauthorized(`was issued in the future: the receiver's clock is ${spanOf(early)} behind that of the sender's PDS`);
+  if (early > EARLY_SECONDS)
+    throw unauthorized(
+      `was issued in the future: the receiver's clock is ${spanOf(early)} behind that of the sender's PDS`,
+    );
   if (!expected.audiences.includes(claims.aud)) throw unauthorized('is for another audience');
   if (claims.lxm !== expected.lxm) throw unauthorized('is for another method');
 

@@ -131,23 +131,23 @@ export function bidController(
 
   function judge(bid: Bid): Promise<Result> {
     return unlessObjected(bid, 'Declined', async (situation) => {
-        const placement = await readyPlacement(options, situation);
-        if ('reason' in placement) return finish(bid, 'Declined', placement);
-        const excess = await party.gate.admit('offers', situation.requester).catch(messageOf);
-        if (excess) return finish(bid, 'Declined', busy(`made ${excess}`));
-        const config = wifConfig(party.did, options.issuer);
-        const offer = await publishBid(party, { rfp: bid.spec.rfp, config, submitAccept: options.url });
-        const { cpus, mem, disk } = requestedSize(situation.vm);
-        const offered = await controller.setStatus(bid, {
-          phase: 'Offered',
-          ...placement,
-          vm: { cpus, mem: formatSize(mem), disk: formatSize(disk) },
-          bid: refOf(offer),
-          openUntil: timestamp(Date.parse(offer.value.createdAt ?? '') + object.spec.bidTtlSeconds * SECOND),
-        });
-        void deliverBid(options, offered, stopped);
-        return AGAIN;
+      const placement = await readyPlacement(options, situation);
+      if ('reason' in placement) return finish(bid, 'Declined', placement);
+      const excess = await party.gate.admit('offers', situation.requester).catch(messageOf);
+      if (excess) return finish(bid, 'Declined', busy(`made ${excess}`));
+      const config = wifConfig(party.did, options.issuer);
+      const offer = await publishBid(party, { rfp: bid.spec.rfp, config, submitAccept: options.url });
+      const { cpus, mem, disk } = requestedSize(situation.vm);
+      const offered = await controller.setStatus(bid, {
+        phase: 'Offered',
+        ...placement,
+        vm: { cpus, mem: formatSize(mem), disk: formatSize(disk) },
+        bid: refOf(offer),
+        openUntil: timestamp(Date.parse(offer.value.createdAt ?? '') + object.spec.bidTtlSeconds * SECOND),
       });
+      void deliverBid(options, offered, stopped);
+      return AGAIN;
+    });
   }
 
   async function unlessObjected(

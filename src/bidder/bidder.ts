@@ -15,8 +15,8 @@ import { bidController } from './bid-controller.ts';
 import { holdsCapacity } from './bid-step.ts';
 import { Capacity, sizeOf } from './capacity.ts';
 import { backendOfKind, type BidderOptions } from './context.ts';
-import { Intake } from './intake.ts';
 import { trimUnsold } from './crowding.ts';
+import { Intake } from './intake.ts';
 import { Outbox } from './outbox.ts';
 import { beat } from './presence.ts';
 import { bidderRoutes } from './routes.ts';
@@ -41,7 +41,9 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
   const controllers = [outbox.controller, vms, bids];
 
   const sold = bids.cache.index(holdsCapacity);
-  const dealingWith = bids.cache.index((bid) => (holdsCapacity(bid) || bid.status.phase === 'Offered' ? bid.spec.requesterDid : undefined));
+  const dealingWith = bids.cache.index((bid) =>
+    holdsCapacity(bid) || bid.status.phase === 'Offered' ? bid.spec.requesterDid : undefined,
+  );
   party.gate.isPartner = (did) => dealingWith(did).length > 0;
   trimUnsold(options, bids.cache);
   const unpublished = outbox.controller.cache.index(

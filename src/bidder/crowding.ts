@@ -41,7 +41,11 @@ export function inTurn(
 }
 
 /** Deletes the oldest Bids that sold nothing, beyond `most`. An accept of one is then refused as of no open bid. */
-export function trimUnsold({ runtime: { store, log } }: Pick<BidderOptions, 'runtime'>, cache: Cache<Bid>, most = MAX_UNSOLD): void {
+export function trimUnsold(
+  { runtime: { store, log } }: Pick<BidderOptions, 'runtime'>,
+  cache: Cache<Bid>,
+  most = MAX_UNSOLD,
+): void {
   const shelved = cache.index(shelfOf);
   const trimming = new Set<string>();
   cache.listen((_, bid) => {

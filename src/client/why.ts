@@ -73,7 +73,8 @@ export async function explain(api: Api, object: Resource): Promise<Account[]> {
 /** The other parties of an object that acts on the market. Undefined for one that does not. */
 function peersOf(object: Resource): string[] | undefined {
   if (object.kind === 'Bid') return [(object as Bid).spec.requesterDid];
-  if (object.kind !== 'ComputeContract') return ['Bidder', 'Requester'].includes(object.kind) ? [] : undefined;
+  if (object.kind !== 'ComputeContract')
+    return ['Bidder', 'Requester'].includes(object.kind) ? [] : undefined;
   const { contract, bids = [] } = (object as ComputeContract).status;
   return contract?.winner ? [contract.winner.did] : bids.map(({ did }) => did);
 }

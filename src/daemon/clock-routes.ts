@@ -33,7 +33,9 @@ export function clockRoutes({ clock }: Runtime, components: Components): Hono {
     const timeoutMs = peers ? PATIENCE.why : PATIENCE.doctor;
     const all = await components.list();
     const servers = serversOf(all).filter(({ role }) => !peers || role === 'pds');
-    const parties = [...components.requester.running(), ...components.bidder.running()].map(({ instance }) => instance.party);
+    const parties = [...components.requester.running(), ...components.bidder.running()].map(
+      ({ instance }) => instance.party,
+    );
     const own = new Set(all.map(({ status }) => status.did));
 
     // Those that have come in by the deadline are the answer.
@@ -96,12 +98,19 @@ async function knownTo(parties: Party[]): Promise<string[]> {
 async function skewOf(parties: Party[], peer: string, timeoutMs: number): Promise<number | undefined> {
   const [party] = parties;
   const endpoint = party && (await readListing(party, peer).then(endpointOf, () => undefined));
-  const now = endpoint ? await probe(party.http, party.clock, endpoint, timeoutMs).catch(() => undefined) : undefined;
+  const now = endpoint
+    ? await probe(party.http, party.clock, endpoint, timeoutMs).catch(() => undefined)
+    : undefined;
   return now ?? parties.map(({ skews }) => skews.of(peer)).find((skewMs) => skewMs !== undefined);
 }
 
 /** Any reply of the server's own will do, even that it has no such method. */
-async function probe(http: Http, clock: Clock, origin: string, timeoutMs: number): Promise<number | undefined> {
+async function probe(
+  http: Http,
+  clock: Clock,
+  origin: string,
+  timeoutMs: number,
+): Promise<number | undefined> {
   let skewMs: number | undefined;
   const timed = timing(http, clock, (measured) => (skewMs = measured));
   const { status } = await timed.request(xrpcUrl(origin, '_health'), { timeoutMs });

@@ -12,7 +12,11 @@ type Rate = readonly [amount: number, period: number];
 /** For a DID that we know, for each stranger, and for all strangers together, since DIDs are free. */
 type Rates = Record<'known' | 'stranger' | 'strangers', Rate>;
 
-const CALLS: Rates = { known: [2000, 4 * SECOND], stranger: [30, 15 * SECOND], strangers: [300, 30 * SECOND] };
+const CALLS: Rates = {
+  known: [2000, 4 * SECOND],
+  stranger: [30, 15 * SECOND],
+  strangers: [300, 30 * SECOND],
+};
 
 /** Each has an allowance of its own, so that no flood of one kind uses up another's, least of all that of releases. */
 export const RATES = {
@@ -51,7 +55,8 @@ export class Gate {
 
   /** Counts one more for `did`, or throws 429. */
   async admit(purpose: Purpose, did: string): Promise<void> {
-    const isKnown = this.acquaintances.has(did) || (!FOR_THE_TRUSTED.includes(purpose) && this.isPartner(did));
+    const isKnown =
+      this.acquaintances.has(did) || (!FOR_THE_TRUSTED.includes(purpose) && this.isPartner(did));
     if (!isKnown) {
       const [own, shared] = [this.#allowance(purpose, 'stranger'), this.#allowance(purpose, 'strangers')];
       const ownWait = own.wait(did);

@@ -117,7 +117,9 @@ export function judgeListing(
   const alive = heartbeat && now - Date.parse(heartbeat.createdAt) <= HEARTBEAT_LIFE;
   if (!alive && !named) {
     const age = heartbeat && formatDuration(now - Date.parse(heartbeat.createdAt));
-    const doubt = age && `Its last is dated ${age} ago, so it is down, or its clock is about that far behind ours. To compare clocks: tender doctor`;
+    const doubt =
+      age &&
+      `Its last is dated ${age} ago, so it is down, or its clock is about that far behind ours. To compare clocks: tender doctor`;
     return no('Offline', 'has sent no heartbeat in the last 5 minutes', doubt);
   }
   if (!offering.appliesTo.includes(NSID.vm)) return no('Unsupported', 'does not sell machines');

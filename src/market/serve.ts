@@ -36,7 +36,11 @@ export function serveProcedure<P extends Procedure>(
     c.res.headers.set('date', new Date(party.clock.now()).toUTCString());
   });
   app.post(`/xrpc/${nsid}`, async (c) => {
-    const caller = await verifyServiceToken({ directory: party.gate, clock: party.clock }, c.req.header('authorization'), expected);
+    const caller = await verifyServiceToken(
+      { directory: party.gate, clock: party.clock },
+      c.req.header('authorization'),
+      expected,
+    );
     const body = await readBody(c, Body);
     const fault = shapeFault(schema.input.schema, body);
     if (fault) throw invalidRequest(fault);

@@ -37,7 +37,11 @@ test('a refusal that clocks cause gives the size, the direction and the fix', as
     });
     return submitRfp(requester, { did: bidder.did, service }, rfp).catch((error) => error);
   }
-  const blaming = (message) => ({ reason: 'ClockSkew', message: expect.stringMatching(message), next: expect.stringContaining('set-ntp') });
+  const blaming = (message) => ({
+    reason: 'ClockSkew',
+    message: expect.stringMatching(message),
+    next: expect.stringContaining('set-ntp'),
+  });
   const closed = () => Promise.reject(new XrpcError(409, 'RFPClosed', 'bidding has closed'));
 
   expect(await ask(3 * HOUR)).toMatchObject(blaming(/has expired.*its clock is 3h ahead of ours/));

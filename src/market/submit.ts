@@ -83,7 +83,8 @@ async function call<P extends Procedure>(
 /** A token or a request that was refused for its age says so, if the clocks differ. */
 function blamingClocks(error: unknown, skewMs: number | undefined): unknown {
   const skew = describeSkew(skewMs);
-  if (!skew || !(error instanceof XrpcError) || (error.status !== 401 && error.reason !== 'RFPClosed')) return error;
+  if (!skew || !(error instanceof XrpcError) || (error.status !== 401 && error.reason !== 'RFPClosed'))
+    return error;
   return new XrpcError(error.status, 'ClockSkew', withSkew(error.message, skew), { next: TO_SET_CLOCK });
 }
 

@@ -231,7 +231,12 @@ export class Round {
       } catch (error) {
         const message = messageOf(error);
         if (hasReason(error, 'ClockSkew'))
-          return { verdict: 'declined', reason: 'ClockSkew', message: `says that ${message}`, next: TO_SET_CLOCK };
+          return {
+            verdict: 'declined',
+            reason: 'ClockSkew',
+            message: `says that ${message}`,
+            next: TO_SET_CLOCK,
+          };
         if (isLast && hasReason(error, 'RateLimitExceeded'))
           return { verdict: 'declined', reason: 'Busy', message: `cannot be asked now (${message})` };
         if (hasReason(error, 'InvalidRecord') || isFinalRefusal(error)) {

@@ -22,7 +22,9 @@ export function requesterRoutes(
   const withReceipt = controller.cache.index(({ status: { contract } }) =>
     contract?.winner && contract.accept ? receiptUri(contract.winner.did, contract.accept) : undefined,
   );
-  const heldFrom = controller.cache.index(({ status }) => (status.finishedAt ? undefined : status.contract?.winner?.did));
+  const heldFrom = controller.cache.index(({ status }) =>
+    status.finishedAt ? undefined : status.contract?.winner?.did,
+  );
   party.gate.isPartner = (did) => heldFrom(did).length > 0;
   const app = xrpcApp(runtime.log);
 

@@ -181,11 +181,19 @@ async function checkMarket(api: Api): Promise<{ findings: Finding[]; backends?: 
 /** A peer that is away is no fault of this home's, and the market is of some use without a relay. */
 function findingOf({ role, name, skewMs, error }: Reading): Finding[] {
   const skew = describeSkew(skewMs);
-  if (skew) return [{ name: role, status: 'partial', detail: `the clock of ${name} is ${skew}`, fix: TO_SET_CLOCK }];
+  if (skew)
+    return [{ name: role, status: 'partial', detail: `the clock of ${name} is ${skew}`, fix: TO_SET_CLOCK }];
   if (role === 'peer') return [];
   if (!error) return [{ name: role, status: 'ok', detail: `${name} answers` }];
   const fix = "Check this host's network, and ask the server's operator whether it is up.";
-  return [{ name: role, status: role === 'relay' || role === 'stream' ? 'partial' : 'failed', detail: `${name}: ${error}`, fix }];
+  return [
+    {
+      name: role,
+      status: role === 'relay' || role === 'stream' ? 'partial' : 'failed',
+      detail: `${name}: ${error}`,
+      fix,
+    },
+  ];
 }
 
 function backendsOf({ components }: DaemonStatus): string[] | undefined {

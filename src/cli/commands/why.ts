@@ -55,7 +55,10 @@ function describe({
     next && ['next', next],
     deleting && ['deleting', `held by ${deleting.join(', ')}`],
     drained && ['drained', 'it sells nothing new. To sell again: tender resume'],
-    ...clocks.map(({ role, name: whose, skewMs }) => ['clock', `of ${role === 'pds' ? `our PDS, ${whose},` : whose} is ${describeSkew(skewMs)}`]),
+    ...clocks.map(({ role, name: whose, skewMs }) => [
+      'clock',
+      `of ${role === 'pds' ? `our PDS, ${whose},` : whose} is ${describeSkew(skewMs)}`,
+    ]),
     clocks.length > 0 && next !== TO_SET_CLOCK && ['', TO_SET_CLOCK],
     timeline && ['steps', stepsOf(timeline)],
     ...bids.flatMap(({ did, verdict, message: said, next: advice }) => [

@@ -1,26 +1,30 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { generateSecret, importKey } from '../src/atproto/keys.ts';
-import { signServiceToken } from '../src/atproto/service-auth.ts';
-import { xrpcUrl } from '../src/atproto/xrpc.ts';
-import { STRANGERS_AT_ONCE, trimUnsold } from '../src/bidder/crowding.ts';
-import { Cache } from '../src/control/cache.ts';
-import { SECOND } from '../src/host/clock.ts';
-import { Bid } from '../src/kinds/bid.ts';
-import { RATES } from '../src/market/gate.ts';
-import { NSID } from '../src/market/nsid.ts';
-import { submitBid, submitRfp } from '../src/market/submit.ts';
-import { removeVouch, vouch } from '../src/market/vouch.ts';
-import { associate } from './support/association.ts';
-import { log } from './support/log.ts';
-import { startMarket } from './support/market.ts';
-import { agree, newParty } from './support/party.ts';
-import { askAt, callee, newRfp } from './support/peer.ts';
+import { generateSecret, importKey } from '../../src/atproto/keys.ts';
+import { signServiceToken } from '../../src/atproto/service-auth.ts';
+import { xrpcUrl } from '../../src/atproto/xrpc.ts';
+import { STRANGERS_AT_ONCE, trimUnsold } from '../../src/bidder/crowding.ts';
+import { Cache } from '../../src/control/cache.ts';
+import { SECOND } from '../../src/host/clock.ts';
+import { Bid } from '../../src/kinds/bid.ts';
+import { RATES } from '../../src/market/gate.ts';
+import { NSID } from '../../src/market/nsid.ts';
+import { submitBid, submitRfp } from '../../src/market/submit.ts';
+import { removeVouch, vouch } from '../../src/market/vouch.ts';
+import { associate } from '../support/association.ts';
+import { log } from '../support/log.ts';
+import { startMarket } from '../support/market.ts';
+import { agree, newParty } from '../support/party.ts';
+import { askAt, callee, newRfp } from '../support/peer.ts';
 
 const times = (length, call) => Promise.allSettled(Array.from({ length }, (_, index) => call(index)));
 const admitted = (results) => results.filter(({ reason }) => reason?.status !== 429).length;
 
 async function postRfp({ network, bidder }, token, { uri, cid }) {
-  const request = { method: 'POST', headers: { authorization: `Bearer ${token}` }, body: JSON.stringify({ rfpUri: uri, rfpCid: cid }) };
+  const request = {
+    method: 'POST',
+    headers: { authorization: `Bearer ${token}` },
+    body: JSON.stringify({ rfpUri: uri, rfpCid: cid }),
+  };
   return network.http.request(xrpcUrl(bidder.url, NSID.submitRfp), request);
 }
 
@@ -37,9 +41,13 @@ test('a flood of RFPs from one DID is cut off with a time to come back, and leav
 
   const [allowed] = RATES.requests.stranger;
   const results = [];
-  for (let sent = 0; sent < allowed + 10; sent += 5) results.push(...(await times(5, () => askAt(bidder, stranger))));
+  for (let sent = 0; sent < allowed + 10; sent += 5)
+    results.push(...(await times(5, () => askAt(bidder, stranger))));
   expect(admitted(results)).toBe(allowed);
-  const [token, rfp] = await Promise.all([stranger.account.serviceToken(bidder.did, NSID.submitRfp), newRfp(stranger)]);
+  const [token, rfp] = await Promise.all([
+    stranger.account.serviceToken(bidder.did, NSID.submitRfp),
+    newRfp(stranger),
+  ]);
   expect(await postRfp(market, token, rfp)).toMatchObject({ status: 429, headers: { 'retry-after': '1' } });
   await clock.advance(SECOND);
   expect((await postRfp(market, token, rfp)).status).toBe(200);
@@ -63,10 +71,16 @@ test('once strangers have used up all that is theirs, a vouched renter still ren
   // Tokens of DIDs that our own directory does not have. Each would cost a lookup.
   const key = await importKey(generateSecret());
   const rfp = await newRfp(friend);
-  const nobody = (index) => `did:plc:${index.toString(6).replace(/\d/g, (digit) => 'abcdef'[digit]).padStart(24, 'z')}`;
+  const nobody = (index) =>
+    `did:plc:${index
+      .toString(6)
+      .replace(/\d/g, (digit) => 'abcdef'[digit])
+      .padStart(24, 'z')}`;
   const claims = { aud: bidder.did, lxm: NSID.submitRfp, exp: market.clock.now() / SECOND + 60 };
   const [lookups] = RATES.lookups.strangers;
-  const replies = await times(lookups, async (index) => postRfp(market, await signServiceToken(key, { ...claims, iss: nobody(index) }), rfp));
+  const replies = await times(lookups, async (index) =>
+    postRfp(market, await signServiceToken(key, { ...claims, iss: nobody(index) }), rfp),
+  );
   expect(new Set(replies.map(({ value }) => value.status))).toEqual(new Set([401, 429]));
   const { gate } = bidder.instance.party;
   for (const purpose of ['requests', 'events']) {
@@ -128,6 +142,8 @@ test("a requester cuts off a stranger's flood of bids, and goes on renting", asy
   const stranger = await newParty(market.network);
   const { bid } = await agree(market.requester.party, stranger);
   const [allowed] = RATES.bids.stranger;
-  expect(admitted(await times(allowed + 5, () => submitBid(stranger, callee(market.requester), bid)))).toBe(allowed);
+  expect(admitted(await times(allowed + 5, () => submitBid(stranger, callee(market.requester), bid)))).toBe(
+    allowed,
+  );
   await market.rent();
 });
