@@ -13,6 +13,8 @@ import { evict } from './commands/evict.ts';
 import { get } from './commands/get.ts';
 import { guests } from './commands/guests.ts';
 import { image } from './commands/image.ts';
+import { invite } from './commands/invite.ts';
+import { join } from './commands/join.ts';
 import { kubectl } from './commands/kubectl.ts';
 import { logs } from './commands/logs.ts';
 import { proxy } from './commands/proxy.ts';
@@ -36,6 +38,7 @@ const GROUPS = {
   'Rent:': [run, sandbox, ssh, cp, proxy, sshConfig, release],
   'Sell:': [guests, evict, drain, resume],
   'Look and change:': [apply, get, remove, why, verify, usage, secret, bidders, vouch],
+  'Share with friends:': [invite, join],
   'Run Kubernetes:': [cluster, kubectl],
   'Look after Tender:': [up, down, status, logs, doctor, image, prune],
 };

@@ -26,6 +26,7 @@ import { clockRoutes } from './clock-routes.ts';
 import { clusterRoutes } from './cluster-routes.ts';
 import { superviseComponents } from './components.ts';
 import { keepDiskReserve } from './disk-reserve.ts';
+import { invitationRoutes } from './invitation-routes.ts';
 import { Lifetime } from './lifetime.ts';
 import { Markets } from './markets.ts';
 import { tidyWhenQuiet } from './memory.ts';
@@ -107,6 +108,7 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
     .route(LOCAL_API, app)
     .route(LOCAL_API, backendRoutes(backends, market))
     .route(LOCAL_API, clockRoutes(runtime, components))
+    .route(LOCAL_API, invitationRoutes(components, market, vault))
     .route(LOCAL_API, secretRoutes(vault))
     .route(LOCAL_API, salesRoutes(runtime, components))
     .route(LOCAL_API, usageRoutes(runtime, components))

@@ -21,8 +21,6 @@ import { type Network, openNetwork, openParty } from './accounts.ts';
 import type { Logins } from './logins.ts';
 import { pdsOptions, pdsSecretsPath, plcOptions } from './server-options.ts';
 
-export { pdsSecretsPath };
-
 /** How each kind of component is run. */
 export function defineServices(shared: Runtime, vault: Vault, backends: Backend[], logins: Logins) {
   const { clock } = shared;

@@ -125,13 +125,13 @@ export function guardedHttp(
 }
 
 /** The option `ca` would replace the usual authorities, those of NODE_EXTRA_CA_CERTS among them. */
-function alsoTrusting(ca: string): SecureContext {
+export function alsoTrusting(ca: string): SecureContext {
   const secure = createSecureContext();
   (secure.context as { addCACert(pem: string): void }).addCACert(ca);
   return secure;
 }
 
-function exchange(outgoing: http.ClientRequest, request: HttpRequest): Promise<HttpReply> {
+export function exchange(outgoing: http.ClientRequest, request: HttpRequest): Promise<HttpReply> {
   const { timeoutMs = TIMEOUT, maxBytes = MAX_BODY_BYTES } = request;
   let timer: NodeJS.Timeout;
   return new Promise<HttpReply>((resolve, reject) => {
