@@ -4,6 +4,7 @@ import { packageVersion } from '../host/package.ts';
 import { apply } from './commands/apply.ts';
 import { bidders } from './commands/bidders.ts';
 import { cluster } from './commands/cluster.ts';
+import { config } from './commands/config.ts';
 import { cp } from './commands/cp.ts';
 import { remove } from './commands/delete.ts';
 import { doctor } from './commands/doctor.ts';
@@ -23,6 +24,7 @@ import { release } from './commands/release.ts';
 import { run } from './commands/run.ts';
 import { sandbox } from './commands/sandbox.ts';
 import { secret } from './commands/secret.ts';
+import { service } from './commands/service.ts';
 import { sshConfig } from './commands/ssh-config.ts';
 import { ssh } from './commands/ssh.ts';
 import { status } from './commands/status.ts';
@@ -40,7 +42,7 @@ const GROUPS = {
   'Look and change:': [apply, get, remove, why, verify, usage, secret, bidders, vouch],
   'Share with friends:': [invite, join],
   'Run Kubernetes:': [cluster, kubectl],
-  'Look after Tender:': [up, down, status, logs, doctor, image, prune],
+  'Look after Tender:': [up, down, status, logs, doctor, config, service, image, prune],
 };
 
 const program = new Command('tender')

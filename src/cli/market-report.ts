@@ -1,4 +1,6 @@
+import { existsSync } from 'node:fs';
 import type { DaemonStatus } from '../client/daemon.ts';
+import type { Home } from '../host/home.ts';
 import type { Bidder } from '../kinds/parties.ts';
 import { columns } from './output.ts';
 
@@ -40,4 +42,9 @@ export function warningLines({ components }: DaemonStatus): string[] {
       return [];
     return `warning: guests fetch their secrets from ${status.endpoint} unencrypted. Unless that is on a VPN, set "tls" in config.yaml.`;
   });
+}
+
+/** A home with no `market.json` has never left its local market. */
+export function startedLine(home: Home): string {
+  return existsSync(home.path('market.json')) ? 'started the daemon' : 'started the local market';
 }

@@ -38,12 +38,13 @@ export function readSettings(home: Home, env = process.env): Settings & { idleSe
   throw badSetting(`${where} is wrong: ${issue.message}`, 'Mend it or remove it.');
 }
 
-/** A config file for these profiles, with each setting that they read explained and commented out. */
-export function configTemplate(profiles: Profile[]): string {
+/** A config file with each setting explained and commented out. Given profiles, it names them and keeps to what they read. */
+export function configTemplate(profiles?: Profile[]): string {
   const sections = Object.entries(settings.shape).flatMap(([name, schema]) => {
     const note = notes.get(schema);
-    if (!note || note.profiles?.every((each) => !profiles.includes(each))) return [];
-    const line = name === 'profile' ? `profile: [${profiles.join(', ')}]` : `#${name}: ${note.example}`;
+    if (!note || (profiles && note.profiles?.every((each) => !profiles.includes(each)))) return [];
+    const line =
+      name === 'profile' && profiles ? `profile: [${profiles.join(', ')}]` : `#${name}: ${note.example}`;
     return `${comment(`${note.text} (${variableOf(name)})`)}\n${line}\n`;
   });
   const heading =

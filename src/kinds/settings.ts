@@ -167,7 +167,7 @@ export const saleSettings = z.strictObject({
 export const marketSettings = z.strictObject({
   profile: setting(
     profile,
-    '[local]',
+    '[network, bidder]',
     'What "tender up" runs: local, or any of requester, bidder and network. Default: as before.',
   ),
   ...placeSettings.shape,

@@ -9,6 +9,7 @@ import { adviceIn } from '../advice.ts';
 import { attach, exitCodeFor, interruption } from '../attach.ts';
 import { action, command } from '../command.ts';
 import { OWN_FAILURE, report } from '../failure.ts';
+import { startedLine } from '../market-report.ts';
 import { note, print } from '../output.ts';
 import * as parse from '../parse.ts';
 import { Progress, type ProgressOptions } from '../progress.ts';
@@ -102,7 +103,7 @@ async function rentAndRun(api: Api, argv: string[], options: Options): Promise<n
   const secrets = options.secret && readSecretFiles(options.secret);
   const progress = new Progress(options);
   const signal = interruption();
-  api.onStarted = () => progress.done('started the local market');
+  api.onStarted = () => progress.done(startedLine(api.home));
   let machine: Machine | undefined;
   let exitCode: number;
   let failed = false;
