@@ -166,6 +166,7 @@ test('a survey tells of every candidate, whatever cannot be read', async () => {
   const { items, warnings } = await survey(options);
   expect(warnings.toSorted()).toEqual([
     expect.stringContaining('the relay'),
+    expect.stringContaining('those you trust'),
     expect.stringContaining('your vouches'),
   ]);
   expect(items[0].online).toBeUndefined();

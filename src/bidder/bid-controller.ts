@@ -4,6 +4,7 @@ import { HOUR, SECOND, timestamp } from '../host/clock.ts';
 import { hasReason, messageOf, TenderError } from '../host/errors.ts';
 import { Bid } from '../kinds/bid.ts';
 import { ComputeVM } from '../kinds/compute-vm.ts';
+import { usesCalls } from '../kinds/delivery.ts';
 import type { Explanation } from '../kinds/fields.ts';
 import { ownedBy } from '../kinds/kind.ts';
 import { hasEnded } from '../kinds/machine.ts';
@@ -136,7 +137,11 @@ export function bidController(
       const excess = await party.gate.admit('offers', situation.requester).catch(messageOf);
       if (excess) return finish(bid, 'Declined', busy(`made ${excess}`));
       const config = wifConfig(party.did, options.issuer);
-      const offer = await publishBid(party, { rfp: bid.spec.rfp, config, submitAccept: options.url });
+      const offer = await publishBid(party, {
+        rfp: bid.spec.rfp,
+        config,
+        submitAccept: usesCalls(object.spec) ? options.url : undefined,
+      });
       const { cpus, mem, disk } = requestedSize(situation.vm);
       const offered = await controller.setStatus(bid, {
         phase: 'Offered',

@@ -17,6 +17,7 @@ import { Capacity, sizeOf } from './capacity.ts';
 import { backendOfKind, type BidderOptions } from './context.ts';
 import { trimUnsold } from './crowding.ts';
 import { Intake } from './intake.ts';
+import { listen } from './listen.ts';
 import { Outbox } from './outbox.ts';
 import { beat } from './presence.ts';
 import { bidderRoutes } from './routes.ts';
@@ -108,6 +109,13 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
   void window.tend(stopping.signal);
   const intake = new Intake(options, `${bids.manager}-calls`, () => !capacity.closed);
   const app = bidderRoutes(options, bids, intake);
+  await listen(options, bids.cache, intake, {
+    signal: stopping.signal,
+    report(streams) {
+      window.status.streams = streams;
+      options.changed?.();
+    },
+  });
 
   return {
     party,

@@ -1,3 +1,4 @@
+import type { Streams } from '../atproto/streams/streams.ts';
 import type { Runtime } from '../control/runtime.ts';
 import { BIDDER_LABEL, MACHINE_BACKENDS } from '../kinds/names.ts';
 import type { Bidder } from '../kinds/parties.ts';
@@ -19,6 +20,7 @@ export interface BidderOptions {
   changed?(): void;
   /** Where requesters reach this bidder. */
   url: string;
+  streams?: Streams;
   /** The origin of the GuestControlPlane, which issues its guests' identities. */
   issuer: string;
 }

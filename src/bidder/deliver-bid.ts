@@ -1,6 +1,7 @@
 import { backoff, delay, SECOND } from '../host/clock.ts';
 import { messageOf } from '../host/errors.ts';
 import type { Bid } from '../kinds/bid.ts';
+import { usesCalls } from '../kinds/delivery.ts';
 import { NSID } from '../market/nsid.ts';
 import { read } from '../market/read.ts';
 import { rfpClosesAt } from '../market/rfp.ts';
@@ -12,10 +13,11 @@ const MAX_ATTEMPTS = 14;
 
 /** Tells the requester of a bid, until it has heard or bidding has closed. It can also find the bid by itself. */
 export async function deliverBid(
-  { party, runtime }: BidderOptions,
+  { party, object, runtime }: BidderOptions,
   { spec, status }: Bid,
   signal: AbortSignal,
 ): Promise<void> {
+  if (!usesCalls(object.spec)) return;
   const { clock, log } = runtime;
   for (let attempt = 0; status.bid && attempt < MAX_ATTEMPTS && !signal.aborted; attempt++) {
     try {

@@ -27,7 +27,8 @@ export class Intake {
     this.#isBidding = isBidding;
   }
 
-  async rfp(rfp: StrongRef): Promise<Bid> {
+  /** A request that was declined is judged anew only if it is asked `again`, which a stream's duplicate is not. */
+  async rfp(rfp: StrongRef, { again = true } = {}): Promise<Bid> {
     const { party, runtime } = this.#options;
     const { store, clock } = runtime;
     if (!this.#isBidding()) throw new XrpcError(503, 'Suspended', 'this bidder is making no new bids');
@@ -39,7 +40,7 @@ export class Intake {
     return retryOnConflict(async () => {
       const known = await store.get(Bid, metadata);
       if (known)
-        return known.status.phase === 'Declined'
+        return again && known.status.phase === 'Declined'
           ? store.patch(Bid, metadata, { spec: { askedAt } }, this.#write)
           : known;
       const spec = { rfp, requesterDid: authorOf(rfp), askedAt };

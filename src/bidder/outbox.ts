@@ -4,6 +4,7 @@ import { Controller, type Result } from '../control/controller.ts';
 import { backoff, MINUTE, SECOND, timestamp } from '../host/clock.ts';
 import { messageOf, TenderError } from '../host/errors.ts';
 import { shortHash } from '../host/hash.ts';
+import { usesCalls } from '../kinds/delivery.ts';
 import type { OwnerReference } from '../kinds/kind.ts';
 import { StateSync } from '../kinds/state-sync.ts';
 import { type EventPayload, publishEvents } from '../market/events.ts';
@@ -110,8 +111,8 @@ export class Outbox {
   }
 
   async #announce({ spec: { payload } }: StateSync, envelope: Envelope): Promise<void> {
-    const { party } = this.#options;
-    if (!payload.submitEventUrl) return;
+    const { party, object } = this.#options;
+    if (!payload.submitEventUrl || !usesCalls(object.spec)) return;
     const receipt = await read(party, NSID.receipt, payload.receipt);
     await submitEvent(
       party,

@@ -3,6 +3,7 @@ import { xrpcApp } from '../atproto/xrpc.ts';
 import type { Controller } from '../control/controller.ts';
 import { SECOND } from '../host/clock.ts';
 import type { Bid } from '../kinds/bid.ts';
+import { usesCalls } from '../kinds/delivery.ts';
 import { PREPARING } from '../kinds/names.ts';
 import { NSID } from '../market/nsid.ts';
 import { serveProcedure } from '../market/serve.ts';
@@ -15,6 +16,7 @@ const PATIENCE = 5 * SECOND;
 /** Each call goes to the intake. The controller decides, and the caller is told what it decided. */
 export function bidderRoutes(options: BidderOptions, controller: Controller<Bid>, intake: Intake): Hono {
   const app = xrpcApp(options.runtime.log);
+  if (!usesCalls(options.object.spec)) return app;
 
   /** The status, once the controller has seen this version of the Bid and moved it past `phases`. */
   async function verdict({ metadata }: Bid, ...phases: Bid['status']['phase'][]) {

@@ -2,6 +2,7 @@ import type { StrongRef } from '../atproto/records.ts';
 import { hasReason } from '../host/errors.ts';
 import type { Bid } from '../kinds/bid.ts';
 import { ComputeVM } from '../kinds/compute-vm.ts';
+import { usesStreams } from '../kinds/delivery.ts';
 import { flavor as knownFlavor } from '../kinds/fields.ts';
 import { ownedBy } from '../kinds/kind.ts';
 import { formatSize } from '../kinds/quantity.ts';
@@ -49,6 +50,9 @@ export async function orderMachine(
 ): Promise<void> {
   const { party, secrets, backends, object, issuer, runtime } = options;
   const { name } = bid.metadata;
+  // A requester that cannot be told of a refusal takes its accept back and then looks for a receipt. As we
+  // publish the receipt and then look for the accept, at least one of us sees what the other did.
+  if (usesStreams(object.spec)) await read(party, NSID.accept, receipt.value.accept);
   const { vm } = await readRfp(party, bid.spec.rfp);
   const { cpus, mem, disk } = requestedSize(vm.value);
   // A reservation that names no backend was made when there was only one.

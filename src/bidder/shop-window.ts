@@ -19,7 +19,7 @@ const SURVEY_INTERVAL = MINUTE;
  * A backend is on offer unless it is known to be unfit: a request that needs it has it probed before any bid.
  */
 export class ShopWindow {
-  readonly status: Pick<Bidder['status'], 'did' | 'backends' | 'fence'>;
+  readonly status: Pick<Bidder['status'], 'did' | 'backends' | 'fence' | 'streams'>;
   readonly #options: BidderOptions;
   readonly #backends: Backend[];
   readonly #capacity: Capacity;
@@ -91,6 +91,7 @@ export class ShopWindow {
       const machines = working.filter(({ name }) => name !== 'deno');
       const offering = {
         endpoint: url,
+        delivery: this.#options.object.spec.delivery ?? 'xrpc',
         maxCpus: cpus,
         maxMem: formatSize(mem),
         maxDisk: formatSize(disk),

@@ -20,6 +20,7 @@ import { accountHolder } from './account-links.ts';
 import { type Network, openNetwork, openParty } from './accounts.ts';
 import type { Logins } from './logins.ts';
 import { pdsOptions, pdsSecretsPath, plcOptions } from './server-options.ts';
+import { streamsOf, urlsOf } from './streams.ts';
 
 /** How each kind of component is run. */
 export function defineServices(shared: Runtime, vault: Vault, backends: Backend[], logins: Logins) {
@@ -111,11 +112,20 @@ export function defineServices(shared: Runtime, vault: Vault, backends: Backend[
       const { spec } = context.object;
       const options = optionsOf(context);
       const issuer = await context.resolve(GuestControlPlane, spec.guestControlPlaneRef);
-      const network = await networkOf(context);
+      const streams = await streamsOf(context);
+      const network = await networkOf(context, urlsOf(streams));
       return using(network.http, async () => {
         const party = await partyOf(network, context.object);
         const { dir, changed } = context;
-        return startBidder({ ...options, party, issuer, backends, changed, freeDisk: () => freeDisk(dir) });
+        return startBidder({
+          ...options,
+          party,
+          issuer,
+          streams,
+          backends,
+          changed,
+          freeDisk: () => freeDisk(dir),
+        });
       });
     },
   };
@@ -128,10 +138,11 @@ export function defineServices(shared: Runtime, vault: Vault, backends: Backend[
       const { spec } = context.object;
       const options = optionsOf(context);
       const relayUrls = await Promise.all(spec.relayRefs.map((ref) => context.resolve(Relay, ref)));
-      const network = await networkOf(context, relayUrls);
+      const streams = await streamsOf(context);
+      const network = await networkOf(context, [...relayUrls, ...urlsOf(streams)]);
       return using(network.http, async () => {
         const party = await partyOf(network, context.object);
-        return startRequester({ ...options, party, relayUrls, changed: context.changed });
+        return startRequester({ ...options, party, relayUrls, streams, changed: context.changed });
       });
     },
   };

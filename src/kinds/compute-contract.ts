@@ -157,6 +157,7 @@ const progress = z.strictObject({
   winner: z.strictObject({ did }).optional(),
   bid: strongRef.optional(),
   accept: strongRef.optional(),
+  acceptWithdrawnAt: time.optional().describe('When an accept that got no answer by streams was taken back.'),
   receipt: strongRef.optional(),
   hostKeys: z.strictObject({ keys: z.array(hostKey) }).optional(),
   networks: z.array(z.strictObject({ tag: z.string(), kind: z.string(), address: z.string() })).optional(),

@@ -10,7 +10,8 @@ export interface SurveyedBidder {
   did: string;
   /** Of its Bidder, if this daemon runs it. */
   name?: string;
-  sources: ('configured' | 'vouch' | 'relay')[];
+  /** How it was found. An `agent` is operated, a `referral` vouched for and a `listed-relay` listed by someone you trust. */
+  sources: ('configured' | 'vouch' | 'agent' | 'relay' | 'referral' | 'listed-relay')[];
   /** By its offering and heartbeat. Left out if those cannot be read. */
   online?: boolean;
   /** Why it is not online, or sells nothing that Tender can rent. */

@@ -12,6 +12,7 @@ export const NSID = {
   event: `${BASE}.market.event`,
   offering: `${BASE}.market.offering`,
   heartbeat: `${BASE}.market.heartbeat`,
+  relays: `${BASE}.market.relays`,
   association: `${BASE}.market.association`,
   keyBinding: `${BASE}.badgeBlueKeys`,
 

@@ -27,7 +27,7 @@ export interface Listing {
 }
 
 export type Judgement =
-  | { usable: true; endpoint: string }
+  | { usable: true; endpoint?: string }
   | { usable: false; code: 'Offline' | 'Unsupported' | 'TooLarge'; reason: string; next?: string };
 
 /** Replaces the party's offering, and counts as a heartbeat. `endpoint` is an http(s) origin. */
@@ -46,6 +46,7 @@ export async function publishOffering(
     | 'flavors'
     | 'isolation'
     | 'backends'
+    | 'delivery'
   >,
 ): Promise<void> {
   const offering = await compose(party, NSID.offering, self(party.did, NSID.offering), {
@@ -95,6 +96,21 @@ export function endpointOf({ offering }: Listing): string | undefined {
   return undefined;
 }
 
+/** Whether it can hear of a record only from a stream. */
+export function takesNoCalls({ offering }: Listing): boolean {
+  return offering !== undefined && (offering.delivery === 'streams' || !offering.endpoints?.length);
+}
+
+/** One read, for sifting many DIDs. */
+export async function isAlive(party: Party, bidder: string): Promise<boolean> {
+  const heartbeat = await find(party, NSID.heartbeat, self(bidder, NSID.heartbeat));
+  return isFresh(heartbeat?.value, party.clock.now());
+}
+
+function isFresh(heartbeat: Listing['heartbeat'], now: number): boolean {
+  return heartbeat !== undefined && now - Date.parse(heartbeat.createdAt) <= HEARTBEAT_LIFE;
+}
+
 /** Whether a bidder is worth asking for `vm`. One that the user `named` needs no heartbeat. A reason follows its DID. */
 export function judgeListing(
   listing: Listing,
@@ -114,8 +130,7 @@ export function judgeListing(
       'has withdrawn its offering',
       'Rent from another bidder. If this one is yours and drained, run: tender resume',
     );
-  const alive = heartbeat && now - Date.parse(heartbeat.createdAt) <= HEARTBEAT_LIFE;
-  if (!alive && !named) {
+  if (!isFresh(heartbeat, now) && !named) {
     const age = heartbeat && formatDuration(now - Date.parse(heartbeat.createdAt));
     const doubt =
       age &&
@@ -124,7 +139,7 @@ export function judgeListing(
   }
   if (!offering.appliesTo.includes(NSID.vm)) return no('Unsupported', 'does not sell machines');
   const endpoint = endpointOf(listing);
-  if (!endpoint) return no('Unsupported', 'has no http(s) endpoint');
+  if (!endpoint && !takesNoCalls(listing)) return no('Unsupported', 'has no http(s) endpoint');
   if (vm.nestedVirt && !offering.nestedVirt) return no('Unsupported', 'has no nested virtualisation');
   if (vm.image && !offering.images) return no('Unsupported', 'boots only its own images');
   if (vm.isolation && !sellsVms(offering)) return no('Unsupported', LACK_OF_VMS, TO_SELL_VMS);

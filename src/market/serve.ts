@@ -3,6 +3,7 @@ import * as z from 'zod';
 import type { StrongRef } from '../atproto/records.ts';
 import { verifyServiceToken } from '../atproto/service-auth.ts';
 import { invalidRequest, readBody, XrpcError } from '../atproto/xrpc.ts';
+import { hasReason } from '../host/errors.ts';
 import { NSID } from './nsid.ts';
 import type { Party } from './party.ts';
 import { type Output, type Procedure, procedures, SERVICE_IDS } from './procedures.ts';
@@ -54,6 +55,13 @@ export function serveProcedure<P extends Procedure>(
       ? c.json({ ...reply, acceptUri: ref.uri, acceptCid: ref.cid }, 202)
       : c.json(reply);
   });
+}
+
+/** For a handler's failure when no caller waits to be told: passes on only what is worth trying again. */
+export function unlessRefused(error: unknown): void {
+  const isRefusal = error instanceof XrpcError && error.status < 500;
+  if (!isRefusal && !hasReason(error, 'InvalidRecord', 'UnknownIdentity', 'Blocked', 'Suspended'))
+    throw error;
 }
 
 /** Peers address a party by its DID or by its host, with or without port and service id. */

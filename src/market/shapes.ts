@@ -16,6 +16,7 @@ const schemas = {
   [NSID.event]: lexicon.ComPublicdomainrelayTempMarketEvent.mainSchema,
   [NSID.offering]: lexicon.ComPublicdomainrelayTempMarketOffering.mainSchema,
   [NSID.heartbeat]: lexicon.ComPublicdomainrelayTempMarketHeartbeat.mainSchema,
+  [NSID.relays]: lexicon.ComPublicdomainrelayTempMarketRelays.mainSchema,
   [NSID.keyBinding]: lexicon.ComPublicdomainrelayTempBadgeBlueKeys.mainSchema,
   [NSID.onNetwork]: lexicon.ComPublicdomainrelayTempComputeEventsVmOnNetwork.mainSchema,
   [NSID.hostKeys]: lexicon.ComPublicdomainrelayTempComputeEventsVmHostKeys.mainSchema,

@@ -56,7 +56,8 @@ export async function submitEvent(party: Party, to: Callee, { uri, cid, value }:
 
 /** Whether the peer has understood and said no, so that asking again is of no use. */
 export function isFinalRefusal(error: unknown): boolean {
-  return error instanceof XrpcError && error.status < 500 && ![404, 408, 425, 429].includes(error.status);
+  if (!(error instanceof XrpcError)) return false;
+  return error.status === 501 || (error.status < 500 && ![404, 408, 425, 429].includes(error.status));
 }
 
 async function call<P extends Procedure>(

@@ -28,7 +28,7 @@ export async function vouchesFor(reader: Reader, voucher: string, subject: strin
   return record !== undefined && record.value.kind !== 'denounce';
 }
 
-/** Everyone for whom the party itself vouches. */
+/** Everyone for whom a party vouches. */
 export async function vouchedFor(party: Pick<Party, 'did' | 'repos'>): Promise<string[]> {
   return (await party.repos.list(party.did, NSID.vouch))
     .flatMap(({ uri, value }) => (value.kind === 'denounce' ? [] : parseAtUri(uri).rkey))

@@ -1,14 +1,15 @@
 import { XrpcError } from '../atproto/xrpc.ts';
-import { MINUTE, SECOND } from '../host/clock.ts';
+import { MINUTE, SECOND, timestamp } from '../host/clock.ts';
 import { hasReason, messageOf } from '../host/errors.ts';
 import type { BidderAnswer, ComputeContract } from '../kinds/compute-contract.ts';
+import { usesCalls } from '../kinds/delivery.ts';
 import { publishAccept, withdrawAccept } from '../market/accept.ts';
 import { findReceipt } from '../market/receipt.ts';
 import { refOf } from '../market/refs.ts';
 import { submitAccept } from '../market/submit.ts';
 import { receiptUri } from '../market/uris.ts';
 import { publishGrant } from '../market/workload-identity.ts';
-import type { Bidders } from './bidders.ts';
+import type { Bidders, Route } from './bidders.ts';
 import type { Bidding } from './bidding.ts';
 import type { RequesterOptions } from './context.ts';
 import { booting, requestEnd } from './holding.ts';
@@ -20,6 +21,11 @@ const CLOCK_SKEW = 10 * MINUTE;
 
 /** The answers that say "never". Others, such as 401, may come on a retry of an accept that was taken. */
 const REFUSALS = [400, 403, 409, 410, 422];
+
+/** How long Tender's bidder, which answers at once or never, is waited for when it cannot be called. */
+const ANSWER_TIME = 20 * SECOND;
+/** How long another implementation may still issue a receipt for an accept that it read before it was taken back. */
+const LATE_RECEIPT = MINUTE;
 
 /** From the chosen bid to its receipt, or back to the other bids if the winner refuses. */
 export class Accepting {
@@ -34,14 +40,15 @@ export class Accepting {
   }
 
   async accept(contract: ComputeContract): Promise<Outcome> {
-    const { party, runtime, url } = this.#options;
+    const { party, object, runtime, url } = this.#options;
     const { rfp, bid, winner } = known(contract, 'rfp', 'bid', 'winner');
     if (contract.status.grant) await publishGrant(party, contract.status.grant);
     const accept = await publishAccept(party, {
       contractName: contract.metadata.name,
       rfp,
       bid,
-      submitEvent: url,
+      // It is also the one host to which a bidder passes on its guest's call for secrets.
+      submitEvent: usesCalls(object.spec) || contract.spec.secretsRef ? url : undefined,
     });
     const waiting = { reason: 'AwaitingReceipt', message: `waiting for the receipt of ${winner.did}` };
     return {
@@ -52,10 +59,18 @@ export class Accepting {
   async awaitReceipt(contract: ComputeContract): Promise<Outcome> {
     const { party, runtime } = this.#options;
     const { accept, winner } = known(contract, 'accept', 'winner');
-    const problem = await this.#bidders
-      .call(winner.did, (bidder) => submitAccept(party, bidder, accept))
-      .catch((error: unknown) => error);
-    const refused = problem instanceof XrpcError && REFUSALS.includes(problem.status);
+    // An accept that was taken back is not announced, whatever has changed since.
+    const isWithdrawn = contract.status.contract?.acceptWithdrawnAt !== undefined;
+    let route: Route | undefined;
+    let problem: unknown;
+    try {
+      route = await this.#bidders.routeTo(winner.did);
+      if (route.byCall && !isWithdrawn)
+        await this.#bidders.call(winner.did, (bidder) => submitAccept(party, bidder, accept));
+    } catch (error) {
+      problem = error;
+    }
+    const refused = problem instanceof XrpcError && REFUSALS.includes(problem.status) && problem;
     const hopeless = runtime.clock.now() > Date.parse(contract.status.expiresAt ?? '') + CLOCK_SKEW;
     try {
       const receipt = await findReceipt(party, winner.did, accept);
@@ -71,13 +86,54 @@ export class Accepting {
       if (hasReason(error, 'InvalidRecord')) return this.#disown(contract, error.message);
       throw error;
     }
+    if (route && (!route.byCall || isWithdrawn) && !hopeless) return this.#awaitUncalled(contract, route);
     if (refused || hopeless) await withdrawAccept(party, accept);
-    if (refused) return this.#fallBack(contract, problem);
+    if (refused) return this.#fallBack(contract, refused);
     return hopeless ? this.#giveUp(contract) : this.#wait(contract, problem);
   }
 
-  #fallBack(contract: ComputeContract, { reason, message }: XrpcError): Outcome {
-    const { winner, bid: _bid, accept: _accept, ...progress } = known(contract, 'winner');
+  /** No refusal can come, so silence is one: the accept is taken back, and a later look finds no receipt. */
+  async #awaitUncalled(contract: ComputeContract, { delivery }: Route): Promise<Outcome> {
+    const { party, object, runtime } = this.#options;
+    const { status } = contract;
+    const progress = known(contract, 'accept', 'winner');
+    const now = runtime.clock.now();
+    // Tender's bidder reads the accept once more after its receipt, and starts no machine if it has gone.
+    const isTender = delivery === 'streams' || delivery === 'both';
+    const limit = Math.min(object.spec.receiptTimeoutSeconds * SECOND, isTender ? ANSWER_TIME : Infinity);
+    const waiting = (message: string, left: number, facts = {}) => ({
+      status: explained(
+        { ...status, contract: { ...progress, ...facts } },
+        { reason: 'AwaitingReceipt', message },
+      ),
+      after: Math.min(left, patience(status, now)),
+    });
+    const lastLook = `the accept was taken back, and ${progress.winner.did} may still be issuing its receipt`;
+
+    if (progress.acceptWithdrawnAt) {
+      const left = Date.parse(progress.acceptWithdrawnAt) + (isTender ? 0 : LATE_RECEIPT) - now;
+      if (left > 0) return waiting(lastLook, left);
+      const message = `issued no receipt within ${limit / SECOND} s, and by streams cannot say why: it may have filled up or gone away`;
+      return this.#fallBack(contract, { reason: 'NoReceipt', message });
+    }
+    const left = Date.parse(progress.timestamps.accepted ?? '') + limit - now;
+    if (left > 0 && !status.release)
+      return waiting(
+        `waiting for ${progress.winner.did} to find the accept in a stream, and issue its receipt`,
+        left,
+      );
+    await withdrawAccept(party, progress.accept);
+    return waiting(lastLook, 0, { acceptWithdrawnAt: timestamp(runtime.clock.now()) });
+  }
+
+  #fallBack(contract: ComputeContract, { reason, message }: { reason: string; message: string }): Outcome {
+    const {
+      winner,
+      bid: _bid,
+      accept: _accept,
+      acceptWithdrawnAt: _at,
+      ...progress
+    } = known(contract, 'winner');
     const earlier = contract.status.bids ?? [];
     const refusal: BidderAnswer = {
       ...earlier.find(({ did }) => did === winner.did),

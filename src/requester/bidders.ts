@@ -1,12 +1,9 @@
-import { listReposByCollection } from '../atproto/repos.ts';
 import { hasReason, TenderError } from '../host/errors.ts';
-import { NSID } from '../market/nsid.ts';
-import { endpointOf, judgeListing, type Listing, readListing } from '../market/offering.ts';
+import { usesCalls } from '../kinds/delivery.ts';
+import { endpointOf, judgeListing, type Listing, readListing, takesNoCalls } from '../market/offering.ts';
 import type { Callee } from '../market/submit.ts';
-import { vouchedFor } from '../market/vouch.ts';
 import type { RequesterOptions } from './context.ts';
-
-export const MAX_BIDDERS = 256;
+import { Discovery, MAX_BIDDERS, ranked } from './discovery.ts';
 
 /** A bidder, and the largest machine that it sells. */
 export interface Offer {
@@ -19,22 +16,22 @@ export interface Offer {
 /** A size that exceeds no bidder's limits. */
 export const ANY_SIZE = { cpus: 1, mem: '1M', disk: '1M' };
 
+export interface Route {
+  /** Whether we make calls and it takes them. Otherwise it must find our records in a stream. */
+  byCall: boolean;
+  /** What its offering says of its delivery, if we do not call it. Other implementations say nothing. */
+  delivery?: string;
+}
+
 /** Who the bidders are, and where they take calls. */
 export class Bidders {
+  readonly discovery: Discovery;
   readonly #options: RequesterOptions;
   readonly #endpoints = new Map<string, string>();
 
   constructor(options: RequesterOptions) {
     this.#options = options;
-  }
-
-  /** One list for each source, so that a slow relay holds up nobody who is known another way. */
-  discover(): Promise<string[]>[] {
-    const { party, relayUrls } = this.#options;
-    return [
-      vouchedFor(party),
-      ...relayUrls.map((relay) => listReposByCollection(party.http, relay, NSID.offering)),
-    ];
+    this.discovery = new Discovery(options.party, options.relayUrls);
   }
 
   async offers(flavor?: string, isolation?: string): Promise<Offer[]> {
@@ -52,8 +49,9 @@ export class Bidders {
       const { maxCpus, maxMem, maxDisk } = listing.offering ?? {};
       return usable ? [{ did, maxCpus, maxMem, maxDisk }] : [];
     };
-    const found = await Promise.all(this.discover().map((source) => source.catch(nothing)));
-    const dids = [...new Set([...named, ...found.flat()])].slice(0, MAX_BIDDERS);
+    const near = this.discovery.near().map(({ leads }) => leads.catch(nothing));
+    const found = await Promise.all([...near, this.discovery.far()]);
+    const dids = [...new Set([...named, ...ranked(found.flat()).keys()])].slice(0, MAX_BIDDERS);
     const offers = (await Promise.all(dids.map((did) => offerOf(did).catch(nothing)))).flat();
     if (offers.length === 0 && failures.length > 0) throw failures[0];
     return offers;
@@ -62,8 +60,18 @@ export class Bidders {
   async listing(did: string): Promise<Listing> {
     const listing = await readListing(this.#options.party, did);
     const endpoint = endpointOf(listing);
-    if (endpoint) this.#endpoints.set(did, endpoint);
+    if (endpoint && !takesNoCalls(listing)) this.#endpoints.set(did, endpoint);
+    else this.#endpoints.delete(did);
     return listing;
+  }
+
+  async routeTo(did: string): Promise<Route> {
+    const weCall = usesCalls(this.#options.object.spec);
+    if (weCall && this.#endpoints.has(did)) return { byCall: true };
+    const listing = await this.listing(did);
+    return weCall && !takesNoCalls(listing)
+      ? { byCall: true }
+      : { byCall: false, delivery: listing.offering?.delivery };
   }
 
   /** Makes a call at the endpoint in the bidder's offering, which is read again after a failure. */

@@ -2,6 +2,7 @@ import { atUri, newTid, parseAtUri } from '../atproto/records.ts';
 import { MINUTE, SECOND, timestamp } from '../host/clock.ts';
 import { hasReason, messageOf } from '../host/errors.ts';
 import type { BidderAnswer, ComputeContract } from '../kinds/compute-contract.ts';
+import { usesCalls } from '../kinds/delivery.ts';
 import type { Key } from '../kinds/kind.ts';
 import { MAX_PREPARING_MINUTES, PREPARING } from '../kinds/names.ts';
 import { NSID } from '../market/nsid.ts';
@@ -68,13 +69,13 @@ export class Bidding {
   }
 
   async request(contract: ComputeContract): Promise<Outcome> {
-    const { party, runtime, url } = this.#options;
+    const { party, object, runtime, url } = this.#options;
     const { rkey } = parseAtUri(known(contract).rfpUri);
     try {
       const rfp = await publishRfp(party, {
         rkey,
         vm: vmRecord(contract, this.#sshKey, url),
-        submitBid: url,
+        submitBid: usesCalls(object.spec) ? url : undefined,
       });
       const waiting = { reason: 'AwaitingBids', message: 'waiting for bids' };
       return {
@@ -101,11 +102,7 @@ export class Bidding {
     const left = opened + window - now;
     // Even past the window, as after a restart, those being asked are heard out.
     const closed = !round.isAsking && (left <= 0 || round.silent.length === 0);
-    const silent = closed ? round.silent : [];
-    const answers = [
-      ...round.answers,
-      ...silent.map((did): Answer => ({ did, verdict: 'offline', reason: 'NoBid', message: 'made no bid' })),
-    ];
+    const answers = [...round.answers, ...(closed ? round.silences : [])];
 
     const patient =
       !preparation || now < Date.parse(preparation.firstSeenAt) + MAX_PREPARING_MINUTES * MINUTE;

@@ -1,3 +1,4 @@
+import type { Streams } from '../atproto/streams/streams.ts';
 import type { Runtime } from '../control/runtime.ts';
 import type { Requester } from '../kinds/parties.ts';
 import type { Party } from '../market/party.ts';
@@ -13,4 +14,7 @@ export interface RequesterOptions {
   /** Says that what it adds to its status has changed. */
   changed?(): void;
   relayUrls: string[];
+  streams?: Streams;
+  /** Says that the instance's status has changed. */
+  changed?(): void;
 }

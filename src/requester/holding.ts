@@ -29,12 +29,15 @@ export function booting({ spec }: ComputeContract, bidder: string): Explanation 
   return { reason: 'Booting', message: `waiting for ${bidder} to start ${what}` };
 }
 
-export async function requestEnd(party: Party, bidders: Bidders, receipt: StrongRef): Promise<void> {
+/** Resolves to whether the bidder was called. If not, it finds the request in a stream, or in our repo. */
+export async function requestEnd(party: Party, bidders: Bidders, receipt: StrongRef): Promise<boolean> {
   const { envelope } = await publishEvent(party, {
     receipt,
     payload: { $type: NSID.delete, reason: 'released' },
   });
-  await bidders.call(authorOf(receipt), (bidder) => submitEvent(party, bidder, envelope));
+  const { byCall } = await bidders.routeTo(authorOf(receipt));
+  if (byCall) await bidders.call(authorOf(receipt), (bidder) => submitEvent(party, bidder, envelope));
+  return byCall;
 }
 
 /** A contract that has its receipt: the guest's boot, its life, and its release. */
@@ -66,9 +69,12 @@ export class Holding {
     });
     if (ended) return ended;
     const waiting = await requestEnd(party, this.#bidders, receipt).then(
-      () => ({
+      (wasCalled) => ({
         reason: 'AwaitingTermination',
-        message: `waiting for ${winner.did} to sign that the machine is gone`,
+        message: `waiting for ${winner.did} to ${wasCalled ? '' : 'find the release in a stream, and '}sign that the machine is gone`,
+        next: wasCalled
+          ? undefined
+          : 'If this lasts, the bidder is away or cut off. It ends the machine as soon as it is back.',
       }),
       (error: unknown) => ({
         reason: 'BidderUnreachable',

@@ -1,9 +1,12 @@
 import type { Duplex } from 'node:stream';
+import { followStreams } from '../atproto/streams/streams.ts';
 import type { Instance } from '../components/service.ts';
 import { TenderError } from '../host/errors.ts';
 import { generateSshKey, type SshKey } from '../host/ssh-key.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
 import { isFinished } from '../kinds/contract-phase.ts';
+import type { StreamStatus } from '../kinds/delivery.ts';
+import type { Requester } from '../kinds/parties.ts';
 import type { SecretFile } from '../kinds/secret-bundle.ts';
 import { TUNNEL_TAG } from '../market/events.ts';
 import { Introduction } from '../market/introduce.ts';
@@ -16,6 +19,7 @@ import { Bundles } from './bundles.ts';
 import type { RequesterOptions } from './context.ts';
 import { contractController } from './contract-controller.ts';
 import { serveSecrets } from './get-secrets.ts';
+import { requesterIntake } from './intake.ts';
 import { requesterRoutes } from './routes.ts';
 
 export interface RequesterInstance extends Instance {
@@ -47,7 +51,8 @@ export async function startRequester(options: RequesterOptions): Promise<Request
     introduction,
   );
   const finished = controller.cache.index(isFinished);
-  const site = requesterRoutes(options, controller, bidding);
+  const intake = requesterIntake(options, controller, bidding);
+  const site = requesterRoutes(options, intake);
   serveSecrets(site, options, controller, bundles);
   const withSecret = controller.cache.index(({ spec }) => spec.secretsRef?.path);
   const tunnels = new TunnelClient({
@@ -68,6 +73,15 @@ export async function startRequester(options: RequesterOptions): Promise<Request
     stopping.abort();
     throw error;
   });
+  const shown: Pick<Requester['status'], 'did' | 'streams'> = { did: party.did };
+  const report = (streams: StreamStatus[]) => {
+    shown.streams = streams;
+    options.changed?.();
+  };
+  if (options.streams) {
+    const parts = { ...runtime, http: party.http, signal: stopping.signal };
+    await followStreams(options.streams, { ...intake, report }, parts);
+  }
   const unwatch = secrets.watch((path) =>
     withSecret(path).forEach(({ metadata }) => controller.wake(metadata)),
   );
@@ -76,7 +90,7 @@ export async function startRequester(options: RequesterOptions): Promise<Request
     party,
     sshKey,
     site,
-    status: { did: party.did },
+    status: shown,
     trouble: () => introduction.trouble(),
     async dial({ metadata, status }, port) {
       const { receipt, winner, networks } = status.contract ?? {};

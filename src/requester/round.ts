@@ -13,11 +13,13 @@ import { refOf } from '../market/refs.ts';
 import { isFinalRefusal, submitRfp } from '../market/submit.ts';
 import { howToVouch } from '../market/vouch.ts';
 import { issuerOf } from '../market/workload-identity.ts';
-import { type Bidders, MAX_BIDDERS } from './bidders.ts';
+import type { Bidders } from './bidders.ts';
 import type { Answer } from './choose.ts';
 import type { RequesterOptions } from './context.ts';
+import { isStranger, type Lead, MAX_BIDDERS } from './discovery.ts';
 import { ttlOf } from './lifetime.ts';
 import { demandOf } from './request.ts';
+import { BENEFIT_OF_DOUBT, NO_BID_BY_STREAM, presumedDistrust, TAKES_ONLY_CALLS } from './silence.ts';
 
 /** Enough to ride out a bidder's restart, and few enough to tell a person within a second that it is away. */
 const ATTEMPTS = 4;
@@ -38,7 +40,11 @@ export class Round {
   readonly #answers = new Map<string, Answer | undefined>();
   /** The work under way for each bidder, which takes turns. */
   readonly #turns = new Map<string, Promise<void>>();
+  /** When each bidder that we cannot call was first waited for. */
+  readonly #uncalled = new Map<string, number>();
+  readonly #admitted = { trusted: 0, strangers: 0 };
   #searches = 0;
+  #mayWiden: boolean;
   /** Why a source of bidders could not be read, if one could not. */
   searchError: unknown;
 
@@ -57,8 +63,10 @@ export class Round {
     for (const answer of contract.status.bids ?? []) if (answer.verdict === 'refused') this.record(answer);
 
     const pinned = contract.spec.bidderDids ?? [];
-    for (const did of pinned.length > 0 ? pinned : options.object.spec.bidderDIDs) this.#ask(did, true);
-    for (const source of pinned.length > 0 ? [] : bidders.discover()) void this.#search(source);
+    this.#mayWiden = pinned.length === 0;
+    for (const did of pinned.length > 0 ? pinned : options.object.spec.bidderDIDs)
+      this.#ask({ did, source: 'configured' });
+    for (const { leads } of pinned.length > 0 ? [] : bidders.discovery.near()) void this.#search(leads);
   }
 
   get answers(): Answer[] {
@@ -68,6 +76,12 @@ export class Round {
   /** Those who took the request, and have neither bid nor declined. */
   get silent(): string[] {
     return [...this.#answers].flatMap(([did, answer]) => (answer ? [] : did));
+  }
+
+  /** What is said of the silent once the window has closed. */
+  get silences(): Answer[] {
+    const noBid: Reply = { verdict: 'offline', reason: 'NoBid', message: 'made no bid' };
+    return this.silent.map((did) => ({ did, ...(this.#uncalled.has(did) ? NO_BID_BY_STREAM : noBid) }));
   }
 
   get isAsking(): boolean {
@@ -82,14 +96,19 @@ export class Round {
   lookFor(did: string): void {
     const { bidderDids = [], isolation, flavor, nodeJoin } = this.#contract.spec;
     const isNew = !this.#answers.has(did);
-    if (isNew && ((bidderDids.length > 0 && !bidderDids.includes(did)) || !this.#admit(did))) return;
+    if (isNew && ((bidderDids.length > 0 && !bidderDids.includes(did)) || !this.#admit(did, true))) return;
+    // A bid disproves that its bidder is away, or that it distrusts us.
+    const { verdict, reason } = this.#answers.get(did) ?? {};
+    const isDisproved = verdict === 'offline' || (verdict === 'declined' && reason === 'Untrusted');
+    if (isDisproved) this.#answers.set(did, undefined);
     // A bidder that does not know our additions would bid all the same, so only its offering can tell.
-    const isDoubtful = isNew && (isolation || flavor || nodeJoin);
+    const isDoubtful = (isNew || isDisproved) && (isolation || flavor || nodeJoin);
     this.#inTurn(did, async () => (isDoubtful && (await this.#passOver(did, true))) || this.#readBid(did));
   }
 
   /** Looks for the bids of the silent. One that was slow to decline can say so only when it is asked again. */
   press(): void {
+    this.#widen();
     for (const did of this.silent)
       this.#inTurn(did, async () => (await this.#readBid(did)) ?? this.#submit(did).catch(() => undefined));
   }
@@ -100,19 +119,32 @@ export class Round {
       if (reason === PREPARING && !this.#turns.has(did)) this.#inTurn(did, () => this.#submit(did));
   }
 
-  async #search(source: Promise<string[]>): Promise<void> {
+  async #search(leads: Promise<Lead[]>): Promise<void> {
     this.#searches++;
     try {
-      for (const did of await source) this.#ask(did, false);
+      for (const lead of await leads) this.#ask(lead);
     } catch (error) {
       this.searchError = error;
     }
     this.#searches--;
-    if (!this.isAsking) this.#onChange();
+    if (!this.isAsking) this.#changed();
   }
 
-  #admit(did: string): boolean {
-    if (this.#answers.has(did) || this.#answers.size >= MAX_BIDDERS) return false;
+  /** Other people's repos are searched only when the near bidders fall short, so a usual rental pays nothing for it. */
+  #widen(): void {
+    if (!this.#mayWiden || this.answers.some(({ offer }) => offer?.free)) return;
+    this.#mayWiden = false;
+    void this.#search(this.#bidders.discovery.far());
+  }
+
+  #changed(): void {
+    if (!this.isAsking && this.silent.length === 0) this.#widen();
+    this.#onChange();
+  }
+
+  #admit(did: string, stranger: boolean): boolean {
+    if (this.#answers.has(did) || this.#admitted[stranger ? 'strangers' : 'trusted']++ >= MAX_BIDDERS)
+      return false;
     const denied = this.#contract.spec.denyBidderDids?.includes(did);
     this.#answers.set(
       did,
@@ -121,8 +153,9 @@ export class Round {
     return !denied;
   }
 
-  #ask(did: string, named: boolean): void {
-    if (!this.#admit(did)) return;
+  #ask(lead: Lead): void {
+    const [{ did }, named] = [lead, lead.source === 'configured'];
+    if (!this.#admit(did, isStranger(lead))) return;
     this.#inTurn(did, async () => (await this.#passOver(did, named)) ?? this.#submit(did));
   }
 
@@ -143,6 +176,8 @@ export class Round {
 
   async #submit(did: string): Promise<Reply | undefined> {
     const { party } = this.#options;
+    const { byCall, delivery } = await this.#bidders.routeTo(did);
+    if (!byCall) return delivery === 'xrpc' ? TAKES_ONLY_CALLS : this.#awaitUncalled(did);
     const { declined } = await this.#bidders.call(did, (bidder) => submitRfp(party, bidder, this.#rfp));
     if (!declined) return this.#readBid(did);
     const { kind, code = kind === 'capacity' ? 'Full' : 'Declined', reason, next } = declined;
@@ -151,6 +186,22 @@ export class Round {
     if (code === 'Untrusted') return this.#withOwnDistrust(did, reply);
     // Nobody is waited for whose bid would be turned down.
     return (code === PREPARING && (await this.#distrust(did, NSID.freeTerms, 'would bid'))) || reply;
+  }
+
+  /** A bidder that has the request from a stream cannot say no, so it is waited for only while it may yet say yes. */
+  async #awaitUncalled(did: string): Promise<Reply | undefined> {
+    const { party, runtime } = this.#options;
+    const since = this.#uncalled.get(did);
+    if (since === undefined) this.#uncalled.set(did, runtime.clock.now());
+    const bid = await this.#readBid(did);
+    if (bid) return bid;
+    const ours = await this.#distrust(did, NSID.freeTerms, 'might bid');
+    if (ours?.reason === 'TrustUnknown') return ours;
+    if (!ours && (since === undefined || runtime.clock.now() - since < BENEFIT_OF_DOUBT)) return undefined;
+    const theirs = await presumedDistrust(party, did);
+    if (!ours || !theirs) return ours ?? theirs;
+    const reply = await this.#withOwnDistrust(did, theirs);
+    return reply === theirs ? ours : reply;
   }
 
   /** Adds our own missing vouch to a bidder's refusal, or mending that would only lead to another. */
@@ -216,7 +267,7 @@ export class Round {
       if (reply) this.record({ did, ...reply, arrivedAt: timestamp(this.#options.runtime.clock.now()) });
       else if (isOpen) this.#answers.set(did, undefined);
       if (this.#turns.get(did) === turn) this.#turns.delete(did);
-      if (reply || !this.isAsking) this.#onChange();
+      if (reply || !this.isAsking) this.#changed();
     });
     this.#turns.set(did, turn);
   }

@@ -1,15 +1,13 @@
-import { listReposByCollection } from '../atproto/repos.ts';
 import { messageOf } from '../host/errors.ts';
 import type { Survey, SurveyedBidder, Trust } from '../kinds/survey.ts';
 import { NSID } from '../market/nsid.ts';
 import { judgeListing, readListing } from '../market/offering.ts';
 import type { Party } from '../market/party.ts';
 import { evaluate, type Policy } from '../market/policies.ts';
-import { howToVouch, vouchedFor } from '../market/vouch.ts';
-import { ANY_SIZE, MAX_BIDDERS } from './bidders.ts';
-
-/** A contract's unless it names another. No record tells a bidder's policy, so it is our guess at that too. */
-const DEFAULT_POLICY: Policy = { name: 'tangled-vouch' };
+import { howToVouch } from '../market/vouch.ts';
+import { ANY_SIZE } from './bidders.ts';
+import { Discovery, type Lead, MAX_BIDDERS, ranked } from './discovery.ts';
+import { DEFAULT_POLICY } from './silence.ts';
 
 export interface SurveyOptions {
   party: Party;
@@ -23,43 +21,32 @@ export interface SurveyOptions {
 export async function survey(options: SurveyOptions): Promise<Survey> {
   const { party, own } = options;
   const { sources, warnings } = await candidates(options);
-  if (sources.size > MAX_BIDDERS)
-    warnings.push(`only ${MAX_BIDDERS} of ${sources.size} bidders are shown, and no request goes to more`);
+  if (sources.size > MAX_BIDDERS) warnings.push(`only ${MAX_BIDDERS} of ${sources.size} bidders are shown`);
 
   const items = [...sources].slice(0, MAX_BIDDERS).map(async ([did, from]): Promise<SurveyedBidder> => {
     const { name, as, policy = DEFAULT_POLICY } = own.get(did) ?? {};
     const [listing, trusted, trusting] = await Promise.all([
-      describeListing(party, did, from.has('configured')),
+      describeListing(party, did, from.includes('configured')),
       trustOf(party, DEFAULT_POLICY, party.did, did),
       trustOf(party, policy, did, party.did, as),
     ]);
-    return { did, name, sources: [...from], ...listing, trusted, trusting };
+    return { did, name, sources: from, ...listing, trusted, trusting };
   });
   return { items: await Promise.all(items), warnings };
 }
 
 async function candidates({ party, bidderDids, relayUrls }: SurveyOptions) {
   const warnings: string[] = [];
-  const orNone = (what: string, dids: Promise<string[]>) =>
-    dids.catch((error: unknown) => {
-      warnings.push(`cannot read ${what}: ${messageOf(error)}`);
-      return [];
-    });
-  const [vouched, ...relayed] = await Promise.all([
-    orNone('your vouches', vouchedFor(party)),
-    ...relayUrls.map((url) =>
-      orNone(`the relay ${url}`, listReposByCollection(party.http, url, NSID.offering)),
-    ),
-  ]);
-  const sources = new Map<string, Set<SurveyedBidder['sources'][number]>>();
-  for (const [source, dids] of [
-    ['configured', bidderDids],
-    ['vouch', vouched],
-    ['relay', relayed.flat()],
-  ] as const) {
-    for (const did of dids) sources.set(did, (sources.get(did) ?? new Set()).add(source));
-  }
-  return { sources, warnings };
+  const warn = (what: string, error: unknown): Lead[] => {
+    warnings.push(`cannot read ${what}: ${messageOf(error)}`);
+    return [];
+  };
+  // A new one, which remembers nothing.
+  const discovery = new Discovery(party, relayUrls);
+  const near = discovery.near().map(({ what, leads }) => leads.catch((error: unknown) => warn(what, error)));
+  const found = await Promise.all([...near, discovery.far(warn)]);
+  const configured = bidderDids.map((did): Lead => ({ did, source: 'configured' }));
+  return { sources: ranked([...configured, ...found.flat()]), warnings };
 }
 
 async function describeListing(

@@ -6,6 +6,7 @@ import { Repos } from '../../src/atproto/repos.ts';
 import { startBidder } from '../../src/bidder/bidder.ts';
 import { ComputeContract } from '../../src/kinds/compute-contract.ts';
 import { ComputeVM } from '../../src/kinds/compute-vm.ts';
+import { usesStreams } from '../../src/kinds/delivery.ts';
 import { DenoSandbox, NamespaceVM, QemuVM } from '../../src/kinds/machine.ts';
 import { Bidder, Requester } from '../../src/kinds/parties.ts';
 import { Backend } from '../../src/machines/backend.ts';
@@ -29,19 +30,33 @@ const WRITES = ['create', 'update', 'patch', 'apply', 'delete', 'put', 'remove']
 const KINDS = { namespace: NamespaceVM, qemu: QemuVM, deno: DenoSandbox };
 const REFS = { plcRef: { name: 'plc' }, pdsRef: { name: 'pds' }, accountRef: { path: 'account' } };
 
+const firehoseOf = ({ relayUrl }) => [{ protocol: 'firehose', url: relayUrl }];
+
 /** A requester and its bidders, each as if in a process of its own, on a clock that moves only when told to. */
-export async function startMarket({ bidders: wanted = [{}], requester: spec = {} } = {}) {
+export async function startMarket({
+  bidders: wanted = [{}],
+  requester: spec = {},
+  follow = firehoseOf,
+} = {}) {
   const clock = new FakeClock();
   const network = await startNetwork({ clock });
+  const sources = await follow(network);
+  const streamsOf = (side) =>
+    usesStreams(side.object.spec) ? { sources, dir: (side.dir ??= scratch()) } : undefined;
   const requester = await newSide(network, async (options, side) => {
     side.object ??= await side.store.create(
       Requester,
       { metadata: keyOf('requester'), spec: { ...REFS, bidWindowSeconds: 300, ...spec } },
       BY_TEST,
     );
-    return startRequester({ ...options, object: side.object, relayUrls: [network.relayUrl] });
+    return startRequester({
+      ...options,
+      object: side.object,
+      relayUrls: [network.relayUrl],
+      streams: streamsOf(side),
+    });
   });
-  const bidders = await Promise.all(wanted.map((each) => newBidder(network, requester, each)));
+  const bidders = await Promise.all(wanted.map((each) => newBidder(network, requester, streamsOf, each)));
 
   /** Waits for `read()` to match while time passes, as retries need it to. */
   const eventually = (read) => expect.poll(() => clock.advance(100).then(read), { interval: 5 });
@@ -92,6 +107,7 @@ export async function startMarket({ bidders: wanted = [{}], requester: spec = {}
 async function newBidder(
   network,
   requester,
+  streamsOf,
   {
     trusts = true,
     trusted = true,
@@ -120,7 +136,14 @@ async function newBidder(
     await Promise.all(backends.map(({ machines }) => machines.start()));
     const stopping = (stop) => Promise.all([stop?.(), ...backends.map((backend) => backend.stop())]);
     try {
-      const instance = await startBidder({ ...options, object: side.object, backends, freeDisk, issuer });
+      const instance = await startBidder({
+        ...options,
+        object: side.object,
+        backends,
+        freeDisk,
+        issuer,
+        streams: streamsOf(side),
+      });
       return { ...instance, backends, stop: () => stopping(instance.stop) };
     } catch (error) {
       await stopping();

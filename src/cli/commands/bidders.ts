@@ -14,6 +14,7 @@ const HEADINGS = [
   'FLAVORS',
   'YOU TRUST',
   'TRUSTS YOU',
+  'FOUND BY',
 ];
 /** A peer chooses most of its row, and one long cell would widen every row. */
 const LONGEST_CELL = 24;
@@ -38,7 +39,7 @@ async function show(api: Api, { output }: { output?: Format }) {
   print(...columns([HEADINGS, ...items.map(rowOf)]), ...items.flatMap(remarksOn));
 }
 
-function rowOf({ did, name, online, offering = {}, trusted, trusting }: SurveyedBidder): string[] {
+function rowOf({ did, name, online, offering = {}, trusted, trusting, sources }: SurveyedBidder): string[] {
   const { maxCpus, maxMem, maxDisk, isolation, flavors } = offering;
   const offered = [maxCpus?.toString(), maxMem, maxDisk, isolation?.join(','), flavors?.join(',')];
   return [
@@ -48,6 +49,7 @@ function rowOf({ did, name, online, offering = {}, trusted, trusting }: Surveyed
     ...offered.map(cell),
     answer(trusted.holds),
     answer(trusting.holds),
+    sources.join(','),
   ];
 }
 

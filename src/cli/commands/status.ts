@@ -1,6 +1,7 @@
 import type { Api } from '../../client/api.ts';
 import { clustersOf } from '../../client/clusters.ts';
 import { daemonStatus, liveContracts } from '../../client/daemon.ts';
+import type { StreamStatus } from '../../kinds/delivery.ts';
 import { formatDuration } from '../../kinds/quantity.ts';
 import { action, command } from '../command.ts';
 import { firewallLines, standingLines } from '../market-report.ts';
@@ -26,7 +27,7 @@ async function show(api: Api, { output }: { output?: Format }) {
       : print(`No daemon serves ${home}. Start one with: tender up`);
   }
   const components = daemon.components.map(
-    ({ kind, metadata: { namespace, name }, status: { phase, endpoint, did, message, next } }) => ({
+    ({ kind, metadata: { namespace, name }, status: { phase, endpoint, did, message, next, ...more } }) => ({
       kind,
       namespace,
       name,
@@ -35,6 +36,7 @@ async function show(api: Api, { output }: { output?: Format }) {
       did,
       message,
       next,
+      streams: (more as { streams?: StreamStatus[] }).streams,
     }),
   );
   const contracts = (await liveContracts(api)).map(
@@ -66,11 +68,14 @@ async function show(api: Api, { output }: { output?: Format }) {
     ...firewallLines(daemon),
     '',
     ...columns([
-      ...components.map((each) => [
-        `${each.kind.toLowerCase()}/${label(each)}`,
-        each.phase,
-        each.endpoint ?? '',
-        each.message ?? each.did ?? '',
+      ...components.flatMap((each) => [
+        [
+          `${each.kind.toLowerCase()}/${label(each)}`,
+          each.phase,
+          each.endpoint ?? '',
+          each.message ?? each.did ?? '',
+        ],
+        ...(each.streams ?? []).map(streamRow),
       ]),
       ...clusters.map((each) => [`cluster/${label(each)}`, each.phase, each.URL ?? '', each.message ?? '']),
     ]),
@@ -80,4 +85,9 @@ async function show(api: Api, { output }: { output?: Format }) {
       ? columns(contracts.map((each) => [`contract/${label(each)}`, each.phase, left(each.expiresAt)]))
       : ['Nothing is rented.']),
   );
+}
+
+function streamRow({ protocol, state, url, lagSeconds, message }: StreamStatus): string[] {
+  const lag = lagSeconds ? `about ${formatDuration(lagSeconds * 1000)} behind` : 'up to date';
+  return [`  ${protocol}`, state, url, state === 'Following' ? lag : (message ?? '')];
 }

@@ -17,6 +17,7 @@ export * as ComPublicdomainrelayTempMarketEvent from './types/com/publicdomainre
 export * as ComPublicdomainrelayTempMarketHeartbeat from './types/com/publicdomainrelay/temp/market/heartbeat.ts';
 export * as ComPublicdomainrelayTempMarketOffering from './types/com/publicdomainrelay/temp/market/offering.ts';
 export * as ComPublicdomainrelayTempMarketReceipt from './types/com/publicdomainrelay/temp/market/receipt.ts';
+export * as ComPublicdomainrelayTempMarketRelays from './types/com/publicdomainrelay/temp/market/relays.ts';
 export * as ComPublicdomainrelayTempMarketRfp from './types/com/publicdomainrelay/temp/market/rfp.ts';
 export * as ComPublicdomainrelayTempMarketSubmitAccept from './types/com/publicdomainrelay/temp/market/submitAccept.ts';
 export * as ComPublicdomainrelayTempMarketSubmitBid from './types/com/publicdomainrelay/temp/market/submitBid.ts';

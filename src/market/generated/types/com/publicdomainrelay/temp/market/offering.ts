@@ -41,6 +41,15 @@ const _mainSchema = /*#__PURE__*/ v.record(
      */
     createdAt: /*#__PURE__*/ v.datetimeString(),
     /**
+     * Added by Tender: whether it takes calls, follows streams, or does both.
+     * @maxLength 64
+     */
+    delivery: /*#__PURE__*/ v.optional(
+      /*#__PURE__*/ v.constrain(/*#__PURE__*/ v.string<'both' | 'streams' | 'xrpc' | (string & {})>(), [
+        /*#__PURE__*/ v.stringLength(0, 64),
+      ]),
+    ),
+    /**
      * Where its procedures are served.
      */
     get endpoints() {
