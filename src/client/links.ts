@@ -2,7 +2,9 @@ import type { Bid } from '../kinds/bid.ts';
 import type { Cluster } from '../kinds/cluster.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
 import type { ComputeVM } from '../kinds/compute-vm.ts';
+import { isFinished } from '../kinds/contract-phase.ts';
 import type { AnyInfra } from '../kinds/infra.ts';
+import type { Exposure } from '../kinds/ingress.ts';
 import type { Resource } from '../kinds/kind.ts';
 import type { ClusterLink, Node, NodeClaim } from '../kinds/node.ts';
 import type { Api } from './api.ts';
@@ -19,7 +21,13 @@ const LINKS: Record<string, Links> = {
   NodeClaim: contractOfClaim,
   Infra: contractsOfEntries,
   EphemeralInfra: contractsOfEntries,
-  ComputeContract: winningBid,
+  ComputeContract: async (api, contract: ComputeContract) => [
+    ...(await winningBid(api, contract)),
+    ...(await brokenExposures(api, contract)),
+  ],
+  Requester: exposuresOf,
+  Bidder: exposuresOf,
+  GuestControlPlane: exposuresOf,
   Bid: machineSold,
   ComputeVM: backend,
 };
@@ -55,6 +63,20 @@ function contractsOfEntries(api: Api, { metadata, status }: AnyInfra) {
 async function winningBid(api: Api, { status }: ComputeContract) {
   const name = status.contract?.bid?.uri.split('/').at(-1);
   return name ? (await objectsOf<Bid>(api, 'bids').list({ name, allWorkspaces: true })).items : [];
+}
+
+async function exposuresOf(api: Api, { kind, metadata }: Resource) {
+  const { items } = await objectsOf<Exposure>(api, 'exposures', metadata.namespace).list();
+  return items.filter(({ spec: { componentRef: ref } }) => ref.kind === kind && ref.name === metadata.name);
+}
+
+/** While one is down, no bid, event or call for secrets gets through. */
+async function brokenExposures(api: Api, contract: ComputeContract) {
+  if (isFinished(contract)) return [];
+  const { items } = await objectsOf<Exposure>(api, 'exposures', contract.metadata.namespace).list();
+  return items.filter(
+    ({ spec, status }) => spec.componentRef.kind === 'Requester' && !spec.suspend && !status.ready,
+  );
 }
 
 async function machineSold(api: Api, { metadata }: Bid) {

@@ -1,12 +1,14 @@
 import { mkdir } from 'node:fs/promises';
+import { isDeepStrictEqual } from 'node:util';
 import type { Runtime } from '../control/runtime.ts';
 import { backoff, delay, MINUTE, SECOND, timestamp } from '../host/clock.ts';
-import { codeOf, messageOf, TenderError } from '../host/errors.ts';
+import { messageOf, TenderError } from '../host/errors.ts';
 import type { Component, ServiceRef } from '../kinds/component.ts';
 import type { Kind } from '../kinds/kind.ts';
-import { listen, type Listener } from '../net/listen.ts';
-import { readCredential } from '../vault/certificates.ts';
+import type { Site } from '../net/listen.ts';
 import type { Secrets } from '../vault/vault.ts';
+import type { Exposed } from './exposures.ts';
+import { type Front, openFront } from './front.ts';
 import type { Instance, Service } from './service.ts';
 
 /** After a run this long, the next restart is quick again. */
@@ -24,6 +26,10 @@ export interface RunHost {
   secrets: Secrets;
   /** The URL of a component in the same workspace, once it is ready. `onWait` is called if it is not. */
   endpoint(kind: Kind, name: string, signal: AbortSignal, onWait: () => void): Promise<string>;
+  /** Calls back if that component comes up at a URL other than `url`. */
+  onMove(kind: Kind, name: string, url: string, signal: AbortSignal, moved: () => void): void;
+  siteOf(kind: string, name: string): Site;
+  exposure(): Exposed | undefined;
   /** Another component that stands in this one's way, by name. */
   rival(): string | undefined;
   onChange(): void;
@@ -43,6 +49,8 @@ export class Run<T extends Component, I extends Instance> {
   readonly #stop = new AbortController();
   /** The components that this start is waiting for. */
   #waits = new Set<string>();
+  readonly #exposure: Exposed | undefined;
+  #peerMoved = false;
   readonly #ended: Promise<void>;
 
   constructor(service: Service<T, I>, object: T, host: RunHost) {
@@ -51,6 +59,7 @@ export class Run<T extends Component, I extends Instance> {
     this.restarts = object.status.restarts ?? 0;
     this.#service = service;
     this.#host = host;
+    this.#exposure = host.exposure();
     this.#ended = this.#supervise();
   }
 
@@ -69,6 +78,11 @@ export class Run<T extends Component, I extends Instance> {
 
   get stopping(): boolean {
     return this.#stop.signal.aborted;
+  }
+
+  /** Whether its own address, or one that it has looked up, has changed since. Another run must then replace it. */
+  get outdated(): boolean {
+    return this.#peerMoved || !isDeepStrictEqual(this.#exposure, this.#host.exposure());
   }
 
   async #supervise(): Promise<void> {
@@ -108,7 +122,7 @@ export class Run<T extends Component, I extends Instance> {
     };
     signal.addEventListener('abort', onStop);
     this.#waits = new Set();
-    let listener: Listener | undefined;
+    let front: Front | undefined;
     let instance: I | undefined;
     try {
       const rival = this.#host.rival();
@@ -121,8 +135,14 @@ export class Run<T extends Component, I extends Instance> {
       }
       this.active = true;
       await mkdir(dir, { recursive: true, mode: 0o700 });
-      listener = await this.#listen();
-      const url = new URL(this.object.spec.serve.publicUrl ?? listener.url).origin;
+      const { serve } = this.object.spec;
+      front = serve && (await openFront(serve, this.port, this.#host.secrets, runtime.log));
+      this.port = front?.listener.port;
+      if (this.#exposure && !this.#exposure.address) {
+        this.#report({ phase: 'Starting', waitingFor: `exposure/${this.#exposure.name}` });
+        return await exited;
+      }
+      const url = this.#exposure?.address ?? front?.url ?? '';
       const resolve = (kind: Kind, ref: ServiceRef) => this.#resolve(kind, ref, over.signal);
       instance = await this.#service.start({
         object: this.object,
@@ -130,11 +150,13 @@ export class Run<T extends Component, I extends Instance> {
         dir,
         log: runtime.log,
         resolve,
+        siteOf: this.#host.siteOf,
+        listen: front?.listen ?? (() => Promise.reject(new Error('this kind has no listener'))),
         exit,
         changed: () => this.#host.onChange(),
       });
       if (signal.aborted) return undefined;
-      listener.serve(instance.site);
+      if (instance.site) front?.listener.serve(instance.site);
       this.#report({ phase: 'Ready', instance, url, startedAt: timestamp(runtime.clock.now()) });
       const error = await exited;
       // Said before the teardown, which may be slow, and which ends a drain without finishing it.
@@ -144,40 +166,11 @@ export class Run<T extends Component, I extends Instance> {
       signal.removeEventListener('abort', onStop);
       over.abort();
       try {
-        await listener?.close();
+        await front?.close();
         await instance?.stop();
       } finally {
         this.active = false;
       }
-    }
-  }
-
-  async #listen(): Promise<Listener> {
-    const { serve } = this.object.spec;
-    const port = serve.port || (this.port ?? 0);
-    const tls = serve.tlsRef && (await readCredential(this.#host.secrets, serve.tlsRef.path));
-    try {
-      const listener = await listen({ host: serve.host, port, publicHost: serve.publicHost, tls });
-      this.port = listener.port;
-      return listener;
-    } catch (error) {
-      if (codeOf(error) === 'EADDRNOTAVAIL') {
-        throw new TenderError(
-          'AddressGone',
-          `this host does not have the address ${serve.host}, where peers look for it`,
-          {
-            next: 'Give it that address again, as by starting its VPN or reserving it in DHCP. Or name another: tender up --address HOST',
-          },
-        );
-      }
-      if (codeOf(error) !== 'EADDRINUSE') throw error;
-      throw new TenderError(
-        'PortInUse',
-        `another program has taken port ${port}, which signed records name`,
-        {
-          next: `Stop that program. To find it: ss -ltnp 'sport = :${port}'`,
-        },
-      );
     }
   }
 
@@ -188,6 +181,10 @@ export class Run<T extends Component, I extends Instance> {
     const url = await this.#host.endpoint(kind, ref.name, signal, () => {
       waits.add(other);
       this.#reportWait();
+    });
+    this.#host.onMove(kind, ref.name, url, signal, () => {
+      this.#peerMoved = true;
+      this.#host.onChange();
     });
     waits.delete(other);
     this.#reportWait();

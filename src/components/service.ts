@@ -2,7 +2,7 @@ import type { Log } from '../host/log.ts';
 import type { Component, ComponentStatus, ServiceRef } from '../kinds/component.ts';
 import type { Explanation } from '../kinds/fields.ts';
 import type { Kind } from '../kinds/kind.ts';
-import type { Site } from '../net/listen.ts';
+import type { Listener, Site } from '../net/listen.ts';
 
 /** How to run the objects of one kind. */
 export interface Service<T extends Component, I extends Instance = Instance> {
@@ -26,6 +26,10 @@ export interface ServiceContext<T> {
   log: Log;
   /** The URL of another service, once that is ready. */
   resolve(kind: Kind, ref: ServiceRef): Promise<string>;
+  /** The site of another component in this workspace. It answers 503 whenever that is not running. */
+  siteOf(kind: string, name: string): Site;
+  /** A further listener, at the host of its own and with the same certificate. The service closes it. */
+  listen(port: number): Promise<Listener>;
   /** Says that the service has ended by itself, with the error if there was one. */
   exit(error?: unknown): void;
   /** Says that the instance's `status` has changed. */
@@ -33,9 +37,12 @@ export interface ServiceContext<T> {
 }
 
 export interface Instance {
-  site: Site;
-  /** What it adds to its status. */
-  status?: Pick<ComponentStatus, 'did'>;
+  site?: Site;
+  /** What it adds to its status. With a `phase`, it runs and yet is not ready. */
+  status?: { reason?: string } & Pick<
+    Partial<ComponentStatus>,
+    'phase' | 'message' | 'next' | 'address' | 'did'
+  >;
   /** Called with the latest object, also when nothing has changed. The status waits for it. */
   adjust?(object: Component): Promise<void>;
   /** What keeps it from part of its work, though it runs. */

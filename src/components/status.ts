@@ -15,6 +15,7 @@ export function statusOf({ status }: Component, run: Observed | undefined, now: 
   const ready = next.phase === 'Ready';
   return {
     did: status.did,
+    address: status.address,
     ...next,
     ready,
     port: run?.port ?? status.port,
@@ -44,8 +45,7 @@ function describe(state: RunState<Instance>): Omit<ComponentStatus, 'ready'> & {
       return {
         phase,
         reason: 'Ready',
-        endpoint: url,
-        endpoints: [{ name: 'http', url }],
+        ...(url && { endpoint: url, endpoints: [{ name: 'http', url }] }),
         startedAt,
         ...instance.status,
         ...instance.trouble?.(),

@@ -6,8 +6,10 @@ import type { Runtime } from '../control/runtime.ts';
 import { SECOND } from '../host/clock.ts';
 import type { Component } from '../kinds/component.ts';
 import { type Key, keyText } from '../kinds/kind.ts';
+import { currentSite, type Site, unavailable } from '../net/listen.ts';
 import type { Vault } from '../vault/vault.ts';
 import { Drains } from './drains.ts';
+import { exposedKey, type Exposures } from './exposures.ts';
 import { Run, type RunHost, type RunState } from './run.ts';
 import type { Instance, Service } from './service.ts';
 import { statusOf } from './status.ts';
@@ -20,6 +22,7 @@ export interface Shared {
   vault: Vault;
   /** Each supervisor by its kind. Services find each other through it. */
   peers: Map<string, Supervisor>;
+  exposures?: Exposures;
 }
 
 /** Keeps one service running for each object of a kind, and reports on it in the object's status. */
@@ -47,6 +50,8 @@ export class Supervisor<T extends Component = Component, I extends Instance = In
       removed: (key) => this.#stopRun(key),
     });
     this.#controller.cache.listen(() => this.#changes.emit('change'));
+    if (shared.exposures)
+      this.#controller.follow(shared.exposures.cache, (exposure) => exposedKey(service.kind.kind, exposure));
   }
 
   start(): Promise<void> {
@@ -158,11 +163,10 @@ export class Supervisor<T extends Component = Component, I extends Instance = In
       runtime: { ...this.#runtime, log },
       dir: join(this.#shared.dir, namespace, `${kind}-${name}`),
       secrets: this.#shared.vault.workspace(namespace),
-      endpoint: (other, name, signal, onWait) => {
-        const peer = this.#shared.peers.get(other.kind);
-        if (!peer) throw new Error(`nothing runs the kind ${other.kind}`);
-        return peer.#endpoint({ namespace, name }, signal, onWait);
-      },
+      endpoint: (other, name, ...rest) => this.#peer(other.kind).#endpoint({ namespace, name }, ...rest),
+      onMove: (other, name, ...rest) => this.#peer(other.kind).#onMove({ namespace, name }, ...rest),
+      siteOf: (other, name) => currentSite(() => this.#peer(other).#site({ namespace, name })),
+      exposure: () => this.#shared.exposures?.of(kind, metadata),
       rival: () => (this.service.single ? this.#activeBeside(metadata) : undefined),
       onChange: () => {
         this.#controller.wake(metadata);
@@ -186,6 +190,31 @@ export class Supervisor<T extends Component = Component, I extends Instance = In
     this.#runs.delete(keyText(key));
   }
 
+  #peer(kind: string): Supervisor {
+    const peer = this.#shared.peers.get(kind);
+    if (!peer) throw new Error(`nothing runs the kind ${kind}`);
+    return peer;
+  }
+
+  #site(key: Key): Site {
+    const state = this.#runs.get(keyText(key))?.state;
+    const site = state?.phase === 'Ready' && state.instance.site;
+    return site || unavailable(`the ${this.service.kind.kind} is not running`);
+  }
+
+  #onMove(key: Key, url: string, signal: AbortSignal, moved: () => void): void {
+    if (signal.aborted) return;
+    const forget = () => this.#changes.off('change', check);
+    const check = () => {
+      const state = this.#runs.get(keyText(key))?.state;
+      if (state?.phase !== 'Ready' || state.url === url) return;
+      forget();
+      moved();
+    };
+    this.#changes.on('change', check);
+    signal.addEventListener('abort', forget);
+  }
+
   async #endpoint(key: Key, signal: AbortSignal, onWait: () => void): Promise<string> {
     for (;;) {
       const state = this.#runs.get(keyText(key))?.state;
@@ -204,7 +233,7 @@ function isCurrent<T extends Component, I extends Instance>(
   { metadata, spec }: T,
 ): boolean {
   const started = run.object;
-  if (run.stopping || started.metadata.uid !== metadata.uid) return false;
+  if (run.stopping || run.outdated || started.metadata.uid !== metadata.uid) return false;
   if (run.state.phase === 'Failed' && started.metadata.deletionTimestamp !== metadata.deletionTimestamp)
     return false;
   const masks = run.state.phase === 'Ready' ? adjustable.map((field) => [field, undefined]) : [];

@@ -1,3 +1,4 @@
+import { Exposures } from '../components/exposures.ts';
 import type { Instance, Service } from '../components/service.ts';
 import { Supervisor } from '../components/supervisor.ts';
 import type { Runtime } from '../control/runtime.ts';
@@ -16,13 +17,17 @@ export function superviseComponents(runtime: Runtime, vault: Vault, backends: Ba
   const logins = new Logins(runtime.clock, vault);
   const services = defineServices(runtime, vault, backends, logins);
   const peers = new Map<string, Supervisor>();
+  const exposures = new Exposures(runtime);
   const supervise = <T extends Component, I extends Instance>(service: Service<T, I>) =>
-    new Supervisor(runtime, service, { dir, vault, peers });
+    new Supervisor(runtime, service, { dir, vault, peers, exposures });
   return {
     logins,
     plc: supervise(services.plc),
     pds: supervise(services.pds),
     relay: supervise(services.relay),
+    ingressProxy: supervise(services.ingressProxy),
+    dispatcherTls: supervise(services.dispatcherTls),
+    exposure: supervise(services.exposure),
     guestControlPlane: supervise(services.guestControlPlane),
     // Before the requester, so that a contract which is resumed finds its bidders there.
     bidder: supervise(services.bidder),
@@ -30,6 +35,7 @@ export function superviseComponents(runtime: Runtime, vault: Vault, backends: Ba
 
     /** A service that fails is left to its restart policy, unless its data is damaged: no restart mends that. */
     async start(): Promise<void> {
+      await exposures.cache.start();
       for (const supervisor of peers.values()) {
         await supervisor.start();
         for (const object of (await runtime.store.list(supervisor.service.kind)).items) {
@@ -45,6 +51,7 @@ export function superviseComponents(runtime: Runtime, vault: Vault, backends: Ba
 
     async stop(): Promise<void> {
       for (const supervisor of [...peers.values()].toReversed()) await supervisor.stop();
+      exposures.cache.stop();
       await logins.settled();
     },
 

@@ -9,6 +9,7 @@ import { startGuestControlPlane } from '../bidder/guest-control-plane.ts';
 import type { Instance, Service, ServiceContext } from '../components/service.ts';
 import type { Runtime } from '../control/runtime.ts';
 import { freeDisk } from '../host/files.ts';
+import { Exposure, IngressProxy } from '../kinds/ingress.ts';
 import { GROUP } from '../kinds/names.ts';
 import { Pds, Plc, Relay } from '../kinds/network.ts';
 import { Bidder, GuestControlPlane, Requester } from '../kinds/parties.ts';
@@ -18,6 +19,7 @@ import { type RequesterInstance, startRequester } from '../requester/requester.t
 import type { Vault } from '../vault/vault.ts';
 import { accountHolder } from './account-links.ts';
 import { type Network, openNetwork, openParty } from './accounts.ts';
+import { dispatcherTlsService, ingressProxyService, startExposure } from './ingress-services.ts';
 import type { Logins } from './logins.ts';
 import { pdsOptions, pdsSecretsPath, plcOptions } from './server-options.ts';
 import { streamsOf, urlsOf } from './streams.ts';
@@ -27,7 +29,7 @@ export function defineServices(shared: Runtime, vault: Vault, backends: Backend[
   const { clock } = shared;
 
   async function networkOf(
-    { object: { spec }, resolve }: ServiceContext<GuestControlPlane>,
+    { object: { spec }, resolve }: ServiceContext<GuestControlPlane | Exposure>,
     others: string[] = [],
   ) {
     const servers = {
@@ -38,7 +40,7 @@ export function defineServices(shared: Runtime, vault: Vault, backends: Backend[
     return openNetwork(clock, servers, spec);
   }
 
-  async function partyOf(network: Network, { metadata, spec }: Bidder | Requester) {
+  async function partyOf(network: Network, { metadata, spec }: Bidder | Requester | Exposure) {
     const { path } = spec.accountRef;
     return openParty(
       network,
@@ -95,6 +97,19 @@ export function defineServices(shared: Runtime, vault: Vault, backends: Backend[
     },
   };
 
+  const exposure: Service<Exposure> = {
+    kind: Exposure,
+    async start(context) {
+      const { spec } = context.object;
+      const ingressUrl = await context.resolve(IngressProxy, spec.ingressRef);
+      const network = await networkOf(context, [ingressUrl]);
+      return using(network.http, async () => {
+        const party = await partyOf(network, context.object);
+        return startExposure(context, party, ingressUrl);
+      });
+    },
+  };
+
   const guestControlPlane: Service<GuestControlPlane> = {
     kind: GuestControlPlane,
     single: true,
@@ -147,7 +162,8 @@ export function defineServices(shared: Runtime, vault: Vault, backends: Backend[
     },
   };
 
-  return { plc, pds, relay, guestControlPlane, bidder, requester };
+  const ingress = { ingressProxy: ingressProxyService(clock), dispatcherTls: dispatcherTlsService };
+  return { plc, pds, relay, ...ingress, exposure, guestControlPlane, bidder, requester };
 }
 
 function instanceOf(server: Server): Instance {

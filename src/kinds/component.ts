@@ -23,7 +23,7 @@ export const componentSpec = {
       tlsRef: secretRef
         .pick({ path: true })
         .optional()
-        .describe('Serve HTTPS, with the PEM under the keys `cert` and `key` at this path of the vault.'),
+        .describe('Serve HTTPS, with the files `/cert.pem` and `/key.pem` of this secret.'),
       publicHost: hostName
         .optional()
         .describe('The name or address at which peers reach that port. Default: `host`.'),
@@ -53,11 +53,15 @@ export const componentFacts = z.strictObject({
   did: z.string().optional().describe('The account that it acts as.'),
 });
 export const componentStatus = componentFacts.prefault({});
-export type ComponentStatus = z.output<typeof componentFacts>;
+/** Only an Exposure has an `address`. */
+export type ComponentStatus = z.output<typeof componentFacts> & { address?: string };
+
+export type ComponentSpec = z.output<z.ZodObject<typeof componentSpec>>;
 
 /** An object that describes one long-running service. */
 export interface Component extends Resource {
-  spec: z.output<z.ZodObject<typeof componentSpec>>;
+  /** One without `serve` has no listener. */
+  spec: Omit<ComponentSpec, 'serve'> & Partial<ComponentSpec>;
   status: ComponentStatus;
 }
 

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type Server } from 'node:http';
-import { createServer as createTlsServer } from 'node:https';
+import { createServer as createTlsServer, Server as TlsServer } from 'node:https';
 import { type AddressInfo, isIPv6, type ListenOptions } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { getRequestListener } from '@hono/node-server';
@@ -21,6 +21,8 @@ export interface Listener {
   readonly connections: number;
   /** Requests get 503 until this is called, since most sites need to know their URL first. */
   serve(site: Site): void;
+  /** New connections get this certificate. */
+  renew(tls: NonNullable<Address['tls']>): void;
   /** Stops listening and ends every connection. */
   close(): Promise<void>;
 }
@@ -32,20 +34,12 @@ export interface Address extends ListenOptions {
 }
 
 export async function listen({ publicHost, tls, ...address }: Address): Promise<Listener> {
-  let site: Site = {
-    fetch: () => Response.json({ error: 'Unavailable', message: 'starting' }, { status: 503 }),
-  };
-  const respond = getRequestListener((request, env) => site.fetch(request, env));
-  const server: Server = tls ? createTlsServer(tls, respond) : createServer(respond);
+  let site = unavailable('starting');
+  const server = serving(tls ? createTlsServer(tls) : createServer(), () => site);
   const sockets = new Set<Duplex>();
   server.on('connection', (socket) => {
     sockets.add(socket);
     socket.once('close', () => sockets.delete(socket));
-  });
-  server.on('upgrade', (request, socket, head) => {
-    socket.on('error', () => socket.destroy());
-    if (site.upgrade) site.upgrade(request, socket, head);
-    else refuseUpgrade(socket, 404);
   });
   await once(server.listen(address), 'listening');
   return {
@@ -56,12 +50,50 @@ export async function listen({ publicHost, tls, ...address }: Address): Promise<
     serve(next) {
       site = next;
     },
+    renew(next) {
+      if (server instanceof TlsServer) server.setSecureContext(next);
+    },
     async close() {
       const closed = new Promise((resolve) => server.close(resolve));
       for (const socket of sockets) socket.destroy();
       await closed;
     },
   };
+}
+
+/** Serves a site on connections that no listener accepted, such as the streams of a tunnel. Their owner ends them. */
+export function siteServer(site: Site): { accept(connection: Duplex): void } {
+  const server = serving(createServer(), () => site);
+  return { accept: (connection) => void server.emit('connection', connection) };
+}
+
+/** Answers everything with 503. */
+export function unavailable(message: string): Site {
+  const body = { error: 'Unavailable', message };
+  return {
+    fetch: () => Response.json(body, { status: 503 }),
+    upgrade: (_, socket) => refuseUpgrade(socket, 503, body),
+  };
+}
+
+/** Whichever site `site` returns at the time of each request. */
+export function currentSite(site: () => Site): Required<Site> {
+  return {
+    fetch: (...call) => site().fetch(...call),
+    upgrade(request, socket, head) {
+      const now = site();
+      if (now.upgrade) now.upgrade(request, socket, head);
+      else refuseUpgrade(socket, 404);
+    },
+  };
+}
+
+function serving(server: Server, site: () => Site): Server {
+  const { fetch, upgrade } = currentSite(site);
+  return server.on('request', getRequestListener(fetch)).on('upgrade', (request, socket, head) => {
+    socket.on('error', () => socket.destroy());
+    upgrade(request, socket, head);
+  });
 }
 
 export function refuseUpgrade(socket: Duplex, status: number, body: unknown = {}): void {

@@ -1,5 +1,6 @@
-import { generateKeyPairSync } from 'node:crypto';
+import { createPrivateKey, generateKeyPairSync, X509Certificate } from 'node:crypto';
 import { TenderError } from '../host/errors.ts';
+import { BUNDLE_KEY, parseBundle } from '../kinds/secret-bundle.ts';
 import type { Secrets } from './vault.ts';
 
 /** A certificate and its private key, both PEM. In the vault they are the keys `cert` and `key` of one path. */
@@ -37,15 +38,28 @@ export async function issue(ca: Credential, subject: Subject, now: number): Prom
   return { key, cert: await (await import('./x509.ts')).sign(ca, subject, key, now) };
 }
 
+/** One of Tender's own, or else the files `/cert.pem` and `/key.pem` of a user's secret. */
 export async function readCredential(secrets: Secrets, path: string): Promise<Credential> {
-  const [cert, key] = await Promise.all([
-    secrets.get({ path, key: 'cert' }),
-    secrets.get({ path, key: 'key' }),
-  ]);
-  if (cert && key) return { cert, key };
-  throw new TenderError('NoCertificate', `the vault has no "${cert ? 'key' : 'cert'}" at ${path}`, {
-    next: 'Put the certificate there under the key "cert", and its private key under "key", both as PEM.',
-  });
+  const bundle = await secrets.get({ path, key: BUNDLE_KEY });
+  const files = bundle ? parseBundle(bundle) : [];
+  const read = async (key: string) =>
+    files.find((file) => file.path === `/${key}.pem`)?.value ?? secrets.get({ path, key });
+  const [cert, key] = await Promise.all([read('cert'), read('key')]);
+  const next = `Store both as PEM: tender secret set ${path} /cert.pem=FILE /key.pem=FILE`;
+  if (!cert || !key)
+    throw new TenderError('NoCertificate', `the vault has no "${cert ? 'key' : 'cert'}" at ${path}`, {
+      next,
+    });
+  if (isPair(cert, key)) return { cert, key };
+  throw new TenderError('NoCertificate', `${path} does not hold a certificate and its private key`, { next });
+}
+
+function isPair(cert: string, key: string): boolean {
+  try {
+    return new X509Certificate(cert).checkPrivateKey(createPrivateKey(key));
+  } catch {
+    return false;
+  }
 }
 
 export function newKey(): string {

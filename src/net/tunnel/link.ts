@@ -19,13 +19,15 @@ export class Link {
   readonly #socket: WebSocket;
   readonly #role: Challenge['role'];
   readonly #clock: Clock;
+  readonly #name: string;
   readonly #life = new AbortController();
   #session: Http2Session | undefined;
   #streams = 0;
   #messages = 0;
   #cancelTimer = () => {};
 
-  constructor(socket: WebSocket, role: Challenge['role'], clock: Clock) {
+  constructor(socket: WebSocket, role: Challenge['role'], clock: Clock, name = 'the tunnel') {
+    this.#name = name;
     this.#socket = socket;
     this.#role = role;
     this.#clock = clock;
@@ -81,7 +83,7 @@ export class Link {
   /** Open streams fail, so that nobody takes a cut for the end of their data. */
   cut(why: string): void {
     if (this.ended.aborted) return;
-    const error = new TenderError('Unreachable', `the tunnel closed: ${why}`);
+    const error = new TenderError('Unreachable', `${this.#name} closed: ${why}`);
     this.#life.abort(error);
     this.#socket.terminate();
     this.#session?.destroy(error);

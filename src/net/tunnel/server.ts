@@ -8,21 +8,21 @@ import type { Log } from '../../host/log.ts';
 import { splice } from '../../host/streams.ts';
 import type { TunnelIdentity } from './identity.ts';
 import { Link } from './link.ts';
+import { Links } from './links.ts';
 import { MAX_MESSAGE_BYTES } from './tls.ts';
 import {
   describeRefusal,
   HANDSHAKE_DEADLINE,
   HELLO,
+  isGone,
   MAX_STREAMS,
   type Message,
   OPEN,
-  pack,
+  reply,
   sessionOptions,
   unpack,
 } from './wire.ts';
 
-/** Anyone can make a DID, so a link is a stranger's until it has been let through to a guest. */
-export const MAX_STRANGERS = 64;
 const MAX_LINKS_PER_PEER = 32;
 
 export interface TunnelServerOptions {
@@ -44,20 +44,8 @@ export function tunnelServer({ identity, clock, log, connect }: TunnelServerOpti
     clientTracking: false,
     maxPayload: MAX_MESSAGE_BYTES,
   });
-  const links = new Set<Link>();
-  const strangers = new Set<Link>();
+  const links = new Links();
   const peers = new Map<Link, string>();
-
-  function admit(link: Link): void {
-    // The oldest gives way. Refusing the newest would let a few silent connections lock everyone out.
-    const [oldest] = strangers;
-    if (strangers.size >= MAX_STRANGERS) oldest?.cut('too many strangers');
-    links.add(link);
-    strangers.add(link);
-    link.ended.addEventListener('abort', () => {
-      for (const group of [links, strangers, peers]) group.delete(link);
-    });
-  }
 
   async function serve(link: Link): Promise<void> {
     const inTime = link.deadline(HANDSHAKE_DEADLINE, 'the handshake took too long');
@@ -97,6 +85,7 @@ export function tunnelServer({ identity, clock, log, connect }: TunnelServerOpti
     }
     link.ended.throwIfAborted();
     peers.set(link, did);
+    link.ended.addEventListener('abort', () => peers.delete(link));
     return answer;
   }
 
@@ -111,7 +100,8 @@ export function tunnelServer({ identity, clock, log, connect }: TunnelServerOpti
     }
     const guest = await connect(peer, receipt, port);
     if (isGone(stream)) return void guest.destroy();
-    strangers.delete(link);
+    // Anyone can make a DID, so a link is a stranger's until it has been let through.
+    links.trust(link);
     stream.respond({ ':status': 200 });
     // Without an error, the dialler would take the reset for the end of the data.
     guest.once('error', (error) => stream.destroy(error));
@@ -128,7 +118,7 @@ export function tunnelServer({ identity, clock, log, connect }: TunnelServerOpti
     upgrade(request, socket, head) {
       sockets.handleUpgrade(request, socket, head, (websocket) => {
         const link = new Link(websocket, 'server', clock);
-        admit(link);
+        links.add(link);
         serve(link).catch((error: unknown) => {
           link.cut('the handshake failed');
           log.debug({ error: messageOf(error) }, 'tunnel handshake failed');
@@ -137,17 +127,9 @@ export function tunnelServer({ identity, clock, log, connect }: TunnelServerOpti
     },
     close() {
       sockets.close();
-      for (const link of links) link.cut('Tender is stopping');
+      links.cut('Tender is stopping');
     },
   };
-}
-
-function reply(stream: ServerHttp2Stream, status: number, message: Message): void {
-  if (!isGone(stream)) stream.respond({ ':status': status, ...pack(message) }, { endStream: true });
-}
-
-function isGone(stream: ServerHttp2Stream): boolean {
-  return stream.closed || stream.destroyed;
 }
 
 function isPort(port: unknown): port is number {

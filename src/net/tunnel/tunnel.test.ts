@@ -14,7 +14,8 @@ import { TenderError } from '../../host/errors.ts';
 import { splice } from '../../host/streams.ts';
 import { listen } from '../listen.ts';
 import { TunnelClient } from './client.ts';
-import { MAX_STRANGERS, tunnelServer } from './server.ts';
+import { MAX_STRANGERS } from './links.ts';
+import { tunnelServer } from './server.ts';
 import { encrypt } from './tls.ts';
 import { HELLO, MAX_STREAMS, OPEN, pack, unpack } from './wire.ts';
 

@@ -1,4 +1,4 @@
-import type { IncomingHttpHeaders, OutgoingHttpHeaders, SessionOptions } from 'node:http2';
+import type { IncomingHttpHeaders, OutgoingHttpHeaders, ServerHttp2Stream, SessionOptions } from 'node:http2';
 import { SECOND } from '../../host/clock.ts';
 import { TenderError } from '../../host/errors.ts';
 
@@ -38,6 +38,14 @@ export function unpack(headers: IncomingHttpHeaders): Message {
   } catch {
     return {};
   }
+}
+
+export function reply(stream: ServerHttp2Stream, status: number, message: Message): void {
+  if (!isGone(stream)) stream.respond({ ':status': status, ...pack(message) }, { endStream: true });
+}
+
+export function isGone(stream: ServerHttp2Stream): boolean {
+  return stream.closed || stream.destroyed;
 }
 
 export function describeRefusal({ reason, message, next }: TenderError): Message {

@@ -1,0 +1,92 @@
+import { WebSocketServer } from 'ws';
+import { messageOf, TenderError } from '../../host/errors.ts';
+import { refuseUpgrade, type Site } from '../listen.ts';
+import type { TunnelIdentity } from '../tunnel/identity.ts';
+import { Link } from '../tunnel/link.ts';
+import { Links } from '../tunnel/links.ts';
+import { MAX_MESSAGE_BYTES } from '../tunnel/tls.ts';
+import { HANDSHAKE_DEADLINE } from '../tunnel/wire.ts';
+import { Line } from './line.ts';
+import { Registry, type RegistryOptions } from './registry.ts';
+import { challengeFor, INGRESS_PATH, SLOT_PATTERN } from './wire.ts';
+
+export interface IngressOptions extends RegistryOptions {
+  /** The origin that parties dial. A proof made for any other is refused. */
+  url: string;
+  verify: TunnelIdentity['verify'];
+  /** Whether the operator lets `did` register. Throws if it cannot tell. */
+  admits(did: string): Promise<boolean>;
+}
+
+export interface Ingress extends Required<Site> {
+  close(): Promise<void>;
+}
+
+/** Takes registrations, and serves those whose address is a name. The others have listeners of their own. */
+export async function startIngress(options: IngressOptions): Promise<Ingress> {
+  const { url, clock, log, verify, admits } = options;
+  const registry = new Registry(options);
+  await registry.open();
+  const sockets = new WebSocketServer({
+    noServer: true,
+    clientTracking: false,
+    maxPayload: MAX_MESSAGE_BYTES,
+  });
+  const links = new Links();
+
+  async function serve(link: Link): Promise<void> {
+    const inTime = link.deadline(HANDSHAKE_DEADLINE, 'the handshake took too long');
+    const line = await Line.open(link, clock);
+    try {
+      const { did, slot } = await identify(line);
+      await registry.register(did, slot, line);
+      links.trust(link);
+      inTime();
+      log.info({ did, slot }, 'party registered');
+    } catch (error) {
+      if (error instanceof TenderError) return line.refuse(error);
+      log.warn({ error: messageOf(error) }, 'registration failed');
+      line.refuse(new TenderError('Unavailable', 'the ingress could not make the registration'));
+    }
+  }
+
+  async function identify(line: Line): Promise<{ did: string; slot: string }> {
+    const { did, slot, dialled, proof } = await line.who();
+    if (typeof did !== 'string' || typeof slot !== 'string' || !SLOT_PATTERN.test(slot))
+      throw new TenderError('InvalidRequest', 'a registration needs a DID and a slot');
+    if (dialled !== url) {
+      throw new TenderError('WrongAddress', `the ingress there is known as ${url}`, {
+        next: 'If that is the one you mean, put that URL in spec.ingressRef.',
+      });
+    }
+    // First, so that a stranger cannot make us look anything up.
+    if (!(await admits(did))) {
+      throw new TenderError('NotAdmitted', `the ingress does not admit ${did}`, {
+        next: "Ask its operator to add that DID to the IngressProxy's spec.admit.dids.",
+      });
+    }
+    await verify(did, challengeFor(url, line.binding), proof);
+    return { did, slot };
+  }
+
+  const nobody = { error: 'NotFound', message: 'this is an ingress, and no party has this address' };
+  return {
+    fetch: (request) =>
+      registry.siteAt(new URL(request.url).host)?.fetch(request) ?? Response.json(nobody, { status: 404 }),
+    upgrade(request, socket, head) {
+      const party = registry.siteAt(request.headers.host ?? '');
+      if (party) return party.upgrade(request, socket, head);
+      if (request.url !== INGRESS_PATH) return refuseUpgrade(socket, 404, nobody);
+      sockets.handleUpgrade(request, socket, head, (websocket) => {
+        const link = new Link(websocket, 'client', clock);
+        links.add(link);
+        serve(link).catch(() => link.cut('the handshake failed'));
+      });
+    },
+    close() {
+      sockets.close();
+      links.cut('the ingress is stopping');
+      return registry.close();
+    },
+  };
+}
