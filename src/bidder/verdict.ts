@@ -117,7 +117,7 @@ export function expiryOf({ vm: { expiresAt }, capacity, now }: Situation): numbe
   );
 }
 
-function distrust({ policy, bidder: { metadata }, requester }: Situation): Explanation | undefined {
+function distrust({ policy, bidder: { metadata, spec }, requester }: Situation): Explanation | undefined {
   if (policy.allowed) return undefined;
   if (policy.failure)
     return { reason: 'TrustUnknown', message: `cannot tell whether to trust you: ${policy.reason}` };
@@ -126,12 +126,13 @@ function distrust({ policy, bidder: { metadata }, requester }: Situation): Expla
   const lacks = missingVouches.map(({ voucher }) =>
     voucher === requester ? 'wants a vouch from you' : `has not vouched for ${requester}`,
   );
+  const isOwnOperator = missingVouches.some(({ voucher }) => voucher !== requester && voucher === spec.operator);
   // Only a DID finds a bidder from any workspace.
-  const as = metadata.namespace === DEFAULT_WORKSPACE ? metadata.name : undefined;
+  const name = metadata.namespace === DEFAULT_WORKSPACE ? metadata.name : undefined;
   return {
     reason: 'Untrusted',
     message: lacks.join(', and '),
-    next: howToVouch(missingVouches, requester, as),
+    next: howToVouch(missingVouches, requester, isOwnOperator ? false : name),
   };
 }
 

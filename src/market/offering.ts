@@ -16,7 +16,7 @@ export const VM_DEFAULTS = { cpus: 2, mem: '4G', disk: '50G' } as const;
 
 export const LACK_OF_VMS = 'sells no VMs';
 export const TO_SELL_VMS =
-  'Rent from another bidder. If this one is yours, see what its backends lack with: tender why bidder/local-1';
+  'Rent from another bidder. If this one is yours, see what its backends lack with: tender doctor';
 
 type Offering = Fields<typeof NSID.offering>;
 

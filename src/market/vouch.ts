@@ -35,11 +35,12 @@ export async function vouchedFor(party: Pick<Party, 'did' | 'repos'>): Promise<s
     .filter((did) => DID_PATTERN.test(did));
 }
 
-/** Tells `renter` how the `missing` vouches are added. `as` names the bidder to its own daemon, as its DID does too. */
-export function howToVouch(missing: readonly Vouch[], renter: string, as?: string): string | undefined {
+/** Tells `renter` how the `missing` vouches are added. `as` names the bidder to its own daemon, as its DID does too. It is `false` for one that acts as its home's own account. */
+export function howToVouch(missing: readonly Vouch[], renter: string, as?: string | false): string | undefined {
   const outward = missing.find(({ voucher }) => voucher === renter);
   const inward = missing.find(({ voucher }) => voucher !== renter);
-  const ask = inward && `Ask its operator to run: tender vouch ${renter} --as ${as ?? inward.voucher}`;
+  const flag = as === false ? '' : ` --as ${as ?? inward?.voucher}`;
+  const ask = inward && `Ask its operator to run: tender vouch ${renter}${flag}`;
   if (!outward) return ask;
   const command = `tender vouch ${outward.subject}`;
   return ask ? `If you trust it, run "${command}". ${ask}` : `If you trust it, run: ${command}`;

@@ -6,6 +6,7 @@ import { STRANGERS_AT_ONCE, trimUnsold } from '../../src/bidder/crowding.ts';
 import { Cache } from '../../src/control/cache.ts';
 import { SECOND } from '../../src/host/clock.ts';
 import { Bid } from '../../src/kinds/bid.ts';
+import { ComputeContract } from '../../src/kinds/compute-contract.ts';
 import { RATES } from '../../src/market/gate.ts';
 import { NSID } from '../../src/market/nsid.ts';
 import { submitBid, submitRfp } from '../../src/market/submit.ts';
@@ -146,4 +147,15 @@ test("a requester cuts off a stranger's flood of bids, and goes on renting", asy
     allowed,
   );
   await market.rent();
+});
+
+test("a trusted renter's burst of 300 rentals goes through, and so do their releases", async () => {
+  const market = await startMarket({ bidders: [{ capacity: { cpus: 300, mem: '300G', disk: '3T' } }] });
+  const names = Array.from({ length: 300 }, (_, index) => `a${index}`);
+  const phases = async () => new Set((await market.requester.list(ComputeContract)).map(({ status }) => status.phase));
+  const patient = { interval: 500, timeout: 120 * SECOND };
+  await Promise.all(names.map((name) => market.ask({}, name)));
+  await expect.poll(phases, patient).toEqual(new Set(['Held']));
+  await Promise.all(names.map(market.release));
+  await expect.poll(phases, patient).toEqual(new Set(['Released']));
 });
