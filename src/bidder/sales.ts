@@ -58,5 +58,5 @@ export async function salesOf(
       : items.length > 0
         ? 'Draining'
         : 'Drained';
-  return { stock: { namespace, name, state, total, used, free }, items };
+  return { stock: { namespace, name, did: bidder.status.did, state, total, used, free }, items };
 }

@@ -126,7 +126,9 @@ function distrust({ policy, bidder: { metadata, spec }, requester }: Situation):
   const lacks = missingVouches.map(({ voucher }) =>
     voucher === requester ? 'wants a vouch from you' : `has not vouched for ${requester}`,
   );
-  const isOwnOperator = missingVouches.some(({ voucher }) => voucher !== requester && voucher === spec.operator);
+  const isOwnOperator = missingVouches.some(
+    ({ voucher }) => voucher !== requester && voucher === spec.operator,
+  );
   // Only a DID finds a bidder from any workspace.
   const name = metadata.namespace === DEFAULT_WORKSPACE ? metadata.name : undefined;
   return {

@@ -1,6 +1,7 @@
 import { SECOND, timestamp } from '../host/clock.ts';
 import { TenderError } from '../host/errors.ts';
 import type { Bid } from '../kinds/bid.ts';
+import type { Invitation } from '../kinds/invitation.ts';
 import { LOCAL_API } from '../kinds/local-api.ts';
 import type { Bidder } from '../kinds/parties.ts';
 import type { Sale, Sales, Stock } from '../kinds/sales.ts';
@@ -10,9 +11,20 @@ import { objectsOf } from './objects.ts';
 
 /** How long a guest that is gone waits for the word of its end to go out. The daemon keeps trying after that. */
 const TELLING_TIME = 10 * SECOND;
+const NAMING_TIME = 2 * SECOND;
 
-export function salesOf(api: Api, { handles = false } = {}): Promise<Sales> {
-  return api.json(`${LOCAL_API}/sales${handles ? '?handles=true' : ''}`);
+/** With `names`, renters get those that can be found in a moment. */
+export async function salesOf(api: Api, { names = false } = {}): Promise<Sales> {
+  const sales = await api.json<Sales>(`${LOCAL_API}/sales${names ? '?handles=true' : ''}`);
+  if (!names || sales.items.every(({ renter }) => renter.own)) return sales;
+  // Only a private market has any.
+  const { items } = await api
+    .json<{ items: Invitation[] }>(`${LOCAL_API}/invitations`, { signal: AbortSignal.timeout(NAMING_TIME) })
+    .catch(() => ({ items: [] }));
+  const ours = items.filter(({ inviter }) => sales.bidders.some(({ did }) => did === inviter));
+  for (const { renter } of sales.items)
+    renter.invitedAs = ours.find(({ member }) => member === renter.did)?.label;
+  return sales;
 }
 
 /** Ends a guest, and resolves once it is gone: to whether its signed termination is in our repo yet. */

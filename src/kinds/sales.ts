@@ -16,6 +16,7 @@ export interface Amount {
 export interface Stock {
   namespace: string;
   name: string;
+  did?: string;
   state: 'Selling' | 'Draining' | 'Drained' | 'Down';
   /** With overcommit. No `guests` means no limit on their number. */
   total: Amount & { guests?: number };
@@ -32,8 +33,8 @@ export interface Sale extends Amount {
   phase: string;
   /** What its renter calls it. */
   role?: string;
-  /** `own`: it is this home that rents it. A `handle` has been seen to lead back to the DID. */
-  renter: { did: string; handle?: string; own: boolean; operators?: string[] };
+  /** `own`: it is this home that rents it. A `handle` has been seen to lead back to the DID. `invitedAs`: our name for it in `tender invite --for`. */
+  renter: { did: string; handle?: string; invitedAs?: string; own: boolean; operators?: string[] };
   backend?: string;
   createdAt: string;
   expiresAt?: string;

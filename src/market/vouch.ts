@@ -36,7 +36,11 @@ export async function vouchedFor(party: Pick<Party, 'did' | 'repos'>): Promise<s
 }
 
 /** Tells `renter` how the `missing` vouches are added. `as` names the bidder to its own daemon, as its DID does too. It is `false` for one that acts as its home's own account. */
-export function howToVouch(missing: readonly Vouch[], renter: string, as?: string | false): string | undefined {
+export function howToVouch(
+  missing: readonly Vouch[],
+  renter: string,
+  as?: string | false,
+): string | undefined {
   const outward = missing.find(({ voucher }) => voucher === renter);
   const inward = missing.find(({ voucher }) => voucher !== renter);
   const flag = as === false ? '' : ` --as ${as ?? inward?.voucher}`;

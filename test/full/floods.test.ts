@@ -152,7 +152,11 @@ test("a requester cuts off a stranger's flood of bids, and goes on renting", asy
 test("a trusted renter's burst of 300 rentals goes through, and so do their releases", async () => {
   const market = await startMarket({ bidders: [{ capacity: { cpus: 300, mem: '300G', disk: '3T' } }] });
   const names = Array.from({ length: 300 }, (_, index) => `a${index}`);
-  const phases = async () => new Set((await market.requester.list(ComputeContract)).map(({ status }) => status.phase));
+  async function phases() {
+    // On a busy host a call can time out, and its retry needs time to pass.
+    await market.clock.advance(SECOND / 2);
+    return new Set((await market.requester.list(ComputeContract)).map(({ status }) => status.phase));
+  }
   const patient = { interval: 500, timeout: 120 * SECOND };
   await Promise.all(names.map((name) => market.ask({}, name)));
   await expect.poll(phases, patient).toEqual(new Set(['Held']));

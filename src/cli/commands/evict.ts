@@ -8,7 +8,7 @@ import { note, print } from '../output.ts';
 
 export const evict = command('evict', 'End guests that this host has sold, and wait until they are gone', {
   'End one, by its name in "tender guests" or the start of that': 'tender evict bid-4f2a9c',
-  "End all of one renter's, by its DID or handle": 'tender evict did:plc:abc123',
+  "End all of one renter's, by its name or DID": 'tender evict did:plc:abc123',
 })
   .argument('<guest...>', 'each a guest, or a renter')
   .action(action(evictNamed));
@@ -17,13 +17,17 @@ export const evict = command('evict', 'End guests that this host has sold, and w
 const SHORTEST_PREFIX = 4;
 
 async function evictNamed(api: Api, names: string[]) {
-  const sales = await salesOf(api, { handles: names.some((name) => name.includes('.')) });
+  const sales = await salesOf(api, { names: !names.every((name) => /^(bid-|did:)/.test(name)) });
   // All are looked up first, so that one wrong name ends nothing.
   await evictAll(api, { ...sales, items: [...new Set(names.flatMap((name) => named(sales.items, name)))] });
 }
 
 function named(items: Sale[], text: string): Sale[] {
-  const rented = items.filter(({ renter }) => [renter.did, renter.handle].includes(text));
+  const rented = items.filter(({ renter }) => [renter.did, renter.handle, renter.invitedAs].includes(text));
+  if (new Set(rented.map(({ renter }) => renter.did)).size > 1)
+    throw new TenderError('Conflict', `several renters are named "${text}"`, {
+      next: 'Give a DID. See: tender guests -o yaml',
+    });
   if (rented.length > 0) return rented;
   const start = text.replace(/^bid-/, '');
   const matches = items.filter(({ name }) => name.startsWith(`bid-${start}`));

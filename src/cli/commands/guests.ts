@@ -16,7 +16,7 @@ export const guests = command('guests', 'Show who runs what on this host, and ho
   .action(action(show));
 
 async function show(api: Api, { output }: { output?: Format }) {
-  const sales = await salesOf(api, { handles: true });
+  const sales = await salesOf(api, { names: true });
   if (output) return printData(sales, output);
   const { bidders, items } = sales;
   if (bidders.length === 0) return note('This home sells nothing. To start: tender up --profile bidder');
@@ -54,7 +54,7 @@ function rowOf({
 }: Sale): string[] {
   return [
     name,
-    renter.own ? 'you' : (renter.handle ?? renter.did),
+    renter.own ? 'you' : (renter.invitedAs ?? renter.handle ?? renter.did),
     role.slice(0, LONGEST_ROLE),
     phase,
     `${cpus}cpu/${formatSize(mem)}/${formatSize(disk)}`,
