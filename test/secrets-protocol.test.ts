@@ -1,18 +1,24 @@
 import { generateKeyPairSync, sign } from 'node:crypto';
 import { request } from 'node:http';
 import { Hono } from 'hono';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { writeJwt } from '../src/atproto/jwt.ts';
 import { startGuestControlPlane } from '../src/bidder/guest-control-plane.ts';
 import { ComputeContract } from '../src/kinds/compute-contract.ts';
 import { SECRETS_RELAY } from '../src/machines/plan.ts';
 import { withdrawAccept } from '../src/market/accept.ts';
 import { NSID } from '../src/market/nsid.ts';
-import { rbacUri } from '../src/market/uris.ts';
-import { IDENTITY_ROUTES, SECRETS_PATH } from '../src/market/workload-identity.ts';
+import { tunnelIdentity } from '../src/market/tunnel-identity.ts';
+import { rbacUri, receiptUri } from '../src/market/uris.ts';
+import { IDENTITY_ROUTES, SECRETS_PATH, SECRETS_PORT, wifConfig } from '../src/market/workload-identity.ts';
+import { exchange } from '../src/net/http.ts';
+import { TunnelClient } from '../src/net/tunnel/client.ts';
+import { asConnection } from '../src/net/tunnel/connection.ts';
 import { log } from './support/log.ts';
 import { keyOf, startMarket } from './support/market.ts';
 import { serve } from './support/network.ts';
+
+vi.mock('../src/market/workload-identity.ts', { spy: true });
 
 const FILES = [{ path: '/root/token', value: 's3cret', mode: '0600' }];
 const SHOP = { path: 'shop', key: 'bundle' };
@@ -31,7 +37,12 @@ async function startIssuer(pairs = { ec: ecKey() }) {
   return Object.assign(service, { pairs });
 }
 
-async function setUp({ pairs, bidders = [{}] } = {}) {
+/** The bidders are as those of other implementations, whose guests call in the open, unless `tunnels` is set. */
+async function setUp({ pairs, bidders = [{}], tunnels = false } = {}) {
+  const actual = await vi.importActual('../src/market/workload-identity.ts');
+  if (!tunnels)
+    wifConfig.mockImplementation((...args) => ({ ...actual.wifConfig(...args), secretsTunnel: undefined }));
+  onTestFinished(() => void wifConfig.mockReset());
   const issuer = await startIssuer(pairs);
   const market = await startMarket({ bidders: bidders.map((each) => ({ issuer: issuer.url, ...each })) });
   const { requester, network, clock } = market;
@@ -40,8 +51,7 @@ async function setUp({ pairs, bidders = [{}] } = {}) {
     issuer,
     grants: () => network.repos.list(requester.did, NSID.rbac),
     /** Rents as far as a guest that is running its user data. `finish` lets it report that it is ready. */
-    async boot(fields = {}, name = 'a') {
-      const { driver } = market.bidder;
+    async boot(fields = {}, name = 'a', { driver } = market.bidder) {
       const before = driver.calls.provision;
       const finish = driver.hangNext('provision');
       await market.ask({ ...WITH_SHOP, ...fields }, name);
@@ -100,6 +110,30 @@ test('only a token that passes every check gets the files', async () => {
   await market.issuer.start();
   expect(await fetch(token(grant, { exp: now - 3 }))).toEqual(FILES);
   expect(await fetch(token(grant, {}, { alg: 'RS256', kid: 'rsa' }))).toEqual(FILES);
+});
+
+test('a bidder that can tunnel gets the files that way only, whatever token is shown', async () => {
+  const market = await setUp({ tunnels: true, bidders: [{}, {}] });
+  const { requester, bidders, token } = market;
+  const { grant, contract } = await market.boot({ bidderDids: [bidders[0].did] });
+  const other = await market.boot({ bidderDids: [bidders[1].did] }, 'b', bidders[1]);
+  async function inTunnel(bidder, { accept, winner }, bearer) {
+    const receipt = receiptUri(winner.did, accept);
+    const target = { url: grant.tunnel, peer: requester.did, receipt, port: SECRETS_PORT };
+    const tunnels = new TunnelClient({ ...market.network, identity: tunnelIdentity(bidder.party) });
+    onTestFinished(() => tunnels.close());
+    const connection = asConnection(await tunnels.open(target));
+    const headers = { authorization: `Bearer ${await bearer}` };
+    const call = request({ path: `${SECRETS_PATH}a`, headers, createConnection: () => connection });
+    return JSON.parse((await exchange(call, {})).body);
+  }
+
+  expect(await market.fetch(token(grant))).toBe('403 TunnelRequired');
+  await expect(inTunnel(bidders[1], contract, token(grant))).rejects.toMatchObject({ reason: 'NotHeld' });
+  expect(await inTunnel(bidders[1], other.contract, token(grant))).toMatchObject({ error: 'TunnelRequired' });
+  expect(await inTunnel(bidders[0], contract, token(other.grant))).toMatchObject({ error: 'InvalidToken' });
+  expect((await market.status()).secretsFetchedAt).toBeUndefined();
+  expect(await inTunnel(bidders[0], contract, token(grant))).toEqual(FILES);
 });
 
 test('a token is good for one contract, and only while that lives', async () => {

@@ -3,10 +3,9 @@ import { describeEnding, MAX_SANDBOX_OUTPUT } from '../kinds/sandbox.ts';
 import { TUNNEL_TAG } from '../market/events.ts';
 import { hostKeyOf } from '../market/host-keys.ts';
 import { NSID } from '../market/nsid.ts';
+import { TUNNEL_PATH } from '../net/tunnel/wire.ts';
 import type { BidderOptions } from './context.ts';
 import type { Outbox } from './outbox.ts';
-
-export const TUNNEL_PATH = '/tunnel';
 
 /** Tells the requester where a running guest is, and how to know it. A repeat changes nothing. */
 export async function announceGuest(

@@ -8,9 +8,7 @@ import { Introduction } from '../market/introduce.ts';
 import { NSID } from '../market/nsid.ts';
 import { tunnelIdentity } from '../market/tunnel-identity.ts';
 import { bindKey } from '../market/write.ts';
-import { refuseUpgrade } from '../net/listen.ts';
-import { tunnelServer } from '../net/tunnel/server.ts';
-import { TUNNEL_PATH } from './announce.ts';
+import { atTunnelPath, tunnelServer } from '../net/tunnel/server.ts';
 import { bidController } from './bid-controller.ts';
 import { holdsCapacity } from './bid-step.ts';
 import { Capacity, sizeOf } from './capacity.ts';
@@ -122,11 +120,7 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
     sales: () => sold(true).length,
     status: window.status,
     trouble: () => introduction.trouble(),
-    site: {
-      fetch: app.fetch,
-      upgrade: (request, socket, head) =>
-        request.url === TUNNEL_PATH ? tunnels.upgrade(request, socket, head) : refuseUpgrade(socket, 404),
-    },
+    site: { fetch: app.fetch, upgrade: atTunnelPath(tunnels) },
     async adjust({ spec }: Bidder) {
       if (isDeepStrictEqual(spec, capacity.limits)) return;
       capacity.limits = spec;

@@ -17,25 +17,23 @@ import type { Backend } from '../machines/backend.ts';
 import type { CallHandler } from '../machines/machines.ts';
 import { SECRETS_RELAY } from '../machines/plan.ts';
 import {
-  grantedAudiences,
   guestAudience,
   guestSubject,
   IDENTITY_ROUTES,
   issuerUri,
+  readGrant,
 } from '../market/workload-identity.ts';
-import type { Http } from '../net/http.ts';
 import { limitBody } from '../net/limit-body.ts';
 import type { Secrets } from '../vault/vault.ts';
-import { forbidden, relaySecretsCall } from './secrets-relay.ts';
+import { forbidden, type RelayOptions, relaySecretsCall } from './secrets-relay.ts';
 
 const TOKEN_LIFE_SECONDS = 300;
 const MAX_CALL_BYTES = 4096;
 
-export interface GuestControlPlaneOptions {
+export interface GuestControlPlaneOptions extends RelayOptions {
   runtime: Runtime;
   object: GuestControlPlane;
   url: string;
-  http: Http;
   repos: Repos;
   secrets: Secrets;
   backends: Backend[];
@@ -61,27 +59,33 @@ export async function startGuestControlPlane(options: GuestControlPlaneOptions):
   }
 
   /** Throws 403 if this guest may not have a token for that audience. */
-  async function issue(vm: ComputeVM, audience = guestAudience(vm.metadata.name)): Promise<string> {
+  async function issue(
+    vm: ComputeVM,
+    audience = guestAudience(vm.metadata.name),
+  ): Promise<{ token: string; tunnel?: string }> {
     const { owner: bidder, requester, contract } = vm.spec;
     const subject = guestSubject({ bidder: bidder.did, requester: requester.did, role: vm.spec.vm.role });
     const own = audience === guestAudience(vm.metadata.name);
-    const granted =
-      own ||
-      (contract &&
-        (await grantedAudiences({ repos }, contract.accept, { subject, issuer })).includes(audience));
-    if (!granted) throw forbidden('the requester has not granted this guest that audience');
+    const grant =
+      !own && contract ? await readGrant({ repos }, contract.accept, { subject, issuer }) : undefined;
+    if (!own && !grant?.audiences.includes(audience))
+      throw forbidden('the requester has not granted this guest that audience');
     const iat = Math.floor(runtime.clock.now() / SECOND);
     const claims = { iss: issuer, sub: subject, aud: audience, iat, exp: iat + TOKEN_LIFE_SECONDS };
-    return new SignJWT({ ...claims, ...(own ? { computevm: vm.metadata.name } : { wid_sub: subject }) })
+    const token = await new SignJWT({
+      ...claims,
+      ...(own ? { computevm: vm.metadata.name } : { wid_sub: subject }),
+    })
       .setProtectedHeader(header)
       .sign(key);
+    return { token, tunnel: grant?.tunnel };
   }
 
   const callers = new WeakMap<object, Machine>();
   const callerOf = ({ incoming }: HttpBindings) => rentalOf(callers.get(incoming.socket) as Machine);
   const guests = new Hono<{ Bindings: HttpBindings }>()
     .get(IDENTITY_ROUTES.token, async (c) =>
-      c.json({ data: { token: await issue(await callerOf(c.env), c.req.query('audience')) } }),
+      c.json({ data: { token: (await issue(await callerOf(c.env), c.req.query('audience'))).token } }),
     )
     .post(
       '*',
@@ -91,7 +95,7 @@ export async function startGuestControlPlane(options: GuestControlPlaneOptions):
       const { url = '', audience = '' } = c.req.query();
       const body = c.req.method === 'POST' ? await c.req.text() : undefined;
       const vm = await callerOf(c.env);
-      return relaySecretsCall(options.http, vm, { url, token: await issue(vm, audience), body });
+      return relaySecretsCall(options, vm, { url, body, ...(await issue(vm, audience)) });
     })
     .onError((error, c) => {
       if (hasReason(error, 'Forbidden')) return forbidden(error.message).response();

@@ -110,12 +110,18 @@ export function defineServices(shared: Runtime, vault: Vault, backends: Backend[
     },
   };
 
+  /** The Bidders that run, by workspace and DID. A GuestControlPlane starts before them, and calls out as them. */
+  const bidders = new Map<string, BidderInstance['party']>();
+
   const guestControlPlane: Service<GuestControlPlane> = {
     kind: GuestControlPlane,
     single: true,
     async start(context) {
       const { http, repos } = await networkOf(context);
-      return using(http, () => startGuestControlPlane({ ...optionsOf(context), http, repos, backends }));
+      const bidderOf = (did: string) => bidders.get(`${context.object.metadata.namespace} ${did}`);
+      return using(http, () =>
+        startGuestControlPlane({ ...optionsOf(context), http, repos, backends, bidderOf }),
+      );
     },
   };
 
@@ -132,7 +138,7 @@ export function defineServices(shared: Runtime, vault: Vault, backends: Backend[
       return using(network.http, async () => {
         const party = await partyOf(network, context.object);
         const { dir, changed } = context;
-        return startBidder({
+        const instance = await startBidder({
           ...options,
           party,
           issuer,
@@ -141,6 +147,9 @@ export function defineServices(shared: Runtime, vault: Vault, backends: Backend[
           changed,
           freeDisk: () => freeDisk(dir),
         });
+        const key = `${context.object.metadata.namespace} ${party.did}`;
+        bidders.set(key, party);
+        return { ...instance, stop: () => (bidders.delete(key), instance.stop()) };
       });
     },
   };

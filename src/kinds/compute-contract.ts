@@ -216,7 +216,13 @@ export const ComputeContract = defineKind({
           .optional()
           .describe('When a bidder said that it was getting ready. That time counts towards no timeout.'),
         grant: z
-          .strictObject({ uri: z.string(), issuer: z.string(), subject: z.string(), audience: z.string() })
+          .strictObject({
+            uri: z.string(),
+            issuer: z.string(),
+            subject: z.string(),
+            audience: z.string(),
+            tunnel: z.string().optional().describe('If set, the only way to the secrets.'),
+          })
           .optional()
           .describe('Whose token may fetch the secrets. Stored before the record at `uri` is written.'),
         secretsFetchedAt: time.optional().describe('When the guest first fetched its secrets.'),

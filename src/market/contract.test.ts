@@ -19,7 +19,7 @@ import { linkTo, refOf } from './refs.ts';
 import { publishRfp, readRfp, rfpClosesAt } from './rfp.ts';
 import { tunnelIdentity } from './tunnel-identity.ts';
 import { bidUris, eventUris, keyBindingUri, rbacUri, receiptUri } from './uris.ts';
-import { grantedAudiences, guestSubject } from './workload-identity.ts';
+import { guestSubject, readGrant } from './workload-identity.ts';
 import { bindKey } from './write.ts';
 
 let clock, network, requester, bidder;
@@ -136,7 +136,7 @@ describe('a contract', () => {
   it('grants a guest the audiences named for its subject and our issuer', async () => {
     const { accept } = await agree(requester, bidder);
     const subject = guestSubject({ bidder: 'did:plc:b', requester: 'did:plc:r', role: 'web' });
-    const granted = () => grantedAudiences(bidder, accept, { subject, issuer: 'ours' });
+    const granted = async () => (await readGrant(bidder, accept, { subject, issuer: 'ours' })).audiences;
     expect(await granted()).toEqual([]);
     const role = (aud, iss, sub = 'actx:b:plc:r:role:web') => ({ definition: { aud, iss, sub } });
     const roles = {

@@ -17,7 +17,18 @@ export interface Grant {
   issuer: string;
   subject: string;
   audience: string;
+  /** The requester's tunnel. With this, the secrets are given out there and nowhere else. */
+  tunnel?: string;
 }
+
+/** Who would vouch for a bid's guest, and whether its bidder can call for secrets inside a tunnel. */
+export interface Issuer {
+  uri: string;
+  tunnels: boolean;
+}
+
+/** The port to ask for in a requester's tunnel. It speaks HTTP. */
+export const SECRETS_PORT = 80;
 
 /** On a requester's origin. The name of its contract follows. */
 export const SECRETS_PATH = `/xrpc/${NSID.getSecrets}/`;
@@ -44,12 +55,12 @@ export function keysUri(issuer: string): string {
   return `${issuer.replace(/\/$/, '')}/.well-known/keys`;
 }
 
-/** Who would vouch for the guest of `bid`. Throws `InvalidRecord` if it names nobody. */
-export async function issuerOf(party: Party, bid: Bid): Promise<string> {
+/** Throws `InvalidRecord` if the bid names none. */
+export async function issuerOf(party: Party, bid: Bid): Promise<Issuer> {
   const { config } = bid.value;
-  const issuer = config && (await read(party, NSID.wifConfig, config)).value.issuer_uri;
-  if (!issuer) throw invalid(bid, 'offers no workload identity, which secrets need');
-  return issuer;
+  const wif = config && (await read(party, NSID.wifConfig, config)).value;
+  if (!wif?.issuer_uri) throw invalid(bid, 'offers no workload identity, which secrets need');
+  return { uri: wif.issuer_uri, tunnels: wif.secretsTunnel === true };
 }
 
 export function wifConfig(bidder: string, origin: string): WifConfig {
@@ -62,6 +73,7 @@ export function wifConfig(bidder: string, origin: string): WifConfig {
     accept_path: GUEST_FILES.accept,
     token_path: GUEST_FILES.token,
     url_path: GUEST_FILES.url,
+    secretsTunnel: true,
   };
 }
 
@@ -87,12 +99,13 @@ export function secretsAudience(requester: string, contractUid: string): string 
   return `api://ATProto?actx=${requester}/${contractUid}`;
 }
 
-export function publishGrant(party: Party, { uri, issuer, subject, audience }: Grant): Promise<void> {
+export function publishGrant(party: Party, { uri, issuer, subject, audience, tunnel }: Grant): Promise<void> {
   const definition = { iss: issuer, aud: audience, sub: subject, policies: [] };
   return party.account.put(NSID.rbac, parseAtUri(uri).rkey, {
     $type: NSID.rbac,
     roles: { secrets: { role_name: 'secrets', definition } },
     policies: {},
+    ...(tunnel && { secretsTunnel: tunnel }),
     createdAt: timestamp(party.clock.now()),
   });
 }
@@ -101,17 +114,18 @@ export function revokeGrant(party: Party, { uri }: Grant): Promise<void> {
   return party.account.remove(NSID.rbac, parseAtUri(uri).rkey, 'release');
 }
 
-/** The audiences that the author of `accept` allows its guest at this moment. A malformed grant allows none. */
-export async function grantedAudiences(
+/** What the author of `accept` allows its guest at this moment. A malformed grant allows no audience. */
+export async function readGrant(
   { repos }: Pick<Party, 'repos'>,
   accept: { uri: string },
   { subject, issuer }: { subject: string; issuer: string },
-): Promise<string[]> {
-  const roles = (await repos.get(rbacUri(accept)))?.value.roles;
-  return Object.values(roles ?? {})
+): Promise<{ audiences: string[]; tunnel?: string }> {
+  const { roles, secretsTunnel } = (await repos.get(rbacUri(accept)))?.value ?? {};
+  const audiences = Object.values(roles ?? {})
     .flatMap((role) => (is(ComFedproxyRbac.roleSchema, role) ? [role.definition] : []))
     .filter(({ sub, iss }) => sub === subject && (!iss || iss === issuer))
     .map(({ aud }) => aud);
+  return { audiences, tunnel: typeof secretsTunnel === 'string' ? secretsTunnel : undefined };
 }
 
 function tail(did: string): string {

@@ -109,7 +109,9 @@ export class Bidding {
     const choice = choose(answers, closed, patient);
     if (choice.do === 'accept') {
       const { did, offer } = choice.winner;
-      const grant = offer?.issuer ? grantFor(contract, choice.bid, offer.issuer) : undefined;
+      const grant = offer?.issuer
+        ? grantFor(contract, choice.bid, offer.issuer, this.#options.url)
+        : undefined;
       const waiting = { reason: 'Accepting', message: `accepting the bid of ${did}` };
       const facts = { winner: { did }, bid: choice.bid };
       return {

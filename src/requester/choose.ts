@@ -2,11 +2,12 @@ import type { StrongRef } from '../atproto/records.ts';
 import type { BidderAnswer } from '../kinds/compute-contract.ts';
 import type { Explanation } from '../kinds/fields.ts';
 import { MAX_PREPARING_MINUTES, PREPARING } from '../kinds/names.ts';
+import type { Issuer } from '../market/workload-identity.ts';
 
 /** A bidder's answer. One that is `considered` carries a bid that our policy allows. */
 export interface Answer extends BidderAnswer {
   /** `issuer` is read only for a contract that has secrets. */
-  offer?: { bid: StrongRef; free: boolean; issuer?: string };
+  offer?: { bid: StrongRef; free: boolean; issuer?: Issuer };
   /** The longest lifetime of a bidder that we trust, if it was passed over for that alone. */
   longestSeconds?: number;
 }

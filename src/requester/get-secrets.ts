@@ -1,26 +1,33 @@
 import type { Context, Hono } from 'hono';
 import * as z from 'zod';
-import { readBody, XrpcError } from '../atproto/xrpc.ts';
+import { readBody, xrpcApp, XrpcError } from '../atproto/xrpc.ts';
 import type { Controller } from '../control/controller.ts';
 import { timestamp } from '../host/clock.ts';
 import { ComputeContract } from '../kinds/compute-contract.ts';
 import { isFinished, wantsRelease } from '../kinds/contract-phase.ts';
 import { verifyGuestToken } from '../market/guest-token.ts';
 import { SECRETS_PATH } from '../market/workload-identity.ts';
+import type { TunnelServer } from '../net/tunnel/server.ts';
 import type { Bundles } from './bundles.ts';
 import type { RequesterOptions } from './context.ts';
+import { secretsTunnel } from './secrets-tunnel.ts';
 import type { Status } from './transitions.ts';
 
 const Complaint = z.object({ problem: z.string().min(1).max(1000) });
 
-/** Hands a contract's files to its guest. A POST, which Tender adds to the protocol, says why they were of no use. */
+/**
+ * Hands a contract's files to its guest, on `site` and inside the tunnels of the server that it returns. A POST, which
+ * Tender adds to the protocol, says why they were of no use.
+ */
 export function serveSecrets(
-  app: Hono,
-  { party, runtime, object }: RequesterOptions,
+  site: Hono,
+  options: RequesterOptions,
   controller: Controller<ComputeContract>,
   bundles: Bundles,
-): void {
+): TunnelServer {
+  const { party, runtime, object } = options;
   const { store, clock } = runtime;
+  const app = xrpcApp(runtime.log);
 
   /** From the store, since a cache could still show a contract that has ended. */
   async function living(name: string, uid?: string): Promise<ComputeContract> {
@@ -39,6 +46,13 @@ export function serveSecrets(
     // Until its receipt, a winner could take the secrets and then refuse the accept.
     if (!status.grant || !status.contract?.receipt)
       throw new XrpcError(503, 'NotReady', 'the contract has no receipt yet');
+    // An ingress in front of the issuer could swap its keys and sign a token of its own. It cannot pass for the bidder.
+    if (status.grant.tunnel && (!c.env?.peer || c.env.peer !== status.contract.winner?.did))
+      throw new XrpcError(
+        403,
+        'TunnelRequired',
+        "these secrets go only through a tunnel from the contract's bidder",
+      );
     await verifyGuestToken(party, c.req.header('authorization'), status.grant);
     // The issuer's keys may have been long in coming.
     return living(metadata.name, metadata.uid);
@@ -65,4 +79,7 @@ export function serveSecrets(
     controller.wake(contract.metadata);
     return c.json({ ok: true });
   });
+
+  site.all(`${SECRETS_PATH}:name`, (c) => app.fetch(c.req.raw));
+  return secretsTunnel(options, controller.cache, (request, peer) => app.fetch(request, { peer }));
 }

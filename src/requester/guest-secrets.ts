@@ -4,7 +4,14 @@ import type { ComputeContract } from '../kinds/compute-contract.ts';
 import type { Explanation } from '../kinds/fields.ts';
 import { authorOf } from '../market/refs.ts';
 import { acceptUri, rbacUri } from '../market/uris.ts';
-import { type Grant, guestSubject, SECRETS_PATH, secretsAudience } from '../market/workload-identity.ts';
+import {
+  type Grant,
+  guestSubject,
+  type Issuer,
+  SECRETS_PATH,
+  secretsAudience,
+} from '../market/workload-identity.ts';
+import { TUNNEL_PATH } from '../net/tunnel/wire.ts';
 import { known } from './outcome.ts';
 
 // What a contract with secrets asks of its guest, allows it, and makes of its failure. All of it is pure.
@@ -20,13 +27,14 @@ export function fetchCommand(contract: ComputeContract, url: string): string {
   return `${fetch} || { kill -9 $PPID; exit 1; }`;
 }
 
-export function grantFor(contract: ComputeContract, bid: StrongRef, issuer: string): Grant {
+export function grantFor(contract: ComputeContract, bid: StrongRef, issuer: Issuer, url: string): Grant {
   const { requesterDid: requester, rfp } = known(contract, 'rfp');
   return {
     uri: rbacUri({ uri: acceptUri(requester, contract.metadata.name, rfp, bid) }),
-    issuer,
+    issuer: issuer.uri,
     subject: guestSubject({ bidder: authorOf(bid), requester, role: roleOf(contract) }),
     audience: audienceOf(contract),
+    tunnel: issuer.tunnels ? url + TUNNEL_PATH : undefined,
   };
 }
 

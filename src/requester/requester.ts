@@ -14,6 +14,7 @@ import type { Party } from '../market/party.ts';
 import { tunnelIdentity } from '../market/tunnel-identity.ts';
 import { bindKey } from '../market/write.ts';
 import { TunnelClient } from '../net/tunnel/client.ts';
+import { atTunnelPath } from '../net/tunnel/server.ts';
 import type { Offer } from './bidders.ts';
 import { Bundles } from './bundles.ts';
 import type { RequesterOptions } from './context.ts';
@@ -53,7 +54,7 @@ export async function startRequester(options: RequesterOptions): Promise<Request
   const finished = controller.cache.index(isFinished);
   const intake = requesterIntake(options, controller, bidding);
   const site = requesterRoutes(options, intake);
-  serveSecrets(site, options, controller, bundles);
+  const secretCalls = serveSecrets(site, options, controller, bundles);
   const withSecret = controller.cache.index(({ spec }) => spec.secretsRef?.path);
   const tunnels = new TunnelClient({
     http: party.http,
@@ -89,7 +90,7 @@ export async function startRequester(options: RequesterOptions): Promise<Request
   return {
     party,
     sshKey,
-    site,
+    site: { fetch: site.fetch, upgrade: atTunnelPath(secretCalls) },
     status: shown,
     trouble: () => introduction.trouble(),
     async dial({ metadata, status }, port) {
@@ -109,6 +110,7 @@ export async function startRequester(options: RequesterOptions): Promise<Request
       stopping.abort();
       unwatch();
       tunnels.close();
+      secretCalls.close();
       await controller.stop();
     },
   };

@@ -6,6 +6,7 @@ import type { Clock } from '../../host/clock.ts';
 import { messageOf, TenderError } from '../../host/errors.ts';
 import type { Log } from '../../host/log.ts';
 import { splice } from '../../host/streams.ts';
+import { refuseUpgrade } from '../listen.ts';
 import type { TunnelIdentity } from './identity.ts';
 import { Link } from './link.ts';
 import { Links } from './links.ts';
@@ -20,6 +21,7 @@ import {
   OPEN,
   reply,
   sessionOptions,
+  TUNNEL_PATH,
   unpack,
 } from './wire.ts';
 
@@ -134,4 +136,10 @@ export function tunnelServer({ identity, clock, log, connect }: TunnelServerOpti
 
 function isPort(port: unknown): port is number {
   return typeof port === 'number' && Number.isInteger(port) && port >= 1 && port <= 65535;
+}
+
+/** For a site that has no other WebSocket. */
+export function atTunnelPath(server: TunnelServer): TunnelServer['upgrade'] {
+  return (request, socket, head) =>
+    request.url === TUNNEL_PATH ? server.upgrade(request, socket, head) : refuseUpgrade(socket, 404);
 }

@@ -2,6 +2,9 @@ import type { IncomingHttpHeaders, OutgoingHttpHeaders, ServerHttp2Stream, Sessi
 import { SECOND } from '../../host/clock.ts';
 import { TenderError } from '../../host/errors.ts';
 
+/** On the origin of a bidder or a requester. */
+export const TUNNEL_PATH = '/tunnel';
+
 /** The two requests of a tunnel. Their paths carry its version. */
 export const HELLO = '/v1/hello';
 export const OPEN = '/v1/open';

@@ -34,6 +34,10 @@ const _mainSchema = /*#__PURE__*/ v.record(
      * A map from a name to a #role.
      */
     roles: /*#__PURE__*/ v.unknown(),
+    /**
+     * Tender's addition: the URL of the requester's tunnel, which is then the only way to the secrets.
+     */
+    secretsTunnel: /*#__PURE__*/ v.optional(/*#__PURE__*/ v.string()),
   }),
 );
 const _roleSchema = /*#__PURE__*/ v.object({

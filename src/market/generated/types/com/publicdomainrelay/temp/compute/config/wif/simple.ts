@@ -24,6 +24,10 @@ const _mainSchema = /*#__PURE__*/ v.record(
      */
     issuer_uri: /*#__PURE__*/ v.optional(/*#__PURE__*/ v.string()),
     /**
+     * Tender's addition: the bidder can make a guest's call for secrets inside a tunnel.
+     */
+    secretsTunnel: /*#__PURE__*/ v.optional(/*#__PURE__*/ v.boolean()),
+    /**
      * The template of a guest's subject.
      */
     subject: /*#__PURE__*/ v.optional(/*#__PURE__*/ v.string()),
