@@ -1,7 +1,6 @@
 import { Hono } from 'hono';
 import * as z from 'zod';
 import { readBody } from '../apiserver/body.ts';
-import { xrpcUrl } from '../atproto/xrpc.ts';
 import type { Runtime } from '../control/runtime.ts';
 import { type Clock, delay, SECOND } from '../host/clock.ts';
 import { messageOf } from '../host/errors.ts';
@@ -10,9 +9,9 @@ import type { Component, ServiceRef } from '../kinds/component.ts';
 import { did } from '../kinds/fields.ts';
 import { endpointOf, readListing } from '../market/offering.ts';
 import type { Party } from '../market/party.ts';
-import { timing } from '../market/skew.ts';
+import { probe } from '../market/skew.ts';
 import { vouchedFor } from '../market/vouch.ts';
-import { guardedHttp, type Http } from '../net/http.ts';
+import { guardedHttp } from '../net/http.ts';
 import type { Components } from './components.ts';
 
 /** `why` is run when things are down, and must not hang on them. `doctor` has more time. */
@@ -104,16 +103,3 @@ async function skewOf(parties: Party[], peer: string, timeoutMs: number): Promis
   return now ?? parties.map(({ skews }) => skews.of(peer)).find((skewMs) => skewMs !== undefined);
 }
 
-/** Any reply of the server's own will do, even that it has no such method. */
-async function probe(
-  http: Http,
-  clock: Clock,
-  origin: string,
-  timeoutMs: number,
-): Promise<number | undefined> {
-  let skewMs: number | undefined;
-  const timed = timing(http, clock, (measured) => (skewMs = measured));
-  const { status } = await timed.request(xrpcUrl(origin, '_health'), { timeoutMs });
-  if (status >= 502) throw new Error(`its gateway answers HTTP ${status}`);
-  return skewMs;
-}

@@ -3,9 +3,11 @@ import { FakeClock } from '../../test/support/clock.ts';
 import { log } from '../../test/support/log.ts';
 import { serve, startNetwork } from '../../test/support/network.ts';
 import { agree, newParty } from '../../test/support/party.ts';
+import { Account } from '../atproto/account.ts';
 import { xrpcApp, XrpcError } from '../atproto/xrpc.ts';
 import { HOUR, MINUTE, SECOND } from '../host/clock.ts';
 import { NSID } from './nsid.ts';
+import { createParty } from './party.ts';
 import { serveProcedure } from './serve.ts';
 import { timing } from './skew.ts';
 import { submitRfp } from './submit.ts';
@@ -48,4 +50,15 @@ test('a refusal that clocks cause gives the size, the direction and the fix', as
   expect(await ask(-7 * MINUTE)).toMatchObject(blaming(/in the future.*its clock is 7m behind ours/));
   expect(await ask(30 * SECOND, closed)).toMatchObject(blaming(/closed; its clock is \d+s ahead/));
   expect(await ask(0, closed)).toMatchObject({ reason: 'RFPClosed' });
+});
+
+test("a token that our own PDS refuses for its expiry gives that PDS's skew", async () => {
+  const network = await startNetwork();
+  const clock = new FakeClock(Date.now() - 20 * MINUTE);
+  const account = new Account({ ...network, clock, credentials: await network.newCredentials() });
+  const party = createParty({ ...network, clock, account });
+  await expect(submitRfp(party, { did: party.did, service: network.pdsUrl }, {})).rejects.toMatchObject({
+    reason: 'ClockSkew',
+    message: 'our PDS gave no token for the call; its clock is 20m ahead of ours',
+  });
 });

@@ -1,3 +1,4 @@
+import { xrpcUrl } from '../atproto/xrpc.ts';
 import { type Clock, HOUR, SECOND } from '../host/clock.ts';
 import type { Http } from '../net/http.ts';
 
@@ -19,6 +20,20 @@ export function timing(http: Http, clock: Clock, onSkew: (skewMs: number) => voi
       return reply;
     },
   };
+}
+
+/** A server's skew, by a call made for that. Any reply of its own will do, even that it has no such method. */
+export async function probe(
+  http: Http,
+  clock: Clock,
+  origin: string,
+  timeoutMs: number,
+): Promise<number | undefined> {
+  let skewMs: number | undefined;
+  const timed = timing(http, clock, (measured) => (skewMs = measured));
+  const { status } = await timed.request(xrpcUrl(origin, '_health'), { timeoutMs });
+  if (status >= 502) throw new Error(`its gateway answers HTTP ${status}`);
+  return skewMs;
 }
 
 /** The skew of each peer that has lately answered a call of ours. */

@@ -1,14 +1,15 @@
 import type { Priority } from '../atproto/rate-limit.ts';
 import type { StrongRef } from '../atproto/records.ts';
 import { procedure, XrpcError } from '../atproto/xrpc.ts';
-import { TenderError } from '../host/errors.ts';
+import { SECOND } from '../host/clock.ts';
+import { hasReason, TenderError } from '../host/errors.ts';
 import { describeSkew, TO_SET_CLOCK } from '../kinds/clocks.ts';
 import { NSID } from './nsid.ts';
 import type { Party } from './party.ts';
 import { type Declined, type Output, type Procedure, procedures, SERVICE_IDS } from './procedures.ts';
 import { authorOf } from './refs.ts';
 import { type Bid, type Envelope, shapeFault } from './shapes.ts';
-import { timing } from './skew.ts';
+import { probe, timing } from './skew.ts';
 import { priorityOf } from './write.ts';
 
 // All four calls may be repeated. Success means that the peer has heard, and nothing more. A refusal is an XrpcError.
@@ -70,7 +71,7 @@ async function call<P extends Procedure>(
 ): Promise<Output<P>> {
   const [origin, token] = await Promise.all([
     locate(party, service),
-    party.account.serviceToken(role === 'bidder' ? `${did}#${SERVICE_IDS.market}` : did, nsid, priority),
+    party.account.serviceToken(role === 'bidder' ? `${did}#${SERVICE_IDS.market}` : did, nsid, priority).catch(async (error: unknown) => Promise.reject(await blamingPdsClock(party, error))),
   ]);
   const http = timing(party.http, party.clock, (skewMs) => party.skews.note(did, skewMs));
   const reply = await procedure(http, origin, nsid, body, { token }).catch((error: unknown) => {
@@ -87,6 +88,15 @@ function blamingClocks(error: unknown, skewMs: number | undefined): unknown {
   if (!skew || !(error instanceof XrpcError) || (error.status !== 401 && error.reason !== 'RFPClosed'))
     return error;
   return new XrpcError(error.status, 'ClockSkew', withSkew(error.message, skew), { next: TO_SET_CLOCK });
+}
+
+/** A PDS makes no token for an expiry that is past by its clock. The call has failed by then, so one more costs a rental nothing. */
+async function blamingPdsClock({ did, directory, http, clock }: Party, error: unknown): Promise<unknown> {
+  if (!(error instanceof Error && hasReason(error.cause, 'BadExpiration'))) return error;
+  const measure = async () => probe(http, clock, (await directory.service(did, 'atproto_pds')) ?? '', SECOND);
+  const skew = describeSkew(await measure().catch(() => undefined));
+  if (!skew) return error;
+  return new TenderError('ClockSkew', withSkew('our PDS gave no token for the call', skew), { next: TO_SET_CLOCK, cause: error });
 }
 
 function withSkew(refusal: string, skew: string): string {

@@ -34,7 +34,7 @@ export function choose(answers: readonly Answer[], closed: boolean, patient = tr
 const NOBODY = {
   reason: 'NoBidders',
   summary: 'no bidder is online',
-  next: 'Start one with: tender up --bidders 1',
+  next: 'See who sells with "tender bidders". In the local market, start one with: tender up --bidders 1',
 };
 
 /** By the reason that a bidder gave, with the nearest miss first. */

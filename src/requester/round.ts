@@ -285,7 +285,7 @@ export class Round {
           return {
             verdict: 'declined',
             reason: 'ClockSkew',
-            message: `says that ${message}`,
+            message: `cannot be asked: ${message}`,
             next: TO_SET_CLOCK,
           };
         if (isLast && hasReason(error, 'RateLimitExceeded'))

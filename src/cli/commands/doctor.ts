@@ -63,7 +63,7 @@ async function examine(api: Api, { fix, output }: { fix?: boolean; output?: Form
   const backends = BACKENDS.map(({ name, runs }) => ({ name, runs, ok: works(of(name)) }));
   const forMachines = backends.filter(({ runs }) => runs === 'machines');
   const onSale = forMachines.filter(({ name }) => market.backends?.includes(name) ?? true);
-  const runsMachines = onSale.some(({ ok }) => ok);
+  const runsMachines = market.onlyRents || onSale.some(({ ok }) => ok);
   const ok = runsMachines && works(of());
   if (output) await printData({ ok, items, backends }, output);
   else {
@@ -155,7 +155,7 @@ function failure(name: string, error: unknown): Finding {
 }
 
 /** `backends` are those that machines are made with, or will be once the daemon starts. Undefined means any. */
-async function checkMarket(api: Api): Promise<{ findings: Finding[]; backends?: string[] }> {
+async function checkMarket(api: Api): Promise<{ findings: Finding[]; backends?: string[]; onlyRents?: boolean }> {
   try {
     if (existsSync(api.home.dir)) api.home.prepare();
     // Starting the daemon is the one true test of a home that has been used.
@@ -172,7 +172,8 @@ async function checkMarket(api: Api): Promise<{ findings: Finding[]; backends?: 
       }),
       ...(daemon ? await readClocks(api) : []).flatMap(findingOf),
     ];
-    return { findings, backends: daemon ? backendsOf(daemon) : await configuredBackends(api) };
+    const onlyRents = daemon?.profiles?.every((profile) => profile !== 'local' && profile !== 'bidder');
+    return { findings, onlyRents, backends: daemon ? backendsOf(daemon) : await configuredBackends(api) };
   } catch (error) {
     return { findings: [failure('daemon', error)] };
   }
