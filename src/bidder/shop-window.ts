@@ -23,7 +23,7 @@ export class ShopWindow {
   readonly #options: BidderOptions;
   readonly #backends: Backend[];
   readonly #capacity: Capacity;
-  #published: object | 'withdrawn' | undefined;
+  #published: object | undefined;
   #turn: Promise<unknown> = Promise.resolve();
   #warmed: Backend | undefined;
 
@@ -85,7 +85,7 @@ export class ShopWindow {
     const { party, url } = this.#options;
     if (this.#capacity.closed) this.#warm(undefined);
     return this.#inTurn(async () => {
-      const { limits, closed } = this.#capacity;
+      const { limits, closed, leaving } = this.#capacity;
       const { cpus, mem, disk } = largestGuest(limits);
       const working = this.#backends.map(statusOf).filter(({ state }) => state !== 'Unfit');
       const machines = working.filter(({ name }) => name !== 'deno');
@@ -100,11 +100,11 @@ export class ShopWindow {
         isolation: [...new Set(machines.map(({ isolation }) => isolation))],
         flavors: [...new Set(machines.flatMap(({ flavors }) => flavors))],
       };
-      const wanted = closed ? 'withdrawn' : offering;
+      const wanted = closed ? { drained: !leaving } : offering;
       if (isDeepStrictEqual(wanted, this.#published)) return;
       // Those who hold a guest need the endpoint even of a bidder that starts drained.
       if (!closed || !this.#published) await publishOffering(party, offering);
-      if (closed) await withdrawOffering(party);
+      if (closed) await withdrawOffering(party, { drained: !leaving });
       this.#published = wanted;
     });
   }

@@ -102,4 +102,3 @@ async function skewOf(parties: Party[], peer: string, timeoutMs: number): Promis
     : undefined;
   return now ?? parties.map(({ skews }) => skews.of(peer)).find((skewMs) => skewMs !== undefined);
 }
-

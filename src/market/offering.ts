@@ -67,11 +67,11 @@ export async function publishHeartbeat(party: Party): Promise<void> {
 }
 
 /** The endpoints stay, since those who hold a guest still need them to release it. */
-export async function withdrawOffering(party: Party): Promise<void> {
+export async function withdrawOffering(party: Party, { drained = false } = {}): Promise<void> {
   const offering = await find(party, NSID.offering, self(party.did, NSID.offering));
   if (!offering) return;
   const withdrawnAt = timestamp(party.clock.now());
-  await party.account.put(NSID.offering, 'self', { ...offering.value, appliesTo: [], withdrawnAt });
+  await party.account.put(NSID.offering, 'self', { ...offering.value, appliesTo: [], withdrawnAt, drained });
 }
 
 export async function readListing(party: Party, bidder: string): Promise<Listing> {
@@ -128,7 +128,7 @@ export function judgeListing(
     return no(
       'Offline',
       'has withdrawn its offering',
-      'Rent from another bidder. If this one is yours and drained, run: tender resume',
+      offering.drained ? 'Its operator has drained it. If that is you, run: tender resume' : undefined,
     );
   if (!isFresh(heartbeat, now) && !named) {
     const age = heartbeat && formatDuration(now - Date.parse(heartbeat.createdAt));

@@ -71,7 +71,9 @@ async function call<P extends Procedure>(
 ): Promise<Output<P>> {
   const [origin, token] = await Promise.all([
     locate(party, service),
-    party.account.serviceToken(role === 'bidder' ? `${did}#${SERVICE_IDS.market}` : did, nsid, priority).catch(async (error: unknown) => Promise.reject(await blamingPdsClock(party, error))),
+    party.account
+      .serviceToken(role === 'bidder' ? `${did}#${SERVICE_IDS.market}` : did, nsid, priority)
+      .catch(async (error: unknown) => Promise.reject(await blamingPdsClock(party, error))),
   ]);
   const http = timing(party.http, party.clock, (skewMs) => party.skews.note(did, skewMs));
   const reply = await procedure(http, origin, nsid, body, { token }).catch((error: unknown) => {
@@ -96,7 +98,10 @@ async function blamingPdsClock({ did, directory, http, clock }: Party, error: un
   const measure = async () => probe(http, clock, (await directory.service(did, 'atproto_pds')) ?? '', SECOND);
   const skew = describeSkew(await measure().catch(() => undefined));
   if (!skew) return error;
-  return new TenderError('ClockSkew', withSkew('our PDS gave no token for the call', skew), { next: TO_SET_CLOCK, cause: error });
+  return new TenderError('ClockSkew', withSkew('our PDS gave no token for the call', skew), {
+    next: TO_SET_CLOCK,
+    cause: error,
+  });
 }
 
 function withSkew(refusal: string, skew: string): string {

@@ -35,7 +35,8 @@ async function show(api: Api, { output }: { output?: Format }) {
   if (output) return printData(survey, output);
   const { items, warnings } = survey;
   note(...warnings.map((warning) => `Warning: ${warning}`));
-  if (items.length === 0) return note('No bidder was found. In the local market, start one with: tender up --bidders 1');
+  if (items.length === 0)
+    return note('No bidder was found. In the local market, start one with: tender up --bidders 1');
   print(...columns([HEADINGS, ...items.map(rowOf)]), ...items.flatMap(remarksOn));
 }
 

@@ -155,7 +155,9 @@ function failure(name: string, error: unknown): Finding {
 }
 
 /** `backends` are those that machines are made with, or will be once the daemon starts. Undefined means any. */
-async function checkMarket(api: Api): Promise<{ findings: Finding[]; backends?: string[]; onlyRents?: boolean }> {
+async function checkMarket(
+  api: Api,
+): Promise<{ findings: Finding[]; backends?: string[]; onlyRents?: boolean }> {
   try {
     if (existsSync(api.home.dir)) api.home.prepare();
     // Starting the daemon is the one true test of a home that has been used.

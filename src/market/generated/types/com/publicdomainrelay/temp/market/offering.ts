@@ -50,6 +50,10 @@ const _mainSchema = /*#__PURE__*/ v.record(
       ]),
     ),
     /**
+     * Added by Tender: it is withdrawn only until its operator resumes.
+     */
+    drained: /*#__PURE__*/ v.optional(/*#__PURE__*/ v.boolean()),
+    /**
      * Where its procedures are served.
      */
     get endpoints() {
