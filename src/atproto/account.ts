@@ -51,7 +51,7 @@ export type AccountOptions = Route & { clock: Clock } & ({ session: Session } | 
 export class Account {
   readonly did: string;
   readonly session: Session;
-  readonly #route: Route;
+  readonly route: Route;
   readonly #clock: Clock;
   readonly #tokens = new Lru<{ token: string; staleAt: number }>(256);
   readonly #minting = new InFlight<string>();
@@ -67,20 +67,20 @@ export class Account {
             credential: passwordCredential(options.credentials.password),
           });
     this.did = this.session.did;
-    this.#route = { http, pdsUrl, openHttp };
+    this.route = { http, pdsUrl, openHttp };
     this.#clock = clock;
   }
 
   /** What keeps it from publishing, as far as is known without asking. */
   obstacle(): TenderError | undefined {
-    return this.session.obstacle(this.#route.pdsUrl);
+    return this.session.obstacle(this.route.pdsUrl);
   }
 
   /** Throws unless the PDS renews the sign-in and takes its token. */
   async check(): Promise<void> {
-    await this.session.renew(this.#route);
-    const url = xrpcUrl(this.#route.pdsUrl, 'com.atproto.server.getSession');
-    await this.session.call(this.#route, url, {}, 'ordinary');
+    await this.session.renew(this.route);
+    const url = xrpcUrl(this.route.pdsUrl, 'com.atproto.server.getSession');
+    await this.session.call(this.route, url, {}, 'ordinary');
   }
 
   /**
@@ -119,8 +119,8 @@ export class Account {
     if (known && known.staleAt > now) return known.token;
     return this.#minting.share(`${key} ${priority}`, async () => {
       const params = { aud, lxm, exp: Math.ceil((now + TOKEN_LIFE) / SECOND) };
-      const url = xrpcUrl(this.#route.pdsUrl, 'com.atproto.server.getServiceAuth', params);
-      const reply = await this.session.call(this.#route, url, {}, priority).catch((cause: unknown) => {
+      const url = xrpcUrl(this.route.pdsUrl, 'com.atproto.server.getServiceAuth', params);
+      const reply = await this.session.call(this.route, url, {}, priority).catch((cause: unknown) => {
         // As an XrpcError it would pass for a refusal by the peer that the token is for.
         if (!(cause instanceof XrpcError)) throw cause;
         throw new TenderError('NoServiceToken', `our PDS gave no token for the call: ${cause.message}`, {
@@ -136,6 +136,6 @@ export class Account {
   #change(nsid: string, input: object, priority: Priority = 'ordinary', place?: string): Promise<unknown> {
     const body = JSON.stringify({ repo: this.did, ...input });
     const request = { method: 'POST', headers: { 'content-type': 'application/json' }, body };
-    return this.session.call(this.#route, xrpcUrl(this.#route.pdsUrl, nsid), request, priority, place);
+    return this.session.call(this.route, xrpcUrl(this.route.pdsUrl, nsid), request, priority, place);
   }
 }

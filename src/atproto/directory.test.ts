@@ -1,7 +1,10 @@
+import { createECDH } from 'node:crypto';
+import { toBase58Btc } from '@atcute/multibase';
 import { expect, test, vi } from 'vitest';
 import { FakeClock } from '../../test/support/clock.ts';
 import { MINUTE } from '../host/clock.ts';
 import { Directory } from './directory.ts';
+import { generateSecret, importKey } from './keys.ts';
 
 const did = `did:plc:${'a'.repeat(24)}`;
 
@@ -55,4 +58,17 @@ test('only a definite answer makes a DID absent', async () => {
   await expect(directoryAnswering(200, { id: 'did:web:b.test' }).directory.resolve(did)).rejects.toThrow(
     'not its',
   );
+});
+
+test.each([
+  ['secp256k1', 'EcdsaSecp256k1VerificationKey2019'],
+  ['prime256v1', 'EcdsaSecp256r1VerificationKey2019'],
+])('a %s key in the form from before Multikey is read', async (curve, type) => {
+  const [secret, pair] = [generateSecret(curve), createECDH(curve)];
+  pair.setPrivateKey(secret.split(':')[1], 'hex');
+  const verificationMethod = [
+    { id: '#atproto', type, publicKeyMultibase: `z${toBase58Btc(pair.getPublicKey())}` },
+  ];
+  const { directory } = directoryAnswering(200, { id: did, verificationMethod });
+  expect(await directory.signingKey(did)).toBe((await importKey(secret)).did);
 });

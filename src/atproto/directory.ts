@@ -6,12 +6,19 @@ import { Lru } from '../host/lru.ts';
 import type { Http } from '../net/http.ts';
 import { InFlight } from './in-flight.ts';
 import { parseJson } from './json.ts';
+import { didKeyOfLegacy } from './keys.ts';
 
 const DidDocument = z.looseObject({
   id: z.string(),
   alsoKnownAs: z.array(z.string()).default([]),
   verificationMethod: z
-    .array(z.looseObject({ id: z.string(), publicKeyMultibase: z.string().optional() }))
+    .array(
+      z.looseObject({
+        id: z.string(),
+        type: z.unknown().optional(),
+        publicKeyMultibase: z.string().optional(),
+      }),
+    )
     .default([]),
   service: z.array(z.looseObject({ id: z.string(), serviceEndpoint: z.unknown() })).default([]),
 });
@@ -101,6 +108,10 @@ function named(did: string, name: string): (entry: { id: string }) => boolean {
   return ({ id }) => id === fragment || id === did + fragment;
 }
 
-function didKeyOf({ publicKeyMultibase }: { publicKeyMultibase?: string }): string | undefined {
-  return publicKeyMultibase ? `did:key:${publicKeyMultibase}` : undefined;
+function didKeyOf({
+  type,
+  publicKeyMultibase,
+}: DidDocument['verificationMethod'][number]): string | undefined {
+  if (!publicKeyMultibase) return undefined;
+  return didKeyOfLegacy(type, publicKeyMultibase) ?? `did:key:${publicKeyMultibase}`;
 }

@@ -1,4 +1,4 @@
-import { createECDH } from 'node:crypto';
+import { createECDH, ECDH } from 'node:crypto';
 import {
   P256PrivateKey,
   P256PublicKey,
@@ -7,6 +7,7 @@ import {
   Secp256k1PrivateKey,
   Secp256k1PublicKey,
 } from '@atcute/crypto';
+import { fromBase58Btc, toBase58Btc } from '@atcute/multibase';
 import { TenderError } from '../host/errors.ts';
 import { Lru } from '../host/lru.ts';
 
@@ -57,6 +58,24 @@ export async function verifySignature(
 /** Whether this names a key that `verifySignature` can use. */
 export async function isSupportedKey(didKey: string): Promise<boolean> {
   return (await publicKey(didKey)) !== undefined;
+}
+
+/** The types that DID documents had before Multikey. Each has its curve, and the multicodec that a did:key begins with. */
+const LEGACY_TYPES = new Map<unknown, [Curve, string]>([
+  ['EcdsaSecp256k1VerificationKey2019', ['secp256k1', 'e701']],
+  ['EcdsaSecp256r1VerificationKey2019', ['prime256v1', '8024']],
+]);
+
+/** The did:key of a bare point on a curve. Undefined if `type` is not such a key's, or if it is malformed. */
+export function didKeyOfLegacy(type: unknown, multibase: string): string | undefined {
+  const [curve, codec] = LEGACY_TYPES.get(type) ?? [];
+  if (!curve || !/^z\w{1,90}$/.test(multibase)) return undefined;
+  try {
+    const point = ECDH.convertKey(fromBase58Btc(multibase.slice(1)), curve, undefined, 'hex', 'compressed');
+    return `did:key:z${toBase58Btc(Buffer.from(`${codec}${point}`, 'hex'))}`;
+  } catch {
+    return undefined;
+  }
 }
 
 async function publicKey(didKey: string): Promise<PublicKey | undefined> {

@@ -17,6 +17,8 @@ import { image } from './commands/image.ts';
 import { invite } from './commands/invite.ts';
 import { join } from './commands/join.ts';
 import { kubectl } from './commands/kubectl.ts';
+import { login } from './commands/login.ts';
+import { logout } from './commands/logout.ts';
 import { logs } from './commands/logs.ts';
 import { proxy } from './commands/proxy.ts';
 import { prune } from './commands/prune.ts';
@@ -32,6 +34,7 @@ import { up } from './commands/up.ts';
 import { usage } from './commands/usage.ts';
 import { verify } from './commands/verify.ts';
 import { vouch } from './commands/vouch.ts';
+import { whoami } from './commands/whoami.ts';
 import { why } from './commands/why.ts';
 import { BAD_INPUT, report } from './failure.ts';
 import { printable } from './output.ts';
@@ -39,6 +42,7 @@ import { printable } from './output.ts';
 const GROUPS = {
   'Rent:': [run, sandbox, ssh, cp, proxy, sshConfig, release],
   'Sell:': [guests, evict, drain, resume],
+  'Sign in:': [login, logout, whoami],
   'Look and change:': [apply, get, remove, why, verify, usage, secret, bidders, vouch],
   'Share with friends:': [invite, join],
   'Run Kubernetes:': [cluster, kubectl],

@@ -28,6 +28,7 @@ import { superviseComponents } from './components.ts';
 import { keepDiskReserve } from './disk-reserve.ts';
 import { invitationRoutes } from './invitation-routes.ts';
 import { Lifetime } from './lifetime.ts';
+import { loginRoutes } from './login-routes.ts';
 import { Markets } from './markets.ts';
 import { tidyWhenQuiet } from './memory.ts';
 import { daemonRoutes } from './routes.ts';
@@ -110,6 +111,7 @@ export async function runDaemon(home: Home, { foreground }: { foreground: boolea
     .route(LOCAL_API, clockRoutes(runtime, components))
     .route(LOCAL_API, invitationRoutes(components, market, vault))
     .route(LOCAL_API, secretRoutes(vault))
+    .route(LOCAL_API, loginRoutes({ clock, vault, components, market }))
     .route(LOCAL_API, salesRoutes(runtime, components))
     .route(LOCAL_API, usageRoutes(runtime, components))
     .route(LOCAL_API, clusterRoutes(runtime, vault));

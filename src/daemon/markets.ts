@@ -49,6 +49,11 @@ export class Markets {
     return { profiles: this.#standing.profiles, membership: seatOf(this.#standing)?.membership };
   }
 
+  /** The market that was joined last, whether or not the home is in it now. */
+  joined(): Membership | undefined {
+    return this.#standing.joined?.membership;
+  }
+
   summary(): Pick<DaemonInfo, 'profiles' | 'market'> {
     const { profiles, membership } = this.current();
     if (!membership) return { profiles };

@@ -1,0 +1,107 @@
+import { execFileSync } from 'node:child_process';
+import { copyFileSync, existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { request } from 'node:http';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { shortHash } from '../../../src/host/hash.ts';
+import { cacheDir, makeCacheFolder } from '../../../src/host/install/ensure.ts';
+import { findProgram } from '../../../src/host/programs.ts';
+import { issue, newKey } from '../../../src/vault/certificates.ts';
+import { selfSign } from '../../../src/vault/x509.ts';
+import { canTest } from '../../support/guests.ts';
+import { scratch } from '../../support/scratch.ts';
+
+const NODE = 'nodejs=22';
+const here = (name) => join(import.meta.dirname, name);
+const folder = join(cacheDir(), 'peers', shortHash(NODE + readFileSync(here('package-lock.json')), 12));
+const conda = findProgram('micromamba') ?? findProgram('mamba') ?? findProgram('conda');
+
+export function canRunBluesky() {
+  const isInstalled = existsSync(join(folder, 'installed'));
+  return canTest([
+    ...(isInstalled || conda ? [] : ['micromamba']),
+    ...(findProgram('chromium') ? [] : ['chromium']),
+  ]);
+}
+
+/** Node from conda-forge, the packages, and SQLite built against that Node. It takes about two minutes, once. */
+export function installBluesky() {
+  if (existsSync(join(folder, 'installed'))) return;
+  rmSync(folder, { recursive: true, force: true });
+  makeCacheFolder(folder);
+  const node = join(folder, 'node');
+  const env = { ...process.env, PATH: `${node}/bin:${process.env.PATH}`, CONDA_REGISTER_ENVS: 'false' };
+  const run = (program, args, cwd = folder) =>
+    execFileSync(program, args, { cwd, env, stdio: ['ignore', 2, 2] });
+  run(conda, [
+    'create',
+    '--yes',
+    '--quiet',
+    '--prefix',
+    node,
+    '--override-channels',
+    '--channel',
+    'conda-forge',
+    NODE,
+  ]);
+  for (const name of ['package.json', 'package-lock.json']) copyFileSync(here(name), join(folder, name));
+  run('npm', ['ci', '--prefix', folder, '--ignore-scripts', '--no-audit', '--no-fund']);
+  env.npm_config_nodedir = node;
+  const gyp = join(node, 'lib/node_modules/npm/node_modules/node-gyp/bin/node-gyp.js');
+  run(
+    'node',
+    [gyp, 'rebuild', '--release', `--nodedir=${node}`],
+    join(folder, 'node_modules/better-sqlite3'),
+  );
+  writeFileSync(join(folder, 'installed'), '');
+}
+
+/** Bluesky's PDS and PLC on a test host, until the test ends. */
+export async function startBluesky(host) {
+  const dir = scratch();
+  const key = newKey();
+  const ca = { key, cert: await selfSign('test', key, Date.now()) };
+  const own = await issue(ca, { name: 'pds', uses: ['serverAuth'], hosts: [host.address] }, Date.now());
+  for (const [name, pem] of Object.entries({ ...own, ca: ca.cert }))
+    writeFileSync(join(dir, `${name}.pem`), pem);
+  copyFileSync(here('serve.mjs'), join(folder, 'serve.mjs'));
+  const server = host.start([join(folder, 'node/bin/node'), join(folder, 'serve.mjs'), dir, host.address]);
+  await Promise.race([server.said('ready'), server.then(({ stderr }) => Promise.reject(new Error(stderr)))]);
+
+  async function call(nsid, body, token) {
+    const headers = {
+      'content-type': 'application/json',
+      ...(token && { authorization: `Bearer ${token}` }),
+    };
+    const options = {
+      socketPath: join(dir, 'pds.sock'),
+      path: `/xrpc/${nsid}`,
+      method: body ? 'POST' : 'GET',
+      headers,
+    };
+    const reply = await new Promise((resolve, reject) =>
+      request(options, resolve).on('error', reject).end(JSON.stringify(body)),
+    );
+    const said = await text(reply);
+    if (reply.statusCode !== 200) throw new Error(`${nsid}: ${said}`);
+    return said && JSON.parse(said);
+  }
+
+  async function newAccount(name) {
+    const [handle, password] = [`${name}.test`, `the password of ${name}`];
+    const { did, accessJwt } = await call('com.atproto.server.createAccount', {
+      handle,
+      password,
+      email: `${name}@mail.test`,
+    });
+    return { did, handle, password, call: (nsid, body) => call(nsid, body, accessJwt) };
+  }
+
+  return {
+    pdsUrl: `https://${host.address}`,
+    plcUrl: `https://${host.address}:2582`,
+    ca: ca.cert,
+    caFile: join(dir, 'ca.pem'),
+    newAccount,
+  };
+}
