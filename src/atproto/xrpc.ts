@@ -62,7 +62,7 @@ export async function query(
 
 /** Leave `body` undefined for a procedure that takes no input. */
 export async function procedure(
-  http: Http,
+  http: Pick<Http, 'request'>,
   origin: string,
   nsid: string,
   body: unknown,

@@ -23,6 +23,7 @@ import { type BidderOptions, selectorOf } from './context.ts';
 import { busy, inTurn, STRANGERS_AT_ONCE } from './crowding.ts';
 import { deliverBid } from './deliver-bid.ts';
 import { readyPlacement, situationOf } from './inquiry.ts';
+import type { IrohDoors } from './iroh-doors.ts';
 import type { Outbox } from './outbox.ts';
 import type { Placement } from './placement.ts';
 import { guestSecretsPath, issuedReceipt, issueReceipt, orderMachine } from './sale.ts';
@@ -41,6 +42,7 @@ export function bidController(
   options: BidderOptions,
   outbox: Outbox,
   capacity: Capacity,
+  doors: IrohDoors,
   stopped: AbortSignal,
 ): Controller<Bid> {
   const { runtime, party, object, secrets } = options;
@@ -115,7 +117,7 @@ export function bidController(
       }
       // Before the requester hears of the result, so that it can run the next program at once.
       if (vm.status.result) capacity.free(bid.metadata.name);
-      await (vm.spec.sandbox ? announceSandbox(outbox, vm) : announceGuest(options, outbox, vm));
+      await (vm.spec.sandbox ? announceSandbox(outbox, vm) : announceGuest(options, outbox, doors, vm));
       return { after: Date.parse(bid.status.expiresAt ?? '') - clock.now() };
     },
 

@@ -15,6 +15,7 @@ import { Capacity, sizeOf } from './capacity.ts';
 import { backendOfKind, type BidderOptions } from './context.ts';
 import { trimUnsold } from './crowding.ts';
 import { Intake } from './intake.ts';
+import { IrohDoors } from './iroh-doors.ts';
 import { listen } from './listen.ts';
 import { Outbox } from './outbox.ts';
 import { beat } from './presence.ts';
@@ -32,11 +33,13 @@ export interface BidderInstance extends Instance {
 export async function startBidder(options: BidderOptions): Promise<BidderInstance> {
   const { party, object, backends, runtime } = options;
   const capacity = new Capacity(object.spec);
-  const window = new ShopWindow(options, capacity);
+  const doors = new IrohDoors(options);
+  await doors.open();
+  const window = new ShopWindow({ ...options, ticket: doors.ticket }, capacity);
   const stopping = new AbortController();
   const outbox = new Outbox(options);
   const vms = vmController(options, outbox, capacity);
-  const bids = bidController(options, outbox, capacity, stopping.signal);
+  const bids = bidController(options, outbox, capacity, doors, stopping.signal);
   const controllers = [outbox.controller, vms, bids];
 
   const sold = bids.cache.index(holdsCapacity);
@@ -59,6 +62,7 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
       ]);
   });
   bids.follow(vms.cache, ownerKey);
+  vms.cache.listen((_, vm, before) => void (before && !vm && doors.closeGuest(before.metadata.name)));
   bids.follow(outbox.controller.cache, (message) => {
     const key = ownerKey(message);
     // A sandbox's result waits for the word of its start.
@@ -88,16 +92,17 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
     for (const unfollow of following) unfollow();
     tunnels.close();
     await Promise.all(controllers.map((controller) => controller.stop()));
+    await doors.close();
   }
 
   const introduction = new Introduction(party);
   const publish = () => Promise.all([bindKey(party, 'bidder_attestation'), window.open()]);
-  await introduction.make(publish, stopping.signal, () => {
-    options.changed?.();
-    for (const { metadata } of unsent(true)) outbox.controller.wake(metadata);
-    for (const { metadata } of sold(true)) bids.wake(metadata);
-  });
   try {
+    await introduction.make(publish, stopping.signal, () => {
+      options.changed?.();
+      for (const { metadata } of unsent(true)) outbox.controller.wake(metadata);
+      for (const { metadata } of sold(true)) bids.wake(metadata);
+    });
     for (const controller of controllers) await controller.start();
   } catch (error) {
     await stop();
@@ -107,6 +112,7 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
   void window.tend(stopping.signal);
   const intake = new Intake(options, `${bids.manager}-calls`, () => !capacity.closed);
   const app = bidderRoutes(options, bids, intake);
+  doors.serve(app);
   await listen(options, bids.cache, intake, {
     signal: stopping.signal,
     report(streams) {

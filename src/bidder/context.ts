@@ -20,6 +20,8 @@ export interface BidderOptions {
   changed?(): void;
   /** Where requesters reach this bidder. */
   url: string;
+  /** The iroh ticket at which they reach it too. */
+  ticket?: string;
   streams?: Streams;
   /** The origin of the GuestControlPlane, which issues its guests' identities. */
   issuer: string;

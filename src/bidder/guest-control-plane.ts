@@ -1,10 +1,12 @@
 import { createPrivateKey, createPublicKey, generateKeyPairSync } from 'node:crypto';
 import { createServer } from 'node:http';
 import { getRequestListener, type HttpBindings } from '@hono/node-server';
-import { Hono } from 'hono';
+import { type Context, Hono } from 'hono';
 import { calculateJwkThumbprint } from 'jose/jwk/thumbprint';
 import { SignJWT } from 'jose/jwt/sign';
+import { jwtVerify } from 'jose/jwt/verify';
 import type { Repos } from '../atproto/repos.ts';
+import { invalidRequest, xrpcApp, XrpcError } from '../atproto/xrpc.ts';
 import type { Instance } from '../components/service.ts';
 import type { Runtime } from '../control/runtime.ts';
 import { SECOND } from '../host/clock.ts';
@@ -17,6 +19,7 @@ import type { Backend } from '../machines/backend.ts';
 import type { CallHandler } from '../machines/machines.ts';
 import { SECRETS_RELAY } from '../machines/plan.ts';
 import {
+  GUEST_EVENTS_ROUTE,
   guestAudience,
   guestSubject,
   IDENTITY_ROUTES,
@@ -25,6 +28,7 @@ import {
 } from '../market/workload-identity.ts';
 import { limitBody } from '../net/limit-body.ts';
 import type { Secrets } from '../vault/vault.ts';
+import { MAX_EVENT_BYTES, takeGuestEvent } from './guest-events.ts';
 import { forbidden, type RelayOptions, relaySecretsCall } from './secrets-relay.ts';
 
 const TOKEN_LIFE_SECONDS = 300;
@@ -54,7 +58,7 @@ export async function startGuestControlPlane(options: GuestControlPlaneOptions):
   async function rentalOf(machine: Machine): Promise<ComputeVM> {
     const owner = ownerKey(machine);
     const vm = owner && (await runtime.store.get(ComputeVM, owner));
-    if (vm && isOwnedBy(machine, vm) && !vm.spec.release && !vm.metadata.deletionTimestamp) return vm;
+    if (vm && isOwnedBy(machine, vm) && isRented(vm)) return vm;
     throw forbidden('this guest is no longer rented');
   }
 
@@ -81,12 +85,34 @@ export async function startGuestControlPlane(options: GuestControlPlaneOptions):
     return { token, tunnel: grant?.tunnel };
   }
 
+  /** The rental whose own token this is. */
+  async function bearerOf(authorization = ''): Promise<ComputeVM> {
+    const token = /^Bearer (\S+)$/i.exec(authorization)?.[1];
+    if (!token) throw new XrpcError(401, 'AuthenticationRequired', 'a bearer token is needed');
+    const checks = { algorithms: [header.alg], issuer, currentDate: new Date(runtime.clock.now()) };
+    const verified = await jwtVerify(token, createPublicKey(key), checks).catch(() => undefined);
+    const guest = verified?.payload.computevm;
+    if (typeof guest !== 'string') throw new XrpcError(401, 'InvalidToken', "the token is not a guest's own");
+    const vm = await runtime.store.get(ComputeVM, { namespace, name: guest });
+    if (vm && isRented(vm)) return vm;
+    throw new XrpcError(404, 'UnknownGuest', 'this guest is no longer rented');
+  }
+
+  async function takeEvent(c: Context, vm: ComputeVM): Promise<Response> {
+    await takeGuestEvent(runtime.store, vm, await c.req.text());
+    return c.json({ ok: true, name: vm.metadata.name });
+  }
+  const eventLimit = limitBody(MAX_EVENT_BYTES, () =>
+    invalidRequest('an event is at most 24 KiB').response(),
+  );
+
   const callers = new WeakMap<object, Machine>();
   const callerOf = ({ incoming }: HttpBindings) => rentalOf(callers.get(incoming.socket) as Machine);
   const guests = new Hono<{ Bindings: HttpBindings }>()
     .get(IDENTITY_ROUTES.token, async (c) =>
       c.json({ data: { token: (await issue(await callerOf(c.env), c.req.query('audience'))).token } }),
     )
+    .post(GUEST_EVENTS_ROUTE, eventLimit, async (c) => takeEvent(c, await callerOf(c.env)))
     .post(
       '*',
       limitBody(MAX_CALL_BYTES, () => forbidden('the body is too long').response()),
@@ -98,6 +124,8 @@ export async function startGuestControlPlane(options: GuestControlPlaneOptions):
       return relaySecretsCall(options, vm, { url, body, ...(await issue(vm, audience)) });
     })
     .onError((error, c) => {
+      if (hasReason(error, 'InvalidRequest', 'UnknownAccept') && error instanceof XrpcError)
+        return error.response();
       if (hasReason(error, 'Forbidden')) return forbidden(error.message).response();
       runtime.log.warn({ error: messageOf(error) }, 'guest call failed');
       return c.json({ error: 'Unavailable', message: 'the requester cannot be reached for now' }, 503);
@@ -111,9 +139,17 @@ export async function startGuestControlPlane(options: GuestControlPlaneOptions):
   for (const { machines } of backends) machines.callHandlers.set(namespace, answer);
 
   return {
-    site: new Hono().get(IDENTITY_ROUTES.keys, (c) => c.json({ keys: [{ ...jwk, ...header, use: 'sig' }] })),
+    site: xrpcApp(runtime.log)
+      .get(IDENTITY_ROUTES.keys, (c) => c.json({ keys: [{ ...jwk, ...header, use: 'sig' }] }))
+      .post(GUEST_EVENTS_ROUTE, eventLimit, async (c) =>
+        takeEvent(c, await bearerOf(c.req.header('authorization'))),
+      ),
     stop: () => backends.forEach(({ machines }) => machines.callHandlers.delete(namespace)),
   };
+}
+
+function isRented({ spec, metadata }: ComputeVM): boolean {
+  return !spec.release && !metadata.deletionTimestamp;
 }
 
 function newKey(): string {

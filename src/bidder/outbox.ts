@@ -7,7 +7,7 @@ import { shortHash } from '../host/hash.ts';
 import { usesCalls } from '../kinds/delivery.ts';
 import type { OwnerReference } from '../kinds/kind.ts';
 import { StateSync } from '../kinds/state-sync.ts';
-import { type EventPayload, publishEvents } from '../market/events.ts';
+import { type EventPayload, nameOf, publishEvents } from '../market/events.ts';
 import { NSID } from '../market/nsid.ts';
 import { read } from '../market/read.ts';
 import { authorOf, refOf } from '../market/refs.ts';
@@ -43,8 +43,8 @@ export class Outbox {
     });
   }
 
-  find(receipt: StrongRef, type: EventKind): Promise<StateSync | undefined> {
-    return this.#options.runtime.store.get(StateSync, this.#metadata(receipt, type));
+  find(receipt: StrongRef, type: EventKind, tag?: string): Promise<StateSync | undefined> {
+    return this.#options.runtime.store.get(StateSync, this.#metadata(receipt, type, tag));
   }
 
   /** A message is known by its first event. A receipt gets one of each, and the earliest stands. One that is `held` waits for a `queue` without it. */
@@ -55,23 +55,23 @@ export class Outbox {
   ): Promise<void> {
     const { store } = this.#options.runtime;
     const { manager } = this.controller;
-    const [{ $type }] = records;
-    const earlier = await this.find(receipt, $type);
+    const { type: $type, tag } = nameOf(records[0]);
+    const earlier = await this.find(receipt, $type, tag);
     if (earlier?.spec.suspend && !held)
       await store.patch(StateSync, earlier.metadata, { spec: { suspend: null } }, { manager });
     if (earlier) return;
-    const metadata = { ...this.#metadata(receipt, $type), ownerReferences: owners };
+    const metadata = { ...this.#metadata(receipt, $type, tag), ownerReferences: owners };
     const spec = {
       sink: { adapter: 'atproto.market.event' as const },
-      idempotencyKey: idempotencyKey(receipt, $type),
+      idempotencyKey: idempotencyKey(receipt, $type, tag),
       payload: { receipt, submitEventUrl, records },
       suspend: held || undefined,
     };
     await store.create(StateSync, { metadata, spec }, { manager }).catch(unlessExists);
   }
 
-  #metadata(receipt: StrongRef, type: EventKind) {
-    const key = idempotencyKey(receipt, type);
+  #metadata(receipt: StrongRef, type: EventKind, tag?: string) {
+    const key = idempotencyKey(receipt, type, tag);
     return metadataFor(
       this.#options.object,
       `${key.slice(0, key.indexOf(':')).toLowerCase()}-${shortHash(key, 16)}`,
@@ -127,6 +127,6 @@ export class Outbox {
   }
 }
 
-function idempotencyKey(receipt: StrongRef, type: EventKind): string {
-  return `${type.slice(type.lastIndexOf('.') + 1)}:${receipt.uri}`;
+function idempotencyKey(receipt: StrongRef, type: EventKind, tag?: string): string {
+  return [type.slice(type.lastIndexOf('.') + 1), tag, receipt.uri].filter(Boolean).join(':');
 }

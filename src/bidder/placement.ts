@@ -4,7 +4,7 @@ import type { BackendName } from '../kinds/names.ts';
 import type { Bidder } from '../kinds/parties.ts';
 import { formatSize } from '../kinds/quantity.ts';
 import type { Driver, Finding } from '../machines/driver.ts';
-import { needsCloudInit } from '../machines/user-data.ts';
+import { isOfReference, needsCloudInit } from '../machines/user-data.ts';
 import { LACK_OF_VMS, lackOfFlavor, TO_SELL_VMS } from '../market/offering.ts';
 import type { Vm } from '../market/shapes.ts';
 import { requestedSize } from './capacity.ts';
@@ -68,8 +68,9 @@ function bar(
   const { sharesKernel, flavors } = driver;
   if (vm.isolation !== undefined && vm.isolation !== 'vm') return unsupported('does not know that isolation');
   if (vm.isolation && sharesKernel) return unsupported(LACK_OF_VMS, TO_SELL_VMS);
-  if (vm.flavor !== undefined && !flavors.some((flavor) => flavor === vm.flavor))
-    return unsupported(lackOfFlavor(vm.flavor), TO_SELL_VMS);
+  const needed = vm.flavor ?? (name !== 'deno' && isOfReference(vm.user_data ?? '') ? 'full' : undefined);
+  if (needed !== undefined && !flavors.some((flavor) => flavor === needed))
+    return unsupported(lackOfFlavor(needed), TO_SELL_VMS);
 
   if (requester === spec.operator) return undefined;
   if (name === 'deno' && spec.sandboxes === 'Operator') {

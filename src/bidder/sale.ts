@@ -14,7 +14,7 @@ import { linkTo, refOf } from '../market/refs.ts';
 import { readRfp } from '../market/rfp.ts';
 import type { Receipt } from '../market/shapes.ts';
 import { receiptUri } from '../market/uris.ts';
-import { GUEST_FILES } from '../market/workload-identity.ts';
+import { GUEST_EVENTS_ROUTE, GUEST_FILES } from '../market/workload-identity.ts';
 import { unlessExists } from '../store/store.ts';
 import { requestedSize } from './capacity.ts';
 import { type BidderOptions, metadataFor } from './context.ts';
@@ -72,6 +72,7 @@ export async function orderMachine(
     bid: linkTo(offer),
     bid_config: await configOf(options, offer),
     vm,
+    guest_onnetwork_url: issuer + GUEST_EVENTS_ROUTE,
   };
   const files = [
     { path: GUEST_FILES.accept, content: JSON.stringify(acceptFile), mode: 0o600 },

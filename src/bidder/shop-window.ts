@@ -82,7 +82,7 @@ export class ShopWindow {
 
   /** Brings the offering up to date, or withdraws it if the bidder is closed. */
   publish(): Promise<void> {
-    const { party, url } = this.#options;
+    const { party, url, ticket } = this.#options;
     if (this.#capacity.closed) this.#warm(undefined);
     return this.#inTurn(async () => {
       const { limits, closed, leaving } = this.#capacity;
@@ -91,6 +91,7 @@ export class ShopWindow {
       const machines = working.filter(({ name }) => name !== 'deno');
       const offering = {
         endpoint: url,
+        ticket,
         delivery: this.#options.object.spec.delivery ?? 'xrpc',
         maxCpus: cpus,
         maxMem: formatSize(mem),

@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { MAX_LOCAL_BIDDERS, MAX_WARM } from '../kinds/local-api.ts';
-import { MACHINE_BACKENDS, type Profile, PROFILES, TRUST_POLICIES } from '../kinds/names.ts';
+import { IROH_MODES, MACHINE_BACKENDS, type Profile, PROFILES, TRUST_POLICIES } from '../kinds/names.ts';
 import * as parse from './parse.ts';
 
 // Each flag has the name of its setting in kinds/settings.ts, which is too slow to load for every command.
@@ -42,6 +42,7 @@ export function withPlaceOptions(command: Command): Command {
       choice('--delivery <mode>', 'how records reach peers (default: both)', ['xrpc', 'streams', 'both']),
     )
     .option('--jetstream <url>', 'a Jetstream to follow in place of the firehose', orNone(url))
+    .addOption(choice('--iroh <mode>', 'trade with other implementations (default: none)', IROH_MODES))
     .option('--move', 'let a network change the addresses that its members know');
 }
 

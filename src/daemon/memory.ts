@@ -1,6 +1,5 @@
-import { setFlagsFromString } from 'node:v8';
-import { runInNewContext } from 'node:vm';
 import { type Clock, SECOND } from '../host/clock.ts';
+import { collectGarbage } from '../host/garbage.ts';
 
 const QUIET = 5 * SECOND;
 
@@ -9,11 +8,9 @@ const QUIET = 5 * SECOND;
  * V8 does that only when more memory is needed, so an idle daemon would keep all that it had ever used.
  */
 export function tidyWhenQuiet(clock: Clock): () => void {
-  setFlagsFromString('--expose-gc');
-  const collect = runInNewContext('gc') as () => void;
   let cancel = () => {};
   return () => {
     cancel();
-    cancel = clock.after(QUIET, collect);
+    cancel = clock.after(QUIET, collectGarbage);
   };
 }

@@ -1,3 +1,4 @@
+import { irohFor } from '../kinds/iroh.ts';
 import { DEFAULT_WORKSPACE as namespace } from '../kinds/names.ts';
 import type { MarketSettings, ServiceName } from '../kinds/settings.ts';
 import { readCredential } from '../vault/certificates.ts';
@@ -81,6 +82,7 @@ export class OutsideMarket {
       accountRef: { path: membership.accountPath },
       relayRefs: membership.relayUrls.map((url) => ({ url })),
       delivery: place.delivery ?? usual,
+      iroh: irohFor(place.iroh),
       streams: jetstream ? [{ protocol: 'jetstream', serverRef: { url: jetstream } }] : undefined,
     };
   }

@@ -159,6 +159,7 @@ const progress = z.strictObject({
   accept: strongRef.optional(),
   acceptWithdrawnAt: time.optional().describe('When an accept that got no answer by streams was taken back.'),
   receipt: strongRef.optional(),
+  vmAddress: z.string().optional().describe('An iroh ticket that leads to port 22.'),
   hostKeys: z.strictObject({ keys: z.array(hostKey) }).optional(),
   networks: z.array(z.strictObject({ tag: z.string(), kind: z.string(), address: z.string() })).optional(),
   warnings: z

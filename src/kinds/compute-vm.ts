@@ -4,6 +4,11 @@ import { did, flavor, name, strongRef } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 import { allow, machineStatus, sandbox, userDataRef } from './machine.ts';
 
+export const MAX_GUEST_ADDRESSES = 8;
+
+const guestAddress = z.strictObject({ tag: z.string().optional(), kind: z.string(), address: z.string() });
+export type GuestAddress = z.output<typeof guestAddress>;
+
 export const ComputeVM = defineKind({
   kind: 'ComputeVM',
   plural: 'computevms',
@@ -21,11 +26,16 @@ export const ComputeVM = defineKind({
       contract: z
         .strictObject({ accept: strongRef, receipt: strongRef, submitEventUrl: z.string().optional() })
         .optional(),
+      addresses: z
+        .array(guestAddress)
+        .max(MAX_GUEST_ADDRESSES)
+        .optional()
+        .describe('Those that the guest has asked its bidder to publish.'),
       release: releaseRequest.optional(),
     }),
     status: machineStatus,
   },
-  mutable: ['release'],
+  mutable: ['addresses', 'release'],
   columns: {
     Phase: ({ status }) => status.phase,
     Role: ({ spec }) => spec.vm.role,

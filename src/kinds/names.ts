@@ -49,3 +49,5 @@ export function isParked({ metadata }: { metadata: { annotations?: Record<string
 
 /** The policies that go by who the other party is. */
 export const TRUST_POLICIES = ['tangled-vouch', 'mutuals', 'only-me', 'open'] as const;
+
+export const IROH_MODES = ['public', 'direct', 'none'] as const;

@@ -11,6 +11,7 @@ import {
 import { policyFields } from './compute-contract.ts';
 import { deliveryFields, deliveryStatus } from './delivery.ts';
 import { did, flavor, seconds, secretRef, size } from './fields.ts';
+import { irohSettings } from './iroh.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 import { MAX_WARM } from './local-api.ts';
 import { allow } from './machine.ts';
@@ -30,6 +31,7 @@ export const party = {
   ...peers,
   ...deliveryFields,
   accountRef: secretRef.pick({ path: true }).describe("The account's credentials, in the vault."),
+  iroh: irohSettings.optional(),
 };
 
 const columns = { ...componentColumns, DID: ({ status }: Component) => status.did };

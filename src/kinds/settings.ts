@@ -3,9 +3,10 @@ import * as z from 'zod';
 import { hostName, origin } from './component.ts';
 import { DELIVERY_MODES } from './delivery.ts';
 import { seconds, size } from './fields.ts';
+import { relayUrls } from './iroh.ts';
 import { MAX_LOCAL_BIDDERS, MAX_WARM } from './local-api.ts';
 import { allow } from './machine.ts';
-import { MACHINE_BACKENDS, type Profile, PROFILES, TRUST_POLICIES } from './names.ts';
+import { IROH_MODES, MACHINE_BACKENDS, type Profile, PROFILES, TRUST_POLICIES } from './names.ts';
 import { parseDuration } from './quantity.ts';
 
 /** What the commented config file says of a setting. */
@@ -91,6 +92,12 @@ export const placeSettings = z.strictObject({
     orNone(z.url({ protocol: /^https?$/ }), 'an http(s) URL'),
     'https://jetstream.example.com',
     "A Jetstream to follow in place of the relays' firehoses. Default: the market's own, if it has one.",
+    ['requester', 'bidder'],
+  ),
+  iroh: setting(
+    z.union([z.enum(IROH_MODES), relayUrls], `expected ${IROH_MODES.join(', ')}, or a list of relays' URLs`),
+    'public',
+    "Trade with other implementations, whose guests are reached through iroh: public (with the relays and name service of iroh's makers), direct (with neither), a list of your own relays, or none. Default: none.",
     ['requester', 'bidder'],
   ),
 });

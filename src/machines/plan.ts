@@ -6,7 +6,7 @@ export interface Plan {
   warnings: string[];
 }
 
-export type Step = WriteStep | RunStep;
+export type Step = WriteStep | RunStep | ResolverStep;
 
 export interface WriteStep {
   kind: 'write';
@@ -24,6 +24,14 @@ export interface RunStep {
   name: 'bootcmd' | 'runcmd' | 'script' | 'cloud-init';
   /** Starts with `#!`. */
   script: string;
+}
+
+/** Makes the guest itself answer DNS at `address`, by asking `upstream`. */
+export interface ResolverStep {
+  kind: 'resolver';
+  name: 'resolver';
+  address: string;
+  upstream: string;
 }
 
 export const AUTHORIZED_KEYS = '/root/.ssh/authorized_keys';

@@ -2,7 +2,10 @@ import { posix } from 'node:path';
 import { isPair, isScalar, parseDocument, visit } from 'yaml';
 import * as z from 'zod';
 import { shellWords } from '../host/shell.ts';
+import { GUEST_FILES, UNLESS_TENDER } from '../market/workload-identity.ts';
+import { GUEST_NETWORK } from './fence/rules.ts';
 import { AUTHORIZED_KEYS, type Plan, type RunStep, type Step, type WriteStep } from './plan.ts';
+import { REFERENCE_FILES, REFERENCE_RESOLVER, START_REFERENCE_UNITS } from './reference-guest.ts';
 import { GUEST_FOLDER } from './vm-protocol.ts';
 
 export interface GuestSetup {
@@ -78,14 +81,31 @@ export function needsCloudInit(userData: string): boolean {
   return warnings.some((warning) => warning.endsWith(UNSUPPORTED));
 }
 
+/** Whether it is another implementation's, whose requester cannot name a flavor and has no use for a lesser guest. */
+export function isOfReference(userData: string): boolean {
+  return (
+    userData.includes(GUEST_FILES.address) && !userData.includes(UNLESS_TENDER) && needsCloudInit(userData)
+  );
+}
+
 /** Seeds cloud-init's NoCloud source, and runs it. */
 function handOver({ hostname, userData }: GuestSetup): Step[] {
   const seed = '/var/lib/cloud/seed/nocloud';
   const metaData = JSON.stringify({ 'instance-id': hostname, 'local-hostname': hostname });
+  const resolver = { address: REFERENCE_RESOLVER, upstream: GUEST_NETWORK.dns };
   return [
+    ...REFERENCE_FILES.map(({ path, content, mode }) => write(posix.basename(path), path, content, mode)),
+    // Only where it is named, since it takes an address and port 53 from the guest.
+    ...(userData.includes(resolver.address)
+      ? [{ kind: 'resolver', name: 'resolver', ...resolver } as const]
+      : []),
     write('meta-data', `${seed}/meta-data`, metaData, 0o600),
     write('user-data', `${seed}/user-data`, userData, 0o600),
-    { kind: 'run', name: 'cloud-init', script: `#!/bin/sh\nexec ${GUEST_FOLDER}/cloud-init\n` },
+    {
+      kind: 'run',
+      name: 'cloud-init',
+      script: `#!/bin/sh\n${START_REFERENCE_UNITS}\nexec ${GUEST_FOLDER}/cloud-init\n`,
+    },
   ];
 }
 
@@ -167,8 +187,15 @@ function readFileEntry(name: string, entry: unknown, warn: Warn): { step: WriteS
 
 /** As in cloud-init, the entries are the lines of one script: they share variables, and a failure does not stop it. */
 function run(name: RunStep['name'], entries: z.infer<typeof commands> = []): RunStep[] {
-  const lines = entries.map((entry) => (Array.isArray(entry) ? shellWords(...entry) : (entry ?? '')));
+  const lines = entries
+    .map((entry) => (Array.isArray(entry) ? shellWords(...entry) : (entry ?? '')))
+    .filter((line) => !isForOthers(line));
   return lines.length > 0 ? [{ kind: 'run', name, script: `#!/bin/sh\n${lines.join('\n')}\n` }] : [];
+}
+
+/** A whole command that is for other implementations' guests, which is not worth starting a shell for. */
+function isForOthers(line: string): boolean {
+  return line.startsWith(`${UNLESS_TENDER}'bash' '-c' `);
 }
 
 function authorize(keys: string[] = []): WriteStep[] {

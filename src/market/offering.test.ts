@@ -14,6 +14,7 @@ import {
 } from './offering.ts';
 
 const endpoint = 'https://seller.test';
+const byTicket = { endpoints: [{ kind: 'iroh', address: `endpoint${'a'.repeat(60)}` }] };
 
 describe('a listing', () => {
   it('is usable from its offering until its heartbeat is stale or it is withdrawn', async () => {
@@ -51,12 +52,27 @@ describe('a listing', () => {
     [{ isolation: ['namespace'] }, { isolation: 'vm' }, 'sells no VMs'],
     [{ maxDisk: '1T', flavors: [] }, { isolation: 'vm' }, 'sells no VMs'],
     [{ flavors: ['node'] }, { flavor: 'gpu' }, 'does not sell that flavor of guest'],
+    [byTicket, {}, undefined],
     [{}, { image: {} }, 'boots only its own images'],
     [{ appliesTo: [] }, {}, 'does not sell machines'],
-    [{ endpoints: [{ kind: 'https', address: 'https://me@seller.test' }] }, {}, 'has no http(s) endpoint'],
-    [{ endpoints: [{ kind: 'iroh', address: endpoint }] }, {}, 'has no http(s) endpoint'],
+    [
+      { endpoints: [{ kind: 'https', address: 'https://me@seller.test' }] },
+      {},
+      'has no http(s) or iroh endpoint',
+    ],
+    [{ endpoints: [{ kind: 'iroh', address: endpoint }] }, {}, 'has no http(s) or iroh endpoint'],
   ])('with %j, asked for %j: %s', (fields, vm, reason) => {
     const offering = { appliesTo: [NSID.vm], endpoints: [{ kind: 'https', address: endpoint }], ...fields };
     expect(judgeListing({ offering }, { vm, now: 0, named: true }).reason).toBe(reason);
+  });
+
+  it.each([
+    [{ ...byTicket, flavors: [] }, {}, 'is reached only through iroh'],
+    [{}, {}, 'has guests that are reached only through iroh'],
+    [{}, { kind: 'deno' }, undefined],
+    [{ flavors: [] }, {}, undefined],
+  ])('with %j, asked for %j without iroh: %s', (fields, vm, reason) => {
+    const offering = { appliesTo: [NSID.vm], endpoints: [{ kind: 'https', address: endpoint }], ...fields };
+    expect(judgeListing({ offering }, { vm, now: 0, named: true, iroh: false }).reason).toBe(reason);
   });
 });

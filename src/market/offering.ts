@@ -1,7 +1,9 @@
 import { atUri } from '../atproto/records.ts';
 import { MINUTE, timestamp } from '../host/clock.ts';
 import type { Explanation } from '../kinds/fields.ts';
+import { TO_TURN_ON_IROH } from '../kinds/iroh.ts';
 import { formatDuration, formatSeconds, parseSize } from '../kinds/quantity.ts';
+import { ticketIn } from '../net/iroh/ticket.ts';
 import { NSID } from './nsid.ts';
 import type { Party } from './party.ts';
 import { find } from './read.ts';
@@ -30,13 +32,14 @@ export type Judgement =
   | { usable: true; endpoint?: string }
   | { usable: false; code: 'Offline' | 'Unsupported' | 'TooLarge'; reason: string; next?: string };
 
-/** Replaces the party's offering, and counts as a heartbeat. `endpoint` is an http(s) origin. */
+/** Replaces the party's offering, and counts as a heartbeat. `endpoint` is an http(s) origin, and `ticket` an iroh one. */
 export async function publishOffering(
   party: Party,
   {
     endpoint,
+    ticket,
     ...limits
-  }: { endpoint: string } & Pick<
+  }: { endpoint: string; ticket?: string } & Pick<
     Offering,
     | 'maxCpus'
     | 'maxMem'
@@ -52,7 +55,7 @@ export async function publishOffering(
   const offering = await compose(party, NSID.offering, self(party.did, NSID.offering), {
     ...limits,
     appliesTo: [NSID.vm],
-    endpoints: [{ kind: 'https', address: endpoint }],
+    endpoints: [{ kind: 'https', address: endpoint }, ...(ticket ? [{ kind: 'iroh', address: ticket }] : [])],
   });
   // A commit of several records cannot say "create or replace".
   const writes = [offering, await composeHeartbeat(party)].map(async (record) => ({
@@ -111,11 +114,25 @@ function isFresh(heartbeat: Listing['heartbeat'], now: number): boolean {
   return heartbeat !== undefined && now - Date.parse(heartbeat.createdAt) <= HEARTBEAT_LIFE;
 }
 
-/** Whether a bidder is worth asking for `vm`. One that the user `named` needs no heartbeat. A reason follows its DID. */
-export function judgeListing(
-  listing: Listing,
-  { vm, now, named = false }: { vm: Omit<Vm, 'role'>; now: number; named?: boolean },
-): Judgement {
+/** The ticket at which a bidder takes calls, if it has one. */
+export function ticketOf({ offering }: Listing): string | undefined {
+  return (
+    offering?.endpoints?.map(({ kind, address }) => kind === 'iroh' && ticketIn(address)).find(Boolean) ||
+    undefined
+  );
+}
+
+interface Question {
+  vm: Omit<Vm, 'role'>;
+  now: number;
+  /** One that the user named needs no heartbeat. */
+  named?: boolean;
+  /** False if the asker has no iroh. */
+  iroh?: boolean;
+}
+
+/** Whether a bidder is worth asking for `vm`. A reason follows its DID. */
+export function judgeListing(listing: Listing, { vm, now, named = false, iroh = true }: Question): Judgement {
   const { offering, heartbeat } = listing;
   const no = (code: 'Offline' | 'Unsupported' | 'TooLarge', reason: string, next?: string) => ({
     usable: false as const,
@@ -139,7 +156,12 @@ export function judgeListing(
   }
   if (!offering.appliesTo.includes(NSID.vm)) return no('Unsupported', 'does not sell machines');
   const endpoint = endpointOf(listing);
-  if (!endpoint && !takesNoCalls(listing)) return no('Unsupported', 'has no http(s) endpoint');
+  if (!endpoint && !takesNoCalls(listing)) {
+    if (!ticketOf(listing)) return no('Unsupported', 'has no http(s) or iroh endpoint');
+    if (!iroh) return no('Unsupported', 'is reached only through iroh', TO_TURN_ON_IROH);
+  }
+  if (!iroh && vm.kind !== 'deno' && isForeign(offering))
+    return no('Unsupported', 'has guests that are reached only through iroh', TO_TURN_ON_IROH);
   if (vm.nestedVirt && !offering.nestedVirt) return no('Unsupported', 'has no nested virtualisation');
   if (vm.image && !offering.images) return no('Unsupported', 'boots only its own images');
   if (vm.isolation && !sellsVms(offering)) return no('Unsupported', LACK_OF_VMS, TO_SELL_VMS);
@@ -159,9 +181,14 @@ export function tooLong(maxLifetimeSeconds: number): Explanation {
   };
 }
 
-/** Other implementations add nothing to an offering, and run Firecracker. Tender's earliest said nothing, and ran no VMs. */
-function sellsVms({ isolation, maxDisk, flavors }: Offering): boolean {
-  return isolation ? isolation.includes('vm') : maxDisk === undefined && flavors === undefined;
+/** Other implementations add nothing to an offering. */
+function isForeign({ isolation, maxDisk, flavors }: Offering): boolean {
+  return !isolation && maxDisk === undefined && flavors === undefined;
+}
+
+/** Other implementations run Firecracker. Tender's earliest said nothing of isolation, and ran no VMs. */
+function sellsVms(offering: Offering): boolean {
+  return offering.isolation?.includes('vm') ?? isForeign(offering);
 }
 
 /** Follows the DID of a bidder that does not sell `flavor`. */

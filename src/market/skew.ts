@@ -1,16 +1,20 @@
 import { xrpcUrl } from '../atproto/xrpc.ts';
 import { type Clock, HOUR, SECOND } from '../host/clock.ts';
-import type { Http } from '../net/http.ts';
+import type { Http, HttpRequest } from '../net/http.ts';
 
 const MAX_PEERS = 256;
 /** After this a reading says little: either clock may have been set since. */
 const READING_LIFE = HOUR;
 
 /** `http`, telling how far ahead of ours the clock behind each reply is: the least that its `Date` header proves. */
-export function timing(http: Http, clock: Clock, onSkew: (skewMs: number) => void): Http {
+export function timing<H extends Pick<Http, 'request'>>(
+  http: H,
+  clock: Clock,
+  onSkew: (skewMs: number) => void,
+): H {
   return {
     ...http,
-    async request(url, request) {
+    async request(url: string | URL, request?: HttpRequest) {
       const sentAt = clock.now();
       const reply = await http.request(url, request);
       const date = Date.parse(reply.headers.date ?? '');

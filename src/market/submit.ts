@@ -4,6 +4,7 @@ import { procedure, XrpcError } from '../atproto/xrpc.ts';
 import { SECOND } from '../host/clock.ts';
 import { hasReason, TenderError } from '../host/errors.ts';
 import { describeSkew, TO_SET_CLOCK } from '../kinds/clocks.ts';
+import type { Http } from '../net/http.ts';
 import { NSID } from './nsid.ts';
 import type { Party } from './party.ts';
 import { type Declined, type Output, type Procedure, procedures, SERVICE_IDS } from './procedures.ts';
@@ -18,6 +19,8 @@ export interface Callee {
   did: string;
   /** An http(s) URL, or `<did>#<service id>`. */
   service: string;
+  /** How it is reached, if not by the party's own client. */
+  http?: Pick<Http, 'request'>;
 }
 
 /** Returns the bidder's refusal, if it gave one at once, with its words made safe to print. */
@@ -64,7 +67,7 @@ export function isFinalRefusal(error: unknown): boolean {
 async function call<P extends Procedure>(
   party: Party,
   nsid: P,
-  { did, service }: Callee,
+  { did, service, http = party.http }: Callee,
   role: 'bidder' | 'requester',
   body: object,
   priority?: Priority,
@@ -75,8 +78,8 @@ async function call<P extends Procedure>(
       .serviceToken(role === 'bidder' ? `${did}#${SERVICE_IDS.market}` : did, nsid, priority)
       .catch(async (error: unknown) => Promise.reject(await blamingPdsClock(party, error))),
   ]);
-  const http = timing(party.http, party.clock, (skewMs) => party.skews.note(did, skewMs));
-  const reply = await procedure(http, origin, nsid, body, { token }).catch((error: unknown) => {
+  const timed = timing(http, party.clock, (skewMs) => party.skews.note(did, skewMs));
+  const reply = await procedure(timed, origin, nsid, body, { token }).catch((error: unknown) => {
     throw blamingClocks(error, party.skews.of(did));
   });
   const fault = shapeFault(procedures[nsid].schema.output.schema, reply);

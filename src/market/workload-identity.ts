@@ -40,12 +40,21 @@ export const IDENTITY_ROUTES = {
   token: '/v1/identity/oidc/token',
 } as const;
 
-/** Where software in a guest looks for its contract, its session token and that origin. */
+export const GUEST_EVENTS_ROUTE = '/v1/events';
+
+/** Where software in a guest looks for its contract, its session token, that origin and the bidder's scripts. */
 export const GUEST_FILES = {
   accept: '/root/secrets/publicdomainrelay.com/market/accept.json',
   token: '/root/secrets/openbao/token',
   url: '/root/secrets/digitalocean.com/serviceaccount/base_url',
+  login: '/usr/local/bin/guest-login.sh',
+  send: '/usr/local/bin/send-onnetwork.sh',
+  /** The guest writes its untagged address here. */
+  address: '/run/guest-fqdn',
 } as const;
+
+/** Begins a command that is for the guests of other implementations. A Tender bidder may leave it out. */
+export const UNLESS_TENDER = 'command -v tender-guest >/dev/null || ';
 
 export function issuerUri(origin: string): string {
   return origin + IDENTITY_ROUTES.issuer;

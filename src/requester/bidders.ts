@@ -1,9 +1,19 @@
 import { hasReason, TenderError } from '../host/errors.ts';
 import { usesCalls } from '../kinds/delivery.ts';
-import { endpointOf, judgeListing, type Listing, readListing, takesNoCalls } from '../market/offering.ts';
+import {
+  endpointOf,
+  judgeListing,
+  type Listing,
+  readListing,
+  takesNoCalls,
+  ticketOf,
+} from '../market/offering.ts';
 import type { Callee } from '../market/submit.ts';
 import type { RequesterOptions } from './context.ts';
 import { Discovery, MAX_BIDDERS, ranked } from './discovery.ts';
+
+/** The origin that a server behind dumbpipe is called by. */
+const BEHIND_TICKET = 'http://localhost';
 
 /** A bidder, and the largest machine that it sells. */
 export interface Offer {
@@ -27,7 +37,9 @@ export interface Route {
 export class Bidders {
   readonly discovery: Discovery;
   readonly #options: RequesterOptions;
-  readonly #endpoints = new Map<string, string>();
+  readonly #endpoints = new Map<string, Callee[]>();
+  /** By DID, the `service` that last answered in place of another. */
+  readonly #answered = new Map<string, string>();
 
   constructor(options: RequesterOptions) {
     this.#options = options;
@@ -35,7 +47,7 @@ export class Bidders {
   }
 
   async offers(flavor?: string, isolation?: string): Promise<Offer[]> {
-    const { object, runtime } = this.#options;
+    const { object, runtime, iroh } = this.#options;
     const named = object.spec.bidderDIDs;
     const failures: unknown[] = [];
     const nothing = (error: unknown) => {
@@ -45,7 +57,12 @@ export class Bidders {
     const offerOf = async (did: string): Promise<Offer[]> => {
       const listing = await this.listing(did);
       const vm = { ...ANY_SIZE, flavor, isolation };
-      const { usable } = judgeListing(listing, { vm, named: named.includes(did), now: runtime.clock.now() });
+      const { usable } = judgeListing(listing, {
+        vm,
+        named: named.includes(did),
+        iroh: !!iroh,
+        now: runtime.clock.now(),
+      });
       const { maxCpus, maxMem, maxDisk } = listing.offering ?? {};
       return usable ? [{ did, maxCpus, maxMem, maxDisk }] : [];
     };
@@ -59,8 +76,13 @@ export class Bidders {
 
   async listing(did: string): Promise<Listing> {
     const listing = await readListing(this.#options.party, did);
-    const endpoint = endpointOf(listing);
-    if (endpoint && !takesNoCalls(listing)) this.#endpoints.set(did, endpoint);
+    const { iroh } = this.#options;
+    const [origin, ticket] = [endpointOf(listing), ticketOf(listing)];
+    const endpoints = [
+      ...(origin ? [{ did, service: origin }] : []),
+      ...(iroh && ticket ? [{ did, service: BEHIND_TICKET, http: iroh.http(ticket) }] : []),
+    ];
+    if (endpoints.length > 0 && !takesNoCalls(listing)) this.#endpoints.set(did, endpoints);
     else this.#endpoints.delete(did);
     return listing;
   }
@@ -74,15 +96,23 @@ export class Bidders {
       : { byCall: false, delivery: listing.offering?.delivery };
   }
 
-  /** Makes a call at the endpoint in the bidder's offering, which is read again after a failure. */
+  /** Makes a call at the first endpoint that can be reached in the bidder's offering, which is read again after a failure. */
   async call<T>(did: string, action: (bidder: Callee) => Promise<T>): Promise<T> {
-    const service = this.#endpoints.get(did) ?? endpointOf(await this.listing(did));
-    if (!service) throw new TenderError('Unreachable', `${did} names no endpoint`);
-    try {
-      return await action({ did, service });
-    } catch (error) {
-      this.#endpoints.delete(did);
-      throw error;
+    if (!this.#endpoints.has(did)) await this.listing(did);
+    const rank = ({ service }: Callee) => Number(service !== this.#answered.get(did));
+    const endpoints = (this.#endpoints.get(did) ?? []).toSorted((a, b) => rank(a) - rank(b));
+    let failure: unknown;
+    for (const endpoint of endpoints) {
+      try {
+        const result = await action(endpoint);
+        if (failure) this.#answered.set(did, endpoint.service);
+        return result;
+      } catch (error) {
+        failure = error;
+        if (!hasReason(error, 'Blocked', 'Unreachable')) break;
+      }
     }
+    this.#endpoints.delete(did);
+    throw failure ?? new TenderError('Unreachable', `${did} names no endpoint that this requester can use`);
   }
 }

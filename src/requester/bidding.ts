@@ -74,7 +74,7 @@ export class Bidding {
     try {
       const rfp = await publishRfp(party, {
         rkey,
-        vm: vmRecord(contract, this.#sshKey, url),
+        vm: vmRecord(contract, this.#sshKey, this.#options),
         submitBid: usesCalls(object.spec) ? url : undefined,
       });
       const waiting = { reason: 'AwaitingBids', message: 'waiting for bids' };

@@ -20,11 +20,15 @@ export function roleOf({ metadata, spec }: ComputeContract): string {
   return spec.vmName ?? metadata.name;
 }
 
+type Source = [url: string, audience: string];
+
+export function secretsSource(contract: ComputeContract, url: string): Source {
+  return [url + SECRETS_PATH + contract.metadata.name, audienceOf(contract)];
+}
+
 /** The first line that the guest runs. If it fails it ends the agent that runs it, so that no other user data starts. */
-export function fetchCommand(contract: ComputeContract, url: string): string {
-  const source = url + SECRETS_PATH + contract.metadata.name;
-  const fetch = shellWords('tender-guest', 'secrets', source, audienceOf(contract));
-  return `${fetch} || { kill -9 $PPID; exit 1; }`;
+export function fetchCommand(source: Source): string {
+  return `${shellWords('tender-guest', 'secrets', ...source)} || { kill -9 $PPID; exit 1; }`;
 }
 
 export function grantFor(contract: ComputeContract, bid: StrongRef, issuer: Issuer, url: string): Grant {

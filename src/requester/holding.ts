@@ -7,8 +7,9 @@ import { describeEnding, MAX_SANDBOX_SECONDS } from '../kinds/sandbox.ts';
 import { findEvent, publishEvent, TUNNEL_TAG } from '../market/events.ts';
 import { NSID } from '../market/nsid.ts';
 import type { Party } from '../market/party.ts';
-import { authorOf, refOf } from '../market/refs.ts';
+import { authorOf, invalid, refOf } from '../market/refs.ts';
 import { submitEvent } from '../market/submit.ts';
+import { IROH_SCHEME, ticketIn } from '../net/iroh/ticket.ts';
 import type { Bidders } from './bidders.ts';
 import type { Bundles } from './bundles.ts';
 import type { RequesterOptions } from './context.ts';
@@ -141,23 +142,25 @@ export class Holding {
     const { party, runtime } = this.#options;
     const { status, spec } = contract;
     const { receipt, winner, timestamps } = known(contract, 'receipt', 'winner');
-    const [ended, hostKeys, network] = await Promise.all([
+    const [ended, hostKeys, { tunnel, vmAddress }] = await Promise.all([
       this.#findEnd(contract),
       findEvent(party, winner.did, receipt, { type: NSID.hostKeys }),
-      findEvent(party, winner.did, receipt, { type: NSID.onNetwork, tag: TUNNEL_TAG }),
+      this.#findAddresses(winner.did, receipt),
     ]);
     const now = runtime.clock.now();
-    const { address, kind = 'https', warnings } = network?.payload.value ?? {};
+    const { address, kind = 'https', warnings } = tunnel?.payload.value ?? {};
+    const isReachable = address || vmAddress;
     const lack = lackOfSecrets(contract, warnings);
     if (ended) {
       // That is how a guest gives up on its secrets.
       const gaveUp = lack && ended.status.contract?.termination?.reason === 'guest_poweroff';
       return gaveUp ? { status: explained({ ...ended.status, failure: lack }, lack) } : ended;
     }
-    if (lack && (address || status.secretsError)) return { status: releasing(status, now, lack) };
-    if (hostKeys && address) {
+    if (lack && (isReachable || status.secretsError)) return { status: releasing(status, now, lack) };
+    if (hostKeys && isReachable) {
       const keys = hostKeys.payload.value.keys.map(({ type, publicKey }) => ({ type, publicKey }));
-      const facts = { hostKeys: { keys }, networks: [{ tag: TUNNEL_TAG, kind, address }], warnings };
+      const networks = address ? [{ tag: TUNNEL_TAG, kind, address }] : undefined;
+      const facts = { hostKeys: { keys }, networks, vmAddress, warnings };
       return this.#held(advanced({ ...status, phase: 'Held' }, 'network', facts, now, HELD));
     }
     const left = Date.parse(timestamps.receipt ?? '') + spec.vmReadyTimeoutSec * SECOND - now;
@@ -171,6 +174,17 @@ export class Holding {
       ? { ...lack, message: `${message}, and had not fetched its secrets` }
       : { reason: 'BootTimeout', message, next };
     return { status: releasing(status, now, failure) };
+  }
+
+  async #findAddresses(bidder: string, receipt: StrongRef) {
+    const { party, iroh } = this.#options;
+    // In this order, since a tunnel is published no later than a ticket.
+    const untagged = iroh && (await findEvent(party, bidder, receipt, { type: NSID.onNetwork }));
+    const tunnel = await findEvent(party, bidder, receipt, { type: NSID.onNetwork, tag: TUNNEL_TAG });
+    const ticket = ticketIn(untagged?.payload.value.address ?? '');
+    // No other untagged address can follow it.
+    if (untagged && !ticket && !tunnel) throw invalid(untagged.payload, 'holds no iroh ticket');
+    return { tunnel, vmAddress: ticket && IROH_SCHEME + ticket };
   }
 
   #held(status: ComputeContract['status']): Outcome {

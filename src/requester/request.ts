@@ -1,8 +1,11 @@
 import type { ComputeContract } from '../kinds/compute-contract.ts';
 import { bytesOf, formatSize } from '../kinds/quantity.ts';
 import type { Vm } from '../market/shapes.ts';
-import { fetchCommand, roleOf } from './guest-secrets.ts';
-import { composeUserData } from './user-data.ts';
+import { UNLESS_TENDER } from '../market/workload-identity.ts';
+import type { RequesterOptions } from './context.ts';
+import { foreignFetch, foreignReport } from './foreign-guest.ts';
+import { fetchCommand, roleOf, secretsSource } from './guest-secrets.ts';
+import { type Commands, composeUserData } from './user-data.ts';
 
 /** What a bidder must be able to supply. */
 export function demandOf({ spec }: ComputeContract): Omit<Vm, 'role'> {
@@ -18,15 +21,30 @@ export function demandOf({ spec }: ComputeContract): Omit<Vm, 'role'> {
   };
 }
 
-/** The public `compute.vm` record for a contract. The requester logs in with `sshKey`, and is reached at `url`. */
-export function vmRecord(contract: ComputeContract, sshKey: string, url: string): Vm {
+type Asker = Pick<RequesterOptions, 'url' | 'iroh'>;
+
+/** The public `compute.vm` record for a contract. The requester logs in with `sshKey`. */
+export function vmRecord(contract: ComputeContract, sshKey: string, asker: Asker): Vm {
   const { spec, status } = contract;
   const keys = [...(spec.sshAuthorizedKeys ?? []), sshKey];
-  const first = spec.secretsRef && fetchCommand(contract, url);
   return {
     role: roleOf(contract),
     ...demandOf(contract),
-    user_data: spec.computeKind === 'deno' ? spec.userData : composeUserData(spec.userData, keys, first),
+    user_data:
+      spec.computeKind === 'deno'
+        ? spec.userData
+        : composeUserData(spec.userData, keys, commandsFor(contract, keys, asker)),
     expiresAt: status.expiresAt,
+  };
+}
+
+/** Only a requester with iroh asks the bidders of other implementations, so only it has commands for their guests. */
+function commandsFor(contract: ComputeContract, keys: string[], { url, iroh }: Asker): Commands {
+  const source = contract.spec.secretsRef && secretsSource(contract, url);
+  if (!iroh) return { boot: source && fetchCommand(source) };
+  return {
+    boot: source && `! ${UNLESS_TENDER}${fetchCommand(source)}`,
+    first: source && foreignFetch(...source),
+    last: foreignReport(keys),
   };
 }

@@ -1,14 +1,12 @@
 import type { Duplex } from 'node:stream';
 import { followStreams } from '../atproto/streams/streams.ts';
 import type { Instance } from '../components/service.ts';
-import { TenderError } from '../host/errors.ts';
 import { generateSshKey, type SshKey } from '../host/ssh-key.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
 import { isFinished } from '../kinds/contract-phase.ts';
 import type { StreamStatus } from '../kinds/delivery.ts';
 import type { Requester } from '../kinds/parties.ts';
 import type { SecretFile } from '../kinds/secret-bundle.ts';
-import { TUNNEL_TAG } from '../market/events.ts';
 import { Introduction } from '../market/introduce.ts';
 import type { Party } from '../market/party.ts';
 import { tunnelIdentity } from '../market/tunnel-identity.ts';
@@ -20,6 +18,7 @@ import { Bundles } from './bundles.ts';
 import type { RequesterOptions } from './context.ts';
 import { contractController } from './contract-controller.ts';
 import { serveSecrets } from './get-secrets.ts';
+import { dialGuest } from './guest-ports.ts';
 import { requesterIntake } from './intake.ts';
 import { requesterRoutes } from './routes.ts';
 
@@ -36,7 +35,11 @@ export interface RequesterInstance extends Instance {
 }
 
 /** The renting side of the market, for one workspace. */
-export async function startRequester(options: RequesterOptions): Promise<RequesterInstance> {
+export async function startRequester(given: RequesterOptions): Promise<RequesterInstance> {
+  const { spec } = given.object;
+  const iroh =
+    spec.iroh && (await (await import('../net/iroh/dialer.ts')).irohDialer(spec.iroh, spec.allowedHosts));
+  const options = { ...given, iroh };
   const { party, secrets, runtime } = options;
   const bundles = new Bundles(options);
   const [stored] = await Promise.all([
@@ -93,16 +96,7 @@ export async function startRequester(options: RequesterOptions): Promise<Request
     site: { fetch: site.fetch, upgrade: atTunnelPath(secretCalls) },
     status: shown,
     trouble: () => introduction.trouble(),
-    async dial({ metadata, status }, port) {
-      const { receipt, winner, networks } = status.contract ?? {};
-      const url = networks?.find(({ tag }) => tag === TUNNEL_TAG)?.address;
-      if (status.phase === 'Held' && url && receipt && winner)
-        return tunnels.open({ url, peer: winner.did, receipt: receipt.uri, port });
-      throw new TenderError(
-        'NotHeld',
-        `the contract "${metadata.name}" is ${status.phase}, and has no machine to reach`,
-      );
-    },
+    dial: (contract, port) => dialGuest({ tunnels, iroh, sshKey }, contract, port),
     offers: (flavor, isolation) => bidders.offers(flavor, isolation),
     deposit: (contract, files) => bundles.deposit(contract, files),
     drain: async () => void (await controller.cache.until(() => finished(false).length === 0)),
@@ -111,7 +105,7 @@ export async function startRequester(options: RequesterOptions): Promise<Request
       unwatch();
       tunnels.close();
       secretCalls.close();
-      await controller.stop();
+      await Promise.all([controller.stop(), iroh?.close()]);
     },
   };
 }

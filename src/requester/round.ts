@@ -161,7 +161,8 @@ export class Round {
 
   async #passOver(did: string, named: boolean): Promise<Reply | undefined> {
     const [vm, listing] = [demandOf(this.#contract), await this.#bidders.listing(did)];
-    const listed = judgeListing(listing, { vm, named, now: this.#options.runtime.clock.now() });
+    const { iroh, runtime } = this.#options;
+    const listed = judgeListing(listing, { vm, named, iroh: !!iroh, now: runtime.clock.now() });
     if (listed.usable) return this.#tooBrief(did, listing.offering?.maxLifetimeSeconds);
     const { code, reason, next } = listed;
     return { verdict: code === 'Offline' ? 'offline' : 'declined', reason: code, message: reason, next };

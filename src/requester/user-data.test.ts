@@ -1,5 +1,7 @@
 import { expect, test } from 'vitest';
-import { planSetup } from '../machines/user-data.ts';
+import { parse } from 'yaml';
+import { needsCloudInit, planSetup } from '../machines/user-data.ts';
+import { foreignFetch, foreignReport } from './foreign-guest.ts';
 import { composeUserData } from './user-data.ts';
 
 const KEY = 'ssh-ed25519 AAAA tender';
@@ -71,6 +73,17 @@ test.each([
   ['runcmd: &c [mine]\nbootcmd: *c', 'mine\n'],
 ])('the first command runs before anything in %j', (userData, own) => {
   const first = "fetch 'a: b' || { exit 1; }";
-  const { steps } = planSetup({ hostname: 'a', userData: composeUserData(userData, [KEY], first) });
+  const { steps } = planSetup({ hostname: 'a', userData: composeUserData(userData, [KEY], { boot: first }) });
   expect(steps[0].script).toBe(`#!/bin/sh\n${first}\n${own}`);
 });
+
+test.each([undefined, '#!/bin/sh\ntrue', 'runcmd:\n  - mine', 'runcmd: [mine]', 'hostname: b'])(
+  "the commands for other implementations go around %j, and leave the plan of Tender's guests as it is",
+  (own) => {
+    const [first, last] = [foreignFetch('https://renter.test/a', 'api://a'), foreignReport([KEY])];
+    const [userData, plain] = [composeUserData(own, [KEY], { first, last }), composeUserData(own, [KEY])];
+    expect(parse(userData).runcmd).toEqual([first, ...(parse(plain).runcmd ?? []), last]);
+    expect(needsCloudInit(userData)).toBe(false);
+    expect(planSetup({ hostname: 'a', userData })).toEqual(planSetup({ hostname: 'a', userData: plain }));
+  },
+);

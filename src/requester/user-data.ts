@@ -4,15 +4,31 @@ import { TenderError } from '../host/errors.ts';
 const HEADER = '#cloud-config\n';
 const SCRIPT_PATH = '/var/lib/tender/user-data';
 
+export interface Commands {
+  /** Runs before any of the user's data. */
+  boot?: string;
+  /** These two go around the user's `runcmd`. */
+  first?: string;
+  last?: string;
+}
+
 /**
- * The user's own data with ssh keys added, as a cloud-config, which is all that some bidders take.
- * The command `first` runs before any of it.
+ * The user's own data with ssh keys and commands added, as a cloud-config, which is all that some bidders take.
  * Throws `InvalidUserData`, since a guest that could not read it would let nobody in.
  */
-export function composeUserData(userData: string | undefined, sshKeys: string[], first?: string): string {
+export function composeUserData(
+  userData: string | undefined,
+  sshKeys: string[],
+  { boot, first, last }: Commands = {},
+): string {
   const text = (userData ?? '').replace(/^\uFEFF/, '').replace(/\r\n?/g, '\n');
   const keys = sshKeys.map((key) => key.trim());
-  const ours = { bootcmd: first && [first], ssh_authorized_keys: keys };
+  const runcmd = (...own: string[][]) => [first, ...own, last].filter(Boolean);
+  const ours = {
+    bootcmd: boot && [boot],
+    ssh_authorized_keys: keys,
+    runcmd: first || last ? runcmd() : undefined,
+  };
   if (text.trimStart().startsWith('#!')) {
     const script = {
       path: SCRIPT_PATH,
@@ -20,7 +36,7 @@ export function composeUserData(userData: string | undefined, sshKeys: string[],
       encoding: 'b64',
       content: Buffer.from(text.trimStart()).toString('base64'),
     };
-    return HEADER + JSON.stringify({ ...ours, write_files: [script], runcmd: [[SCRIPT_PATH]] });
+    return HEADER + JSON.stringify({ ...ours, write_files: [script], runcmd: runcmd([SCRIPT_PATH]) });
   }
   if (text.split('\n').every((line) => /^\s*(#|$)/.test(line))) return HEADER + JSON.stringify(ours);
 
@@ -37,7 +53,9 @@ export function composeUserData(userData: string | undefined, sshKeys: string[],
   }
   try {
     extend(document, document.contents, 'ssh_authorized_keys', keys, 'push');
-    if (first) extend(document, document.contents, 'bootcmd', [first], 'unshift');
+    if (boot) extend(document, document.contents, 'bootcmd', [boot], 'unshift');
+    if (first) extend(document, document.contents, 'runcmd', [first], 'unshift');
+    if (last) extend(document, document.contents, 'runcmd', [last], 'push');
     const composed = document.toString({ lineWidth: 0 });
     return composed.startsWith(HEADER) ? composed : HEADER + composed;
   } catch {

@@ -63,6 +63,17 @@ export function newUser({ env = {}, ordinary = false, homeName = 'home', wrapper
     },
     json: async (args) => JSON.parse(await user.ok(`${args} -o json`)),
     phases: async () => (await user.json('get contracts')).items.map(({ status }) => status.phase),
+    /** Sets fields in the spec of a component, such as `bidder local-1`, and waits until it has taken them in. */
+    async change(component, fields, phase = 'Ready') {
+      const { apiVersion, kind, metadata, spec } = await user.json(`get ${component}`);
+      const object = { apiVersion, kind, metadata: { name: metadata.name }, spec: { ...spec, ...fields } };
+      await user.ok('apply -f -', { input: JSON.stringify(object) });
+      const settled = async () => {
+        const now = await user.json(`get ${component}`);
+        return now.status.observedGeneration === now.metadata.generation && now.status.phase;
+      };
+      await expect.poll(settled).toBe(phase);
+    },
     async killDaemon() {
       const { pid } = await user.json('status');
       process.kill(pid, 'SIGKILL');

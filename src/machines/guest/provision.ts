@@ -3,7 +3,7 @@ import { hostname } from 'node:os';
 import { dirname } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { codeOf } from '../../host/errors.ts';
-import type { Plan, RunStep, WriteStep } from '../plan.ts';
+import type { Plan, ResolverStep, RunStep, Step, WriteStep } from '../plan.ts';
 import { type Exit, exitOf, launch } from './processes.ts';
 
 const SCRIPTS = '/var/lib/tender';
@@ -27,9 +27,19 @@ export async function provision(plan: Plan): Promise<string[]> {
 
   await attempt('hostname', () => setHostname(plan.hostname));
   for (const step of plan.steps) {
-    await attempt(step.name, () => (step.kind === 'write' ? write(step) : run(step)));
+    await attempt(step.name, () => take(step));
   }
   return warnings.slice(0, MAX_WARNINGS);
+}
+
+function take(step: Step): Promise<Exit | void> {
+  if (step.kind === 'resolver') return addResolver(step);
+  return step.kind === 'write' ? write(step) : run(step);
+}
+
+async function addResolver({ address, upstream }: ResolverStep): Promise<Exit | void> {
+  const exit = await runLogged('ip', ['address', 'add', `${address}/32`, 'dev', 'lo']);
+  return exit || (await import('./resolver.ts')).forwardDns(address, upstream);
 }
 
 async function setHostname(name: string): Promise<Exit> {
