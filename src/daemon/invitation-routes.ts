@@ -42,6 +42,7 @@ const ADVICE: Record<string, string> = {
   Ambiguous: 'Give its id. See: tender invite list',
   InvitationUsed: 'To remove whoever used it: tender invite remove WHO',
   InvitationUnused: 'To take the code back: tender invite revoke WHICH',
+  MemberRemoved: 'To leave it: tender up --profile local',
   TooManyInvitations: 'Revoke a code that is still open. See: tender invite list',
 };
 

@@ -82,8 +82,8 @@ export class Bidding {
         status: advanced(contract.status, 'rfp_submitted', { rfp: refOf(rfp) }, runtime.clock.now(), waiting),
       };
     } catch (error) {
-      if (!hasReason(error, 'InvalidUserData')) throw error;
-      const { reason, message, next } = error;
+      if (!hasReason(error, 'InvalidUserData', 'MemberRemoved', 'QuotaExceeded')) throw error;
+      const { reason, message, next = 'Ask whoever runs your market.' } = error;
       return { status: failed(contract.status, runtime.clock.now(), { reason, message, next }) };
     }
   }

@@ -1,5 +1,6 @@
 import { InvalidArgumentError } from 'commander';
 import type { Api } from '../../client/api.ts';
+import { daemonStatus } from '../../client/daemon.ts';
 import { SECOND } from '../../host/clock.ts';
 import { INVITATION_SECONDS, type Invitation, LABEL_PATTERN } from '../../kinds/invitation.ts';
 import { LOCAL_API } from '../../kinds/local-api.ts';
@@ -103,6 +104,7 @@ async function show(api: Api, { output }: { output?: Format }) {
   if (output) return printData({ items }, output);
   if (items.length === 0) return note('No invitations. Make one with: tender invite');
   const names = new Map(items.map((each) => [each.member, each.label]));
+  names.set((await daemonStatus(api))?.market?.did, 'you');
   const rows = items.map((each) => [
     each.id,
     each.label ?? '-',
