@@ -133,9 +133,14 @@ export class Account {
     });
   }
 
-  #change(nsid: string, input: object, priority: Priority = 'ordinary', place?: string): Promise<unknown> {
-    const body = JSON.stringify({ repo: this.did, ...input });
-    const request = { method: 'POST', headers: { 'content-type': 'application/json' }, body };
-    return this.session.call(this.route, xrpcUrl(this.route.pdsUrl, nsid), request, priority, place);
+  /** Calls any procedure of its PDS. Leave `input` out for one that takes none. */
+  procedure(nsid: string, input?: object, priority: Priority = 'ordinary', place?: string): Promise<unknown> {
+    const content = input && { headers: { 'content-type': 'application/json' }, body: JSON.stringify(input) };
+    const url = xrpcUrl(this.route.pdsUrl, nsid);
+    return this.session.call(this.route, url, { method: 'POST', ...content }, priority, place);
+  }
+
+  #change(nsid: string, input: object, priority?: Priority, place?: string): Promise<unknown> {
+    return this.procedure(nsid, { repo: this.did, ...input }, priority, place);
   }
 }

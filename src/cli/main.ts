@@ -2,6 +2,7 @@ import { Command, CommanderError } from 'commander';
 import { codeOf } from '../host/errors.ts';
 import { packageVersion } from '../host/package.ts';
 import { apply } from './commands/apply.ts';
+import { associate } from './commands/associate.ts';
 import { bidders } from './commands/bidders.ts';
 import { cluster } from './commands/cluster.ts';
 import { config } from './commands/config.ts';
@@ -43,7 +44,7 @@ const GROUPS = {
   'Rent:': [run, sandbox, ssh, cp, proxy, sshConfig, release],
   'Sell:': [guests, evict, drain, resume],
   'Sign in:': [login, logout, whoami],
-  'Look and change:': [apply, get, remove, why, verify, usage, secret, bidders, vouch],
+  'Look and change:': [apply, get, remove, why, verify, usage, secret, bidders, vouch, associate],
   'Share with friends:': [invite, join],
   'Run Kubernetes:': [cluster, kubectl],
   'Look after Tender:': [up, down, status, logs, doctor, config, service, image, prune],

@@ -37,6 +37,13 @@ export function did(text: string): string {
   );
 }
 
+/** A DID, a handle with or without its "@", or a name. The daemon tells which. */
+export function who(text: string): string {
+  if (text.startsWith('did:')) return did(text);
+  const word = text.replace(/^@/, '').toLowerCase();
+  return expect(word.length <= 253 && NAME_PATTERN.test(word) && word, 'Give a DID such as did:plc:abc123, or a handle such as alice.example.com.');
+}
+
 export function name(text: string): string {
   const hint =
     'Use up to 253 lower-case letters, digits, "-" and ".", and begin and end with a letter or digit.';

@@ -1,15 +1,17 @@
 import { type Context, Hono } from 'hono';
 import { TenderError } from '../host/errors.ts';
-import { DEFAULT_WORKSPACE, DID_PATTERN } from '../kinds/names.ts';
+import { DEFAULT_WORKSPACE } from '../kinds/names.ts';
 import type { Party } from '../market/party.ts';
 import { configuredPolicy } from '../market/policies.ts';
 import { removeVouch, vouch } from '../market/vouch.ts';
 import { survey, type SurveyOptions } from '../requester/survey.ts';
+import { associationRoutes } from './association-routes.ts';
 import type { Components } from './components.ts';
 import type { Markets } from './markets.ts';
 import { requesterIn } from './unserved.ts';
+import { didOf } from './who.ts';
 
-/** What `tender vouch` and `tender bidders` call. */
+/** What `tender vouch`, `tender associate` and `tender bidders` call. */
 export function trustRoutes(components: Components, market: Markets): Hono {
   async function voucherOf(c: Context): Promise<Party> {
     const [workspace = '', as] = [c.req.param('workspace'), c.req.query('as')];
@@ -36,10 +38,10 @@ export function trustRoutes(components: Components, market: Markets): Hono {
   }
 
   return new Hono()
-    .on(['PUT', 'DELETE'], '/workspaces/:workspace/vouches/:did', async (c) => {
-      const subject = c.req.param('did');
-      if (!DID_PATTERN.test(subject)) throw new TenderError('BadRequest', `"${subject}" is not a DID`);
+    .route('/', associationRoutes(components, market))
+    .on(['PUT', 'DELETE'], '/workspaces/:workspace/vouches/:who', async (c) => {
       const party = await voucherOf(c);
+      const subject = await didOf(party, c.req.param('who'));
       await (c.req.method === 'PUT' ? vouch : removeVouch)(party, subject);
       return c.json({ voucher: party.did, subject });
     })

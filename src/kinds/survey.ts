@@ -1,4 +1,4 @@
-// What `tender bidders` shows, shared by the daemon and the command.
+// What `tender bidders` and `tender associate` show, shared by the daemon and the command.
 
 export interface Survey {
   items: SurveyedBidder[];
@@ -38,4 +38,15 @@ export interface Trust {
   holds?: boolean;
   message?: string;
   next?: string;
+}
+
+export interface Association {
+  agent: string;
+  operator: string;
+  /** The halves that were written or removed. */
+  wrote: ('agent' | 'operator')[];
+  /** Whether both halves stand. */
+  holds: boolean;
+  expiresAt?: string;
+  warning?: string;
 }

@@ -4,6 +4,8 @@ import { NSID } from './nsid.ts';
 const COLLECTIONS = [
   NSID.keyBinding,
   NSID.vouch,
+  NSID.endorsement,
+  NSID.association,
   NSID.rbac,
   NSID.infra,
   NSID.ephemeralInfra,

@@ -1,3 +1,4 @@
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
@@ -5,10 +6,12 @@ import { Account } from '../../src/atproto/account.ts';
 import { Api } from '../../src/client/api.ts';
 import { Objects } from '../../src/client/objects.ts';
 import { systemClock } from '../../src/host/clock.ts';
-import { Bidder } from '../../src/kinds/parties.ts';
+import { Relay } from '../../src/kinds/network.ts';
+import { Bidder, Requester } from '../../src/kinds/parties.ts';
 import { NSID } from '../../src/market/nsid.ts';
 import { LocalVault } from '../../src/vault/local-vault.ts';
 import { loopbackHttp } from '../support/network.ts';
+import { scratch } from '../support/scratch.ts';
 import { newUser } from '../support/tender.ts';
 
 async function localMarket() {
@@ -54,7 +57,7 @@ test.each([
 test('bidders lists the local market in any workspace, and goes by the policy of a bidder of its own', async () => {
   const { user, bidder, me } = await localMarket();
   const row = new RegExp(
-    `^DID +NAME +ONLINE .*\n${bidder} +local-1 +yes +\\d+ +\\d+[MG] +\\d+[MGT] .*namespace.* yes +yes\n$`,
+    `^DID +NAME +ONLINE .*\n${bidder} +local-1 +yes +\\d+ +\\d+[MG] +\\d+[MGT] .*namespace.* yes +yes +vouch,relay\n$`,
   );
   expect(await user.ok('bidders')).toMatch(row);
   expect(await user.ok('-n team bidders')).toMatch(row);
@@ -113,4 +116,50 @@ test('a vouch that cannot be made says why', async () => {
     code: 1,
     stderr: expect.stringContaining('no bidder named'),
   });
+});
+
+test('associate makes and removes both halves, and vouch takes a handle', async () => {
+  const { user, bidder, me } = await localMarket();
+  expect(await user.ok('vouch @Local-1.tender.test --remove')).toBe(`${me} no longer vouches for ${bidder}\n`);
+  await user.ok('vouch me.tender.test --as local-1 --remove');
+  const row = async () => (await user.json('bidders')).items.find(({ did }) => did === bidder);
+
+  expect(await user.ok('associate local-1 me --expires 30d')).toMatch(`${me} operates ${bidder} until 2`);
+  expect(await user.ok(`associate ${bidder} me.tender.test`)).toBe(`${me} operates ${bidder}\n`);
+  expect(await row()).toMatchObject({
+    sources: expect.arrayContaining(['agent']),
+    trusted: { holds: true },
+    trusting: { holds: true },
+  });
+  await user.ok('run -- true');
+
+  await user.ok('associate local-1 me --remove');
+  expect(await user.tender('run -- true')).toMatchObject({ code: 125 });
+  for (const [command, said] of [
+    ['associate me me', 'one account'],
+    ['associate local-9 me', 'neither a DID nor a handle'],
+    ['associate local-1 me --remove --expires 1h', 'Leave out --expires'],
+    ['vouch nobody.tender.test', 'no account has the handle'],
+  ]) {
+    expect((await user.tender(command)).stderr).toContain(said);
+  }
+});
+
+test('a daemon rents by streams alone, shows them, and says when one is down', async () => {
+  const { user } = await localMarket();
+  const api = new Api({ home: user.home });
+  const [bidders, requesters] = [new Objects(api, Bidder), new Objects(api, Requester)];
+  await bidders.patch('local-1', { spec: { delivery: 'streams' } });
+  await expect.poll(() => user.ok('status')).toContain('names no stream to follow');
+  await bidders.patch('local-1', { spec: { relayRefs: [{ name: 'local' }] } });
+  await requesters.patch('local', { spec: { delivery: 'streams' } });
+  const following = /firehose +Following +http\S+ +up to date/g;
+  await expect.poll(async () => (await user.ok('status')).match(following)).toHaveLength(2);
+
+  const file = join(scratch(), 'token');
+  writeFileSync(file, 'sesame');
+  expect(await user.ok(`run --secret /run/token=${file} -- cat /run/token`)).toBe('sesame');
+
+  await new Objects(api, Relay).patch('local', { spec: { suspend: true } });
+  await expect.poll(() => user.ok('status')).toMatch(/firehose +Down/);
 });

@@ -36,7 +36,7 @@ const firehoseOf = ({ relayUrl }) => [{ protocol: 'firehose', url: relayUrl }];
 export async function startMarket({
   bidders: wanted = [{}],
   requester: spec = {},
-  follow = firehoseOf,
+  follow = firehoseOf, relayUrls,
 } = {}) {
   const clock = new FakeClock();
   const network = await startNetwork({ clock });
@@ -52,7 +52,7 @@ export async function startMarket({
     return startRequester({
       ...options,
       object: side.object,
-      relayUrls: [network.relayUrl],
+      relayUrls: relayUrls ?? [network.relayUrl],
       streams: streamsOf(side),
     });
   });

@@ -109,6 +109,11 @@ export class Accounts {
     }
   }
 
+  /** Tells the firehose that the account's DID document has changed. */
+  async announceChange(did: string): Promise<void> {
+    await this.#parts.db.write(() => this.#announce(this.get(did)));
+  }
+
   #announce({ did, handle }: Identity): void {
     const { events, clock } = this.#parts;
     events.append({ type: '#identity', did, body: { did, handle, time: timestamp(clock.now()) } });

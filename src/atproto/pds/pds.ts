@@ -13,6 +13,7 @@ import { Committer } from './committer.ts';
 import { Guesses } from './guesses.ts';
 import { type MarketRules, serveInvitations } from './invitation-methods.ts';
 import { INVITATION_TABLES, Invitations } from './invitations.ts';
+import { serveIdentity } from './identity-methods.ts';
 import { ensureSecret, Keyring, type Secrets } from './keyring.ts';
 import { Quota, type QuotaSettings } from './quota.ts';
 import { serveReads } from './read-methods.ts';
@@ -75,6 +76,7 @@ export async function createPds({
   app.get('/xrpc/_health', (c) => c.json({ version: 'tender' }));
   serveAccounts(app, { accounts, sessions, keyring, secrets, guesses, clock, url });
   serveInvitations(app, { accounts, invitations, sessions, committer, guesses, quota, rules });
+  serveIdentity(app, { accounts, sessions, invitations, registrar, clock });
   serveReads(app, { accounts, repos, directory: new Directory({ http, clock, plcUrl }) });
   serveWrites(app, { accounts, sessions, committer, invitations, quota, rules, clock });
   serveSync(app, { repos, committer, clock });

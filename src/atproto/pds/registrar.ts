@@ -33,26 +33,36 @@ export class Registrar {
       services: this.#services(),
       prev: null,
     };
-    const genesis = await signOperation(unsigned, rotationKey);
+    const genesis = await this.sign(unsigned);
     const did = didOf(genesis);
-    await this.#submit(did, genesis);
+    await this.submit(did, genesis);
     return did;
   }
 
   /** Makes the DID's document name this PDS, and leaves the rest of it alone. */
   async pointHere(did: string): Promise<void> {
+    const next = await this.next(did);
+    if (!next || next.services.atproto_pds?.endpoint === this.#parts.url) return;
+    await this.submit(did, await this.sign({ ...next, services: { ...next.services, ...this.#services() } }));
+  }
+
+  /** The DID's next operation, which so far changes nothing. Undefined if the DID has been deleted. */
+  async next(did: string): Promise<Omit<Update, 'sig'> | undefined> {
     const last = parseReply(Operation, await this.#call(`${did}/log/last`));
-    if (last.type === 'plc_tombstone' || last.services.atproto_pds?.endpoint === this.#parts.url) return;
+    if (last.type === 'plc_tombstone') return undefined;
     const { sig: _, ...unsigned } = last;
-    const next = { ...unsigned, services: { ...last.services, ...this.#services() }, prev: recordCid(last) };
-    await this.#submit(did, await signOperation(next, this.#parts.rotationKey));
+    return { ...unsigned, prev: recordCid(last) };
+  }
+
+  sign(unsigned: Omit<Update, 'sig'>): Promise<Update> {
+    return signOperation(unsigned, this.#parts.rotationKey);
   }
 
   #services(): Update['services'] {
     return { atproto_pds: { type: 'AtprotoPersonalDataServer', endpoint: this.#parts.url } };
   }
 
-  async #submit(did: string, operation: Operation): Promise<void> {
+  async submit(did: string, operation: Operation): Promise<void> {
     const headers = { 'content-type': 'application/json' };
     await this.#call(did, { method: 'POST', headers, body: JSON.stringify(operation) });
   }

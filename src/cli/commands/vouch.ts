@@ -8,10 +8,11 @@ export const vouch = command(
   'Say in your repo that you trust someone. A deal needs this in both directions',
   {
     'Trust a bidder': 'tender vouch did:plc:abc123',
+    'Trust someone by their handle': 'tender vouch alice.example.com',
     'Have one of your bidders stop trusting a renter': 'tender vouch did:plc:abc123 --as local-1 --remove',
   },
 )
-  .argument('<did>', 'whom to trust', parse.did)
+  .argument('<who>', 'whom to trust: a DID or a handle', parse.who)
   .option('--remove', 'take the vouch back')
   .option('--as <bidder>', 'vouch as the Bidder of this name or DID, and not as the renter', nameOrDid)
   .action(action(write));
@@ -20,8 +21,8 @@ function nameOrDid(text: string): string {
   return text.startsWith('did:') ? parse.did(text) : parse.name(text);
 }
 
-async function write(api: Api, did: string, { remove, as }: { remove?: boolean; as?: string }) {
-  const path = api.local('vouches', did) + (as ? `?as=${encodeURIComponent(as)}` : '');
-  const { voucher } = await api.json<{ voucher: string }>(path, { method: remove ? 'DELETE' : 'PUT' });
-  print(`${voucher} ${remove ? 'no longer vouches' : 'vouches'} for ${did}`);
+async function write(api: Api, who: string, { remove, as }: { remove?: boolean; as?: string }) {
+  const path = api.local('vouches', who) + (as ? `?as=${encodeURIComponent(as)}` : '');
+  const { voucher, subject } = await api.json<{ voucher: string; subject: string }>(path, { method: remove ? 'DELETE' : 'PUT' });
+  print(`${voucher} ${remove ? 'no longer vouches' : 'vouches'} for ${subject}`);
 }
