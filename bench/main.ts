@@ -6,10 +6,11 @@ import { clusters } from './clusters.ts';
 import { show } from './measure.ts';
 import { renting } from './rent.ts';
 import { scaler } from './scaler.ts';
+import { streams } from './streams.ts';
 import { tunnel } from './tunnel.ts';
 import { vms } from './vms.ts';
 
-const PARTS = { renting, vms, clusters, scaler, tunnel };
+const PARTS = { renting, vms, clusters, scaler, streams, tunnel };
 
 const wanted = process.argv.slice(2);
 const dir = mkdtempSync(join(tmpdir(), 'tender-bench-'));

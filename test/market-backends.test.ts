@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { MINUTE, SECOND } from '../src/host/clock.ts';
 import { TenderError } from '../src/host/errors.ts';
+import { Bid } from '../src/kinds/bid.ts';
 import { QemuVM } from '../src/kinds/machine.ts';
 import { auditChain } from '../src/market/audit.ts';
 import { collectChain } from '../src/market/chain.ts';
@@ -137,6 +138,16 @@ test.each([40, 86_400])(
     expect(build.attempts).toBe(1);
   },
 );
+
+test('a bidder by streams bids unasked once its build is done', async () => {
+  const build = slowBuild();
+  const market = await withBackends({ qemu: { prepare: build.prepare }, delivery: 'streams' });
+  const statuses = async () => (await market.bidder.list(Bid)).map(({ status }) => status);
+  await market.ask({ isolation: 'vm' });
+  await expect.poll(statuses).toMatchObject([{ reason: 'Preparing' }]);
+  build.finish();
+  await market.eventually(statuses).toMatchObject([{ bid: expect.anything() }]);
+});
 
 test('a build that fails gives its cause and next step, and a later request begins another, which may never end', async () => {
   const build = slowBuild();

@@ -41,7 +41,10 @@ export function did(text: string): string {
 export function who(text: string): string {
   if (text.startsWith('did:')) return did(text);
   const word = text.replace(/^@/, '').toLowerCase();
-  return expect(word.length <= 253 && NAME_PATTERN.test(word) && word, 'Give a DID such as did:plc:abc123, or a handle such as alice.example.com.');
+  return expect(
+    word.length <= 253 && NAME_PATTERN.test(word) && word,
+    'Give a DID such as did:plc:abc123, or a handle such as alice.example.com.',
+  );
 }
 
 export function name(text: string): string {

@@ -18,7 +18,7 @@ const CENTURY_SECONDS = 100 * 365 * 86_400;
 const Request = z.object({
   agent: z.string(),
   operator: z.string(),
-  expiresInSeconds: z.int().positive().max(CENTURY_SECONDS).optional(),
+  expiresInSeconds: z.int().positive().optional(),
   remove: z.boolean().default(false),
   token: z.string().max(256).optional(),
 });
@@ -31,19 +31,33 @@ export function associationRoutes(components: Components, market: Markets): Hono
     const { party: me } = await requesterIn(workspace, components, market);
     const bidders = components.bidder.running();
     const resolve = async (who: string): Promise<{ did: string; party?: Party }> => {
-      const own = bidders.find(({ object: { metadata } }) => metadata.namespace === workspace && metadata.name === who);
+      const own = bidders.find(
+        ({ object: { metadata } }) => metadata.namespace === workspace && metadata.name === who,
+      );
       const did = who === 'me' ? me.did : (own?.instance.party.did ?? (await didOf(me, who)));
       if (!remove && !(await me.directory.resolve(did)))
-        throw new TenderError('NotFound', `the directory does not know ${did}`, { next: 'Check its spelling.' });
-      return { did, party: [me, ...bidders.map(({ instance }) => instance.party)].find((each) => each.did === did) };
+        throw new TenderError('NotFound', `the directory does not know ${did}`, {
+          next: 'Check its spelling.',
+        });
+      return {
+        did,
+        party: [me, ...bidders.map(({ instance }) => instance.party)].find((each) => each.did === did),
+      };
     };
     const [agent, operator] = await Promise.all([resolve(named.agent), resolve(named.operator)]);
 
-    if (agent.did === operator.did) refuse('the agent and the operator are one account', 'Name two accounts.');
+    if (agent.did === operator.did)
+      refuse('the agent and the operator are one account', 'Name two accounts.');
     if (!agent.party && !operator.party)
       refuse('neither account is yours', 'Run this where one of them is signed in. Yours is called "me".');
     if (expiresInSeconds && (remove || !operator.party))
-      refuse('only the operator can set an expiry, and only on a grant that it makes', 'Leave out --expires.');
+      refuse(
+        'only the operator can set an expiry, and only on a grant that it makes',
+        'Leave out --expires.',
+      );
+
+    if ((expiresInSeconds ?? 0) > CENTURY_SECONDS)
+      refuse('a grant can expire in at most 100 years', 'For one that never does, leave out --expires.');
 
     const now = me.clock.now();
     const expiresAt = expiresInSeconds ? timestamp(now + expiresInSeconds * SECOND) : undefined;

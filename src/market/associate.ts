@@ -30,7 +30,8 @@ export async function endorse(operator: Party, agent: string, expiresAt?: string
 
 export async function disown(operator: Party, agent: string): Promise<void> {
   if (!isRecordKey(agent)) return;
-  for (const collection of [NSID.association, NSID.endorsement]) await operator.account.remove(collection, agent);
+  for (const collection of [NSID.association, NSID.endorsement])
+    await operator.account.remove(collection, agent);
 }
 
 /** The agent's half: has its DID document name `operator`, or no longer. `token` is the code that a PDS emails. */
@@ -46,7 +47,9 @@ export async function nameOperator(
   if (document.alsoKnownAs.includes(alias) === isNamed) return;
   const byHand = `${isNamed ? 'add' : 'remove'} ${alias} ${isNamed ? 'to' : 'from'} its alsoKnownAs`;
   if (!did.startsWith('did:plc:'))
-    throw new TenderError('Invalid', `the document of ${did} is not kept by its PDS`, { next: `By hand, ${byHand}` });
+    throw new TenderError('Invalid', `the document of ${did} is not kept by its PDS`, {
+      next: `By hand, ${byHand}`,
+    });
 
   const alsoKnownAs = [...document.alsoKnownAs.filter((each) => each !== alias), ...(isNamed ? [alias] : [])];
   const call = (method: string, input?: object) => account.procedure(`com.atproto.identity.${method}`, input);

@@ -21,7 +21,14 @@ const listRelays = ({ account, clock }, relays) =>
   account.put(NSID.relays, 'self', { $type: NSID.relays, relays, createdAt: timestamp(clock.now()) });
 
 const unregistered = (count) =>
-  Array.from({ length: count }, (_, index) => `did:plc:${index.toString(2).replace(/./g, (bit) => 'ab'[bit]).padStart(24, 'c')}`);
+  Array.from(
+    { length: count },
+    (_, index) =>
+      `did:plc:${index
+        .toString(2)
+        .replace(/./g, (bit) => 'ab'[bit])
+        .padStart(24, 'c')}`,
+  );
 
 test("a vouch for a team leads to the team's bidder, which no relay lists", async () => {
   const market = await startMarket({ bidders: [{ trusted: false }] });
@@ -40,9 +47,7 @@ test('those you trust lead to whom they vouch for and to their relays, which are
   const market = await startMarket({ bidders: [{ trusted: false }, { trusted: false }] });
   const { network, requester, bidders, clock } = market;
   const [friend, stranger] = await Promise.all([newParty(network), newParty(network)]);
-  const [theirs, barred, untrusted, surplus] = await Promise.all(
-    [[bidders[1].did], [], [], []].map(relayOf),
-  );
+  const [theirs, barred, untrusted, surplus] = await Promise.all([[bidders[1].did], [], [], []].map(relayOf));
   const fillers = await Promise.all(Array.from({ length: 6 }, () => relayOf([])));
   // The test's client may dial loopback by its address only.
   const byName = barred.url.replace('127.0.0.1', 'localhost');
@@ -56,7 +61,9 @@ test('those you trust lead to whom they vouch for and to their relays, which are
   const discovery = new Discovery(requester.party, []);
   const warnings = [];
   const expected = { [bidders[0].did]: ['referral'], [bidders[1].did]: ['listed-relay'] };
-  expect(Object.fromEntries(ranked(await discovery.far((_, { reason }) => warnings.push(reason))))).toEqual(expected);
+  expect(Object.fromEntries(ranked(await discovery.far((_, { reason }) => warnings.push(reason))))).toEqual(
+    expected,
+  );
   expect(warnings).toEqual(['Blocked']);
   expect(Object.fromEntries(ranked(await discovery.far()))).toEqual(expected);
   expect([theirs, barred, untrusted, surplus].map(({ asked }) => asked)).toEqual([1, 0, 0, 0]);

@@ -149,6 +149,19 @@ test.each([
   await market.expectNothingLeft();
 });
 
+test('a bidder that was cut off finds a release soon after its return', async () => {
+  const market = await startMarket();
+  const { requester, bidder, clock } = market;
+  const { receipt } = (await market.rent()).contract;
+  bidder.unreadable.add(requester.did);
+  await publishEvent(requester.party, { receipt, payload: { $type: NSID.delete, reason: 'released' } });
+  await clock.advance(60 * SECOND);
+  expect(await bidder.terminations()).toEqual([]);
+  bidder.unreadable.clear();
+  await clock.advance(2 * SECOND);
+  await expect.poll(bidder.terminations).toHaveLength(1);
+});
+
 test.each([
   ['follows no stream', { delivery: 'xrpc' }, {}, 'NoCommonDelivery', /"both"/],
   ['is too small', BY_STREAMS, { cpus: 64 }, 'TooLarge', /--cpus/],

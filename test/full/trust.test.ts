@@ -120,7 +120,9 @@ test('a vouch that cannot be made says why', async () => {
 
 test('associate makes and removes both halves, and vouch takes a handle', async () => {
   const { user, bidder, me } = await localMarket();
-  expect(await user.ok('vouch @Local-1.tender.test --remove')).toBe(`${me} no longer vouches for ${bidder}\n`);
+  expect(await user.ok('vouch @Local-1.tender.test --remove')).toBe(
+    `${me} no longer vouches for ${bidder}\n`,
+  );
   await user.ok('vouch me.tender.test --as local-1 --remove');
   const row = async () => (await user.json('bidders')).items.find(({ did }) => did === bidder);
 

@@ -36,7 +36,8 @@ const firehoseOf = ({ relayUrl }) => [{ protocol: 'firehose', url: relayUrl }];
 export async function startMarket({
   bidders: wanted = [{}],
   requester: spec = {},
-  follow = firehoseOf, relayUrls,
+  follow = firehoseOf,
+  relayUrls,
 } = {}) {
   const clock = new FakeClock();
   const network = await startNetwork({ clock });

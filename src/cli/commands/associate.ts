@@ -32,7 +32,9 @@ async function write(api: Api, agent: string, operator: string, { expires, remov
   const pair = `${done.agent} ${done.operator}`;
   if (remove) return print(`${done.operator} no longer operates ${done.agent}`);
   if (done.holds)
-    return print(`${done.operator} operates ${done.agent}${done.expiresAt ? ` until ${done.expiresAt}` : ''}`);
+    return print(
+      `${done.operator} operates ${done.agent}${done.expiresAt ? ` until ${done.expiresAt}` : ''}`,
+    );
   const [ours, theirs] = done.wrote.includes('agent') ? ['agent', 'operator'] : ['operator', 'agent'];
   print(`The ${ours}'s half is written. It counts once the ${theirs} has run: tender associate ${pair}`);
   if (done.warning) note(`Warning: ${done.warning}`);

@@ -23,6 +23,8 @@ function nameOrDid(text: string): string {
 
 async function write(api: Api, who: string, { remove, as }: { remove?: boolean; as?: string }) {
   const path = api.local('vouches', who) + (as ? `?as=${encodeURIComponent(as)}` : '');
-  const { voucher, subject } = await api.json<{ voucher: string; subject: string }>(path, { method: remove ? 'DELETE' : 'PUT' });
+  const { voucher, subject } = await api.json<{ voucher: string; subject: string }>(path, {
+    method: remove ? 'DELETE' : 'PUT',
+  });
   print(`${voucher} ${remove ? 'no longer vouches' : 'vouches'} for ${subject}`);
 }
