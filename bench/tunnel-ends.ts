@@ -1,4 +1,4 @@
-// What the two processes of the tunnel's benchmark have in common.
+// What the processes of the tunnel's benchmark have in common.
 import { randomBytes } from 'node:crypto';
 import { type Duplex, Readable } from 'node:stream';
 import { setFlagsFromString } from 'node:v8';

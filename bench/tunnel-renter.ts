@@ -1,4 +1,4 @@
-// The near process of the tunnel's benchmark. It starts the far one, and sends its own parent the figures.
+// The near process of the tunnel's benchmark. It starts the others, and sends its own parent the figures.
 import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { connect } from 'node:http2';
@@ -62,12 +62,13 @@ async function besideSlow<T>(open: Open, measure: () => Promise<T>): Promise<T> 
   }
 }
 
-async function throughput(open: Open, bare: Open): Promise<Figure[]> {
+async function throughput(open: Open, bare: Open, exposed: Open): Promise<Figure[]> {
   const speeds = await medians(ROUNDS, {
     down: () => speed(open, download),
     bareDown: () => speed(bare, download),
     up: () => speed(open, upload),
     bareUp: () => speed(bare, upload),
+    exposed: () => speed(exposed, download),
     alone: () => speed(open, download, OTHERS),
     beside: () => besideSlow(open, () => speed(open, download, OTHERS)),
   });
@@ -82,24 +83,29 @@ async function throughput(open: Open, bare: Open): Promise<Figure[]> {
   return [
     figure('the tunnel, from a guest', speeds.down, speeds.bareDown, 'bare HTTP/2 over TLS', 0.5),
     figure('the tunnel, to a guest', speeds.up, speeds.bareUp, 'bare HTTP/2 over TLS', 0.5),
+    {
+      what: 'the tunnel, from a guest behind an ingress',
+      value: speeds.exposed,
+      unit: 'MiB/s',
+      floor: { value: speeds.down, of: 'with no ingress' },
+      moreIsBetter: true,
+    },
     figure(`${OTHERS} streams beside a slow one`, speeds.beside, speeds.alone, 'without it', 0.8),
   ];
 }
 
-async function growth(open: Open, seller: ChildProcess): Promise<Figure[]> {
-  async function resident() {
-    seller.send('resident');
-    return { seller: await replyOf<number>(seller), renter: residentMiB() };
-  }
+/** Of each process that `sizes` names. */
+async function growth(open: Open, sizes: Record<string, () => number | Promise<number>>): Promise<Figure[]> {
+  const resident = () => Promise.all(Object.values(sizes).map(async (size) => size()));
   (await open(PORTS.sink)).end().resume();
   const before = await resident();
   const after = await besideSlow(open, () => sleep(10 * SECOND).then(resident));
-  return (['renter', 'seller'] as const).map((end) => ({
+  return Object.keys(sizes).map((end, index) => ({
     what: `${end}'s memory, 10 s into a slow stream`,
-    value: after[end],
+    value: after[index]!,
     unit: 'MiB',
-    floor: { value: before[end], of: 'before it' },
-    target: before[end] + 16,
+    floor: { value: before[index]!, of: 'before it' },
+    target: before[index]! + 16,
   }));
 }
 
@@ -107,9 +113,16 @@ function replyOf<T>(child: ChildProcess): Promise<T> {
   return once(child, 'message', { signal: AbortSignal.timeout(60 * SECOND) }).then(([reply]) => reply as T);
 }
 
+function residentOf(child: ChildProcess): Promise<number> {
+  child.send('resident');
+  return replyOf(child);
+}
+
 async function measure(): Promise<Figure[]> {
-  const seller = fork(join(import.meta.dirname, 'tunnel-seller.ts'));
-  const { url, bareUrl } = await replyOf<{ url: string; bareUrl: string }>(seller);
+  const ingress = fork(join(import.meta.dirname, 'tunnel-ingress.ts'));
+  const seller = fork(join(import.meta.dirname, 'tunnel-seller.ts'), [await replyOf<string>(ingress)]);
+  const { url, exposedUrl, bareUrl } =
+    await replyOf<Record<'url' | 'exposedUrl' | 'bareUrl', string>>(seller);
   const http = guardedHttp(['127.0.0.1']);
   const client = new TunnelClient({ http, identity: nameOnly(RENTER), clock: systemClock });
   const session = connect(bareUrl, {
@@ -122,15 +135,20 @@ async function measure(): Promise<Figure[]> {
     await once(session, 'connect');
     session.setLocalWindowSize(SESSION_WINDOW);
     const open: Open = (port) => client.open({ url, peer: SELLER, receipt: 'bench', port });
+    const exposed: Open = (port) => client.open({ url: exposedUrl, peer: SELLER, receipt: 'bench', port });
     const bare: Open = async (port) => session.request({ ':method': 'POST', ':path': `/${port}` });
     // First, since the memory that transfers leave free would hide any growth.
-    const memory = await growth(open, seller);
-    return [...(await throughput(open, bare)), ...memory];
+    const memory = [
+      ...(await growth(open, { renter: residentMiB, seller: () => residentOf(seller) })),
+      ...(await growth(exposed, { ingress: () => residentOf(ingress) })),
+    ];
+    return [...(await throughput(open, bare, exposed)), ...memory];
   } finally {
     session.destroy();
     client.close();
     http.close();
     seller.disconnect();
+    ingress.disconnect();
   }
 }
 

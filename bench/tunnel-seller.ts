@@ -1,10 +1,12 @@
-// The far process of the tunnel's benchmark. It serves one guest both through a tunnel and over bare HTTP/2.
+// The far process of the tunnel's benchmark. It serves one guest through a tunnel, an ingress and bare HTTP/2.
 import { once } from 'node:events';
 import { createSecureServer } from 'node:http2';
 import type { AddressInfo } from 'node:net';
 import { type Duplex, duplexPair } from 'node:stream';
 import { pino } from 'pino';
 import { systemClock } from '../src/host/clock.ts';
+import { guardedHttp } from '../src/net/http.ts';
+import { type Standing, stayRegistered } from '../src/net/ingress/registrant.ts';
 import { listen } from '../src/net/listen.ts';
 import { tunnelServer } from '../src/net/tunnel/server.ts';
 import { SESSION_WINDOW, sessionOptions } from '../src/net/tunnel/wire.ts';
@@ -38,7 +40,24 @@ const { upgrade } = tunnelServer({
   },
 });
 const listener = await listen({ host: '127.0.0.1', port: 0 });
-listener.serve({ fetch: () => new Response(), upgrade });
+const site = { fetch: () => new Response(), upgrade };
+listener.serve(site);
+
+const exposedUrl = await new Promise<string>((resolve, reject) => {
+  const options = {
+    url: process.argv[2] ?? '',
+    slot: 'bench',
+    site,
+    identity: nameOnly(SELLER),
+    clock: systemClock,
+  };
+  const onChange = (standing: Standing) =>
+    'address' in standing ? resolve(standing.address) : reject(standing.error);
+  void stayRegistered(
+    { ...options, http: guardedHttp(['127.0.0.1']), onChange },
+    new AbortController().signal,
+  );
+});
 
 const bare = createSecureServer({ ...BARE_TLS, ...sessionOptions, pskCallback: () => BARE_KEY });
 bare.on('session', (session) => session.setLocalWindowSize(SESSION_WINDOW));
@@ -49,4 +68,8 @@ bare.on('stream', (stream, headers) => {
 await once(bare.listen(0, '127.0.0.1'), 'listening');
 
 process.on('message', () => process.send?.(residentMiB())).once('disconnect', () => process.exit());
-process.send?.({ url: listener.url, bareUrl: `https://127.0.0.1:${(bare.address() as AddressInfo).port}` });
+process.send?.({
+  url: listener.url,
+  exposedUrl,
+  bareUrl: `https://127.0.0.1:${(bare.address() as AddressInfo).port}`,
+});

@@ -3,7 +3,7 @@
 
 /** Writes `length` masked bytes of `source` to `output`, which may be the same buffer. */
 export function mask(source: Buffer, key: Buffer, output: Buffer, offset: number, length: number): void {
-  source.copy(output, offset, 0, length);
+  if (source !== output || offset > 0) source.copy(output, offset, 0, length);
   unmask(output.subarray(offset, offset + length), key);
 }
 

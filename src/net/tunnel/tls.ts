@@ -57,10 +57,10 @@ function byteStream(socket: WebSocket): Duplex {
       // Bulk data comes one chunk at a time, and `concat` would copy even that.
       let rest = chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks);
       for (; rest.length > MAX_MESSAGE_BYTES; rest = rest.subarray(MAX_MESSAGE_BYTES)) {
-        socket.send(rest.subarray(0, MAX_MESSAGE_BYTES));
+        send(socket, rest.subarray(0, MAX_MESSAGE_BYTES));
       }
       // A failed send closes the socket, and that is where it is reported.
-      socket.send(rest, () => done());
+      send(socket, rest, () => done());
     },
     destroy(error, done) {
       socket.terminate();
@@ -72,4 +72,23 @@ function byteStream(socket: WebSocket): Duplex {
   });
   socket.once('close', () => stream.destroy());
   return stream;
+}
+
+/** The part of `ws` that makes and writes frames. It is bundled, so its version is the one tested. */
+interface Framing {
+  _isServer: boolean;
+  _sender: {
+    constructor: { frame(data: Buffer, options: object): Buffer[] };
+    sendFrame(parts: Buffer[], done?: () => void): void;
+  };
+}
+
+/** As `socket.send`, which would mask a copy. TLS has made these bytes for us alone, so they are masked in place. */
+function send(socket: WebSocket, bytes: Buffer, done?: () => void): void {
+  const { _isServer: isServer, _sender: sender } = socket as unknown as Framing;
+  if (isServer || socket.readyState !== socket.OPEN) return socket.send(bytes, done);
+  sender.sendFrame(
+    sender.constructor.frame(bytes, { fin: true, opcode: 2, mask: true, readOnly: false }),
+    done,
+  );
 }
