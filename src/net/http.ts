@@ -6,6 +6,7 @@ import { WebSocket } from 'ws';
 import { SECOND } from '../host/clock.ts';
 import { codeOf, TenderError } from '../host/errors.ts';
 import { checkedLookup, isPublic, type Resolve, systemResolve, unreachable } from './guard.ts';
+import { printable } from './tunnel/wire.ts';
 
 export interface HttpRequest {
   method?: string;
@@ -109,6 +110,16 @@ export function guardedHttp(
       socket.once('close', () => sockets.delete(socket));
       return new Promise((opened, reject) => {
         socket.on('error', (error) => reject(unreachable(url.host, error)));
+        socket.once('unexpected-response', (_, reply) => {
+          const refused = (why?: string) => {
+            reject(unreachable(url.host, new Error(`${why ?? 'it refused'} (HTTP ${reply.statusCode})`)));
+            socket.terminate();
+          };
+          reply
+            .once('data', (chunk: Buffer) => refused(messageIn(chunk)))
+            .once('end', refused)
+            .on('error', () => refused());
+        });
         socket.once('open', () => {
           socket.pause();
           opened(socket);
@@ -122,6 +133,16 @@ export function guardedHttp(
       for (const socket of sockets) socket.terminate();
     },
   };
+}
+
+/** What an XRPC error says, made safe to print. */
+function messageIn(body: Buffer): string | undefined {
+  try {
+    const { message } = JSON.parse(body.toString()) as { message?: unknown };
+    return printable(message);
+  } catch {
+    return undefined;
+  }
 }
 
 /** The option `ca` would replace the usual authorities, those of NODE_EXTRA_CA_CERTS among them. */

@@ -161,7 +161,7 @@ describe('carrying', () => {
     const cut = text(await open()).catch((error) => error.reason);
     await party.stop();
     expect(await cut).toBe('Unreachable');
-    await expect(open()).rejects.toThrow('503');
+    await expect(open()).rejects.toThrow('its ingress (HTTP 503)');
   });
 
   it('holds back a party whose caller does not read, and goes on serving others', async () => {

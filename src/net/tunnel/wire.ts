@@ -62,6 +62,6 @@ export function readRefusal({ reason, message, next }: Message): TenderError {
 }
 
 /** A peer's words end up on a terminal. */
-function printable(text: unknown): string | undefined {
+export function printable(text: unknown): string | undefined {
   return typeof text === 'string' ? text.slice(0, 1000).replace(/\p{Cc}/gu, ' ') : undefined;
 }
