@@ -23,7 +23,7 @@ const peers = {
   allowedHosts: z
     .array(z.string().max(261))
     .default([])
-    .describe('Hosts, or host:port, that peers may name although their addresses are not public.'),
+    .describe('Hosts, host:port or *.domain that peers may name although their addresses are not public.'),
 };
 
 export const party = {

@@ -40,6 +40,14 @@ test('allowing a host and port allows no other port', async () => {
   await expect(http.request(other.url)).rejects.toMatchObject({ reason: 'Blocked' });
 });
 
+test('allowing *.DOMAIN allows the names right under it, and no others', async () => {
+  const { port } = await start();
+  const http = client(['*.in.test', '*.0.0.1']);
+  expect((await http.request(`http://a.in.test:${port}`)).status).toBe(200);
+  for (const host of ['in.test', 'a.b.in.test', 'a.main.test', '127.0.0.1'])
+    await expect(http.request(`http://${host}:${port}`), host).rejects.toMatchObject({ reason: 'Blocked' });
+});
+
 test('a name is resolved once, and that answer is dialled', async () => {
   const { port } = await start();
   const resolve = vi.fn(loopback);

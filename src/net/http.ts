@@ -37,7 +37,7 @@ export const MAX_BODY_BYTES = 2 * 1024 * 1024;
 const TIMEOUT = 10 * SECOND;
 
 /**
- * A client that dials public addresses only, unless `allowedHosts` has the URL's `host` or `host:port`.
+ * A client that dials public addresses only, unless `allowedHosts` has the URL's `host`, `host:port` or `*.parent`.
  * The address that was checked is the one dialled, so a name cannot change its answer in between.
  * The authorities in `ca` count for the allowed hosts alone, so that a private market's cannot speak for the internet.
  */
@@ -64,7 +64,9 @@ export function guardedHttp(
       throw new TenderError('Blocked', 'not a plain http(s) URL');
     }
     if (closed) throw new TenderError('Unreachable', 'the client has been closed');
-    const allowed = allowedHosts.includes(url.host) || allowedHosts.includes(url.hostname);
+    const allowed = [url.host, url.hostname, url.hostname.replace(/^[^.]+\.(?=.*[a-z])/, '*.')].some((name) =>
+      allowedHosts.includes(name),
+    );
     const check = (address: string) => {
       if (allowed || isPublic(address)) return;
       throw new TenderError('Blocked', `${url.host} is not a public address`, {

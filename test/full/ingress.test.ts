@@ -158,7 +158,7 @@ test("a DispatcherTLS serves each component under the operator's domain, and tak
     await user.ok('secret set wildcard /cert.pem=cert /key.pem=key');
     return (url) => {
       const resolve = async () => [{ address: '127.0.0.1', family: 4 }];
-      const http = guardedHttp([new URL(url).host], { ca: ca.cert, resolve });
+      const http = guardedHttp(['*.in.example'], { ca: ca.cert, resolve });
       return http.request(url).finally(() => http.close());
     };
   }
