@@ -12,6 +12,8 @@ export interface Answer extends BidderAnswer {
   longestSeconds?: number;
 }
 
+export type Reply = Omit<Answer, 'did'>;
+
 export type Choice =
   | { do: 'wait'; preparing?: Answer }
   | { do: 'accept'; winner: Answer; bid: StrongRef }

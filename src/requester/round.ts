@@ -6,25 +6,21 @@ import { TO_SET_CLOCK } from '../kinds/clocks.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
 import { PREPARING } from '../kinds/names.ts';
 import { findBid } from '../market/bid.ts';
-import { NSID } from '../market/nsid.ts';
 import { judgeListing, tooLong } from '../market/offering.ts';
-import { configuredPolicy, evaluate, type Verdict } from '../market/policies.ts';
 import { refOf } from '../market/refs.ts';
 import { isFinalRefusal, submitRfp } from '../market/submit.ts';
-import { howToVouch } from '../market/vouch.ts';
 import { issuerOf } from '../market/workload-identity.ts';
 import type { Bidders } from './bidders.ts';
-import type { Answer } from './choose.ts';
+import type { Answer, Reply } from './choose.ts';
 import type { RequesterOptions } from './context.ts';
 import { isStranger, type Lead, MAX_BIDDERS } from './discovery.ts';
+import { Distrust } from './distrust.ts';
 import { ttlOf } from './lifetime.ts';
 import { demandOf } from './request.ts';
 import { BENEFIT_OF_DOUBT, NO_BID_BY_STREAM, presumedDistrust, TAKES_ONLY_CALLS } from './silence.ts';
 
 /** Enough to ride out a bidder's restart, and few enough to tell a person within a second that it is away. */
 const ATTEMPTS = 4;
-
-type Reply = Omit<Answer, 'did'>;
 
 /**
  * The asking of bidders for one request, all at once and in the background. None of it needs storing:
@@ -34,6 +30,7 @@ export class Round {
   readonly #options: RequesterOptions;
   readonly #bidders: Bidders;
   readonly #contract: ComputeContract;
+  readonly #distrust: Distrust;
   readonly #rfp: StrongRef;
   readonly #onChange: () => void;
   /** Undefined for a bidder who has not answered yet. */
@@ -58,6 +55,7 @@ export class Round {
     this.#options = options;
     this.#bidders = bidders;
     this.#contract = contract;
+    this.#distrust = new Distrust(options.party, contract);
     this.#rfp = rfp;
     this.#onChange = onChange;
     for (const answer of contract.status.bids ?? []) if (answer.verdict === 'refused') this.record(answer);
@@ -97,13 +95,12 @@ export class Round {
     const { bidderDids = [], isolation, flavor, nodeJoin } = this.#contract.spec;
     const isNew = !this.#answers.has(did);
     if (isNew && ((bidderDids.length > 0 && !bidderDids.includes(did)) || !this.#admit(did, true))) return;
-    // A bid disproves that its bidder is away, or that it distrusts us.
-    const { verdict, reason } = this.#answers.get(did) ?? {};
-    const isDisproved = verdict === 'offline' || (verdict === 'declined' && reason === 'Untrusted');
-    if (isDisproved) this.#answers.set(did, undefined);
-    // A bidder that does not know our additions would bid all the same, so only its offering can tell.
-    const isDoubtful = (isNew || isDisproved) && (isolation || flavor || nodeJoin);
-    this.#inTurn(did, async () => (isDoubtful && (await this.#passOver(did, true))) || this.#readBid(did));
+    const inquire = async () => {
+      // A bidder that does not know our additions would bid all the same, so only its offering can tell.
+      const isDoubtful = (isNew || this.#answers.get(did)) && (isolation || flavor || nodeJoin);
+      return (isDoubtful && (await this.#passOver(did, true))) || this.#readBid(did);
+    };
+    this.#inTurn(did, inquire, { hasBid: true });
   }
 
   /** Looks for the bids of the silent. One that was slow to decline can say so only when it is asked again. */
@@ -171,7 +168,7 @@ export class Round {
   async #tooBrief(did: string, longestSeconds = Infinity): Promise<Reply | undefined> {
     if (longestSeconds >= ttlOf(this.#contract)) return undefined;
     // Or any stranger's offering could shorten our request.
-    const distrust = await this.#distrust(did, NSID.freeTerms, 'might bid');
+    const distrust = await this.#distrust.of(did, 'might bid');
     return distrust ?? { verdict: 'declined', ...tooLong(longestSeconds), longestSeconds };
   }
 
@@ -184,9 +181,9 @@ export class Round {
     const { kind, code = kind === 'capacity' ? 'Full' : 'Declined', reason, next } = declined;
     const message = declined.code ? reason : `declined: ${reason}`;
     const reply: Reply = { verdict: 'declined', reason: code, message, next };
-    if (code === 'Untrusted') return this.#withOwnDistrust(did, reply);
+    if (code === 'Untrusted') return this.#distrust.addTo(did, reply);
     // Nobody is waited for whose bid would be turned down.
-    return (code === PREPARING && (await this.#distrust(did, NSID.freeTerms, 'would bid'))) || reply;
+    return (code === PREPARING && (await this.#distrust.of(did, 'would bid'))) || reply;
   }
 
   /** A bidder that has the request from a stream cannot say no, so it is waited for only while it may yet say yes. */
@@ -196,26 +193,13 @@ export class Round {
     if (since === undefined) this.#uncalled.set(did, runtime.clock.now());
     const bid = await this.#readBid(did);
     if (bid) return bid;
-    const ours = await this.#distrust(did, NSID.freeTerms, 'might bid');
+    const ours = await this.#distrust.of(did, 'might bid');
     if (ours?.reason === 'TrustUnknown') return ours;
     if (!ours && (since === undefined || runtime.clock.now() - since < BENEFIT_OF_DOUBT)) return undefined;
     const theirs = await presumedDistrust(party, did);
     if (!ours || !theirs) return ours ?? theirs;
-    const reply = await this.#withOwnDistrust(did, theirs);
+    const reply = await this.#distrust.addTo(did, theirs);
     return reply === theirs ? ours : reply;
-  }
-
-  /** Adds our own missing vouch to a bidder's refusal, or mending that would only lead to another. */
-  async #withOwnDistrust(did: string, reply: Reply): Promise<Reply> {
-    const policy = await this.#evaluate(did, NSID.freeTerms);
-    const isLacking = !policy.allowed && policy.missingVouches?.some(({ subject }) => subject === did);
-    const command = `tender vouch ${did}`;
-    if (!isLacking || reply.next?.includes(command)) return reply;
-    return {
-      ...reply,
-      message: `${reply.message}, and you have not vouched for it`,
-      next: `If you trust it, run "${command}". ${reply.next ?? ''}`.trim(),
-    };
   }
 
   async #readBid(did: string): Promise<Reply | undefined> {
@@ -224,46 +208,16 @@ export class Round {
     if (!found) return undefined;
     const { bid, terms } = found;
     const seen = { uri: bid.uri, cost: terms.cost };
-    const distrust = await this.#distrust(did, terms.type, 'has bid');
+    const distrust = await this.#distrust.of(did, 'has bid', terms.type);
     if (distrust) return { ...seen, ...distrust };
     const issuer = this.#contract.spec.secretsRef && (await issuerOf(party, bid));
     return { ...seen, verdict: 'considered', offer: { bid: refOf(bid), free: terms.free, issuer } };
   }
 
-  async #distrust(did: string, terms: string, deed: string): Promise<Reply | undefined> {
-    const policy = await this.#evaluate(did, terms);
-    if (policy.allowed) return undefined;
-    const { missingVouches, failure } = policy;
-    if (failure) {
-      const message = `${deed}, but the policy ${policy.policy} cannot decide: ${policy.reason} (${failure})`;
-      return { verdict: 'policyRejected', reason: 'TrustUnknown', message };
-    }
-    const lacks = missingVouches?.map(({ subject }) =>
-      subject === did ? 'you have not vouched for it' : 'it has not vouched for you',
-    );
-    return {
-      verdict: 'policyRejected',
-      reason: 'Untrusted',
-      message: `${deed}, but ${lacks?.join(', and ') ?? `the policy ${policy.policy} objects: ${policy.reason}`}`,
-      next: missingVouches && howToVouch(missingVouches, this.#options.party.did),
-    };
-  }
-
-  #evaluate(did: string, terms: string): Promise<Verdict> {
-    const { party } = this.#options;
-    const { spec } = this.#contract;
-    return evaluate(party, [configuredPolicy(spec)], {
-      ours: party.did,
-      theirs: did,
-      terms,
-      cpus: spec.cpus,
-    });
-  }
-
-  #inTurn(did: string, inquire: () => Promise<Reply | undefined>): void {
+  #inTurn(did: string, inquire: () => Promise<Reply | undefined>, { hasBid = false } = {}): void {
     const turn = (this.#turns.get(did) ?? Promise.resolve()).then(async () => {
       const earlier = this.#answers.get(did);
-      const isOpen = !earlier || earlier.reason === PREPARING;
+      const isOpen = !earlier || earlier.reason === PREPARING || (hasBid && isDisprovedByBid(earlier));
       const reply = isOpen ? await this.#persist(inquire) : undefined;
       if (reply) this.record({ did, ...reply, arrivedAt: timestamp(this.#options.runtime.clock.now()) });
       else if (isOpen) this.#answers.set(did, undefined);
@@ -303,4 +257,9 @@ export class Round {
       await delay(this.#options.runtime.clock, backoff(attempt, 100, 400));
     }
   }
+}
+
+/** That a bidder is away, or distrusts us, is only ever our best guess. */
+function isDisprovedByBid({ verdict, reason }: Answer): boolean {
+  return verdict === 'offline' || (verdict === 'declined' && reason === 'Untrusted');
 }

@@ -3,11 +3,9 @@ import { NSID } from '../market/nsid.ts';
 import type { Party } from '../market/party.ts';
 import { evaluate, type Policy } from '../market/policies.ts';
 import { howToVouch } from '../market/vouch.ts';
-import type { Answer } from './choose.ts';
+import type { Reply } from './choose.ts';
 
 // No record expresses a refusal. These are the reasons that a requester works out for a bidder that it cannot call.
-
-type Reply = Omit<Answer, 'did'>;
 
 /** A contract's unless it names another. No record tells a bidder's policy, so it is our guess at that too. */
 export const DEFAULT_POLICY: Policy = { name: 'tangled-vouch' };

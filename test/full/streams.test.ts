@@ -120,6 +120,22 @@ test('an accept and a release that the stream lost are found on reconnection', a
   await market.eventually(market.status).toMatchObject({ phase: 'Released' });
 });
 
+test('a bid is taken from a bidder that had been written off as away', async () => {
+  const held = [];
+  const market = await marketBehind(
+    (change, server) => (collectionOf(change) === NSID.rfp ? held.push(change) : server.announce(change)),
+    // The second keeps the round open: it is silent, and never bids.
+    { bidders: [BY_STREAMS, { ...BY_STREAMS, maxConcurrentGuests: 0 }] },
+  );
+  const { bidder } = market;
+  await bidder.party.account.remove(NSID.heartbeat, 'self');
+  await market.ask();
+  await market.expectStatus({ bids: [{ did: bidder.did, verdict: 'offline' }] });
+  await expect.poll(() => held).toHaveLength(1);
+  market.server.announce(held[0]);
+  await market.expectStatus({ phase: 'Held', contract: { winner: { did: bidder.did } } });
+});
+
 test('a hint with another CID than its record gets no bid', async () => {
   let cid;
   const market = await marketBehind((change, server) => {
