@@ -3,20 +3,15 @@ import * as z from 'zod';
 import { Directory } from '../atproto/directory.ts';
 import { Repos } from '../atproto/repos.ts';
 import { parseReply, query, XrpcError } from '../atproto/xrpc.ts';
-import type { Instance, Service, ServiceContext } from '../components/service.ts';
+import type { Service } from '../components/service.ts';
 import type { Clock } from '../host/clock.ts';
 import { messageOf, TenderError } from '../host/errors.ts';
-import { shortHash } from '../host/hash.ts';
-import { DispatcherTLS, type Exposure, IngressProxy } from '../kinds/ingress.ts';
-import { keyText } from '../kinds/kind.ts';
+import { DispatcherTLS, IngressProxy } from '../kinds/ingress.ts';
 import { Pds, Plc } from '../kinds/network.ts';
 import { KeyBindings } from '../market/key-bindings.ts';
-import type { Party } from '../market/party.ts';
-import { tunnelIdentity, tunnelVerifier } from '../market/tunnel-identity.ts';
-import { bindKey } from '../market/write.ts';
+import { tunnelVerifier } from '../market/tunnel-identity.ts';
 import { guardedHttp, type Http } from '../net/http.ts';
 import { startIngress } from '../net/ingress/ingress.ts';
-import { type Standing, stayRegistered } from '../net/ingress/registrant.ts';
 
 export function ingressProxyService(clock: Clock): Service<IngressProxy> {
   return {
@@ -77,64 +72,3 @@ export const dispatcherTlsService: Service<DispatcherTLS> = {
     return { site: siteOf(IngressProxy.kind, spec.upstreamRef.name), stop() {} };
   },
 };
-
-/** It runs whether or not the ingress answers, and says in its status which. */
-export function startExposure(
-  { object: { metadata, spec }, log, siteOf, changed }: ServiceContext<Exposure>,
-  party: Party,
-  ingressUrl: string,
-): Instance {
-  const { kind, name } = spec.componentRef;
-  const status: NonNullable<Instance['status']> = {
-    did: party.did,
-    phase: 'Pending',
-    reason: 'Connecting',
-    message: `connecting to the ingress at ${ingressUrl}`,
-  };
-  const stopping = new AbortController();
-  let bound = false;
-  const ended = stayRegistered(
-    {
-      url: ingressUrl,
-      // The key is this home's own, so two homes can share an account and the names of their components.
-      slot: shortHash(`${party.key.did} ${kind} ${keyText({ ...metadata, name })}`, 16),
-      site: siteOf(kind, name),
-      identity: tunnelIdentity(party),
-      http: party.http,
-      clock: party.clock,
-      // The component does this too, but not before it has its address.
-      async prepare() {
-        if (!bound) await bindKey(party, kind === 'Requester' ? 'market_requester' : 'bidder_attestation');
-        bound = true;
-      },
-      onChange(standing) {
-        const now = describe(standing, ingressUrl);
-        if (now.message !== status.message)
-          log.info({ reason: now.reason, message: now.message }, 'exposure changed');
-        Object.assign(status, now);
-        changed();
-      },
-    },
-    stopping.signal,
-  );
-  return {
-    status,
-    stop() {
-      stopping.abort();
-      return ended;
-    },
-  };
-}
-
-function describe(standing: Standing, ingressUrl: string): NonNullable<Instance['status']> {
-  if ('address' in standing)
-    return { phase: 'Ready', reason: 'Ready', message: undefined, next: undefined, ...standing };
-  const { error } = standing;
-  const { reason = 'Unreachable', next } = error instanceof TenderError ? error : {};
-  return {
-    phase: 'Pending',
-    reason,
-    message: `peers cannot reach it, as it is not registered with the ingress at ${ingressUrl}: ${messageOf(error)}`,
-    next: next ?? "It keeps trying. Check this host's network, and that the ingress is up.",
-  };
-}

@@ -19,7 +19,8 @@ import { type RequesterInstance, startRequester } from '../requester/requester.t
 import type { Vault } from '../vault/vault.ts';
 import { accountHolder } from './account-links.ts';
 import { type Network, openNetwork, openParty } from './accounts.ts';
-import { dispatcherTlsService, ingressProxyService, startExposure } from './ingress-services.ts';
+import { startExposure } from './exposure.ts';
+import { dispatcherTlsService, ingressProxyService } from './ingress-services.ts';
 import type { Logins } from './logins.ts';
 import { pdsOptions, pdsSecretsPath, plcOptions } from './server-options.ts';
 import { streamsOf, urlsOf } from './streams.ts';
@@ -105,7 +106,7 @@ export function defineServices(shared: Runtime, vault: Vault, backends: Backend[
       const network = await networkOf(context, [ingressUrl]);
       return using(network.http, async () => {
         const party = await partyOf(network, context.object);
-        return startExposure(context, party, ingressUrl);
+        return startExposure(shared, context, party, ingressUrl);
       });
     },
   };

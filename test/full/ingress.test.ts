@@ -186,9 +186,16 @@ test("a DispatcherTLS serves each component under the operator's domain, and tak
   const keys = (await statusOf(user, 'exposure', 'guestcontrolplane')).address + IDENTITY_ROUTES.keys;
   expect(JSON.parse((await get(keys)).body).keys).toHaveLength(1);
 
+  await apply(user, exposure('Bidder', 'mistyped', 'me', { name: 'in' }));
+  await expect.poll(() => user.ok('why exposure/bidder')).toContain('no Bidder named "mistyped"');
+
   const getAgain = await certify('second');
   await expect.poll(async () => (await getAgain(keys)).status).toBe(200);
 
+  await apply(user, ['IngressProxy', 'in', { plcRef: local, admit: { anyone: true } }]);
+  await expect
+    .poll(() => user.ok('why guestcontrolplane/local'))
+    .toContain("IngressProxy's spec.allowedHosts");
   await apply(user, ['IngressProxy', 'in', { plcRef: local, admit: { dids: ['did:example:other'] } }]);
   await expect.poll(() => user.ok('why guestcontrolplane/local')).toMatch(/NotAdmitted[^]*spec\.admit\.dids/);
 });

@@ -1,5 +1,5 @@
 import { WebSocketServer } from 'ws';
-import { messageOf, TenderError } from '../../host/errors.ts';
+import { hasReason, messageOf, TenderError } from '../../host/errors.ts';
 import { refuseUpgrade, type Site } from '../listen.ts';
 import type { TunnelIdentity } from '../tunnel/identity.ts';
 import { Link } from '../tunnel/link.ts';
@@ -65,7 +65,18 @@ export async function startIngress(options: IngressOptions): Promise<Ingress> {
         next: "Ask its operator to add that DID to the IngressProxy's spec.admit.dids.",
       });
     }
-    await verify(did, challengeFor(url, line.binding), proof);
+    await verify(did, challengeFor(url, line.binding), proof).catch((error: unknown) => {
+      if (hasReason(error, 'Unauthenticated')) throw error;
+      throw new TenderError(
+        'Unavailable',
+        `the ingress cannot look up the account's keys: ${messageOf(error)}`,
+        {
+          next: hasReason(error, 'Blocked')
+            ? "Ask its operator to add that host to the IngressProxy's spec.allowedHosts."
+            : undefined,
+        },
+      );
+    });
     return { did, slot };
   }
 
