@@ -2,6 +2,7 @@ import { Hono } from 'hono';
 import * as z from 'zod';
 import { readBody } from '../apiserver/body.ts';
 import type { Account } from '../atproto/account.ts';
+import { askingPds, identify } from '../atproto/identify.ts';
 import { generateSecret } from '../atproto/keys.ts';
 import { Credential } from '../atproto/session/credential.ts';
 import { revoke } from '../atproto/session/session.ts';
@@ -70,8 +71,10 @@ export function loginRoutes({ clock, vault, components, market }: Parts): Hono {
   async function whoami(): Promise<Whoami> {
     const { membership } = market.current();
     if (!membership) {
-      const { account } = (await requesterIn(DEFAULT_WORKSPACE, components, market)).party;
-      return { ...(await examine(account)), market: 'local', method: 'generated' };
+      const { account, directory, http } = (await requesterIn(DEFAULT_WORKSPACE, components, market)).party;
+      const named = identify(directory, askingPds(http, account.route.pdsUrl), account.did);
+      const handle = (await named.catch(() => undefined))?.handle;
+      return { ...(await examine(account)), handle, market: 'local', method: 'generated' };
     }
     const found = await acting(membership, examine);
     const method = (await isGenerated(membership.accountPath)) ? 'generated' : found.method;

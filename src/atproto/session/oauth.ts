@@ -128,6 +128,10 @@ function open(http: Http, subject: Subject, id: OAuthCredential['client'], crede
     fetch: fetchThrough(http),
     stores: {
       states: new MemoryStore(),
+      // The library's own have timers, which keep a command from exiting for a minute.
+      asMetadata: new MemoryStore(),
+      prMetadata: new MemoryStore(),
+      dpopNonces: new MemoryStore(),
       sessions: {
         get: (key) => sessions.get(key),
         set: (key, session) => void sessions.set(key, session),

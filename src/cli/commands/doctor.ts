@@ -7,6 +7,7 @@ import { hasReason, messageOf, TenderError } from '../../host/errors.ts';
 import { findProgram } from '../../host/programs.ts';
 import { describeSkew, type Reading, TO_SET_CLOCK } from '../../kinds/clocks.ts';
 import { LOCAL_API } from '../../kinds/local-api.ts';
+import type { Whoami } from '../../kinds/login.ts';
 import { MACHINE_BACKENDS } from '../../kinds/names.ts';
 import type { Bidder } from '../../kinds/parties.ts';
 import type { Driver, Finding } from '../../machines/driver.ts';
@@ -167,9 +168,9 @@ async function checkMarket(
     const down = (daemon?.components ?? []).filter(({ status }) => !status.ready || status.message);
     const findings: Finding[] = [
       { name: 'daemon', status: 'ok', detail },
-      ...down.map(({ kind, metadata, status: { phase, message = phase, next, conditions } }): Finding => {
-        const needsSignIn = ['SignInExpired', 'SignedOut'].includes(conditions?.[0]?.reason ?? '');
-        const status = phase === 'Failed' || needsSignIn ? 'failed' : 'partial';
+      ...(daemon?.market ? [await checkSignIn(api)] : []),
+      ...down.map(({ kind, metadata, status: { phase, message = phase, next } }): Finding => {
+        const status = phase === 'Failed' ? 'failed' : 'partial';
         return { name: `${kind.toLowerCase()}/${metadata.name}`, status, detail: message, fix: next };
       }),
       ...(daemon ? await readClocks(api) : []).flatMap(findingOf),
@@ -179,6 +180,18 @@ async function checkMarket(
   } catch (error) {
     return { findings: [failure('daemon', error)] };
   }
+}
+
+/** It asks the PDS, since a home that has been idle has not found out yet. */
+async function checkSignIn(api: Api): Promise<Finding> {
+  const {
+    did,
+    reason,
+    message = `${did} is signed in`,
+    next,
+  } = await api.json<Whoami>(`${LOCAL_API}/account`);
+  const status = !reason ? 'ok' : reason === 'RateLimited' ? 'partial' : 'failed';
+  return { name: 'account', status, detail: message, fix: next };
 }
 
 /** A peer that is away is no fault of this home's, and the market is of some use without a relay. */

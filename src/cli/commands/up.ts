@@ -7,6 +7,7 @@ import { action, command } from '../command.ts';
 import { profiles, withPlaceOptions, withSaleOptions } from '../market-options.ts';
 import { firewallLines, standingLines, warningLines } from '../market-report.ts';
 import { note, print } from '../output.ts';
+import { warnOfPublicRepo } from '../public-repo.ts';
 
 export const up = command('up', 'Start the daemon with a profile, and keep it running', {
   'Start a local market with three bidders': 'tender up --bidders 3',
@@ -32,6 +33,7 @@ async function start(api: Api, { foreground, ...flags }: MarketSettings & { fore
       next: 'Stop it first with: tender down --keep',
     });
   }
+  if (flags.profile?.includes('network') && !running?.profiles?.includes('network')) warnOfPublicRepo();
   const attached = foreground ? await startDaemon(api.home, true) : undefined;
   const daemon = await arrange(api, flags).catch(async (error: unknown) => {
     if (attached) await bringDown(api, true);

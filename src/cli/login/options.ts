@@ -1,3 +1,4 @@
+import { X509Certificate } from 'node:crypto';
 import type { Membership } from '../../kinds/membership.ts';
 import type { Profile } from '../../kinds/names.ts';
 import { badInput } from '../failure.ts';
@@ -29,16 +30,17 @@ const PUBLIC = {
 export function serversOf(options: LoginOptions, before?: Membership): Servers {
   const isPublic = (options.plc ?? PUBLIC.plcUrl) === PUBLIC.plcUrl;
   const usual: Partial<Servers> = before ?? (isPublic ? PUBLIC : {});
+  const ingressUrl = options.ingress ?? usual.ingressUrl;
   return {
     plcUrl: options.plc ?? usual.plcUrl ?? PUBLIC.plcUrl,
     relayUrls: options.relay ?? usual.relayUrls ?? [],
     jetstreamUrl: options.jetstream ?? (options.relay ? before : usual)?.jetstreamUrl,
-    ingressUrl: options.ingress ?? usual.ingressUrl,
+    ingressUrl,
     allowedHosts: [
       ...new Set([
         ...(options.allowHost ?? usual.allowedHosts ?? []),
         // Each party behind an ingress has a port of its own there.
-        ...(options.ingress ? [new URL(options.ingress).hostname] : []),
+        ...(ingressUrl ? [new URL(ingressUrl).hostname] : []),
       ]),
     ],
     caBundle: options.ca === undefined ? usual.caBundle : readAuthorities(options.ca),
@@ -49,9 +51,17 @@ function readAuthorities(file: string): string {
   const text = readText(file, 65_536);
   const certificates = text.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g);
   // Nothing else is taken, since the file may also hold a private key, and the bundle goes into objects.
-  if (certificates) return `${certificates.join('\n')}\n`;
+  if (certificates?.every(isCertificate)) return `${certificates.join('\n')}\n`;
   throw badInput(
-    `${file} holds no certificate`,
+    `${file} holds no certificate, or a damaged one`,
     'Give a PEM file, with a line "-----BEGIN CERTIFICATE-----".',
   );
+}
+
+function isCertificate(pem: string): boolean {
+  try {
+    return new X509Certificate(pem).raw.length > 0;
+  } catch {
+    return false;
+  }
 }
