@@ -48,7 +48,7 @@ export function trustRoutes(components: Components, market: Markets): Hono {
     .get('/workspaces/:workspace/bidders', async (c) => {
       const workspace = c.req.param('workspace');
       const { party } = await requesterIn(workspace, components, market);
-      const { bidderDIDs = [], relayRefs = [] } =
+      const { iroh, bidderDIDs = [], relayRefs = [] } =
         components.requester.running(workspace)[0]?.object.spec ?? {};
       const relays = (await components.list()).filter(
         ({ kind, metadata }) => kind === 'Relay' && metadata.namespace === workspace,
@@ -63,6 +63,7 @@ export function trustRoutes(components: Components, market: Markets): Hono {
       const { items, warnings } = await survey({
         party,
         bidderDids: bidderDIDs,
+        iroh: iroh !== undefined,
         relayUrls,
         own: ownBidders(),
       });

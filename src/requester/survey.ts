@@ -12,6 +12,8 @@ import { DEFAULT_POLICY } from './silence.ts';
 export interface SurveyOptions {
   party: Party;
   bidderDids: string[];
+  /** Whether the Requester has it. */
+  iroh: boolean;
   relayUrls: string[];
   /** The bidders of this daemon, by DID. `as` names one to `tender vouch`. */
   own: Map<string, { name: string; as?: string; policy: Policy }>;
@@ -26,7 +28,7 @@ export async function survey(options: SurveyOptions): Promise<Survey> {
   const items = [...sources].slice(0, MAX_BIDDERS).map(async ([did, from]): Promise<SurveyedBidder> => {
     const { name, as, policy = DEFAULT_POLICY } = own.get(did) ?? {};
     const [listing, trusted, trusting] = await Promise.all([
-      describeListing(party, did, from.includes('configured')),
+      describeListing(options, did, from.includes('configured')),
       trustOf(party, DEFAULT_POLICY, party.did, did),
       trustOf(party, policy, did, party.did, as),
     ]);
@@ -50,15 +52,15 @@ async function candidates({ party, bidderDids, relayUrls }: SurveyOptions) {
 }
 
 async function describeListing(
-  party: Party,
+  { party, iroh }: SurveyOptions,
   did: string,
   named: boolean,
 ): Promise<Pick<SurveyedBidder, 'online' | 'message' | 'heartbeatAt' | 'offering'>> {
   try {
     const listing = await readListing(party, did);
-    const judged = judgeListing(listing, { vm: ANY_SIZE, now: party.clock.now() });
+    const judged = judgeListing(listing, { vm: ANY_SIZE, now: party.clock.now(), iroh });
     const online = judged.usable || judged.code !== 'Offline';
-    const isAsked = judgeListing(listing, { vm: ANY_SIZE, now: party.clock.now(), named }).usable;
+    const isAsked = judgeListing(listing, { vm: ANY_SIZE, now: party.clock.now(), iroh, named }).usable;
     const { maxCpus, maxMem, maxDisk, isolation, flavors, backends } = listing.offering ?? {};
     return {
       online,

@@ -29,7 +29,7 @@ write_files:
       #!/bin/bash
       set -euo pipefail
       timeout 60 sh -c 'until [ -s ${GUEST_FILES.token} ]; do sleep 1; done'
-      read -r url audience < <(jq -r .vm.value.user_data ${GUEST_FILES.accept} | grep -Eom2 "(http://10|api://ATProto\?actx=did)[^']*" | head -2 | xargs)
+      read -r url audience < <(jq -r .vm.value.user_data ${GUEST_FILES.accept} | grep -Eom2 "(http://10[.]|api://ATProto[?]actx=did:)[^']*" | head -2 | xargs)
       curl -fsS -H "Authorization: Bearer $(guest-login.sh token "$audience")" "$url" | jq -r '.[0].value' >/root/by-curl
   - path: /etc/systemd/system/iroh.service
     content: |
@@ -78,7 +78,8 @@ test.runIf(canMakeHosts() && (await canRun(qemuDriver)))('both kinds of user dat
 
   expect((await user.json('get contract a')).status.contract.warnings).toBeUndefined();
   const seen = await output(`cat by-curl .ssh/authorized_keys ${GUEST_FILES.url}; getent hosts far.test.`);
-  for (const part of ['hush\n', KEY, 'http://127.0.0.1:', '192.0.2.7']) expect(seen).toContain(part);
+  const log = await output('tail -30 /var/log/cloud-init-output.log');
+  for (const part of ['hush\n', KEY, 'http://127.0.0.1:', '192.0.2.7']) expect.soft(seen, log).toContain(part);
   expect(await inGuest('test -e /var/lib/tender-dumbpipe')).toMatchObject({ code: 1 });
   expect(await inGuest('guest-login.sh token api://other')).toMatchObject({
     code: 1,
