@@ -48,8 +48,11 @@ export function trustRoutes(components: Components, market: Markets): Hono {
     .get('/workspaces/:workspace/bidders', async (c) => {
       const workspace = c.req.param('workspace');
       const { party } = await requesterIn(workspace, components, market);
-      const { iroh, bidderDIDs = [], relayRefs = [] } =
-        components.requester.running(workspace)[0]?.object.spec ?? {};
+      const {
+        iroh,
+        bidderDIDs = [],
+        relayRefs = [],
+      } = components.requester.running(workspace)[0]?.object.spec ?? {};
       const relays = (await components.list()).filter(
         ({ kind, metadata }) => kind === 'Relay' && metadata.namespace === workspace,
       );

@@ -11,12 +11,30 @@ import { GUEST_FILES } from '../../src/market/workload-identity.ts';
 import { canRun } from '../support/guests.ts';
 import { canMakeHosts, makeHosts } from '../support/hosts.ts';
 import { sharedCache } from '../support/kubernetes.ts';
+import { checkout } from '../support/tender.ts';
 
 const [THEIRS, OURS] = ['a', 'b'].map((letter) => `endpoint${letter.repeat(60)}`);
 const KEY = `ssh-ed25519 ${generateSshKey().publicKey} theirs`;
 const BINARY = Buffer.from([0, 255, 10, 10]);
+const FILES = [
+  { path: '/root/token', value: 'hush', mode: '0600' },
+  { path: '/root/deep/binary', value: BINARY.toString('base64'), encoding: 'base64' },
+];
+/** The first of the test's hosts. */
+const SECRETS_ORIGIN = 'http://10.77.0.2:8000';
 
-/** A requester would write the URL and the audience into it. Here they are taken from Tender's own command. */
+/** getSecrets as another implementation serves it. Tender's own answers a Tender bidder only in a tunnel. */
+const GET_SECRETS = `const issuer = process.argv[1] + '/v1/identity/oidc';
+const jose = await import('jose');
+const keys = jose.createRemoteJWKSet(new URL(issuer + '/.well-known/keys'));
+(await import('node:http')).createServer(async ({ headers }, reply) => {
+  const { payload } = await jose.jwtVerify(headers.authorization?.slice(7), keys, { issuer }).catch(() => ({}));
+  if (payload?.aud.startsWith('api://ATProto?actx=did:') && payload.wid_sub?.endsWith(':role:a'))
+    reply.end('${JSON.stringify(FILES)}');
+  else reply.writeHead(401).end();
+}).listen(8000, () => console.log('up'))`;
+
+/** A requester would write the audience into it. Here it is the one that Tender's requester granted. */
 const USER_DATA = String.raw`#cloud-config
 ssh_authorized_keys: [${KEY}]
 write_files:
@@ -29,8 +47,8 @@ write_files:
       #!/bin/bash
       set -euo pipefail
       timeout 60 sh -c 'until [ -s ${GUEST_FILES.token} ]; do sleep 1; done'
-      read -r url audience < <(jq -r .vm.value.user_data ${GUEST_FILES.accept} | grep -Eom2 "(http://10[.]|api://ATProto[?]actx=did:)[^']*" | head -2 | xargs)
-      curl -fsS -H "Authorization: Bearer $(guest-login.sh token "$audience")" "$url" | jq -r '.[0].value' >/root/by-curl
+      audience=$(jq -r .vm.value.user_data ${GUEST_FILES.accept} | grep -Eom1 "api://ATProto[?]actx=did:[^']*")
+      curl -fsS -H "Authorization: Bearer $(guest-login.sh token "$audience")" ${SECRETS_ORIGIN}/a | jq -r '.[0].value' >/root/by-curl
   - path: /etc/systemd/system/iroh.service
     content: |
       [Service]
@@ -60,15 +78,15 @@ test.runIf(canMakeHosts() && (await canRun(qemuDriver)))('both kinds of user dat
     wrapper: ['unshare', '--mount', 'sh', '-ec', resolving, 'sh'],
   });
   await user.ok(`up --backend qemu --allow ${host.address}/32`);
-  const allowedHosts = ['127.0.0.1', host.address];
-  await user.change('requester local', { iroh: {}, allowedHosts, serve: { host: host.address } });
-  await user.change('guestcontrolplane local', { allowedHosts });
-  await user.change('bidder local-1', { allowedHosts });
+  await user.change('requester local', { iroh: {} });
+  const issuer = (await user.json('get guestcontrolplane local')).status.endpoint;
+  await host
+    .start([process.execPath, '--input-type=module', '-e', GET_SECRETS, issuer], { cwd: checkout })
+    .said('up');
 
-  for (const [name, content] of Object.entries({ 'data.yaml': USER_DATA, token: 'hush', binary: BINARY }))
-    writeFileSync(join(user.cwd, name), content);
-  const secrets = '--secret /root/token=token --secret /root/deep/binary=binary';
-  await user.ok(`run --hold --name a --user-data data.yaml --ready-timeout 150 ${secrets}`);
+  writeFileSync(join(user.cwd, 'data.yaml'), USER_DATA);
+  writeFileSync(join(user.cwd, 'token'), 'from Tender');
+  await user.ok('run --hold --name a --user-data data.yaml --ready-timeout 300 --secret /root/token=token');
   const inGuest = (script) => user.tender(['ssh', 'a', '--', 'bash', '-ec', script]);
   const output = async (script) => {
     const { code, stdout, stderr } = await inGuest(script);
@@ -77,9 +95,12 @@ test.runIf(canMakeHosts() && (await canRun(qemuDriver)))('both kinds of user dat
   };
 
   expect((await user.json('get contract a')).status.contract.warnings).toBeUndefined();
-  const seen = await output(`cat by-curl .ssh/authorized_keys ${GUEST_FILES.url}; getent hosts far.test.`);
+  const seen = await output(
+    `cat token by-curl .ssh/authorized_keys ${GUEST_FILES.url}; getent hosts far.test.`,
+  );
   const log = await output('tail -30 /var/log/cloud-init-output.log');
-  for (const part of ['hush\n', KEY, 'http://127.0.0.1:', '192.0.2.7']) expect.soft(seen, log).toContain(part);
+  for (const part of ['from Tender', 'hush\n', KEY, issuer, '192.0.2.7'])
+    expect.soft(seen, log).toContain(part);
   expect(await inGuest('test -e /var/lib/tender-dumbpipe')).toMatchObject({ code: 1 });
   expect(await inGuest('guest-login.sh token api://other')).toMatchObject({
     code: 1,
@@ -100,8 +121,8 @@ test.runIf(canMakeHosts() && (await canRun(qemuDriver)))('both kinds of user dat
 
   // Without Tender's tool it is a guest of another implementation, and the commands that it had skipped run.
   const { runcmd } = parse(await output(`jq -r .vm.value.user_data ${GUEST_FILES.accept}`));
-  const [fetch, report] = [runcmd[0], runcmd.at(-1)];
-  await output('rm -r /usr/local/bin/tender-guest token deep /run/guest-fqdn');
+  const [fetch, report] = [runcmd[0].replace(/http:\/\/127.0.0.1:\d+/, SECRETS_ORIGIN), runcmd.at(-1)];
+  await output('rm -r /usr/local/bin/tender-guest /run/guest-fqdn');
   expect(await output(`${fetch}\nstat -c %a token; cat token; echo; base64 deep/binary`)).toBe(
     `600\nhush\n${BINARY.toString('base64')}`,
   );
