@@ -37,7 +37,7 @@ const welcome = (market) => (c) =>
   c.json({
     did,
     inviter,
-    market: JSON.stringify({ plcUrl: 'https://127.0.0.1:1', relayUrls: [], ...market }),
+    market: JSON.stringify({ plcUrl: 'https://127.0.0.1:1', relayUrls: [], allowedHosts: [], ...market }),
   });
 
 test('a server that does not match the pin is not told the secret, even if it shows the right authority', async () => {
@@ -65,10 +65,12 @@ test("an inviter cannot open other hosts of the friend's network", async () => {
   const { obtain } = await start([
     welcome({ allowedHosts: ['printer.test'], accountPath: 'accounts/me' }),
     welcome({ relayUrls: ['http://printer.test'] }),
+    welcome({ allowedHosts: ['*.printer.test'] }),
   ]);
   expect((await obtain()).membership).toMatchObject({
     allowedHosts: ['127.0.0.1'],
     accountPath: expect.stringContaining('invited'),
   });
+  await expect(obtain()).rejects.toMatchObject({ reason: 'SeveralHosts' });
   await expect(obtain()).rejects.toMatchObject({ reason: 'SeveralHosts' });
 });

@@ -11,7 +11,7 @@ import { newToken } from './accounts.ts';
 
 /** What an inviter passes on of its membership. Parsing drops the rest. */
 export const addresses = membership
-  .pick({ plcUrl: true, relayUrls: true, ingressUrl: true, jetstreamUrl: true })
+  .pick({ plcUrl: true, relayUrls: true, ingressUrl: true, jetstreamUrl: true, allowedHosts: true })
   .strip();
 
 export const INVITED = 'accounts/invited-';
@@ -41,13 +41,14 @@ export async function obtainMembership(
 }
 
 /**
- * The hosts that a member may dial at any port, since an ingress gives each party one.
+ * The hosts that a member may dial at any port, since an ingress gives each party a port or a subdomain.
  * Throws if a market at an IP address names another host, which could be anything on a friend's LAN.
  */
 export function hostsOf(servers: z.output<typeof addresses> & { pdsUrl: string }): string[] {
-  const { pdsUrl, plcUrl, relayUrls, ingressUrl, jetstreamUrl } = servers;
+  const { pdsUrl, plcUrl, relayUrls, ingressUrl, jetstreamUrl, allowedHosts } = servers;
   const urls = [pdsUrl, plcUrl, ...relayUrls, ingressUrl, jetstreamUrl].filter((url) => url !== undefined);
-  const hosts = [...new Set(urls.map((url) => new URL(url).hostname))];
+  const domains = allowedHosts.filter((host) => host.startsWith('*.'));
+  const hosts = [...new Set([...urls.map((url) => new URL(url).hostname), ...domains])];
   if (hosts.length === 1 || hasDomain(pdsUrl)) return hosts;
   throw new TenderError(
     'SeveralHosts',
