@@ -75,8 +75,7 @@ describe.runIf(canMakeHosts() && (await canRun(qemuDriver)))('an invitation', ()
     const code = readCode(forAnn[1]);
     await expectFailure(ann, ['join', forAnn[1].slice(0, -2)], 2, 'mistyped');
     await ann.ok('up');
-    const names = async () => (await ann.json('status')).components.map(({ metadata }) => metadata.name);
-    const before = await names();
+    const before = await ann.json('status');
     await expectFailure(ann, forSeller, 1, 'already been used');
     await expectFailure(ann, revoked, 1, 'revoked');
     await expectFailure(ann, brief, 1, 'expired at');
@@ -88,7 +87,7 @@ describe.runIf(canMakeHosts() && (await canRun(qemuDriver)))('an invitation', ()
       'cannot reach',
     );
     await expectFailure(seller, forAnn, 1, 'already in that market');
-    expect(await names()).toEqual(before);
+    expect(await ann.json('status')).toEqual(before);
     expect(await states(seller)).toEqual(['late Expired', 'bo Revoked', 'ann Open']);
 
     // The inviter is away, and the friend's daemon dies as soon as the code is spent.
