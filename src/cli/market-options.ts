@@ -1,6 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { MAX_LOCAL_BIDDERS, MAX_WARM } from '../kinds/local-api.ts';
 import { IROH_MODES, MACHINE_BACKENDS, type Profile, PROFILES, TRUST_POLICIES } from '../kinds/names.ts';
+import { parsePorts } from '../kinds/quantity.ts';
 import * as parse from './parse.ts';
 
 // Each flag has the name of its setting in kinds/settings.ts, which is too slow to load for every command.
@@ -25,6 +26,11 @@ function url(text: string): string {
   throw new InvalidArgumentError('Give an http(s) URL, or "none".');
 }
 
+function portRange(text: string): string {
+  if (parsePorts(text)) return text;
+  throw new InvalidArgumentError('Give a range of ports, such as 7500-7599.');
+}
+
 function orNone<T>(parser: (text: string) => T): (text: string) => T | 'none' {
   return (text) => (text === 'none' ? text : parser(text));
 }
@@ -43,6 +49,7 @@ export function withPlaceOptions(command: Command): Command {
     )
     .option('--jetstream <url>', 'a Jetstream to follow in place of the firehose', orNone(url))
     .addOption(choice('--iroh <mode>', 'trade with other implementations (default: none)', IROH_MODES))
+    .option('--ingress-ports <from-to>', "the ports that a network's ingress gives its members", portRange)
     .option('--move', 'let a network change the addresses that its members know');
 }
 

@@ -112,13 +112,11 @@ export class Supervisor<T extends Component = Component, I extends Instance = In
     await cache.until(() => cache.get(metadata)?.metadata.uid !== metadata.uid, 5 * SECOND);
   }
 
-  /** Resolves once the service of a suspended object has stopped, or after 30 s. */
-  async suspended({ metadata }: T): Promise<void> {
+  /** Resolves once the object's status passes the test, or after 30 s. */
+  async until({ metadata }: { metadata: Key }, test: (status: T['status']) => boolean): Promise<void> {
     const { cache } = this.#controller;
-    await cache.until(
-      () => (cache.get(metadata)?.status.phase ?? 'Suspended') === 'Suspended',
-      SETTLE_TIMEOUT,
-    );
+    const passes = (object?: T) => !object || test(object.status);
+    await cache.until(() => passes(cache.get(metadata)), SETTLE_TIMEOUT);
   }
 
   async #reconcile(object: T): Promise<Result> {

@@ -4,18 +4,28 @@ import { TenderError } from '../host/errors.ts';
 import { Bid } from '../kinds/bid.ts';
 import { ComputeContract } from '../kinds/compute-contract.ts';
 import { isFinished } from '../kinds/contract-phase.ts';
-import type { Resource } from '../kinds/kind.ts';
+import type { Key, Resource } from '../kinds/kind.ts';
 import { BIDDER_LABEL, DEFAULT_WORKSPACE, type Profile } from '../kinds/names.ts';
 import { StateSync } from '../kinds/state-sync.ts';
 import { NSID } from '../market/nsid.ts';
 import { listed } from './lifetime.ts';
-import { MARKET } from './outside-market.ts';
+import { EXPOSED, exposureOf, MARKET } from './outside-market.ts';
 import { NETWORK } from './private-network.ts';
 
 // What a home leaves behind when its market or its profile changes.
 
 /** The profiles under which a component runs. Undefined for one that a person made, which is never touched. */
-function profilesOf({ kind, metadata: { namespace, name } }: Resource): Profile[] | undefined {
+function profilesOf({
+  kind,
+  metadata: { namespace, name },
+}: {
+  kind: string;
+  metadata: Key;
+}): Profile[] | undefined {
+  if (kind === 'Exposure') {
+    const exposed = EXPOSED.find((each) => name === exposureOf(each));
+    return exposed && profilesOf({ kind: exposed, metadata: { namespace, name: MARKET } });
+  }
   if (namespace !== DEFAULT_WORKSPACE && kind !== 'Requester') return undefined;
   if (kind === 'Bidder' ? /^local-\d+$/.test(name) : name === 'local') return ['local'];
   if (['Plc', 'Pds', 'Relay', 'IngressProxy'].includes(kind))

@@ -13,13 +13,28 @@ import type { Components } from './components.ts';
 import { forgetOutbox, isOwn, isWanted, refuseUnfinished } from './leaving.ts';
 import { LocalMarket } from './local-market.ts';
 import { importedCertificate, issuedCertificate, keptCertificate } from './market-certificates.ts';
-import { type BoundPlace, readStanding, seatOf, type Standing, writeStanding } from './market-file.ts';
-import { asMember, checkFlags, checkStaysPut, isSamePlace, isSameSeat, profilesAfter } from './moves.ts';
+import {
+  type BoundPlace,
+  readStanding,
+  type Seat,
+  seatOf,
+  type Standing,
+  writeStanding,
+} from './market-file.ts';
+import {
+  asMember,
+  checkFlags,
+  checkStaysPut,
+  isSamePlace,
+  isSameSeat,
+  profilesAfter,
+  unapplied,
+} from './moves.ts';
 import { MARKET, OutsideMarket } from './outside-market.ts';
 import { type MarketParts, OwnComponents } from './own-components.ts';
-import { type Certificate, changedPlace, findAddress } from './place.ts';
+import type { Certificate } from './place.ts';
 import { Ports } from './ports.ts';
-import { hostNetwork } from './private-network.ts';
+import { hostNetwork, networkPlace } from './private-network.ts';
 import { QUICKEST_FIRST } from './sale-spec.ts';
 
 /** A market that cannot be reached must not keep a bidder from leaving it. */
@@ -93,8 +108,10 @@ export class Markets {
   arrange(flags: MarketSettings): Promise<void> {
     return this.#inTurn(async () => {
       const now = this.#standing;
-      const settings = { ...flags.configured, ...flags };
-      const profiles = profilesAfter(now, settings.profile);
+      const { configured = {} } = flags;
+      const profiles = profilesAfter(now, flags.profile ?? configured.profile);
+      const stays = profiles.join() === now.profiles.join();
+      const settings = { ...(stays ? unapplied(configured, this.#configured) : configured), ...flags };
       checkFlags(profiles, flags);
       this.#configured = flags.configured ?? this.#configured;
       if (profiles.includes('network')) return this.#host(profiles, settings);
@@ -136,16 +153,14 @@ export class Markets {
       );
       if (existing) return void (await components.requester.settled(existing));
       if (!seat) return this.#local.rentIn(workspace);
-      return new OutsideMarket(this.#parts, seat, await this.#certificate()).rentIn(workspace);
+      return this.#outside(seat, await this.#certificate()).rentIn(workspace);
     });
   }
 
   /** The servers come up before the move, so that one which cannot work leaves the home where it was. */
   async #host(profiles: Profile[], settings: MarketSettings): Promise<void> {
     const now = this.#standing;
-    let place = changedPlace(now.hosted?.place ?? {}, settings);
-    const isProxied = place.urls?.plc && place.urls.pds && place.urls.relay && place.urls.ingress;
-    if (!place.address && !isProxied) place = changedPlace(place, { address: findAddress() });
+    const place = networkPlace(now.hosted?.place ?? {}, settings);
     if (!settings.move) checkStaysPut(now, place);
     if (!now.profiles.includes('network') || !now.hosted || !isSamePlace(now.hosted.place, place))
       await refuseUnfinished(this.#parts.runtime, { rentals: true });
@@ -164,7 +179,11 @@ export class Markets {
     if (rentals || (now.profiles.includes('bidder') && !next.profiles.includes('bidder'))) {
       await refuseUnfinished(runtime, { rentals });
       await this.#orUndo(async () => {
-        await this.#park(({ kind }) => kind === 'Bidder' || (rentals && kind === 'Requester'));
+        await this.#park(
+          ({ kind }) =>
+            kind === 'Bidder' ||
+            (rentals && (kind === 'Requester' || kind === 'GuestControlPlane' || kind === 'Exposure')),
+        );
         // A rental may have begun before they stopped.
         await refuseUnfinished(runtime, { rentals });
       });
@@ -196,13 +215,20 @@ export class Markets {
     const certificate = await this.#certificate();
     if (certificate) this.#renewLater(certificate);
     if (profiles.includes('network')) await hostNetwork(this.#parts, seat.place, certificate);
-    const market = new OutsideMarket(this.#parts, seat, certificate);
+    const market = this.#outside(seat, certificate);
     // Before the Requester, so that a contract which is resumed finds its bidder there.
     if (profiles.includes('bidder')) await market.sell(settings);
     const others = (await runtime.store.list(Requester)).items
       .filter((each) => each.metadata.name === MARKET && !isParked(each))
       .map(({ metadata }) => metadata.namespace);
     await Promise.all([...new Set([DEFAULT_WORKSPACE, ...others])].map((each) => market.rentIn(each)));
+  }
+
+  /** The owner of a network is reached through its ingress, as its members are, so that no more ports are opened. */
+  #outside({ membership, place }: Seat, certificate?: Certificate): OutsideMarket {
+    if (!this.#standing.profiles.includes('network'))
+      return new OutsideMarket(this.#parts, { membership, place }, certificate);
+    return new OutsideMarket(this.#parts, { membership, place: { ...place, address: undefined } });
   }
 
   #renewLater(served: Certificate): void {
@@ -248,7 +274,12 @@ export class Markets {
     const over = new AbortController();
     void Promise.allSettled(farewells).then(() => over.abort());
     await delay(runtime.clock, FAREWELL_TIME, over.signal);
-    for (const object of leaving.toReversed()) await own.park(components.of(object), object);
+    for (const object of leaving.toReversed()) {
+      // The address that an Exposure remembers is of one ingress, which gives it again if it is asked.
+      await (object.kind === 'Exposure'
+        ? own.remove(components.of(object), object)
+        : own.park(components.of(object), object));
+    }
   }
 
   #refuseToStrandMembers(): void {

@@ -15,6 +15,16 @@ export function profilesAfter({ profiles, joined, hosted }: Standing, asked = pr
   return [...new Set<Profile>([...(staysHome ? ['network' as const] : []), ...asked])];
 }
 
+/** A daemon applies what is sold when it starts. Applying the same again would undo a flag that was given since. */
+export function unapplied(configured: MarketSettings, applied: MarketSettings): MarketSettings {
+  return Object.fromEntries(
+    Object.entries(configured).filter(
+      ([name, value]) =>
+        name in placeSettings.shape || !isDeepStrictEqual(value, applied[name as keyof MarketSettings]),
+    ),
+  );
+}
+
 /** Refuses a flag that would do nothing. */
 export function checkFlags(profiles: Profile[], settings: MarketSettings): void {
   const isGiven = (name: string) => settings[name as keyof MarketSettings] !== undefined;
@@ -27,6 +37,8 @@ export function checkFlags(profiles: Profile[], settings: MarketSettings): void 
     return refuse(name, 'is for an outside market', 'Add --profile network, bidder or requester.');
   }
   refuse(['bidders'].find(isGiven), 'is for the local market', 'Leave it out, or add --profile local.');
+  if (!profiles.includes('network'))
+    refuse(['ingressPorts', 'move'].find(isGiven), 'is for a home that runs a market', 'Leave it out.');
   if (!profiles.includes('bidder')) {
     const name = Object.keys(saleSettings.shape).find(isGiven);
     refuse(name, 'is for a home that sells', `Add --profile ${[...profiles, 'bidder'].join(',')}`);
@@ -57,8 +69,16 @@ export function asMember(
 }
 
 /** The part of a place that others have stored, in signed records or in their memberships. */
-function published({ address, ports = {}, urls = {}, ingress, tls }: BoundPlace) {
-  return { address, ports, urls, ingress, hasTls: tls !== undefined };
+function published({
+  address,
+  ports = {},
+  urls = {},
+  ingress,
+  ingressPorts,
+  ingressDomain,
+  tls,
+}: BoundPlace) {
+  return { address, ports, urls, ingress, ingressPorts, ingressDomain, hasTls: tls !== undefined };
 }
 
 export function isSamePlace(one: BoundPlace, other: BoundPlace): boolean {
@@ -69,7 +89,8 @@ export function isSamePlace(one: BoundPlace, other: BoundPlace): boolean {
 export function isSameSeat(from: Standing, to: Standing): boolean {
   const [one, other] = [seatOf(from), seatOf(to)];
   if (!one || !other) return one === other;
-  return one.membership.did === other.membership.did && isSamePlace(one.place, other.place);
+  const isSame = (field: keyof Membership) => one.membership[field] === other.membership[field];
+  return isSame('did') && isSame('ingressUrl') && isSamePlace(one.place, other.place);
 }
 
 /** Members hold the addresses of a network's servers and its authority, and would not find it again. */

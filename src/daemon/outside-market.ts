@@ -12,6 +12,14 @@ import { QUICKEST_FIRST, saleSpec } from './sale-spec.ts';
 /** The name of a home's Requester, Bidder and GuestControlPlane in an outside market. */
 export const MARKET = 'market';
 
+export const EXPOSED = ['Requester', 'Bidder', 'GuestControlPlane'] as const;
+export const exposureOf = (kind: string) => `${MARKET}-${kind.toLowerCase()}`;
+
+/** The ingress that a service is reached through, unless it has an address of its own. */
+function ingressOf({ membership, place }: Seat, service: ServiceName): string | undefined {
+  return place.address || place.urls?.[service] ? undefined : (place.ingress ?? membership.ingressUrl);
+}
+
 /** Whether peers have a way to call this service. In a market on this very host, loopback is one. */
 export function isReachable({ membership, place }: Seat, service: ServiceName): boolean {
   const way = place.address ?? place.urls?.[service] ?? place.ingress ?? membership.ingressUrl;
@@ -46,6 +54,7 @@ export class OutsideMarket {
       ...this.#party(seat, 'requester'),
       ...serveAt(seat.place, 'requester', this.#certificate),
     };
+    await this.#expose('Requester', workspace, ingressOf(seat, 'requester'));
     await own.wire(components.requester, { namespace: workspace, name: MARKET }, wiring);
   }
 
@@ -53,6 +62,10 @@ export class OutsideMarket {
     const { components, own, home } = this.#parts;
     const { membership, place } = this.#seat;
     const key = { namespace, name: MARKET };
+    await Promise.all([
+      this.#expose('GuestControlPlane', namespace, ingressOf(this.#seat, 'guestControlPlane')),
+      this.#expose('Bidder', namespace, ingressOf(this.#seat, 'bidder')),
+    ]);
     await own.wire(components.guestControlPlane, key, {
       ...this.#peers(),
       ...serveAt(place, 'guestControlPlane', this.#certificate),
@@ -67,8 +80,30 @@ export class OutsideMarket {
     await own.wire(components.bidder, key, wiring, { defaults, changes: saleSpec(settings) });
   }
 
+  /** Resolves once it has an address, or has said why not. */
+  async #expose(kind: (typeof EXPOSED)[number], workspace: string, url: string | undefined): Promise<void> {
+    if (!url) return;
+    const { components, own } = this.#parts;
+    const metadata = { namespace: workspace, name: exposureOf(kind) };
+    await own.wire(components.exposure, metadata, {
+      ...this.#peers(),
+      componentRef: { kind, name: MARKET },
+      ingressRef: { url: new URL(url).origin },
+      accountRef: { path: this.#seat.membership.accountPath },
+    });
+    await components.exposure.until(
+      { metadata },
+      ({ address, conditions }) =>
+        address !== undefined || !/^(Starting|Connecting)$/.test(conditions?.[0]?.reason ?? 'Starting'),
+    );
+  }
+
   #peers() {
-    const { plcUrl, pdsUrl, allowedHosts, caBundle } = this.#seat.membership;
+    const { membership, place } = this.#seat;
+    const { plcUrl, pdsUrl, caBundle } = membership;
+    // Peers are at other ports of the ingress.
+    const ingress = place.ingress ? [new URL(place.ingress).hostname] : [];
+    const allowedHosts = [...new Set([...membership.allowedHosts, ...ingress])];
     return { plcRef: { url: plcUrl }, pdsRef: { url: pdsUrl }, allowedHosts, caBundle };
   }
 

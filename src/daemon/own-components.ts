@@ -82,7 +82,15 @@ export class OwnComponents {
   ): Promise<void> {
     if (object.spec.suspend) return;
     await this.#patch(supervisor, object.metadata, { suspend: true }, { [PARKED_ANNOTATION]: 'true' });
-    await supervisor.suspended(object);
+    await supervisor.until(object, ({ phase }) => phase === 'Suspended');
+  }
+
+  async remove<T extends Component, I extends Instance>(
+    supervisor: Supervisor<T, I>,
+    object: T,
+  ): Promise<void> {
+    await this.#store.delete(supervisor.service.kind, object.metadata);
+    await supervisor.removed(object);
   }
 
   async urlOf<T extends Component, I extends Instance>(

@@ -76,7 +76,7 @@ function listed(name: string, value: unknown): unknown {
 function readConfig(file: string): object {
   let config: unknown;
   try {
-    config = parse(decode(readFileSync(file)), { logLevel: 'error' }) ?? {};
+    config = parse(readFileSync(file, 'utf8'), { logLevel: 'error' }) ?? {};
   } catch (error) {
     if (codeOf(error) === 'ENOENT') return {};
     throw badSetting(
@@ -86,11 +86,6 @@ function readConfig(file: string): object {
   }
   if (typeof config === 'object' && config && !Array.isArray(config)) return config;
   throw badSetting(`${file} does not hold settings`, 'Write one "name: value" on each line.');
-}
-
-function decode(bytes: Buffer): string {
-  const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[bytes.toString('hex', 0, 2)];
-  return new TextDecoder(encoding).decode(bytes).replace(/\r\n?/g, '\n');
 }
 
 function badSetting(message: string, next: string): TenderError {

@@ -12,7 +12,7 @@ import { party } from './parties.ts';
 
 const port = z.int().min(1).max(65_535);
 
-const domain = z
+export const ingressDomain = z
   .string()
   .max(220)
   .refine(
@@ -47,7 +47,7 @@ export const IngressProxy = defineKind({
           .refine(({ from, to }) => from <= to, '"from" is above "to"')
           .optional()
           .describe('Each registration keeps one of these. Default: any free port.'),
-        domain: domain
+        domain: ingressDomain
           .optional()
           .describe('Instead of a port, each gets `https://LABEL.DOMAIN`, where a DispatcherTLS listens.'),
         maxRegistrations: z.int().min(1).max(4096).default(256),

@@ -63,3 +63,8 @@ export function formatDuration(ms: number): string {
   const [name, unit] = Object.entries(SECONDS_IN).find(([, size]) => seconds >= 2 * size) ?? ['s', 1];
   return `${Math.round(seconds / unit)}${name}`;
 }
+
+export function parsePorts(text: string): { from: number; to: number } | undefined {
+  const [from = 0, to = 0] = /^(\d+)-(\d+)$/.exec(text)?.slice(1).map(Number) ?? [];
+  return from >= 1 && from <= to && to <= 65_535 ? { from, to } : undefined;
+}

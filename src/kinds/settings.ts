@@ -3,11 +3,12 @@ import * as z from 'zod';
 import { hostName, origin } from './component.ts';
 import { DELIVERY_MODES } from './delivery.ts';
 import { seconds, size } from './fields.ts';
+import { ingressDomain } from './ingress.ts';
 import { relayUrls } from './iroh.ts';
 import { MAX_LOCAL_BIDDERS, MAX_WARM } from './local-api.ts';
 import { allow } from './machine.ts';
 import { IROH_MODES, MACHINE_BACKENDS, type Profile, PROFILES, TRUST_POLICIES } from './names.ts';
-import { parseDuration } from './quantity.ts';
+import { parseDuration, parsePorts } from './quantity.ts';
 
 /** What the commented config file says of a setting. */
 interface Note {
@@ -42,6 +43,9 @@ const port = z.int('expected a port').min(1).max(65_535);
 const service = z.enum(['plc', 'pds', 'relay', 'ingress', 'requester', 'bidder', 'guestControlPlane']);
 export type ServiceName = z.output<typeof service>;
 
+export const INGRESS_PORTS = 256;
+const PORT_RANGE = 'expected a range of ports, such as 7500-7599';
+
 const profile = z
   .array(z.enum(PROFILES))
   .min(1)
@@ -75,6 +79,18 @@ export const placeSettings = z.strictObject({
     '{ cert: /etc/tender/fullchain.pem, key: /etc/tender/key.pem }',
     'Your own certificate for the address, as PEM files, which are read again every hour. Default: a network issues its own.',
     OUTSIDE,
+  ),
+  ingressPorts: setting(
+    z.string(PORT_RANGE).refine(parsePorts, PORT_RANGE),
+    '7500-7599',
+    `The ports that the ingress gives out: one for a member who rents, and three for one who sells. Default: ${INGRESS_PORTS} are picked once, and kept.`,
+    ['network'],
+  ),
+  ingressDomain: setting(
+    orNone(ingressDomain, 'a domain in lower case, such as in.example.com'),
+    'in.example.com',
+    "A wildcard domain, under which each member gets a name in place of a port. Its names must lead to the ingress's port, with a certificate for them.",
+    ['network'],
   ),
   ingress: setting(
     orNone(origin, 'an http(s) URL'),
