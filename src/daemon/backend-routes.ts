@@ -19,9 +19,13 @@ export function backendRoutes(backends: Backend[], market: Markets): Hono {
     if (warm) {
       const vms = listed.filter(({ driver }) => !driver.sharesKernel);
       if (vms.length > 0) return firstThatWorks(vms);
-      throw new TenderError('Invalid', 'only VMs are kept warm, and this home sells none', {
-        next: 'Add --backend qemu, or --backend auto.',
-      });
+      throw new TenderError(
+        'Invalid',
+        `only VMs are kept warm, and ${profile.includes('local') ? 'the local market' : 'this home'} sells none`,
+        {
+          next: 'Add --backend qemu, or --backend auto.',
+        },
+      );
     }
     // With several to choose from, each is prepared when a request needs it.
     if (names.length > 1 || (bidders === 0 && !backend)) return undefined;

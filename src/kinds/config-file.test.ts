@@ -2,7 +2,8 @@ import { writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { scratch } from '../../test/support/scratch.ts';
 import { Home } from '../host/home.ts';
-import { readSettings } from './config-file.ts';
+import { configTemplate, readSettings } from './config-file.ts';
+import { settings } from './settings.ts';
 
 function read(config, env = {}) {
   const home = new Home(scratch());
@@ -40,4 +41,10 @@ test.each([
   ['bidders=2', {}, 'does not hold settings'],
 ])('%s with %j is refused, saying where', (config, env, message) => {
   expect(() => read(config, env)).toThrow(message);
+});
+
+test('the commented file sets nothing, and has a valid example of every setting', () => {
+  expect(read(configTemplate())).toEqual({ idleSeconds: 600 });
+  const all = read(configTemplate().replace(/^#(?=\w)/gm, ''));
+  expect(Object.keys(all).toSorted()).toEqual(Object.keys(settings.shape).toSorted());
 });
