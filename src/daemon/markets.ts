@@ -1,26 +1,19 @@
+import { Turns } from '../atproto/turns.ts';
 import type { Runtime } from '../control/runtime.ts';
-import { delay, HOUR, SECOND } from '../host/clock.ts';
+import { HOUR } from '../host/clock.ts';
 import { hasReason, messageOf, TenderError } from '../host/errors.ts';
 import type { Home } from '../host/home.ts';
-import type { Component } from '../kinds/component.ts';
 import type { DaemonInfo } from '../kinds/local-api.ts';
 import type { Membership } from '../kinds/membership.ts';
-import { DEFAULT_WORKSPACE, isParked, type MachineBackend, type Profile } from '../kinds/names.ts';
-import { Bidder, Requester } from '../kinds/parties.ts';
+import { DEFAULT_WORKSPACE, type MachineBackend, type Profile } from '../kinds/names.ts';
+import { Bidder } from '../kinds/parties.ts';
 import type { MarketSettings } from '../kinds/settings.ts';
 import type { Vault } from '../vault/vault.ts';
 import type { Components } from './components.ts';
-import { forgetOutbox, isOwn, isWanted, refuseUnfinished } from './leaving.ts';
+import { forgetOutbox, refuseUnfinished } from './leaving.ts';
 import { LocalMarket } from './local-market.ts';
-import { importedCertificate, issuedCertificate, keptCertificate } from './market-certificates.ts';
-import {
-  type BoundPlace,
-  readStanding,
-  type Seat,
-  seatOf,
-  type Standing,
-  writeStanding,
-} from './market-file.ts';
+import { readStanding, seatOf, type Standing, writeStanding } from './market-file.ts';
+import { MarketLayout } from './market-layout.ts';
 import {
   asMember,
   checkFlags,
@@ -30,31 +23,30 @@ import {
   profilesAfter,
   unapplied,
 } from './moves.ts';
-import { MARKET, OutsideMarket } from './outside-market.ts';
+import { MARKET } from './outside-market.ts';
 import { type MarketParts, OwnComponents } from './own-components.ts';
 import type { Certificate } from './place.ts';
 import { Ports } from './ports.ts';
 import { hostNetwork, networkPlace } from './private-network.ts';
 import { QUICKEST_FIRST } from './sale-spec.ts';
 
-/** A market that cannot be reached must not keep a bidder from leaving it. */
-const FAREWELL_TIME = 5 * SECOND;
-
-/** Keeps a home in one market at a time, and its components as its profiles want them. */
+/** Keeps a home in one market at a time: decides each move, refuses those that would strand something, and stores the outcome. */
 export class Markets {
   readonly #parts: MarketParts;
   readonly #local: LocalMarket;
+  readonly #layout: MarketLayout;
   readonly #file: string;
+  readonly #turns = new Turns();
   #standing: Standing;
   /** The variables and the config file, as they were last read. */
   #configured: MarketSettings = {};
-  #turn: Promise<unknown> = Promise.resolve();
   #cancelRenewal = () => {};
 
   constructor(runtime: Runtime, vault: Vault, components: Components, home: Home) {
     const [own, ports] = [new OwnComponents(runtime), new Ports(home.path('components'))];
     this.#parts = { runtime, vault, components, home, own, ports };
     this.#local = new LocalMarket(this.#parts);
+    this.#layout = new MarketLayout(this.#parts, this.#local);
     this.#file = home.path('market.json');
     this.#standing = readStanding(this.#file);
   }
@@ -143,18 +135,7 @@ export class Markets {
 
   /** Gives a workspace with no Requester one that rents as the same person. Resolves once that has started, or failed to. */
   serve(workspace: string): Promise<void> {
-    return this.#inTurn(async () => {
-      const { runtime, components } = this.#parts;
-      const seat = seatOf(this.#standing);
-      if (workspace === DEFAULT_WORKSPACE && !seat) return this.#local.arrange({});
-      const { items } = await runtime.store.list(Requester, { namespace: workspace });
-      const existing = items.find(
-        (each) => !isParked(each) && (!isOwn(each) || isWanted(each, this.#standing.profiles)),
-      );
-      if (existing) return void (await components.requester.settled(existing));
-      if (!seat) return this.#local.rentIn(workspace);
-      return this.#outside(seat, await this.#certificate()).rentIn(workspace);
-    });
+    return this.#inTurn(() => this.#layout.serve(this.#standing, workspace));
   }
 
   /** The servers come up before the move, so that one which cannot work leaves the home where it was. */
@@ -165,7 +146,7 @@ export class Markets {
     if (!now.profiles.includes('network') || !now.hosted || !isSamePlace(now.hosted.place, place))
       await refuseUnfinished(this.#parts.runtime, { rentals: true });
     await this.#orUndo(async () => {
-      const membership = await hostNetwork(this.#parts, place, await this.#certificateAt(place, true));
+      const membership = await hostNetwork(this.#parts, place, await this.#layout.certificateAt(place, true));
       await this.#move({ ...now, profiles, hosted: { membership, place } }, settings);
     });
   }
@@ -174,12 +155,12 @@ export class Markets {
     const { runtime } = this.#parts;
     const now = this.#standing;
     const place = seatOf(next)?.place;
-    if (place) await this.#certificateAt(place, next.profiles.includes('network'));
+    if (place) await this.#layout.certificateAt(place, next.profiles.includes('network'));
     const rentals = !isSameSeat(now, next);
     if (rentals || (now.profiles.includes('bidder') && !next.profiles.includes('bidder'))) {
       await refuseUnfinished(runtime, { rentals });
       await this.#orUndo(async () => {
-        await this.#park(
+        await this.#layout.park(
           ({ kind }) =>
             kind === 'Bidder' ||
             (rentals && (kind === 'Requester' || kind === 'GuestControlPlane' || kind === 'Exposure')),
@@ -203,39 +184,17 @@ export class Markets {
     }
   }
 
-  /** Makes the components what the standing says. It can be repeated. */
   async #follow(settings: MarketSettings): Promise<void> {
-    const { runtime } = this.#parts;
-    const { profiles } = this.#standing;
-    const seat = seatOf(this.#standing);
     this.#cancelRenewal();
-    await this.#park((object) => !isWanted(object, profiles));
-    if (!seat) return this.#local.arrange(settings);
-
-    const certificate = await this.#certificate();
-    if (certificate) this.#renewLater(certificate);
-    if (profiles.includes('network')) await hostNetwork(this.#parts, seat.place, certificate);
-    const market = this.#outside(seat, certificate);
-    // Before the Requester, so that a contract which is resumed finds its bidder there.
-    if (profiles.includes('bidder')) await market.sell(settings);
-    const others = (await runtime.store.list(Requester)).items
-      .filter((each) => each.metadata.name === MARKET && !isParked(each))
-      .map(({ metadata }) => metadata.namespace);
-    await Promise.all([...new Set([DEFAULT_WORKSPACE, ...others])].map((each) => market.rentIn(each)));
-  }
-
-  /** The owner of a network is reached through its ingress, as its members are, so that no more ports are opened. */
-  #outside({ membership, place }: Seat, certificate?: Certificate): OutsideMarket {
-    if (!this.#standing.profiles.includes('network'))
-      return new OutsideMarket(this.#parts, { membership, place }, certificate);
-    return new OutsideMarket(this.#parts, { membership, place: { ...place, address: undefined } });
+    await this.#layout.follow(this.#standing, settings, (served) => this.#renewLater(served));
   }
 
   #renewLater(served: Certificate): void {
     const { clock, log } = this.#parts.runtime;
     const renew = async () => {
       this.#renewLater(served);
-      if ((await this.#certificate())?.issuedAt !== served.issuedAt) await this.#follow({});
+      if ((await this.#layout.certificate(this.#standing))?.issuedAt !== served.issuedAt)
+        await this.#follow({});
     };
     this.#cancelRenewal();
     this.#cancelRenewal = clock.after(HOUR, () => {
@@ -243,43 +202,6 @@ export class Markets {
         log.warn({ error: messageOf(error) }, 'certificate not renewed'),
       );
     });
-  }
-
-  /** Files that are being replaced, or have gone, are no reason to stop serving. */
-  async #certificate(): Promise<Certificate | undefined> {
-    const place = seatOf(this.#standing)?.place ?? {};
-    const isHost = this.#standing.profiles.includes('network');
-    return this.#certificateAt(place, isHost).catch(async (error: unknown) => {
-      if (!hasReason(error, 'Invalid')) throw error;
-      this.#parts.runtime.log.warn({ error: error.message }, 'certificate not renewed');
-      return keptCertificate(this.#parts.vault.workspace(DEFAULT_WORKSPACE), importPath(isHost));
-    });
-  }
-
-  async #certificateAt({ address, tls }: BoundPlace, isHost: boolean): Promise<Certificate | undefined> {
-    const [secrets, now] = [this.#parts.vault.workspace(DEFAULT_WORKSPACE), this.#parts.runtime.clock.now()];
-    if (!address) return undefined;
-    if (typeof tls === 'object') return importedCertificate(secrets, importPath(isHost), tls, address, now);
-    return isHost ? issuedCertificate(secrets, address, now) : undefined;
-  }
-
-  /** Those that need others go first. */
-  async #park(isLeaving: (object: Component) => boolean): Promise<void> {
-    const { runtime, components, own } = this.#parts;
-    const leaving = (await components.list()).filter((each) => isOwn(each) && isLeaving(each));
-    const farewells = components.bidder
-      .running()
-      .filter(({ object }) => leaving.some(({ metadata }) => metadata.uid === object.metadata.uid))
-      .map(({ instance }) => instance.drain?.());
-    const over = new AbortController();
-    void Promise.allSettled(farewells).then(() => over.abort());
-    await delay(runtime.clock, FAREWELL_TIME, over.signal);
-    for (const object of leaving.toReversed()) {
-      // The address that an Exposure remembers is of one ingress, which gives it again if it is asked.
-      await (object.kind === 'Exposure'
-        ? own.remove(components.of(object), object)
-        : own.park(components.of(object), object));
-    }
   }
 
   #refuseToStrandMembers(): void {
@@ -290,10 +212,6 @@ export class Markets {
   }
 
   #inTurn(work: () => Promise<void>): Promise<void> {
-    const turn = this.#turn.then(work);
-    this.#turn = turn.catch(() => {});
-    return turn;
+    return this.#turns.take('move', work);
   }
 }
-
-const importPath = (isHost: boolean) => (isHost ? 'network/own-tls' : 'market/own-tls');
