@@ -26,7 +26,8 @@ export const seconds = z
 
 export const size = z
   .union([z.string(), z.number()])
-  .refine((value) => parseSize(value) !== undefined, 'expected a size such as 512M, 4G or 4096 (MiB)');
+  .refine((value) => parseSize(value) !== undefined, 'expected a size such as 512M, 4G or 4096 (MiB)')
+  .meta({ pattern: '^ *[0-9]+(\\.[0-9]+)? ?([kmgtKMGT][iI]?[bB]?)? *$' });
 
 export const localRef = z.strictObject({ name });
 
