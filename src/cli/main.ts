@@ -33,6 +33,7 @@ import { ssh } from './commands/ssh.ts';
 import { status } from './commands/status.ts';
 import { up } from './commands/up.ts';
 import { usage } from './commands/usage.ts';
+import { vault } from './commands/vault.ts';
 import { verify } from './commands/verify.ts';
 import { vouch } from './commands/vouch.ts';
 import { whoami } from './commands/whoami.ts';
@@ -47,7 +48,7 @@ const GROUPS = {
   'Look and change:': [apply, get, remove, why, verify, usage, secret, bidders, vouch, associate],
   'Share with friends:': [invite, join],
   'Run Kubernetes:': [cluster, kubectl],
-  'Look after Tender:': [up, down, status, logs, doctor, config, service, image, prune],
+  'Look after Tender:': [up, down, status, logs, doctor, config, service, vault, image, prune],
 };
 
 const program = new Command('tender')

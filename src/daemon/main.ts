@@ -19,6 +19,11 @@ function freshStart({ dir }: Home): string {
   return `Nothing was changed. Restore the file from a backup, or start afresh, which ends any machines still running: ${command}`;
 }
 
+function jsonArgument(flag: string): object | undefined {
+  const text = process.argv.find((each) => each.startsWith(flag))?.slice(flag.length);
+  return text === undefined ? undefined : (JSON.parse(text) as object);
+}
+
 async function main(): Promise<void> {
   const home = new Home();
   try {
@@ -28,7 +33,7 @@ async function main(): Promise<void> {
     if (claimed)
       await (
         await import('./daemon.ts')
-      ).runDaemon(home, { foreground: process.argv.includes('--foreground') });
+      ).runDaemon(home, { foreground: process.argv.includes('--foreground'), vaultWish: jsonArgument('--vault=') });
     await report({ ready: true });
     if (!claimed) process.exit(0);
   } catch (error) {

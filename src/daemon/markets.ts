@@ -1,4 +1,4 @@
-import { Turns } from '../atproto/turns.ts';
+import { Turns } from '../host/turns.ts';
 import type { Runtime } from '../control/runtime.ts';
 import { HOUR } from '../host/clock.ts';
 import { hasReason, messageOf, TenderError } from '../host/errors.ts';

@@ -25,3 +25,13 @@ export function codeOf(error: unknown): string | undefined {
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
+
+/** Something of our own is away for now. Work that meets this is put off until it is `over`, and never failed. */
+export class Outage extends TenderError {
+  readonly over: Promise<void>;
+
+  constructor({ reason, message, next }: TenderError, over: Promise<void>) {
+    super(reason, message, { next });
+    this.over = over;
+  }
+}

@@ -22,6 +22,7 @@ export class Home {
       | 'market.json'
       | 'store.db'
       | 'vault'
+      | 'vault.json'
       | 'components'
       | 'machines'
       | 'qemu'

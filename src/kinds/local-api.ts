@@ -1,7 +1,9 @@
 // What the daemon serves beside objects, shared by it and its clients.
 
+import type { Explanation } from './fields.ts';
 import type { Membership } from './membership.ts';
 import type { Profile } from './names.ts';
+import type { VaultServer } from './vault-choice.ts';
 
 export const LOCAL_API = '/tender/v1';
 
@@ -18,6 +20,8 @@ export interface DaemonInfo {
   profiles?: Profile[];
   /** Unless it is the local one. */
   market?: Omit<Membership, 'caBundle' | 'accountPath'>;
+  /** Unless it is the home's own. */
+  vault?: { server: VaultServer; outage?: Explanation };
 }
 
 /** What a starting daemon tells the process that spawned it. */

@@ -6,7 +6,7 @@ import { codeOf, TenderError } from '../host/errors.ts';
 import { writeDurably } from '../host/files.ts';
 import type { SecretRef } from '../kinds/fields.ts';
 import { Database } from '../store/database.ts';
-import type { Secrets, Vault } from './vault.ts';
+import type { Secrets, Vault, VaultHealth } from './vault.ts';
 
 const MIGRATIONS = [
   `CREATE TABLE secrets (
@@ -19,10 +19,14 @@ const CIPHER = 'aes-256-gcm';
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
 
+const BELOW = "FROM secrets WHERE workspace = ? AND instr(path || '/', ?) = 1";
+const folderOf = (prefix: string) => prefix.replace(/\/?$/, '/');
+
 type Place = [workspace: string, path: string, key: string];
 
 /** Secrets in SQLite, each sealed with its place, so that a row moved to another place does not open. */
 export class LocalVault implements Vault {
+  readonly health: VaultHealth = { outage: undefined, steadySince: 0 };
   readonly #db: Database;
   readonly #keyFile: string;
   readonly #key: Buffer;
@@ -65,13 +69,16 @@ export class LocalVault implements Vault {
         this.#news.on(topic, listener);
         return () => void this.#news.off(topic, listener);
       },
-      removeAll: (prefix) => {
-        const sql = "DELETE FROM secrets WHERE workspace = ? AND instr(path || '/', ?) = 1";
-        return db.write(() => db.run(sql, workspace, prefix.replace(/\/?$/, '/')));
-      },
-      list: async () =>
-        db.all('SELECT path, key FROM secrets WHERE workspace = ? ORDER BY path, key', workspace),
+      removeAll: (prefix) => db.write(() => db.run(`DELETE ${BELOW}`, workspace, folderOf(prefix))),
+      list: async (prefix) =>
+        db.all(`SELECT path, key ${BELOW} ORDER BY path, key`, workspace, prefix ? folderOf(prefix) : ''),
+      health: this.health,
     };
+  }
+
+  async workspaces(): Promise<string[]> {
+    const rows = this.#db.all<{ workspace: string }>('SELECT DISTINCT workspace FROM secrets ORDER BY 1');
+    return rows.map(({ workspace }) => workspace);
   }
 
   close(): void {

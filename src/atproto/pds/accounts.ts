@@ -5,7 +5,7 @@ import { Lru } from '../../host/lru.ts';
 import type { Database } from '../../store/database.ts';
 import type { EventLog } from '../firehose/event-log.ts';
 import { generateSecret, importKey } from '../keys.ts';
-import { Turns } from '../turns.ts';
+import { Turns } from '../../host/turns.ts';
 import { XrpcError } from '../xrpc.ts';
 import type { Committer } from './committer.ts';
 import type { Keyring } from './keyring.ts';

@@ -5,7 +5,7 @@ import type { Log } from '../../host/log.ts';
 import type { Http } from '../../net/http.ts';
 import { verifyCommit, writeCar } from '../commit.ts';
 import type { Directory } from '../directory.ts';
-import { Turns } from '../turns.ts';
+import { Turns } from '../../host/turns.ts';
 import { bodyOf, xrpcUrl } from '../xrpc.ts';
 import type { Catalog } from './catalog.ts';
 

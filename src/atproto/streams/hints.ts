@@ -4,7 +4,7 @@ import type { Log } from '../../host/log.ts';
 import { Lru } from '../../host/lru.ts';
 import { InFlight } from '../in-flight.ts';
 import { parseAtUri, type StrongRef } from '../records.ts';
-import { Turns } from '../turns.ts';
+import { Turns } from '../../host/turns.ts';
 
 const ATTEMPTS = 5;
 /** Of one author. More are dropped, so that nobody's flood or slow repo holds up a stream. */

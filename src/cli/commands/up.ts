@@ -8,6 +8,7 @@ import { profiles, withPlaceOptions, withSaleOptions } from '../market-options.t
 import { firewallLines, standingLines, warningLines } from '../market-report.ts';
 import { note, print } from '../output.ts';
 import { warnOfPublicRepo } from '../public-repo.ts';
+import { takeVaultWish, withVaultOptions } from '../vault-options.ts';
 
 export const up = command('up', 'Start the daemon with a profile, and keep it running', {
   'Start a local market with three bidders': 'tender up --bidders 3',
@@ -15,6 +16,7 @@ export const up = command('up', 'Start the daemon with a profile, and keep it ru
   'Let guests reach one host of the LAN': 'tender up --allow 192.168.1.20/32',
   'Run a market for friends, and sell this host on it': 'tender up --profile network,bidder',
   'Sell part of this host in the market that you have joined': 'tender up --profile bidder --cpus 4 --mem 8G',
+  'Keep the secrets on OpenBao or Vault': 'tender up --vault https://vault.example.com:8200',
   'Go back to the local market': 'tender up --profile local',
 })
   .option(
@@ -24,17 +26,20 @@ export const up = command('up', 'Start the daemon with a profile, and keep it ru
   )
   .option('--foreground', 'stay attached, and log to stdout')
   .action(action(start));
-withSaleOptions(withPlaceOptions(up));
+withVaultOptions(withSaleOptions(withPlaceOptions(up)));
 
-async function start(api: Api, { foreground, ...flags }: MarketSettings & { foreground?: boolean }) {
+async function start(api: Api, { foreground, ...given }: MarketSettings & { foreground?: boolean }) {
   const running = await daemonStatus(api);
   if (running && foreground) {
     throw new TenderError('AlreadyRunning', `a daemon already serves ${api.home.dir} (pid ${running.pid})`, {
       next: 'Stop it first with: tender down --keep',
     });
   }
+  const [wish, flags] = takeVaultWish(given, api.home, running);
   if (flags.profile?.includes('network') && !running?.profiles?.includes('network')) warnOfPublicRepo();
-  const attached = foreground ? await startDaemon(api.home, true) : undefined;
+  const args = wish ? [`--vault=${JSON.stringify(wish)}`] : [];
+  const started = foreground || args.length > 0 ? await startDaemon(api.home, foreground, args) : undefined;
+  const attached = foreground ? started : undefined;
   const daemon = await arrange(api, flags).catch(async (error: unknown) => {
     if (attached) await bringDown(api, true);
     throw error;

@@ -1,0 +1,75 @@
+import { existsSync, rmSync } from 'node:fs';
+import { isDeepStrictEqual } from 'node:util';
+import type { Runtime } from '../control/runtime.ts';
+import { TenderError } from '../host/errors.ts';
+import type { Home } from '../host/home.ts';
+import type { DaemonInfo } from '../kinds/local-api.ts';
+import { describeVault, serverAfter, type VaultServer, type VaultWish } from '../kinds/vault-choice.ts';
+import { copySecrets } from '../vault/copy.ts';
+import { LocalVault } from '../vault/local-vault.ts';
+import { CREDENTIAL_VARIABLES } from '../vault/server/login.ts';
+import { ServerVault } from '../vault/server/server-vault.ts';
+import type { Vault } from '../vault/vault.ts';
+import { readVaultChoice, type VaultChoice, writeVaultChoice } from './vault-file.ts';
+
+export interface HomeVault {
+  vault: Vault;
+  report(): DaemonInfo['vault'];
+}
+
+/**
+ * Opens the vault that the home has chosen, which may be away. If `wish` names another, the home moves there
+ * with its secrets, or this throws and the home stays where it was. The caller holds the home's lock.
+ */
+export async function openVault(
+  home: Home,
+  { clock, log }: Pick<Runtime, 'clock' | 'log'>,
+  wish: VaultWish = {},
+): Promise<HomeVault> {
+  const env = takeCredentials();
+  const [file, dir] = [home.path('vault.json'), home.path('vault')];
+  const open = async (server?: VaultServer, id?: string) =>
+    server ? ServerVault.open({ server, id, env, clock, log }) : new LocalVault(dir);
+  const now = readVaultChoice(file);
+  const server = serverAfter(now?.server, wish);
+  if (isDeepStrictEqual(server, now?.server)) return homeVault(await open(server, now?.id), server);
+
+  const vault = await open(server);
+  const next = server && vault instanceof ServerVault && vault.id ? { server, id: vault.id } : undefined;
+  try {
+    if (vault.health.outage) throw vault.health.outage;
+    if (now ? now.id !== next?.id : existsSync(dir)) {
+      const source = await open(now?.server, now?.id);
+      const secrets = await copySecrets(source, vault).finally(() => source.close());
+      log.info({ secrets, from: describeVault(now?.server), to: describeVault(server) }, 'secrets moved');
+    }
+  } catch (error) {
+    vault.close();
+    throw notMoved(error, now, server ? 'Give --vault-prefix one that is not in use.' : `Move ${dir} aside.`);
+  }
+  writeVaultChoice(file, next);
+  // A server keeps its copy, since replicas may be using it.
+  if (!now) rmSync(dir, { recursive: true, force: true });
+  return homeVault(vault, server);
+}
+
+function homeVault(vault: Vault, server: VaultServer | undefined): HomeVault {
+  function report() {
+    const { outage } = vault.health;
+    return server && { server, outage: outage && { reason: outage.reason, message: outage.message, next: outage.next } };
+  }
+  return { vault, report };
+}
+
+function notMoved(error: unknown, now: VaultChoice | undefined, toMakeRoom: string): unknown {
+  if (!(error instanceof TenderError)) return error;
+  const message = `${error.message}, so the secrets stay in ${describeVault(now?.server)}`;
+  return new TenderError(error.reason, message, { next: error.next ?? toMakeRoom });
+}
+
+/** The environment as it was. Its credentials are taken out, so that no program which we start has them. */
+function takeCredentials(): NodeJS.ProcessEnv {
+  const env = { ...process.env };
+  for (const name of Object.keys(env)) if (CREDENTIAL_VARIABLES.test(name)) delete process.env[name];
+  return env;
+}

@@ -1,0 +1,52 @@
+import { rmSync } from 'node:fs';
+import * as z from 'zod';
+import { TenderError } from '../host/errors.ts';
+import { readIfThere, writeDurably } from '../host/files.ts';
+
+const VERSION = 1;
+
+const optional = z.string().optional();
+const choice = z.strictObject({
+  version: z.literal(VERSION),
+  server: z.strictObject({
+    url: z.url(),
+    mount: z.string(),
+    prefix: z.string(),
+    namespace: optional,
+    caFile: optional,
+    tokenFile: optional,
+    roleIdFile: optional,
+    secretIdFile: optional,
+    approleMount: optional,
+  }),
+  /** Of the vault there, so that an empty or a strange one is not taken for it. */
+  id: z.string(),
+});
+export type VaultChoice = Omit<z.output<typeof choice>, 'version'>;
+
+/** A home that keeps its own secrets has no file. */
+export function readVaultChoice(file: string): VaultChoice | undefined {
+  const text = readIfThere(file);
+  if (text === undefined) return undefined;
+  const stored = parseJson(text);
+  const result = choice.safeParse(stored);
+  if (result.success) return result.data;
+  if (z.object({ version: z.number().gt(VERSION) }).safeParse(stored).success)
+    throw new TenderError('NewerFormat', `${file} is from a newer Tender`, { next: 'Upgrade Tender.' });
+  throw new TenderError('Damaged', `${file}, which says where this home's secrets are, is damaged`, {
+    next: 'Restore it from a backup. Or delete it, and at once give "tender up" the same --vault flags as before.',
+  });
+}
+
+export function writeVaultChoice(file: string, next: VaultChoice | undefined): void {
+  if (next) writeDurably(file, `${JSON.stringify({ version: VERSION, ...next }, null, 2)}\n`);
+  else rmSync(file, { force: true });
+}
+
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
