@@ -33,7 +33,10 @@ export function takeVaultWish<Flags extends object>(
   const others = Object.fromEntries(entries.filter(([name]) => !name.startsWith('vault'))) as Flags;
   const fields = entries
     .filter(([name]) => name.startsWith('vault'))
-    .map(([name, value]) => [name.slice('vault'.length).replace(/^./, (first) => first.toLowerCase()) || 'url', value]);
+    .map(([name, value]) => [
+      name.slice('vault'.length).replace(/^./, (first) => first.toLowerCase()) || 'url',
+      value,
+    ]);
   if (fields.length === 0) return [undefined, others];
 
   const wish: VaultWish = Object.fromEntries(fields);
@@ -58,7 +61,10 @@ function address(text: string): string {
   const url = URL.canParse(text) ? new URL(text) : undefined;
   if (url && /^https?:$/.test(url.protocol) && url.href === url.origin + url.pathname)
     return url.href.replace(/(\/v1)?\/*$/, '');
-  throw invalid('--vault takes "local", or a URL with no user or query', 'For example: https://vault.example.com:8200');
+  throw invalid(
+    '--vault takes "local", or a URL with no user or query',
+    'For example: https://vault.example.com:8200',
+  );
 }
 
 export function vaultPath(text: string): string {
@@ -70,7 +76,10 @@ export function vaultPath(text: string): string {
 function file(text: string): string {
   if (text === 'none') return text;
   if (/^\/(dev\/(fd\/|stdin)|proc\/self\/)/.test(text) || !existsSync(text))
-    throw invalid('a --vault-...-file flag names no lasting file', 'Give it the path of a file, which the daemon reads at each login.');
+    throw invalid(
+      'a --vault-...-file flag names no lasting file',
+      'Give it the path of a file, which the daemon reads at each login.',
+    );
   return resolve(text);
 }
 

@@ -13,7 +13,11 @@ const ONE_ARENA = { MALLOC_ARENA_MAX: '1' };
  * Starts a daemon for the home, and resolves when one serves it: this one, or another that got there first.
  * In the foreground it shares our terminal, and `exited` resolves to its exit code.
  */
-export async function startDaemon(home: Home, foreground = false, args: string[] = []): Promise<{ exited: Promise<number> }> {
+export async function startDaemon(
+  home: Home,
+  foreground = false,
+  args: string[] = [],
+): Promise<{ exited: Promise<number> }> {
   home.prepare();
   const log = openSync(home.path('daemon.log'), 'a', 0o600);
   const output = foreground ? 'inherit' : log;

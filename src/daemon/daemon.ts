@@ -40,7 +40,10 @@ import { requesterIn, unservedContracts } from './unserved.ts';
 import { usageRoutes } from './usage-routes.ts';
 
 /** Wires everything together, and resolves once clients are served. The caller holds the home's lock. */
-export async function runDaemon(home: Home, { foreground, vaultWish }: { foreground: boolean; vaultWish?: VaultWish }): Promise<void> {
+export async function runDaemon(
+  home: Home,
+  { foreground, vaultWish }: { foreground: boolean; vaultWish?: VaultWish },
+): Promise<void> {
   const socketFile = home.path('daemon.sock');
   rmSync(socketFile, { force: true });
   const settings = readSettings(home);

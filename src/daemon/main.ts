@@ -33,7 +33,10 @@ async function main(): Promise<void> {
     if (claimed)
       await (
         await import('./daemon.ts')
-      ).runDaemon(home, { foreground: process.argv.includes('--foreground'), vaultWish: jsonArgument('--vault=') });
+      ).runDaemon(home, {
+        foreground: process.argv.includes('--foreground'),
+        vaultWish: jsonArgument('--vault='),
+      });
     await report({ ready: true });
     if (!claimed) process.exit(0);
   } catch (error) {

@@ -1,8 +1,8 @@
-import { Turns } from '../host/turns.ts';
 import type { Runtime } from '../control/runtime.ts';
 import { HOUR } from '../host/clock.ts';
 import { hasReason, messageOf, TenderError } from '../host/errors.ts';
 import type { Home } from '../host/home.ts';
+import { Turns } from '../host/turns.ts';
 import type { DaemonInfo } from '../kinds/local-api.ts';
 import type { Membership } from '../kinds/membership.ts';
 import { DEFAULT_WORKSPACE, type MachineBackend, type Profile } from '../kinds/names.ts';

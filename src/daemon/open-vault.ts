@@ -56,7 +56,12 @@ export async function openVault(
 function homeVault(vault: Vault, server: VaultServer | undefined): HomeVault {
   function report() {
     const { outage } = vault.health;
-    return server && { server, outage: outage && { reason: outage.reason, message: outage.message, next: outage.next } };
+    return (
+      server && {
+        server,
+        outage: outage && { reason: outage.reason, message: outage.message, next: outage.next },
+      }
+    );
   }
   return { vault, report };
 }

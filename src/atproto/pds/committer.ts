@@ -1,10 +1,10 @@
 import { toBytes } from '@atcute/cbor';
 import { type Clock, timestamp } from '../../host/clock.ts';
+import { Turns } from '../../host/turns.ts';
 import type { Database } from '../../store/database.ts';
 import { type Head, signCommit, writeCar } from '../commit.ts';
 import type { EventLog } from '../firehose/event-log.ts';
 import { newTid } from '../records.ts';
-import { Turns } from '../../host/turns.ts';
 import { invalidRequest, XrpcError } from '../xrpc.ts';
 import type { Keyring } from './keyring.ts';
 import type { RepoStore } from './repo-store.ts';

@@ -1,7 +1,7 @@
 import type { Clock } from '../../host/clock.ts';
+import { Turns } from '../../host/turns.ts';
 import type { Database } from '../../store/database.ts';
 import { recordCid } from '../records.ts';
-import { Turns } from '../../host/turns.ts';
 import type { Gate } from './gate.ts';
 import type { Operation } from './operation.ts';
 import { admit, type Entry } from './rules.ts';

@@ -2,10 +2,10 @@ import { toBytes } from '@atcute/cbor';
 import * as Repo from '@atcute/repo';
 import { backoff, type Clock, delay, MINUTE } from '../../host/clock.ts';
 import type { Log } from '../../host/log.ts';
+import { Turns } from '../../host/turns.ts';
 import type { Http } from '../../net/http.ts';
 import { verifyCommit, writeCar } from '../commit.ts';
 import type { Directory } from '../directory.ts';
-import { Turns } from '../../host/turns.ts';
 import { bodyOf, xrpcUrl } from '../xrpc.ts';
 import type { Catalog } from './catalog.ts';
 

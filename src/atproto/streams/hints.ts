@@ -2,9 +2,9 @@ import { backoff, type Clock, delay, SECOND } from '../../host/clock.ts';
 import { messageOf } from '../../host/errors.ts';
 import type { Log } from '../../host/log.ts';
 import { Lru } from '../../host/lru.ts';
+import { Turns } from '../../host/turns.ts';
 import { InFlight } from '../in-flight.ts';
 import { parseAtUri, type StrongRef } from '../records.ts';
-import { Turns } from '../../host/turns.ts';
 
 const ATTEMPTS = 5;
 /** Of one author. More are dropped, so that nobody's flood or slow repo holds up a stream. */

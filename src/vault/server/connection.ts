@@ -77,9 +77,11 @@ export class Connection {
   #unreachable(error: unknown): TenderError {
     const cause = codeOf(error) ?? messageOf(error);
     const next = /CERT|SIGNATURE/.test(cause)
-      ? "Check that its certificate is in date and names that host. For a private authority, give: --vault-ca-file FILE"
+      ? 'Check that its certificate is in date and names that host. For a private authority, give: --vault-ca-file FILE'
       : 'Check that it runs, and that this host can reach it.';
-    return new TenderError('VaultUnreachable', `cannot reach the vault at ${this.#server.url}: ${cause}`, { next });
+    return new TenderError('VaultUnreachable', `cannot reach the vault at ${this.#server.url}: ${cause}`, {
+      next,
+    });
   }
 }
 

@@ -89,5 +89,7 @@ function escapeWord(word: string): string {
 }
 
 function unescapeWord(name: string): string {
-  return name.replace(/^~$/, '').replace(/~([\da-f]{1,4})~/g, (_, hex: string) => String.fromCharCode(parseInt(hex, 16)));
+  return name
+    .replace(/^~$/, '')
+    .replace(/~([\da-f]{1,4})~/g, (_, hex: string) => String.fromCharCode(parseInt(hex, 16)));
 }

@@ -66,7 +66,9 @@ export class Login {
     const auth = reply && reply.auth;
     // A shorter lease means that the token is near its greatest age.
     if (auth && auth.lease_duration >= seconds) return this.#leaseOf(token, auth.lease_duration, true);
-    return this.#logIn().catch(async (error: unknown) => (await this.#lookUp(token)) ?? Promise.reject(error));
+    return this.#logIn().catch(
+      async (error: unknown) => (await this.#lookUp(token)) ?? Promise.reject(error),
+    );
   }
 
   /** A login that mends nothing would use up a secret ID, and leave a token behind. */
@@ -84,15 +86,24 @@ export class Login {
       const next = this.#server.tokenFile
         ? `Write a new one to ${this.#server.tokenFile}. It needs the policy from: tender vault policy`
         : 'Stop the daemon with "tender down --keep", and start it with a new VAULT_TOKEN or with --vault-token-file.';
-      throw new TenderError('VaultDenied', `the vault at ${url} does not take the token, which may have expired`, { next });
+      throw new TenderError(
+        'VaultDenied',
+        `the vault at ${url} does not take the token, which may have expired`,
+        { next },
+      );
     }
     const reply = await this.#connection.send('POST', `auth/${approleMount}/login`, undefined, credentials);
-    if (reply.auth) return this.#leaseOf(reply.auth.client_token, reply.auth.lease_duration, reply.auth.renewable);
+    if (reply.auth)
+      return this.#leaseOf(reply.auth.client_token, reply.auth.lease_duration, reply.auth.renewable);
     if (reply.status === 429) throw refusal(url, reply);
     // What the server says of a bad ID may quote it.
-    throw new TenderError('VaultDenied', `the vault at ${url} refuses the AppRole login (HTTP ${reply.status})`, {
-      next: `Check the role ID, that the secret ID has not expired or been used up, and that AppRole is enabled at auth/${approleMount}.`,
-    });
+    throw new TenderError(
+      'VaultDenied',
+      `the vault at ${url} refuses the AppRole login (HTTP ${reply.status})`,
+      {
+        next: `Check the role ID, that the secret ID has not expired or been used up, and that AppRole is enabled at auth/${approleMount}.`,
+      },
+    );
   }
 
   async #lookUp(token: string): Promise<Lease | undefined> {
@@ -116,9 +127,13 @@ export class Login {
     if (role) return { role_id: role, secret_id: read(secretIdFile, 'SECRET_ID') };
     const token = read(tokenFile, 'TOKEN');
     if (token && /^[!-~]+$/.test(token)) return { token };
-    throw new TenderError('VaultDenied', `there is no token or AppRole to log in to the vault at ${url} with`, {
-      next: 'Give "tender up" --vault-token-file, or --vault-role-id-file and --vault-secret-id-file. Or start the daemon with VAULT_TOKEN, or VAULT_ROLE_ID and VAULT_SECRET_ID.',
-    });
+    throw new TenderError(
+      'VaultDenied',
+      `there is no token or AppRole to log in to the vault at ${url} with`,
+      {
+        next: 'Give "tender up" --vault-token-file, or --vault-role-id-file and --vault-secret-id-file. Or start the daemon with VAULT_TOKEN, or VAULT_ROLE_ID and VAULT_SECRET_ID.',
+      },
+    );
   }
 }
 

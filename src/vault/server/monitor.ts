@@ -81,7 +81,10 @@ export class Monitor implements VaultHealth {
     const cause = error instanceof TenderError ? error : new TenderError('VaultError', messageOf(error));
     if (cause.message === this.outage?.message) return;
     if (!this.#stopped) this.#log.warn({ error: cause.message }, 'vault is away');
-    this.outage = new Outage(cause, this.outage?.over ?? new Promise((resolve) => (this.#endOutage = resolve)));
+    this.outage = new Outage(
+      cause,
+      this.outage?.over ?? new Promise((resolve) => (this.#endOutage = resolve)),
+    );
   }
 
   #checkLater(): void {

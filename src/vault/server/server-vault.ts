@@ -79,7 +79,8 @@ export class ServerVault implements Vault {
         const places: { path: string; key: string }[] = [];
         const paths = (await this.#tree(folderOf(prefix))).filter((words) => words.length > 1);
         await eachAtOnce(paths, AT_ONCE, async (words) => {
-          for (const key of (await this.#read(words)).keys()) places.push({ path: words.slice(1).join('/'), key });
+          for (const key of (await this.#read(words)).keys())
+            places.push({ path: words.slice(1).join('/'), key });
         });
         return places.toSorted((a, b) => compare(a.path, b.path) || compare(a.key, b.key));
       },
@@ -128,7 +129,7 @@ export class ServerVault implements Vault {
   /** `top` itself, which may hold nothing, and every secret below it. */
   async #tree(top: Words): Promise<Words[]> {
     const found = [top];
-    for (let level = [top]; level.length > 0; ) {
+    for (let level = [top]; level.length > 0;) {
       const below: Words[] = [];
       await eachAtOnce(level, AT_ONCE, async (folder) => {
         for (const { word, isFolder } of await this.health.attempt(() => this.#kv.list(folder)))
@@ -153,7 +154,9 @@ export class ServerVault implements Vault {
         next: 'Restore that server from its backup. If the secrets are elsewhere now, say where: tender up --vault URL',
       });
     if (values.get('format') !== FORMAT)
-      throw new TenderError('NewerFormat', `${place} was written by a newer Tender`, { next: 'Upgrade Tender.' });
+      throw new TenderError('NewerFormat', `${place} was written by a newer Tender`, {
+        next: 'Upgrade Tender.',
+      });
   }
 }
 
