@@ -155,7 +155,10 @@ test("a trusted renter's burst of 300 rentals goes through, and so do their rele
   async function phases() {
     // On a busy host a call can time out, and its retry needs time to pass.
     await market.clock.advance(SECOND / 2);
-    return new Set((await market.requester.list(ComputeContract)).map(({ status }) => status.phase));
+    const contracts = await market.requester.list(ComputeContract);
+    // So that a failure says what the stragglers wait for.
+    const stateOf = ({ phase, reason, message }) => (phase === reason ? phase : `${phase}: ${message}`);
+    return new Set(contracts.map(({ status }) => stateOf(status)));
   }
   const patient = { interval: 500, timeout: 120 * SECOND };
   await Promise.all(names.map((name) => market.ask({}, name)));
