@@ -47,7 +47,7 @@ export function ingressProxyService(clock: Clock): Service<IngressProxy> {
   };
 }
 
-const RepoStatus = z.object({ active: z.boolean() });
+const RepoStatus = z.object({ active: z.boolean(), removed: z.boolean().optional() });
 
 /** The PDS is asked, since a DID's document can name any PDS that it likes. */
 async function isHosted(http: Http, pdsUrls: string[], did: string): Promise<boolean> {
@@ -55,7 +55,8 @@ async function isHosted(http: Http, pdsUrls: string[], did: string): Promise<boo
   for (const pds of pdsUrls) {
     try {
       const reply = await query(http, pds, 'com.atproto.sync.getRepoStatus', { did });
-      if (parseReply(RepoStatus, reply).active) return true;
+      const { active, removed } = parseReply(RepoStatus, reply);
+      if (active && !removed) return true;
     } catch (error) {
       if (!(error instanceof XrpcError && error.status === 400)) doubt = error;
     }

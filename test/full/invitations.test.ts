@@ -55,6 +55,9 @@ describe.runIf(canMakeHosts() && (await canRun(qemuDriver)))('an invitation', ()
 
     await box.ok('invite remove bo');
     await expectFailure(bo, 'run -- true', 125, 'removed from the market');
+    await bo.ok('down');
+    await bo.tender('up');
+    await expect.poll(async () => (await bo.tender('status')).stdout).toContain('the ingress does not admit');
   });
 
   test("lets a team's seller behind NAT bring in a renter, and changes nothing when it is of no use", async () => {

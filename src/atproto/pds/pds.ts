@@ -79,7 +79,7 @@ export async function createPds({
   serveIdentity(app, { accounts, sessions, invitations, registrar, clock });
   serveReads(app, { accounts, repos, directory: new Directory({ http, clock, plcUrl }) });
   serveWrites(app, { accounts, sessions, committer, invitations, quota, rules, clock });
-  serveSync(app, { repos, committer, clock });
+  serveSync(app, { repos, committer, invitations, clock });
 
   const firehose = new Firehose(events);
   return {

@@ -7,6 +7,7 @@ import { refuseFor, strangerOf } from '../limits.ts';
 import { Did, Nsid, pageSize, RecordKey } from '../syntax.ts';
 import { readParams, XrpcError } from '../xrpc.ts';
 import type { Committer } from './committer.ts';
+import type { Invitations } from './invitations.ts';
 import type { RepoStore } from './repo-store.ts';
 import { provePath } from './tree.ts';
 
@@ -22,10 +23,11 @@ const EXPORTED_PER_MINUTE = 256 * 2 ** 20;
 interface Parts {
   repos: RepoStore;
   committer: Committer;
+  invitations: Invitations;
   clock: Clock;
 }
 
-export function serveSync(app: Hono, { repos, committer, clock }: Parts): void {
+export function serveSync(app: Hono, { repos, committer, invitations, clock }: Parts): void {
   const exported = new Allowance(clock, EXPORTED_PER_MINUTE, MINUTE);
 
   function headOf(c: Context): Head {
@@ -63,7 +65,8 @@ export function serveSync(app: Hono, { repos, committer, clock }: Parts): void {
 
   app.get('/xrpc/com.atproto.sync.getRepoStatus', (c) => {
     const { did, rev } = headOf(c);
-    return c.json({ did, rev, active: true });
+    // `removed` is ours. The repo stays active, since contracts refer to it and still end in it.
+    return c.json({ did, rev, active: true, ...(invitations.isRemoved(did) && { removed: true }) });
   });
 
   app.get('/xrpc/com.atproto.sync.listRepos', (c) => {

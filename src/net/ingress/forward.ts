@@ -1,7 +1,10 @@
 import { once } from 'node:events';
-import { type IncomingMessage, request as httpRequest } from 'node:http';
-import { type Duplex, Readable } from 'node:stream';
+import { type IncomingMessage, request as httpRequest, type ServerResponse } from 'node:http';
+import { type Duplex, pipeline, Readable } from 'node:stream';
 import type { ReadableStream } from 'node:stream/web';
+import type { HttpBindings } from '@hono/node-server';
+// It works only if it is made before any listener is, so this file must not be loaded lazily.
+import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import { type Clock, MINUTE } from '../../host/clock.ts';
 import { TenderError } from '../../host/errors.ts';
 import { splice } from '../../host/streams.ts';
@@ -15,9 +18,10 @@ const HOP_BY_HOP = new Set(['connection', 'expect', 'keep-alive', 'te', 'transfe
 /** Passes each request on over a connection of its own, and buffers none. If there is no answer, its own is 503. */
 export function forwardingSite(clock: Clock, connect: () => Promise<Duplex>): Required<Site> {
   return {
-    fetch: (request) =>
+    fetch: (request, env) =>
       connect()
         .then((connection) => forward(clock, request, connection))
+        .then((reply) => passOn(reply, (env as HttpBindings).outgoing))
         .catch((error: unknown) => Response.json(refusal(error), { status: 503 })),
     upgrade(request, socket, head) {
       connect().then(
@@ -34,7 +38,7 @@ export function forwardingSite(clock: Clock, connect: () => Promise<Duplex>): Re
   };
 }
 
-async function forward(clock: Clock, request: Request, connection: Duplex): Promise<Response> {
+async function forward(clock: Clock, request: Request, connection: Duplex): Promise<IncomingMessage> {
   const giveUp = () => connection.destroy();
   const inTime = clock.after(EXCHANGE_DEADLINE, giveUp);
   request.signal.addEventListener('abort', giveUp);
@@ -52,7 +56,7 @@ async function forward(clock: Clock, request: Request, connection: Duplex): Prom
         .pipe(outgoing);
     } else outgoing.end();
     const [reply] = (await once(outgoing, 'response')) as [IncomingMessage];
-    return responseOf(reply.once('close', () => connection.destroy()));
+    return reply.once('close', () => connection.destroy());
   } catch (error) {
     connection.destroy();
     throw error;
@@ -62,15 +66,17 @@ async function forward(clock: Clock, request: Request, connection: Duplex): Prom
   }
 }
 
-function responseOf(reply: IncomingMessage): Response {
-  const { statusCode: status = 0, headersDistinct } = reply;
-  const headers = Object.entries(headersDistinct).flatMap(([name, values = []]) =>
-    HOP_BY_HOP.has(name) ? [] : values.map((value): [string, string] => [name, value]),
-  );
-  if (![204, 205, 304].includes(status))
-    return new Response(Readable.toWeb(reply) as globalThis.ReadableStream, { status, headers });
-  reply.resume();
-  return new Response(null, { status, headers });
+/** Not as a Response, whose server would print a stack trace whenever either end hangs up. A cut is passed on as one. */
+function passOn(reply: IncomingMessage, caller: ServerResponse): Response {
+  const headers = Object.entries(reply.headersDistinct).filter(([name]) => !HOP_BY_HOP.has(name));
+  try {
+    caller.writeHead(reply.statusCode ?? 0, Object.fromEntries(headers));
+  } catch (error) {
+    reply.destroy();
+    throw error;
+  }
+  pipeline(reply, caller, () => {});
+  return RESPONSE_ALREADY_SENT;
 }
 
 function headOf({ method, url, rawHeaders }: IncomingMessage): Buffer {

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
+import { get } from 'node:http';
 import { performServerHandshake } from 'node:http2';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
@@ -21,7 +22,7 @@ import { MAX_STRANGERS } from '../tunnel/links.ts';
 import { tunnelServer } from '../tunnel/server.ts';
 import { channelBinding, encrypt } from '../tunnel/tls.ts';
 import { reply, unpack } from '../tunnel/wire.ts';
-import { startIngress } from './ingress.ts';
+import { REVIEW_INTERVAL, startIngress } from './ingress.ts';
 import { MAX_CARRIED, PICK_UP_DEADLINE } from './line.ts';
 import { stayRegistered } from './registrant.ts';
 import { KEPT_FOR, MAX_PER_DID } from './registry.ts';
@@ -181,6 +182,29 @@ describe('carrying', () => {
     expect(sent).toBeLessThan(64 * MiB);
   });
 
+  it.each(['party', 'caller'])(
+    'passes on a reply that the %s cuts as cut, and prints nothing',
+    async (who) => {
+      const printed = [vi.spyOn(console, 'error'), vi.spyOn(console, 'info')];
+      onTestFinished(() => vi.restoreAllMocks());
+      const ended = deferred();
+      const endless = (_, { outgoing }) => {
+        outgoing.on('close', ended.resolve).write('a start');
+        return new Promise(() => {});
+      };
+      const party = await newParty(await newIngress(), { site: { fetch: endless } });
+      const [answer] = await once(get(party.address), 'response');
+      const whole = text(answer);
+      if (who === 'party') void party.stop();
+      else answer.destroy();
+      await expect(whole).rejects.toThrow(/aborted|Premature/);
+      await ended.promise;
+      await party.stop();
+      await expect.poll(() => call(party.address)).toBe('503 PartyAway');
+      expect(printed.flatMap(({ mock }) => mock.calls)).toEqual([]);
+    },
+  );
+
   it('caps the calls to one party, and gives up on those that are never answered', async () => {
     const ingress = await newIngress();
     const stall = vi.fn(() => new Promise(() => {}));
@@ -208,6 +232,21 @@ describe('carrying', () => {
 });
 
 describe('registering', () => {
+  it('ends the line of a party that is no longer admitted, but not in doubt, and frees its place', async () => {
+    const admits = vi.fn(async () => true);
+    const ingress = await newIngress({ admits, maxRegistrations: 1 });
+    const party = await newParty(ingress);
+    admits.mockRejectedValue(new Error('the PDS is down'));
+    await ingress.clock.advance(REVIEW_INTERVAL);
+    expect([admits.mock.calls.length, await call(party.address)]).toEqual([2, 'hello']);
+
+    admits.mockImplementation(async (did) => did !== ANN);
+    await ingress.clock.advance(REVIEW_INTERVAL);
+    expect(await call(party.address)).toBe('503 PartyAway');
+    await expect.poll(() => party.state).toBe('NotAdmitted');
+    expect((await newParty(ingress, { did: BOB })).state).toBe('Registered');
+  });
+
   it('takes only a proof by that DID, for this session and this ingress', async () => {
     const ingress = await newIngress();
     let earlier;

@@ -1,4 +1,5 @@
 import { WebSocketServer } from 'ws';
+import { delay, MINUTE } from '../../host/clock.ts';
 import { hasReason, messageOf, TenderError } from '../../host/errors.ts';
 import { refuseUpgrade, type Site } from '../listen.ts';
 import type { TunnelIdentity } from '../tunnel/identity.ts';
@@ -9,6 +10,9 @@ import { HANDSHAKE_DEADLINE } from '../tunnel/wire.ts';
 import { Line } from './line.ts';
 import { Registry, type RegistryOptions } from './registry.ts';
 import { challengeFor, INGRESS_PATH, SLOT_PATTERN } from './wire.ts';
+
+/** How often a connected party's admission is checked again. */
+export const REVIEW_INTERVAL = MINUTE;
 
 export interface IngressOptions extends RegistryOptions {
   /** The origin that parties dial. A proof made for any other is refused. */
@@ -43,11 +47,22 @@ export async function startIngress(options: IngressOptions): Promise<Ingress> {
       links.trust(link);
       inTime();
       log.info({ did, slot }, 'party registered');
+      void review(did, link);
     } catch (error) {
       if (error instanceof TenderError) return line.refuse(error);
       log.warn({ error: messageOf(error) }, 'registration failed');
       line.refuse(new TenderError('Unavailable', 'the ingress could not make the registration'));
     }
+  }
+
+  /** A connection can outlast a membership. One that cannot be checked stays. */
+  async function review(did: string, { ended }: Link): Promise<void> {
+    do {
+      await delay(clock, REVIEW_INTERVAL, ended);
+      if (ended.aborted) return;
+    } while (await admits(did).catch(() => true));
+    log.info({ did }, 'party no longer admitted');
+    registry.expel(did, notAdmitted(did));
   }
 
   async function identify(line: Line): Promise<{ did: string; slot: string }> {
@@ -60,11 +75,7 @@ export async function startIngress(options: IngressOptions): Promise<Ingress> {
       });
     }
     // First, so that a stranger cannot make us look anything up.
-    if (!(await admits(did))) {
-      throw new TenderError('NotAdmitted', `the ingress does not admit ${did}`, {
-        next: "Ask its operator to add that DID to the IngressProxy's spec.admit.dids.",
-      });
-    }
+    if (!(await admits(did))) throw notAdmitted(did);
     await verify(did, challengeFor(url, line.binding), proof).catch((error: unknown) => {
       if (hasReason(error, 'Unauthenticated')) throw error;
       throw new TenderError(
@@ -82,8 +93,9 @@ export async function startIngress(options: IngressOptions): Promise<Ingress> {
 
   const nobody = { error: 'NotFound', message: 'this is an ingress, and no party has this address' };
   return {
-    fetch: (request) =>
-      registry.siteAt(new URL(request.url).host)?.fetch(request) ?? Response.json(nobody, { status: 404 }),
+    fetch: (request, env) =>
+      registry.siteAt(new URL(request.url).host)?.fetch(request, env) ??
+      Response.json(nobody, { status: 404 }),
     upgrade(request, socket, head) {
       const party = registry.siteAt(request.headers.host ?? '');
       if (party) return party.upgrade(request, socket, head);
@@ -100,4 +112,10 @@ export async function startIngress(options: IngressOptions): Promise<Ingress> {
       return registry.close();
     },
   };
+}
+
+function notAdmitted(did: string): TenderError {
+  return new TenderError('NotAdmitted', `the ingress does not admit ${did}`, {
+    next: "If you were removed from its market, ask for a new invitation. Otherwise ask its operator to add that DID to the IngressProxy's spec.admit.dids.",
+  });
 }

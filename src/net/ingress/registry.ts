@@ -68,6 +68,17 @@ export class Registry {
     return done;
   }
 
+  /** Ends the lines of `did`. Its addresses count as long unused, and so go to others when there is no other room. */
+  expel(did: string, why: TenderError): void {
+    for (const registration of this.#byLabel.values()) {
+      if (registration.did !== did) continue;
+      const { line } = registration;
+      Object.assign(registration, { line: undefined, seenAt: 0 });
+      line?.refuse(why);
+    }
+    this.#saveTimes();
+  }
+
   /** Call it once the lines are cut. */
   async close(): Promise<void> {
     this.#cancelSave();
