@@ -94,7 +94,10 @@ export function defineServices(shared: Runtime, vault: Vault, backends: Backend[
         { ca: spec.caBundle },
       );
       const directory = new Directory({ http, clock, plcUrl });
-      return using(http, async () => instanceOf(createRelay({ dir, sources, directory, http, clock, log })));
+      const inProcess = sources.filter((_, index) => 'name' in (spec.pdsRefs[index] ?? {}));
+      return using(http, async () =>
+        instanceOf(createRelay({ dir, sources, inProcess, directory, http, clock, log })),
+      );
     },
   };
 

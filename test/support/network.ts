@@ -77,7 +77,15 @@ export async function startNetwork({ clock = systemClock, quota } = {}) {
     }),
   );
   const relay = await serve(() =>
-    createRelay({ dir: join(dir, 'relay'), sources: [pds.url], directory, http, clock, log }),
+    createRelay({
+      dir: join(dir, 'relay'),
+      sources: [pds.url],
+      inProcess: [pds.url],
+      directory,
+      http,
+      clock,
+      log,
+    }),
   );
 
   let accounts = 0;

@@ -2,6 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import * as z from 'zod';
 import { backoff, delay, SECOND } from '../../host/clock.ts';
 import { hasReason } from '../../host/errors.ts';
+import { takePulse } from '../../net/pulse.ts';
 import { type Frame, MAX_FRAME_BYTES, readFrame, SUBSCRIBE_REPOS } from '../firehose/frames.ts';
 import { allPages } from '../pages.ts';
 import { Did } from '../syntax.ts';
@@ -51,12 +52,20 @@ export class Follower {
   }
 
   async #follow(): Promise<void> {
-    const { source, catalog, http, clock, signal } = this.#parts;
+    const { source, isInProcess, catalog, http, clock, log, signal } = this.#parts;
     this.#repair.start();
     const url = xrpcUrl(source, SUBSCRIBE_REPOS, { cursor: catalog.cursor(source) });
     const socket = await http.socket(url, { maxPayload: MAX_FRAME_BYTES });
     const hangUp = () => socket.terminate();
     signal.addEventListener('abort', hangUp);
+    if (!isInProcess) {
+      takePulse(socket, clock, {
+        silent() {
+          log.warn({}, 'a firehose went silent');
+          hangUp();
+        },
+      });
+    }
     try {
       const inbox = new Inbox(socket);
       while (!signal.aborted && (await inbox.filled())) {

@@ -6,6 +6,8 @@ import { subscribe } from '../../../test/support/firehose.ts';
 import { log } from '../../../test/support/log.ts';
 import { serve, startNetwork } from '../../../test/support/network.ts';
 import { scratch } from '../../../test/support/scratch.ts';
+import { streamServer } from '../../../test/support/stream-server.ts';
+import { PULSE } from '../../net/pulse.ts';
 import { signCommit, writeCar } from '../commit.ts';
 import { errorFrame, messageFrame } from '../firehose/frames.ts';
 import { generateSecret, importKey } from '../keys.ts';
@@ -43,6 +45,16 @@ test('each commit is passed on once, across restarts of the relay and of its sou
   await account.put(A, '3', {});
   await expect.poll(stream.paths).toEqual([`${A}/1`, `${A}/2`, `${A}/3`]);
   expect(stream.frames.map(({ body }) => body.seq)).toEqual([1, 2, 3, 4, 5, 6]);
+});
+
+test('a source that falls silent is dialled again', async () => {
+  const clock = new FakeClock();
+  const { http, directory } = await startNetwork({ clock });
+  const source = Object.assign(await streamServer(clock), { answersPings: false });
+  await serve(() => createRelay({ dir: scratch(), sources: [source.url], directory, http, clock, log }));
+  await expect.poll(() => clock.pending).toEqual([PULSE]);
+  await clock.advance(2 * PULSE);
+  await expect.poll(() => clock.advance(100).then(() => source.requests)).toHaveLength(2);
 });
 
 /** A relay whose source answers queries as a real PDS does, but streams only the frames that the test sends. */

@@ -16,6 +16,8 @@ export interface RelayOptions {
   dir: string;
   /** The origins of the PDSes to follow. */
   sources: readonly string[];
+  /** Those of them that run in this process. They cannot vanish unnoticed, so no timer watches them. */
+  inProcess?: readonly string[];
   directory: Directory;
   http: Http;
   clock: Clock;
@@ -26,7 +28,8 @@ const MIGRATIONS = [[CATALOG_TABLES, EVENT_TABLES].join(';')];
 const ListParams = z.object({ collection: Nsid, limit: pageSize(500, 2000), cursor: z.string().default('') });
 
 /** Merges the firehoses of several PDSes into one, and knows which repos hold which collections. */
-export function createRelay({ dir, sources, directory, http, clock, log }: RelayOptions): Server {
+export function createRelay(options: RelayOptions): Server {
+  const { dir, sources, inProcess = [], directory, http, clock, log } = options;
   const db = openDatabase(dir, 'relay', MIGRATIONS);
   const events = new EventLog(db);
   const catalog = new Catalog(db, events, clock);
@@ -37,6 +40,7 @@ export function createRelay({ dir, sources, directory, http, clock, log }: Relay
   const followers = [...new Set(sources)].map((source) => {
     const parts = {
       source,
+      isInProcess: inProcess.includes(source),
       catalog,
       directory,
       http,

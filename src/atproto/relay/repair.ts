@@ -14,6 +14,7 @@ const DOWNLOAD = { maxBytes: 128 * 1024 * 1024, timeoutMs: 2 * MINUTE };
 export interface SourceParts {
   /** The origin of a PDS. */
   source: string;
+  isInProcess: boolean;
   catalog: Catalog;
   directory: Directory;
   http: Http;

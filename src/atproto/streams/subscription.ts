@@ -4,12 +4,11 @@ import { messageOf } from '../../host/errors.ts';
 import type { Log } from '../../host/log.ts';
 import type { StreamProtocol, StreamStatus } from '../../kinds/delivery.ts';
 import type { Http } from '../../net/http.ts';
+import { takePulse } from '../../net/pulse.ts';
 import { MAX_FRAME_BYTES } from '../firehose/frames.ts';
 import type { StrongRef } from '../records.ts';
 import { type Dialect, DIALECTS, type Item } from './dialects.ts';
 
-/** A connection is pinged after one of these with no message, and given up after another. */
-const PULSE = 10 * SECOND;
 const LONGEST_RETRY = 30 * SECOND;
 /** Reading stops while this many messages are being acted on. */
 const MAX_UNFINISHED = 1024;
@@ -83,17 +82,15 @@ export class Subscription {
     const closed = new Promise((resolve) => socket.once('close', resolve));
     const isReplay = this.#position !== undefined;
     let ending: string | undefined;
-    let [quietPulses, lag, stale] = [0, 0, 0];
+    let [lag, stale] = [0, 0];
     const end = (why: string) => {
       ending ??= why;
       socket.terminate();
     };
 
     socket.on('error', (error) => end(error.message));
-    socket.on('pong', () => (quietPulses = 0));
     socket.on('message', (message: Buffer) => {
       if (ending || signal.aborted) return;
-      quietPulses = -1;
       const item = this.#read(message);
       if (item.time) lag = clock.now() - item.time;
       if (item.notice === 'OutdatedCursor') return missed(true);
@@ -105,14 +102,10 @@ export class Subscription {
         end('it was too far behind to replay');
       }
     });
-    const pulse = () => {
-      cancel = clock.after(PULSE, pulse);
-      if (socket.isPaused) return;
-      if (++quietPulses > 1) return end('the connection went silent');
-      if (quietPulses === 1) socket.ping();
-      this.#report({ state: 'Following', lagSeconds: quietPulses === 0 ? coarse(lag) : 0 });
-    };
-    let cancel = clock.after(PULSE, pulse);
+    takePulse(socket, clock, {
+      silent: () => end('the connection went silent'),
+      alive: (wasBusy) => this.#report({ state: 'Following', lagSeconds: wasBusy ? coarse(lag) : 0 }),
+    });
 
     if (signal.aborted) end('stopped');
     socket.resume();
@@ -120,7 +113,6 @@ export class Subscription {
     // Not every server says so when it cannot replay what was missed.
     missed(true);
     await closed;
-    cancel();
     return ending ?? 'the server closed the connection';
   }
 
