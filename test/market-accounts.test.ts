@@ -1,5 +1,7 @@
 import { expect, test, vi } from 'vitest';
+import { XrpcError } from '../src/atproto/xrpc.ts';
 import { HOUR } from '../src/host/clock.ts';
+import { ComputeContract } from '../src/kinds/compute-contract.ts';
 import { NSID } from '../src/market/nsid.ts';
 import { startMarket } from './support/market.ts';
 
@@ -65,3 +67,50 @@ test('a release that is repeated while the bidder is away is written once', asyn
   await market.eventually(() => market.requester.calls - before).toBeGreaterThan(30);
   expect(write).toHaveBeenCalledOnce();
 });
+
+/** From its first write to `collection` on, the PDS answers this side as it does a member that has been removed. */
+function removeAt({ party: { account } }, collection) {
+  const write = account.write.bind(account);
+  let isRemoved = false;
+  vi.spyOn(account, 'write').mockImplementation(async (writes, priority) => {
+    isRemoved ||= writes.some((each) => each.collection === collection);
+    if (isRemoved) throw new XrpcError(403, 'MemberRemoved', 'this account has been removed from the market');
+    return write(writes, priority);
+  });
+}
+
+test('a renter that is removed before its accept fails at once', async () => {
+  const market = await startMarket();
+  removeAt(market.requester, NSID.accept);
+  await market.ask();
+  await market.expectStatus({ phase: 'Failed', reason: 'MemberRemoved' });
+  expect(market.bidder.driver.started).toEqual([]);
+});
+
+test('a renter that is removed with its accept out, and not yet noted, keeps track of the machine', async () => {
+  const market = await startMarket();
+  const { requester } = market;
+  requester.onWrite = async (write, kind, draft) => {
+    if (kind !== ComputeContract || draft.status?.contract?.phase !== 'accepted') return write();
+    requester.onWrite = undefined;
+    removeAt(requester, NSID.accept);
+    throw new Error('the disk is full');
+  };
+  await market.ask();
+  await market.eventually(market.status).toMatchObject({ phase: 'Held' });
+  expect(requester.onWrite).toBeUndefined();
+});
+
+test.each(['bid', 'receipt'])(
+  'a seller that is removed before its %s says so, and holds nothing',
+  async (record) => {
+    const market = await startMarket();
+    removeAt(market.bidder, NSID[record]);
+    await market.ask();
+    await market.expectStatus({
+      phase: 'Failed',
+      message: expect.stringContaining('removed from the market'),
+    });
+    await market.expectNothingLeft();
+  },
+);

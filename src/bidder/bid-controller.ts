@@ -16,6 +16,7 @@ import { NSID } from '../market/nsid.ts';
 import { read } from '../market/read.ts';
 import { refOf } from '../market/refs.ts';
 import { wifConfig } from '../market/workload-identity.ts';
+import { barredBy } from '../market/write.ts';
 import { announceGuest, announceSandbox } from './announce.ts';
 import { type BidStep, nextBidStep, nextTrustCheck } from './bid-step.ts';
 import { type Capacity, requestedSize } from './capacity.ts';
@@ -56,7 +57,7 @@ export function bidController(
   });
 
   const steps: Record<BidStep, (bid: Bid) => Promise<Result>> = {
-    judge: inTurn(options, judge, (bid, why) => finish(bid, 'Declined', why)),
+    judge: inTurn(options, unlessBarred('Declined', judge), (bid, why) => finish(bid, 'Declined', why)),
 
     await: async ({ status }: Bid) => ({ after: Date.parse(status.openUntil ?? '') - clock.now() }),
 
@@ -72,29 +73,7 @@ export function bidController(
         return advance(bid, { phase: 'Reserved', expiresAt, operators, ...placement });
       }),
 
-    async fulfil(bid: Bid) {
-      // Neither a machine that runs nor a sale that is over may depend on the requester's repo being up.
-      const ordered = (await store.get(ComputeVM, bid.metadata))?.spec.contract;
-      if (ordered) return advance(bid, { phase: 'Won', receipt: ordered.receipt });
-      const release = releaseOf(bid);
-      const receipt = await (release ? issuedReceipt : issueReceipt)(options, bid);
-      if (!receipt)
-        return finish(bid, 'Refused', {
-          reason: 'Withdrawn',
-          message: release ? 'gave the sale up before its receipt' : 'found that the accept was taken back',
-        });
-      const ended = await Promise.all([
-        outbox.find(receipt, NSID.terminated),
-        findEvent(party, party.did, receipt, { type: NSID.terminated }),
-      ]);
-      // A receipt buys one machine. With none ordered, the next step reports the end.
-      if (!ended.some(Boolean) && !release) {
-        await orderMachine(options, bid, receipt, controller.manager).catch((error: unknown) => {
-          if (!hasReason(error, 'InvalidRecord')) throw error;
-        });
-      }
-      return advance(bid, { phase: 'Won', receipt: refOf(receipt) });
-    },
+    fulfil: unlessBarred('Refused', fulfil),
 
     async tend(bid: Bid) {
       const vm = await store.get(ComputeVM, bid.metadata);
@@ -155,6 +134,45 @@ export function bidController(
       void deliverBid(options, offered, stopped);
       return AGAIN;
     });
+  }
+
+  async function fulfil(bid: Bid): Promise<Result> {
+    // Neither a machine that runs nor a sale that is over may depend on the requester's repo being up.
+    const ordered = (await store.get(ComputeVM, bid.metadata))?.spec.contract;
+    if (ordered) return advance(bid, { phase: 'Won', receipt: ordered.receipt });
+    const release = releaseOf(bid);
+    const receipt = await (release ? issuedReceipt : issueReceipt)(options, bid);
+    if (!receipt)
+      return finish(bid, 'Refused', {
+        reason: 'Withdrawn',
+        message: release ? 'gave the sale up before its receipt' : 'found that the accept was taken back',
+      });
+    const ended = await Promise.all([
+      outbox.find(receipt, NSID.terminated),
+      findEvent(party, party.did, receipt, { type: NSID.terminated }),
+    ]);
+    // A receipt buys one machine. With none ordered, the next step reports the end.
+    if (!ended.some(Boolean) && !release) {
+      await orderMachine(options, bid, receipt, controller.manager).catch((error: unknown) => {
+        if (!hasReason(error, 'InvalidRecord')) throw error;
+      });
+    }
+    return advance(bid, { phase: 'Won', receipt: refOf(receipt) });
+  }
+
+  /** For a step that publishes once. Its write fails only if there is no earlier one, so no peer has a record to rely on. */
+  function unlessBarred(phase: Status['phase'], step: (bid: Bid) => Promise<Result>) {
+    return (bid: Bid) =>
+      step(bid).catch((error: unknown) => {
+        const bar = barredBy(error);
+        if (!bar) throw error;
+        const next = 'Rent from another bidder.';
+        return finish(bid, phase, {
+          reason: 'CannotPublish',
+          message: `cannot publish: ${bar.message}`,
+          next,
+        });
+      });
   }
 
   async function unlessObjected(

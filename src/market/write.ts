@@ -1,6 +1,8 @@
 import type { Priority } from '../atproto/rate-limit.ts';
 import { parseAtUri, recordCid, type StoredRecord } from '../atproto/records.ts';
 import { timestamp } from '../host/clock.ts';
+import { hasReason } from '../host/errors.ts';
+import type { Explanation } from '../kinds/fields.ts';
 import { attest } from './attestation.ts';
 import { NSID } from './nsid.ts';
 import type { Party } from './party.ts';
@@ -51,6 +53,12 @@ export async function publishOnce<C extends Collection>(
   party.published.set(record.uri, true);
   for (const each of records) party.verified.add(each);
   return record;
+}
+
+/** Why our PDS has refused a write, if it would refuse it again until the market's operator acts. */
+export function barredBy(error: unknown): Explanation | undefined {
+  if (!hasReason(error, 'MemberRemoved', 'QuotaExceeded')) return undefined;
+  return { reason: error.reason, message: error.message, next: 'Ask whoever runs your market.' };
 }
 
 /** What ends a contract goes before all else. */

@@ -4,11 +4,15 @@ import { hasReason, messageOf } from '../host/errors.ts';
 import type { BidderAnswer, ComputeContract } from '../kinds/compute-contract.ts';
 import { usesCalls } from '../kinds/delivery.ts';
 import { publishAccept, withdrawAccept } from '../market/accept.ts';
+import { NSID } from '../market/nsid.ts';
+import { find } from '../market/read.ts';
 import { findReceipt } from '../market/receipt.ts';
 import { refOf } from '../market/refs.ts';
+import type { Accept } from '../market/shapes.ts';
 import { submitAccept } from '../market/submit.ts';
-import { receiptUri } from '../market/uris.ts';
+import { acceptUri, receiptUri } from '../market/uris.ts';
 import { publishGrant } from '../market/workload-identity.ts';
+import { barredBy } from '../market/write.ts';
 import type { Bidders, Route } from './bidders.ts';
 import type { Bidding } from './bidding.ts';
 import type { RequesterOptions } from './context.ts';
@@ -42,14 +46,20 @@ export class Accepting {
   async accept(contract: ComputeContract): Promise<Outcome> {
     const { party, object, runtime, url } = this.#options;
     const { rfp, bid, winner } = known(contract, 'rfp', 'bid', 'winner');
-    if (contract.status.grant) await publishGrant(party, contract.status.grant);
-    const accept = await publishAccept(party, {
-      contractName: contract.metadata.name,
-      rfp,
-      bid,
+    const contractName = contract.metadata.name;
+    let accept: Accept | undefined;
+    try {
+      if (contract.status.grant) await publishGrant(party, contract.status.grant);
       // It is also the one host to which a bidder passes on its guest's call for secrets.
-      submitEvent: usesCalls(object.spec) || contract.spec.secretsRef ? url : undefined,
-    });
+      const submitEvent = usesCalls(object.spec) || contract.spec.secretsRef ? url : undefined;
+      accept = await publishAccept(party, { contractName, rfp, bid, submitEvent });
+    } catch (error) {
+      const failure = barredBy(error);
+      if (!failure) throw error;
+      // An earlier pass may have published it, and then a machine may be starting.
+      accept = await find(party, NSID.accept, acceptUri(party.did, contractName, rfp, bid));
+      if (!accept) return { status: failed(contract.status, runtime.clock.now(), failure) };
+    }
     const waiting = { reason: 'AwaitingReceipt', message: `waiting for the receipt of ${winner.did}` };
     return {
       status: advanced(contract.status, 'accepted', { accept: refOf(accept) }, runtime.clock.now(), waiting),

@@ -8,6 +8,7 @@ import { MAX_PREPARING_MINUTES, PREPARING } from '../kinds/names.ts';
 import { NSID } from '../market/nsid.ts';
 import { refOf } from '../market/refs.ts';
 import { publishRfp } from '../market/rfp.ts';
+import { barredBy } from '../market/write.ts';
 import type { Bidders } from './bidders.ts';
 import { type Answer, choose } from './choose.ts';
 import type { RequesterOptions } from './context.ts';
@@ -82,8 +83,9 @@ export class Bidding {
         status: advanced(contract.status, 'rfp_submitted', { rfp: refOf(rfp) }, runtime.clock.now(), waiting),
       };
     } catch (error) {
-      if (!hasReason(error, 'InvalidUserData', 'MemberRemoved', 'QuotaExceeded')) throw error;
-      const { reason, message, next = 'Ask whoever runs your market.' } = error;
+      const failure = hasReason(error, 'InvalidUserData') ? error : barredBy(error);
+      if (!failure) throw error;
+      const { reason, message, next } = failure;
       return { status: failed(contract.status, runtime.clock.now(), { reason, message, next }) };
     }
   }
