@@ -1,3 +1,4 @@
+import { expiryController } from '../bidder/expiry.ts';
 import { Exposures } from '../components/exposures.ts';
 import type { Instance, Service } from '../components/service.ts';
 import { Supervisor } from '../components/supervisor.ts';
@@ -18,6 +19,7 @@ export function superviseComponents(runtime: Runtime, vault: Vault, backends: Ba
   const services = defineServices(runtime, vault, backends, logins);
   const peers = new Map<string, Supervisor>();
   const exposures = new Exposures(runtime);
+  const expiry = expiryController(runtime, backends);
   const supervise = <T extends Component, I extends Instance>(service: Service<T, I>) =>
     new Supervisor(runtime, service, { dir, vault, peers, exposures });
   return {
@@ -35,7 +37,7 @@ export function superviseComponents(runtime: Runtime, vault: Vault, backends: Ba
 
     /** A service that fails is left to its restart policy, unless its data is damaged: no restart mends that. */
     async start(): Promise<void> {
-      await exposures.cache.start();
+      await Promise.all([exposures.cache.start(), expiry.start()]);
       for (const supervisor of peers.values()) {
         await supervisor.start();
         for (const object of (await runtime.store.list(supervisor.service.kind)).items) {
@@ -52,6 +54,7 @@ export function superviseComponents(runtime: Runtime, vault: Vault, backends: Ba
     async stop(): Promise<void> {
       for (const supervisor of [...peers.values()].toReversed()) await supervisor.stop();
       exposures.cache.stop();
+      await expiry.stop();
       await logins.settled();
     },
 

@@ -107,3 +107,36 @@ test("doctor and why compare our clock with a server's, and doctor finds one tha
   await once(slow.close(), 'close');
   expect(await ofPds()).toMatchObject({ status: 'failed', detail: expect.stringContaining('cannot reach') });
 });
+
+test('a guest ends at its expiry while its Bidder waits for its Pds, and the end is signed later', async () => {
+  const user = newUser();
+  await user.ok('run --hold --name dev --ttl 15s');
+  await user.change('pds local', { suspend: true }, 'Suspended');
+  await user.ok('down --keep');
+  await user.ok('up').catch(() => {});
+  expect((await user.json('get bidder local-1')).status.ready).toBe(false);
+  expect(user.remains()).not.toEqual([]);
+  await expect.poll(user.remains, { timeout: MINUTE, interval: 200 }).toEqual([]);
+
+  await user.change('pds local', { suspend: false });
+  const contract = async () => (await user.json('get contract dev')).status;
+  await expect.poll(contract, { interval: 200 }).toMatchObject({ phase: 'Released', reason: 'Expired' });
+});
+
+test("an Infra's entry settles for the seller's longest lifetime, unless it has named its own", async () => {
+  const user = newUser();
+  await user.ok('up --max-lifetime 2h');
+  const contracts = [{ name: 'usual' }, { name: 'chosen', ttlSeconds: 9000 }].map((entry) => ({
+    ...entry,
+    state: 'Requested',
+  }));
+  const infra = { apiVersion: API_VERSION, kind: 'Infra', metadata: { name: 'shop' }, spec: { contracts } };
+  await user.ok('apply -f -', { input: JSON.stringify(infra) });
+  const entries = async () => (await user.json('get infra shop')).status?.contracts;
+  await expect
+    .poll(entries, { interval: 200 })
+    .toMatchObject([{ phase: 'Deployed' }, { phase: 'Failed', message: expect.stringContaining('2h') }]);
+  const [usual] = await entries();
+  expect((await user.json(`get contract ${usual.computeContract}`)).status.ttlSeconds).toBe(7200);
+  expect(await user.ok('why infra/shop')).not.toMatch(/drift/i);
+});
