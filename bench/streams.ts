@@ -52,6 +52,7 @@ export async function streams(dir: string): Promise<Figure[]> {
           collections: [NSID.rfp],
           wants: () => true,
           take: async () => done(),
+          trusts: async () => true,
           catchUp: nothing,
           report: nothing,
         },

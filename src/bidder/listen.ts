@@ -48,6 +48,7 @@ export async function listen(
       collections: Object.keys(takers),
       wants: (hint) => collectionOf(hint) === NSID.rfp || dealingWith(authorOf(hint)).length > 0,
       take: async (hint) => void (await takers[collectionOf(hint)]?.(hint).catch(unlessRefused)),
+      trusts: (did) => party.gate.acquaintances.isVouchedFor(did),
       catchUp: (surely) => catchUp.ask(surely),
       report,
     },

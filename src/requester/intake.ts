@@ -80,6 +80,7 @@ export function requesterIntake(
     collections: Object.keys(streamed),
     wants: (hint) => streamed[collectionOf(hint)]?.wants(hint) ?? false,
     take: async (hint) => streamed[collectionOf(hint)]?.take(hint).catch(unlessRefused),
+    trusts: (did) => party.gate.acquaintances.isVouchedFor(did),
     catchUp: () => wake(live(true)),
   };
 }

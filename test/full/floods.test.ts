@@ -4,7 +4,7 @@ import { signServiceToken } from '../../src/atproto/service-auth.ts';
 import { xrpcUrl } from '../../src/atproto/xrpc.ts';
 import { STRANGERS_AT_ONCE, trimUnsold } from '../../src/bidder/crowding.ts';
 import { Cache } from '../../src/control/cache.ts';
-import { SECOND } from '../../src/host/clock.ts';
+import { MINUTE, SECOND } from '../../src/host/clock.ts';
 import { Bid } from '../../src/kinds/bid.ts';
 import { ComputeContract } from '../../src/kinds/compute-contract.ts';
 import { RATES } from '../../src/market/gate.ts';
@@ -15,8 +15,10 @@ import { associate } from '../support/association.ts';
 import { log } from '../support/log.ts';
 import { startMarket } from '../support/market.ts';
 import { agree, newParty } from '../support/party.ts';
-import { askAt, callee, newRfp } from '../support/peer.ts';
+import { acceptAt, askAt, callee, newRfp } from '../support/peer.ts';
+import { streamServer } from '../support/stream-server.ts';
 
+const BY_STREAMS = { delivery: 'streams' };
 const times = (length, call) => Promise.allSettled(Array.from({ length }, (_, index) => call(index)));
 const admitted = (results) => results.filter(({ reason }) => reason?.status !== 429).length;
 
@@ -29,15 +31,19 @@ async function postRfp({ network, bidder }, token, { uri, cid }) {
   return network.http.request(xrpcUrl(bidder.url, NSID.submitRfp), request);
 }
 
+async function trimBeyond({ bidder, clock }, most) {
+  const runtime = { store: bidder.store, clock, log };
+  const cache = new Cache(runtime, Bid);
+  onTestFinished(() => cache.stop());
+  trimUnsold({ runtime }, cache, most);
+  await cache.start();
+}
+
 test('a flood of RFPs from one DID is cut off with a time to come back, and leaves few Bids and no machine', async () => {
   const market = await startMarket();
   const { bidder, network, clock } = market;
   const stranger = await newParty(network);
-  const runtime = { store: bidder.store, clock, log };
-  const cache = new Cache(runtime, Bid);
-  onTestFinished(() => cache.stop());
-  trimUnsold({ runtime }, cache, 8);
-  await cache.start();
+  await trimBeyond(market, 8);
   await market.rent();
 
   const [allowed] = RATES.requests.stranger;
@@ -58,6 +64,62 @@ test('a flood of RFPs from one DID is cut off with a time to come back, and leav
   expect((await market.status()).phase).toBe('Held');
   expect(await network.repos.list(bidder.did, NSID.bid)).toHaveLength(2);
   expect(bidder.driver.started).toHaveLength(2);
+});
+
+test('a flood of RFPs by streams is cut off as one by calls is, and holds up no rental', async () => {
+  const market = await startMarket({ requester: BY_STREAMS, bidders: [BY_STREAMS] });
+  const { bidder, network } = market;
+  const stranger = await newParty(network);
+  const [allowed] = RATES.requests.stranger;
+  await times(4 * allowed, () => newRfp(stranger));
+  await market.rent();
+  const judged = async () =>
+    (await bidder.list(Bid)).filter(({ spec }) => spec.requesterDid === stranger.did);
+  await expect.poll(judged).toHaveLength(allowed);
+  await market.release();
+  await market.expectStatus({ phase: 'Released' });
+  expect(await judged()).toHaveLength(allowed);
+  expect(await network.repos.list(bidder.did, NSID.bid)).toHaveLength(1);
+});
+
+test("a trusted renter's burst by streams gets a bid on every request, however fast they come", async () => {
+  let server;
+  const follow = async ({ clock }) => [
+    { protocol: 'firehose', url: (server = await streamServer(clock)).url },
+  ];
+  const { bidder, requester, network } = await startMarket({ bidders: [BY_STREAMS], follow });
+  // As many as an Infra has entries.
+  for (const { value } of await times(256, () => newRfp(requester.party))) server.announce(value);
+  await expect
+    .poll(async () => (await network.repos.list(bidder.did, NSID.bid)).length, {
+      interval: 500,
+      timeout: MINUTE,
+    })
+    .toBe(256);
+});
+
+test("a renter's oldest open bids are trimmed, and neither its sale nor another's bid is", async () => {
+  const market = await startMarket({ bidders: [{ sharedKernel: 'Trusted' }] });
+  const { bidder, requester, network, clock } = market;
+  await trimBeyond(market, 4);
+  const friend = await newParty(network);
+  await vouch(bidder.party, friend.did);
+  await market.rent();
+  const asked = [];
+  for (const renter of [friend, ...Array(6).fill(requester.party)]) {
+    asked.push((await askAt(bidder, renter)).rfp);
+    await clock.advance(SECOND);
+  }
+  const open = async () =>
+    new Set(
+      (await bidder.list(Bid)).flatMap(({ spec, status }) =>
+        status.phase === 'Offered' ? spec.rfp.uri : [],
+      ),
+    );
+  await expect.poll(open).toEqual(new Set([asked[0], ...asked.slice(-4)].map(({ uri }) => uri)));
+  await expect(acceptAt(bidder, requester.party, asked[1])).rejects.toMatchObject({ status: 400 });
+  await acceptAt(bidder, requester.party, asked.at(-1));
+  await expect.poll(() => bidder.driver.machines.size).toBe(2);
 });
 
 test('once strangers have used up all that is theirs, a vouched renter still rents, and one with no vouch left still releases', async () => {

@@ -7,14 +7,15 @@ import { InFlight } from '../in-flight.ts';
 import { parseAtUri, type StrongRef } from '../records.ts';
 
 const ATTEMPTS = 5;
-/** Of one author. More are dropped, so that nobody's flood or slow repo holds up a stream. */
-const MAX_WAITING = 64;
+/** More are dropped, so that strangers' floods and slow repos hold up no stream. */
+export const MAX_WAITING = { stranger: 64, strangers: 256, trusted: 512 };
 
 interface Parts {
   clock: Clock;
   log: Log;
   signal: AbortSignal;
   take(hint: StrongRef): Promise<void>;
+  trusts(did: string): Promise<boolean>;
   /** A hint was given up on. */
   dropped(): void;
 }
@@ -26,6 +27,7 @@ export class Hints {
   readonly #underWay = new InFlight<void>();
   readonly #turns = new Turns();
   readonly #waiting = new Map<string, number>();
+  #ofStrangers = 0;
 
   constructor(parts: Parts) {
     this.#parts = parts;
@@ -43,14 +45,17 @@ export class Hints {
 
   async #inTurn(hint: StrongRef): Promise<boolean> {
     const { did } = parseAtUri(hint.uri);
-    const ahead = this.#waiting.get(did) ?? 0;
-    if (ahead >= MAX_WAITING) return false;
-    this.#waiting.set(did, ahead + 1);
-    const isDone = await this.#turns.take(did, () => this.#persist(hint));
-    const left = (this.#waiting.get(did) ?? 1) - 1;
-    if (left > 0) this.#waiting.set(did, left);
-    else this.#waiting.delete(did);
-    return isDone;
+    const waiting = () => this.#waiting.get(did) ?? 0;
+    // Nobody is looked up until a stranger's room has run out.
+    const asStranger = waiting() < MAX_WAITING.stranger && this.#ofStrangers < MAX_WAITING.strangers;
+    if (!asStranger && !((await this.#parts.trusts(did)) && waiting() < MAX_WAITING.trusted)) return false;
+    const count = (change: number) => {
+      if (asStranger) this.#ofStrangers += change;
+      this.#waiting.set(did, waiting() + change);
+      if (waiting() === 0) this.#waiting.delete(did);
+    };
+    count(1);
+    return this.#turns.take(did, () => this.#persist(hint)).finally(() => count(-1));
   }
 
   async #persist(hint: StrongRef): Promise<boolean> {

@@ -9,6 +9,7 @@ import { streamServer } from '../../../test/support/stream-server.ts';
 import { HOUR, MINUTE, SECOND } from '../../host/clock.ts';
 import { messageFrame } from '../firehose/frames.ts';
 import { recordCid } from '../records.ts';
+import { MAX_WAITING } from './hints.ts';
 import { followStreams } from './streams.ts';
 
 const WANTED = 'com.example.wanted';
@@ -28,6 +29,7 @@ async function follow(protocol = 'firehose', stored?) {
     collections: [WANTED],
     wants: () => true,
     take: async (hint) => void (await seen.before(hint), seen.taken.push(hint.uri.split('/').pop())),
+    trusts: async (did) => did === 'did:web:a.test',
     catchUp: (surely) => seen.catchUps.push(surely),
     report: ([status]) => (seen.status = status),
   };
@@ -89,6 +91,17 @@ test('the cursor is stored only as far as the work is done, and not for events o
   });
   await stream.restart();
   expect(stream.cursor()).toBe('2');
+});
+
+test("many strangers whose repos hang stop no stream, and lose none of a trusted author's burst", async () => {
+  const stream = await follow();
+  stream.before = ({ uri }) => (uri.includes('/did:web:slow') ? new Promise(() => {}) : undefined);
+  for (let n = 0; n < 40 * MAX_WAITING.stranger; n++)
+    stream.server.announce(ref(`${n}`, { did: `did:web:slow${n % 40}.test` }));
+  const burst = Array.from({ length: 4 * MAX_WAITING.stranger }, (_, n) => `${n}`);
+  for (const rkey of burst) stream.server.announce(ref(rkey));
+  await poll(() => stream.taken.length).toBe(burst.length);
+  expect(stream.taken).toEqual(burst);
 });
 
 test('a gap stalls nothing, and is looked into', async () => {

@@ -26,6 +26,8 @@ export interface Consumer {
   wants(hint: StrongRef): boolean;
   /** Fetches and checks the record. It throws to be tried again, and may be given the same hint twice. */
   take(hint: StrongRef): Promise<void>;
+  /** Whether this author's bursts are worth queueing. No stranger may be able to make it slow, and it never rejects. */
+  trusts(did: string): Promise<boolean>;
   /** Reads from the repos what the streams missed or, if not `surely`, may have. */
   catchUp(surely: boolean): void;
   report(streams: StreamStatus[]): void;
@@ -46,7 +48,14 @@ export async function followStreams(
   setMaxListeners(0, signal);
   const saveSoon = batched(clock, SAVE_DELAY, signal, save);
   const suspect = batched(clock, SUSPICION_INTERVAL, signal, () => consumer.catchUp(false));
-  const hints = new Hints({ clock, log, signal, take: consumer.take, dropped: suspect });
+  const hints = new Hints({
+    clock,
+    log,
+    signal,
+    take: consumer.take,
+    trusts: consumer.trusts,
+    dropped: suspect,
+  });
   const connected = new AbortController();
 
   function changed(): void {
