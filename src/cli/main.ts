@@ -21,6 +21,7 @@ import { kubectl } from './commands/kubectl.ts';
 import { login } from './commands/login.ts';
 import { logout } from './commands/logout.ts';
 import { logs } from './commands/logs.ts';
+import { manifests } from './commands/manifests.ts';
 import { proxy } from './commands/proxy.ts';
 import { prune } from './commands/prune.ts';
 import { release } from './commands/release.ts';
@@ -48,7 +49,7 @@ const GROUPS = {
   'Look and change:': [apply, get, remove, why, verify, usage, secret, bidders, vouch, associate],
   'Share with friends:': [invite, join],
   'Run Kubernetes:': [cluster, kubectl],
-  'Look after Tender:': [up, down, status, logs, doctor, config, service, vault, image, prune],
+  'Look after Tender:': [up, down, status, logs, doctor, config, service, vault, manifests, image, prune],
 };
 
 const program = new Command('tender')

@@ -21,6 +21,7 @@ export class Home {
       | 'config.yaml'
       | 'market.json'
       | 'store.db'
+      | 'store.json'
       | 'vault'
       | 'vault.json'
       | 'components'
@@ -34,6 +35,11 @@ export class Home {
       | 'images',
   ) {
     return join(this.dir, name);
+  }
+
+  /** Whether a daemon has ever kept objects for this home, here or on an API server. */
+  get hasStore(): boolean {
+    return existsSync(this.path('store.db')) || existsSync(this.path('store.json'));
   }
 
   /** Makes the folder if need be. Whoever can enter it can do all that its owner can, so it is kept private. */

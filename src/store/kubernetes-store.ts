@@ -1,53 +1,18 @@
-import type { IncomingMessage } from 'node:http';
-import { Agent, request } from 'node:https';
-import { text } from 'node:stream/consumers';
 import { SECOND } from '../host/clock.ts';
-import { codeOf, hasReason, messageOf, TenderError } from '../host/errors.ts';
+import { hasReason, TenderError } from '../host/errors.ts';
 import type { Draft, Key, Kind, Resource } from '../kinds/kind.ts';
 import { apiPath } from '../kinds/names.ts';
+import { type Call, errorOf, type KubernetesAccess, KubernetesClient, type Status, statusOf } from './kubernetes-client.ts';
 import type { DeleteOptions, Patch, Selector, Store, WatchEvent, WriteOptions } from './store.ts';
-
-export interface KubernetesAccess {
-  url: string;
-  /** These three are PEM. */
-  ca: string;
-  cert: string;
-  key: string;
-  /** How long a connection may say nothing before it counts as lost. Default: 30 s. */
-  silenceMs?: number;
-}
-
-interface Call {
-  method?: string;
-  query?: Record<string, string | number | boolean | undefined>;
-  body?: object;
-  contentType?: string;
-  signal?: AbortSignal;
-}
-
-interface Status {
-  code?: number;
-  reason?: string;
-  message?: string;
-  details?: { name?: string };
-}
 
 type WatchLine<T> = WatchEvent<T> | { type: 'BOOKMARK'; object: T } | { type: 'ERROR'; object: Status };
 
-/**
- * The objects of a Kubernetes API server. An object that has no namespace has the namespace ''.
- * Beside Kubernetes' own reasons, a call can fail as `Unreachable`.
- */
+/** The objects of a Kubernetes API server. An object that has no namespace has the namespace ''. */
 export class KubernetesStore implements Store {
-  readonly #url: string;
-  readonly #agent: Agent;
-  readonly #silenceMs: number;
-  #closed = false;
+  readonly client: KubernetesClient;
 
-  constructor({ url, silenceMs = 30 * SECOND, ...tls }: KubernetesAccess) {
-    this.#url = url;
-    this.#silenceMs = silenceMs;
-    this.#agent = new Agent({ ...tls, keepAlive: true, timeout: silenceMs });
+  constructor(access: KubernetesAccess) {
+    this.client = new KubernetesClient(access);
   }
 
   async get<T extends Resource>(kind: Kind<T>, key: Key): Promise<T | undefined> {
@@ -55,7 +20,7 @@ export class KubernetesStore implements Store {
   }
 
   async list<T extends Resource>(kind: Kind<T>, selector: Selector = {}) {
-    const { items, metadata } = await this.#json<{ items: T[]; metadata: { resourceVersion: string } }>(
+    const { items, metadata } = await this.client.json<{ items: T[]; metadata: { resourceVersion: string } }>(
       pathOf(kind, { namespace: selector.namespace }),
       { query: queryOf(selector) },
     );
@@ -70,13 +35,13 @@ export class KubernetesStore implements Store {
     signal: AbortSignal,
   ): AsyncGenerator<WatchEvent<T>> {
     const path = pathOf(kind, { namespace: selector.namespace });
-    const timeoutSeconds = Math.ceil(this.#silenceMs / SECOND / 2);
+    const timeoutSeconds = Math.ceil(this.client.silenceMs / SECOND / 2);
     const query = { ...queryOf(selector), watch: true, allowWatchBookmarks: true, timeoutSeconds };
     try {
       for (;;) {
         const began = performance.now();
-        const response = await this.#send(path, { query: { ...query, resourceVersion }, signal });
-        for await (const line of linesOf<WatchLine<T>>(response)) {
+        const lines = this.client.lines<WatchLine<T>>(path, { query: { ...query, resourceVersion }, signal });
+        for await (const line of lines) {
           if (line.type === 'ERROR') throw errorOf(line.object);
           ({ resourceVersion } = line.object.metadata);
           if (line.type !== 'BOOKMARK') yield { type: line.type, object: complete(kind, line.object) };
@@ -85,7 +50,7 @@ export class KubernetesStore implements Store {
         if (performance.now() - began < (timeoutSeconds * SECOND) / 2) throw new Error('it ended a watch');
       }
     } catch (error) {
-      if (!signal.aborted) throw this.#unreachable(error);
+      if (!signal.aborted) throw this.client.unreachable(error);
     }
   }
 
@@ -133,68 +98,24 @@ export class KubernetesStore implements Store {
     if (!found) return undefined;
     const { uid, resourceVersion, gracePeriodSeconds } = options;
     const body = { preconditions: { uid, resourceVersion }, gracePeriodSeconds };
-    const reply = await this.#json<T>(pathOf(kind, key), { method: 'DELETE', body }).catch(unlessAbsent);
+    const reply = await this.client.json<T>(pathOf(kind, key), { method: 'DELETE', body }).catch(unlessAbsent);
     return reply && (reply.kind === 'Status' ? found : complete(kind, reply));
   }
 
   /** Resolves if the server says that it is ready, and else throws what it says. */
   async checkReady(signal: AbortSignal): Promise<void> {
-    await this.#text('/readyz', { signal });
+    await this.client.text('/readyz', { signal });
   }
 
   /** Ends every connection, so that calls under way fail at once. */
   close(): void {
-    this.#closed = true;
-    this.#agent.destroy();
+    this.client.close();
   }
 
   async #object<T extends Resource>(kind: Kind<T>, path: string, call: Call): Promise<T> {
-    return complete(kind, await this.#json<T>(path, call));
+    return complete(kind, await this.client.json<T>(path, call));
   }
 
-  async #json<T>(path: string, call: Call): Promise<T> {
-    return JSON.parse(await this.#text(path, call)) as T;
-  }
-
-  async #text(path: string, call: Call): Promise<string> {
-    try {
-      return await text(await this.#send(path, call));
-    } catch (error) {
-      throw this.#unreachable(error);
-    }
-  }
-
-  async #send(path: string, call: Call): Promise<IncomingMessage> {
-    const { method = 'GET', query = {}, body, contentType = 'application/json', signal } = call;
-    if (this.#closed) throw this.#unreachable(new Error('the client has been closed'));
-    const url = new URL(path, this.#url);
-    for (const [name, value] of Object.entries(query))
-      if (value !== undefined) url.searchParams.set(name, String(value));
-    const payload = body ? JSON.stringify(body) : '';
-    const headers = {
-      accept: 'application/json',
-      'content-type': contentType,
-      'content-length': Buffer.byteLength(payload),
-    };
-    const response = await new Promise<IncomingMessage>((resolve, reject) => {
-      const options = { method, headers, signal, agent: this.#agent, timeout: this.#silenceMs };
-      const outgoing = request(url, options, resolve);
-      outgoing
-        .on('timeout', () => outgoing.destroy(new Error('it has gone silent')))
-        .on('error', (error) => reject(this.#unreachable(error)))
-        .end(payload);
-    });
-    const { statusCode: code = 0 } = response;
-    if (code < 300) return response;
-    const reply = await text(response);
-    throw errorOf(reply.startsWith('{') ? (JSON.parse(reply) as Status) : { code, message: reply.trim() });
-  }
-
-  #unreachable(cause: unknown): TenderError {
-    if (cause instanceof TenderError) return cause;
-    const message = `cannot reach the API server at ${this.#url}: ${codeOf(cause) ?? messageOf(cause)}`;
-    return new TenderError('Unreachable', message, { cause });
-  }
 }
 
 function pathOf({ apiVersion, plural }: Kind, { namespace, name }: Partial<Key>, subresource?: string) {
@@ -223,21 +144,7 @@ function complete<T extends Resource>({ apiVersion, kind }: Kind<T>, object: T):
   return { ...object, apiVersion, kind, metadata: { ...object.metadata, namespace } };
 }
 
-function errorOf(status: Status): TenderError {
-  const { code, reason, message = `the API server answered ${code}` } = status;
-  return new TenderError(code === 410 ? 'Expired' : reason || 'Unavailable', message, { cause: status });
-}
-
 /** A 404 that names no object means that the kind is not served, which says nothing about the object. */
 function unlessAbsent(error: unknown): undefined {
-  if (!hasReason(error, 'NotFound') || !(error.cause as Status).details?.name) throw error;
-}
-
-async function* linesOf<T>(response: IncomingMessage): AsyncGenerator<T> {
-  let rest = '';
-  for await (const chunk of response.setEncoding('utf8')) {
-    const lines = (rest + (chunk as string)).split('\n');
-    rest = lines.pop() ?? '';
-    for (const line of lines) if (line) yield JSON.parse(line) as T;
-  }
+  if (!hasReason(error, 'NotFound') || !statusOf(error).details?.name) throw error;
 }

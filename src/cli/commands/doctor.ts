@@ -162,7 +162,7 @@ async function checkMarket(
   try {
     if (existsSync(api.home.dir)) api.home.prepare();
     // Starting the daemon is the one true test of a home that has been used.
-    if (existsSync(api.home.path('store.db'))) await api.json(`${LOCAL_API}/status`);
+    if (api.home.hasStore) await api.json(`${LOCAL_API}/status`);
     const daemon = await daemonStatus(api);
     const detail = daemon ? `running (pid ${daemon.pid})` : 'not started yet; the first rental starts it';
     const down = (daemon?.components ?? []).filter(({ status }) => !status.ready || status.message);

@@ -1,4 +1,3 @@
-import { existsSync } from 'node:fs';
 import { Option } from 'commander';
 import type { Api } from '../../client/api.ts';
 import { liveClusters } from '../../client/clusters.ts';
@@ -24,7 +23,7 @@ export const down = command('down', 'Stop the daemon', {
 
 async function stop(api: Api, { release = false, evict = false, keep = false }) {
   // Machines outlive a daemon, so one may have to be started to find out about them.
-  const mayHoldMachines = !keep && existsSync(api.home.path('store.db'));
+  const mayHoldMachines = !keep && api.home.hasStore;
   if (!mayHoldMachines && !(await daemonStatus(api))) return print('The daemon is not running.');
   const others = await rentedByOthers(api, keep);
   if (others.length > 0 && !keep && !evict) {

@@ -1,0 +1,28 @@
+// Loaded only by a home that keeps its objects on Kubernetes.
+import type { Clock } from '../host/clock.ts';
+import type { Log } from '../host/log.ts';
+import { type StoreChoice, SYSTEM_NAMESPACE } from '../kinds/store-choice.ts';
+import { CustomResourceStore, explain } from '../store/custom-resource-store.ts';
+import { accessBy } from '../store/kubeconfig-access.ts';
+import { readKubeconfig } from '../store/kubeconfig.ts';
+import { checkCrds, checkRights } from '../store/kubernetes-checks.ts';
+import { KubernetesStore } from '../store/kubernetes-store.ts';
+import type { Binding } from './store-file.ts';
+
+/** Throws, with the fix, unless the server is fit to hold the objects. */
+export async function connect(choice: StoreChoice & { namespace?: string }, clock: Clock, log: Log) {
+  const { kubeconfig } = choice;
+  // People change a file's current context and namespace as they work, so those are settled here, once.
+  const { context, namespace: own = SYSTEM_NAMESPACE } = readKubeconfig(choice);
+  const { namespace = own } = choice;
+  const server = new KubernetesStore(accessBy(() => readKubeconfig({ kubeconfig, context }), clock));
+  try {
+    const installation = await checkCrds(server.client);
+    await checkRights(server.client, namespace);
+    const binding: Binding = { kubeconfig, ...(context && { context }), namespace, installation };
+    return { store: new CustomResourceStore(server, clock, log), url: server.client.url, binding };
+  } catch (error) {
+    server.close();
+    return explain(error);
+  }
+}

@@ -1,0 +1,34 @@
+// All that the daemon asks of an API server which holds its objects.
+import { crdName, CUSTOM_KINDS } from './crd.ts';
+import { GROUP } from './names.ts';
+
+export interface Rule {
+  apiGroups: string[];
+  resources: string[];
+  verbs: string[];
+  resourceNames?: string[];
+}
+
+const plurals = CUSTOM_KINDS.map(({ plural }) => plural);
+const statuses = plurals.map((plural) => `${plural}/status`);
+
+/** A workspace is a namespace, so these hold in all of them. */
+export const CLUSTER_RULES: Rule[] = [
+  rule(GROUP, plurals, 'get list watch create update patch delete'),
+  rule(GROUP, statuses, 'update patch'),
+  rule('', ['events'], 'get list watch create patch'),
+  {
+    ...rule('apiextensions.k8s.io', ['customresourcedefinitions'], 'get'),
+    resourceNames: CUSTOM_KINDS.map(crdName),
+  },
+];
+
+/** Makes a workspace on first use. The daemon runs without it, in the namespaces that there are. */
+export const WORKSPACE_RULE = rule('', ['namespaces'], 'create');
+
+/** In Tender's own namespace only. */
+export const LEASE_RULE = rule('coordination.k8s.io', ['leases'], 'get create update');
+
+function rule(group: string, resources: string[], verbs: string): Rule {
+  return { apiGroups: [group], resources, verbs: verbs.split(' ') };
+}

@@ -1,0 +1,191 @@
+import type { Clock } from '../host/clock.ts';
+import { hasReason, messageOf, TenderError } from '../host/errors.ts';
+import type { Log } from '../host/log.ts';
+import { Event } from '../kinds/event.ts';
+import type { Draft, Key, Kind, Resource } from '../kinds/kind.ts';
+import { API_VERSION, FAULT_ANNOTATION } from '../kinds/names.ts';
+import { validate } from '../kinds/validate.ts';
+import { asStored } from './json.ts';
+import { INSTALL } from './kubernetes-checks.ts';
+import { statusOf } from './kubernetes-client.ts';
+import type { KubernetesStore } from './kubernetes-store.ts';
+import { notFound } from './revise.ts';
+import { matcher } from './selector.ts';
+import { SharedWatch } from './shared-watch.ts';
+import { type DeleteOptions, type Patch, type Selector, type Store, unlessExists, type WriteOptions } from './store.ts';
+
+/** Kubernetes has rules of its own for metadata, and more fields in it. */
+const PLAIN_METADATA = { uid: '', resourceVersion: '', generation: 1, creationTimestamp: '2000-01-01T00:00:00Z' };
+
+/**
+ * Tender's own objects on an API server, behaving as they do in the embedded store. A CRD cannot hold the
+ * defaults and checks that are written as code, so they are applied here: to what is written, and, since kubectl
+ * writes past us, to what is read. Kinds that are not Tender's pass through.
+ */
+export class CustomResourceStore implements Store {
+  readonly #server: KubernetesStore;
+  readonly #clock: Clock;
+  readonly #log: Log;
+  readonly #watches = new Map<Kind, SharedWatch<Resource>>();
+
+  constructor(server: KubernetesStore, clock: Clock, log: Log) {
+    this.#server = server;
+    this.#clock = clock;
+    this.#log = log;
+  }
+
+  async get<T extends Resource>(kind: Kind<T>, key: Key) {
+    const found = await this.#server.get(kind, key).catch(explain);
+    return found && admitted(kind, found);
+  }
+
+  async list<T extends Resource>(kind: Kind<T>, selector: Selector = {}) {
+    const { items, resourceVersion } = await this.#server.list(kind, narrowed(kind, selector)).catch(explain);
+    return { items: items.map((item) => admitted(kind, item)), resourceVersion };
+  }
+
+  watch<T extends Resource>(kind: Kind<T>, selector: Selector, resourceVersion: string, signal: AbortSignal) {
+    if (!isCustom(kind)) return this.#server.watch(kind, narrowed(kind, selector), resourceVersion, signal);
+    return this.#watchOf(kind).follow(resourceVersion, matcher(selector), signal);
+  }
+
+  async create<T extends Resource, I>(kind: Kind<T, I>, draft: Draft<NoInfer<I>>, options: WriteOptions) {
+    check(kind, { ...draft, status: undefined });
+    return this.#write(kind, draft.metadata, options, () => this.#server.create(kind, draft, options));
+  }
+
+  async update<T extends Resource>(kind: Kind<T>, object: T, options: WriteOptions) {
+    if (!options.subresource) check(kind, object);
+    return this.#write(kind, object.metadata, options, () => this.#server.update(kind, object, options));
+  }
+
+  async patch<T extends Resource>(kind: Kind<T>, key: Key, patch: Patch<NoInfer<T>>, options: WriteOptions) {
+    const send = (dryRun = options.dryRun) => this.#server.patch(kind, key, patch, { ...options, dryRun });
+    return this.#write(kind, key, options, rehearsed(kind, patch, options, send));
+  }
+
+  async apply<T extends Resource, I>(
+    kind: Kind<T, I>,
+    draft: Draft<Partial<NoInfer<I>>>,
+    options: WriteOptions & { force?: boolean },
+  ) {
+    const send = (dryRun = options.dryRun) => this.#server.apply(kind, draft, { ...options, dryRun });
+    return this.#write(kind, draft.metadata, options, rehearsed(kind, draft, options, send));
+  }
+
+  async delete<T extends Resource>(kind: Kind<T>, key: Key, options?: DeleteOptions) {
+    const found = await this.#server.delete(kind, key, options).catch(explain);
+    return found && admitted(kind, found);
+  }
+
+  close(): void {
+    for (const watch of this.#watches.values()) watch.close();
+    this.#server.close();
+  }
+
+  async #write<T extends Resource>(kind: Kind<T>, key: Key, options: WriteOptions, send: () => Promise<T>) {
+    const written = await send()
+      .catch(async (error: unknown) => {
+        if (!hasReason(error, 'NotFound') || statusOf(error).details?.kind !== 'namespaces') throw error;
+        await this.#makeWorkspace(key.namespace, options);
+        return send();
+      })
+      .catch((error: unknown) => {
+        if (hasReason(error, 'NotFound') && statusOf(error).details?.name === key.name) throw notFound(kind, key);
+        return explain(error);
+      });
+    return admitted(kind, written);
+  }
+
+  async #makeWorkspace(name: string, { dryRun }: WriteOptions): Promise<void> {
+    const missing = (why: string) =>
+      new TenderError('NoWorkspace', `there is no namespace "${name}", and ${why}`, {
+        next: `Make it with: kubectl create namespace ${name}`,
+      });
+    if (dryRun) throw missing('a dry run makes none');
+    const body = { apiVersion: 'v1', kind: 'Namespace', metadata: { name } };
+    await this.#server.client.json('/api/v1/namespaces', { method: 'POST', body }).catch((error: unknown) => {
+      if (hasReason(error, 'Forbidden')) throw missing('Tender may not make one');
+      unlessExists(error);
+    });
+  }
+
+  #watchOf<T extends Resource>(kind: Kind<T>): SharedWatch<T> {
+    const server = this.#server;
+    const source = {
+      kind: kind.kind,
+      listAt: async (version: string) => (await server.list(kind, {}, version)).items,
+      async *watch(version: string, signal: AbortSignal) {
+        for await (const { type, object } of server.watch(kind, {}, version, signal))
+          yield { type, object: admitted(kind, object) };
+      },
+    };
+    if (!this.#watches.has(kind)) this.#watches.set(kind, new SharedWatch(source, this.#clock, this.#log));
+    return this.#watches.get(kind) as SharedWatch<T>;
+  }
+}
+
+function isCustom({ apiVersion }: Kind): boolean {
+  return apiVersion === API_VERSION;
+}
+
+/** Most of a cluster's events are about pods and the like. */
+function narrowed(kind: Kind, selector: Selector): Selector {
+  if (kind !== Event) return selector;
+  return { ...selector, fields: [`involvedObject.apiVersion=${API_VERSION}`, selector.fields ?? []].flat().join() };
+}
+
+/** Throws `Invalid`, or returns the object with its defaults. */
+function check<T extends Resource>(kind: Kind<T>, object: Draft<unknown> & { status?: unknown }): Draft<unknown> {
+  if (!isCustom(kind)) return object;
+  const { namespace, name } = object.metadata;
+  const metadata = { ...PLAIN_METADATA, namespace, name };
+  return validate(kind, asStored({ apiVersion: kind.apiVersion, kind: kind.kind, ...object, metadata }));
+}
+
+/** An object that fails the checks is still there to be seen, mended or deleted. It is marked, and no controller acts on it. */
+function admitted<T extends Resource>(kind: Kind<T>, object: T): T {
+  if (!isCustom(kind)) return object;
+  const { metadata } = object;
+  try {
+    // A mark may have been written back, with the fault mended.
+    delete metadata.annotations?.[FAULT_ANNOTATION];
+    return { ...(check(kind, object) as T), metadata };
+  } catch (error) {
+    const annotations = { ...metadata.annotations, [FAULT_ANNOTATION]: messageOf(error) };
+    return { ...object, metadata: { ...metadata, annotations } };
+  }
+}
+
+/** Only the server knows what a merge gives, so a change to the spec is first tried as a dry run. */
+function rehearsed<T extends Resource>(
+  kind: Kind<T>,
+  change: unknown,
+  { subresource, dryRun }: WriteOptions,
+  send: (dryRun?: boolean) => Promise<T>,
+): () => Promise<T> {
+  if (!isCustom(kind) || subresource || !Object.hasOwn(change as object, 'spec')) return send;
+  return async () => {
+    const result = await send(true);
+    check(kind, result);
+    return dryRun ? result : send();
+  };
+}
+
+/** Adds the next step to a failure that is the installation's, and not the call's. */
+export function explain(error: unknown): never {
+  if (!(error instanceof TenderError) || error.next) throw error;
+  const { reason, message, cause } = error;
+  const { code, details } = statusOf(error);
+  if (code === 404 && !details?.name)
+    throw new TenderError('NoCrds', `the API server does not serve that kind: ${message}`, { next: INSTALL });
+  if (reason === 'Unauthorized')
+    throw new TenderError(reason, "the API server does not accept the kubeconfig's credential", {
+      next: 'Renew the token or certificate in that file, or name another: tender up --kubeconfig FILE',
+    });
+  const next = {
+    Forbidden: details?.causes ? undefined : INSTALL,
+    Unreachable: 'Check the server with the same kubeconfig: kubectl get --raw /readyz',
+  }[reason];
+  throw new TenderError(reason, message, { next, cause });
+}

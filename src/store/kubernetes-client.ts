@@ -1,0 +1,153 @@
+import { Agent as PlainAgent, type IncomingMessage, type OutgoingHttpHeaders, request } from 'node:http';
+import { Agent, request as secureRequest } from 'node:https';
+import { text } from 'node:stream/consumers';
+import { SECOND } from '../host/clock.ts';
+import { codeOf, hasReason, messageOf, TenderError } from '../host/errors.ts';
+
+export interface Credential {
+  headers?: OutgoingHttpHeaders;
+  cert?: string;
+  key?: string;
+}
+
+export interface KubernetesAccess {
+  /** It may have a path, as that of a kcp workspace has. */
+  url: string;
+  /** These three are PEM. */
+  ca?: string;
+  cert?: string;
+  key?: string;
+  servername?: string;
+  rejectUnauthorized?: boolean;
+  /** For a credential that changes. It is asked before each call, and told of one that the server has refused. */
+  credential?: (refused?: Credential) => Promise<Credential>;
+  /** How long a connection may say nothing before it counts as lost. Default: 30 s. */
+  silenceMs?: number;
+}
+
+export interface Call {
+  method?: string;
+  query?: Record<string, string | number | boolean | undefined>;
+  body?: object;
+  contentType?: string;
+  signal?: AbortSignal;
+}
+
+/** The cause of each error that the server reports. */
+export interface Status {
+  code?: number;
+  reason?: string;
+  message?: string;
+  details?: { name?: string; kind?: string; causes?: { reason?: string; field?: string }[] };
+}
+
+/** HTTP to a Kubernetes API server. Beside Kubernetes' own reasons, a call can fail as `Unreachable`. */
+export class KubernetesClient {
+  readonly url: string;
+  readonly silenceMs: number;
+  readonly #agent: PlainAgent;
+  readonly #credential: KubernetesAccess['credential'];
+  #closed = false;
+
+  constructor({ url, silenceMs = 30 * SECOND, credential, ...tls }: KubernetesAccess) {
+    this.url = url;
+    this.silenceMs = silenceMs;
+    this.#credential = credential;
+    const pool = { keepAlive: true, timeout: silenceMs };
+    this.#agent = url.startsWith('http:') ? new PlainAgent(pool) : new Agent({ ...tls, ...pool });
+  }
+
+  async text(path: string, call: Call = {}): Promise<string> {
+    try {
+      return await text(await this.#send(path, call));
+    } catch (error) {
+      throw this.unreachable(error);
+    }
+  }
+
+  async json<T>(path: string, call: Call = {}): Promise<T> {
+    return this.#parse(await this.text(path, call)) as T;
+  }
+
+  async *lines<T>(path: string, call: Call): AsyncGenerator<T> {
+    let rest = '';
+    try {
+      for await (const chunk of (await this.#send(path, call)).setEncoding('utf8')) {
+        const lines = (rest + (chunk as string)).split('\n');
+        rest = lines.pop() ?? '';
+        for (const line of lines) if (line) yield this.#parse(line) as T;
+      }
+    } catch (error) {
+      throw this.unreachable(error);
+    }
+  }
+
+  /** Ends every connection, so that calls under way fail at once. */
+  close(): void {
+    this.#closed = true;
+    this.#agent.destroy();
+  }
+
+  unreachable(cause: unknown): TenderError {
+    if (cause instanceof TenderError) return cause;
+    const message = `cannot reach the API server at ${this.url}: ${codeOf(cause) ?? messageOf(cause)}`;
+    return new TenderError('Unreachable', message, { cause });
+  }
+
+  async #send(path: string, call: Call): Promise<IncomingMessage> {
+    const credential = await this.#credential?.();
+    try {
+      return await this.#sendAs(credential, path, call);
+    } catch (error) {
+      if (!credential || !hasReason(error, 'Unauthorized')) throw error;
+      return this.#sendAs(await this.#credential?.(credential), path, call);
+    }
+  }
+
+  async #sendAs(credential: Credential | undefined, path: string, call: Call): Promise<IncomingMessage> {
+    const { method = 'GET', query = {}, body, contentType = 'application/json', signal } = call;
+    if (this.#closed) throw new Error('the client has been closed');
+    const url = new URL(this.url + path);
+    for (const [name, value] of Object.entries(query))
+      if (value !== undefined) url.searchParams.set(name, String(value));
+    const payload = body ? JSON.stringify(body) : '';
+    const headers = {
+      ...credential?.headers,
+      accept: 'application/json',
+      'content-type': contentType,
+      'content-length': Buffer.byteLength(payload),
+    };
+    const response = await new Promise<IncomingMessage>((resolve, reject) => {
+      const options = { ...credential, method, headers, signal, agent: this.#agent, timeout: this.silenceMs };
+      const outgoing = (url.protocol === 'http:' ? request : secureRequest)(url, options, resolve);
+      outgoing
+        .on('timeout', () => outgoing.destroy(new Error('it has gone silent')))
+        .on('error', reject)
+        .end(payload);
+    });
+    const { statusCode: code = 0 } = response;
+    if (code < 300) return response;
+    const reply = (await text(response)).trim();
+    const said = `the API server at ${this.url} answered ${code}: ${reply.slice(0, 1000)}`;
+    throw errorOf({ code, message: said, ...(reply.startsWith('{') && (this.#parse(reply) as Status)) });
+  }
+
+  #parse(reply: string): unknown {
+    try {
+      return JSON.parse(reply);
+    } catch {
+      throw this.unreachable(new Error('what answers there does not speak JSON'));
+    }
+  }
+}
+
+export function errorOf(status: Status): TenderError {
+  const { code = 0, reason, message = `the API server answered ${code}` } = status;
+  const known = { 401: 'Unauthorized', 410: 'Expired' }[code];
+  return new TenderError(known ?? (reason || 'Unavailable'), message, { cause: status });
+}
+
+/** What the server said, if the error came from it. */
+export function statusOf(error: unknown): Status {
+  return (error instanceof TenderError && (error.cause as Status | undefined)) || {};
+}
