@@ -48,7 +48,10 @@ export function deployment(namespace: string, image: string): object[] {
       { name: 'TENDER_CACHE', value: `${HOME}/cache` },
       { name: 'TENDER_MONITOR', value: `0.0.0.0:${MONITOR_PORT}` },
     ],
-    envFrom: [{ configMapRef: { name: NAME, optional: true } }, { secretRef: { name: NAME, optional: true } }],
+    envFrom: [
+      { configMapRef: { name: NAME, optional: true } },
+      { secretRef: { name: NAME, optional: true } },
+    ],
     ports: [{ name: 'monitor', containerPort: MONITOR_PORT }],
     startupProbe: { ...probe('/livez'), periodSeconds: 2, failureThreshold: 60 },
     livenessProbe: probe('/livez'),

@@ -16,10 +16,10 @@ import { isStopped } from '../kinds/cluster-phase.ts';
 import { readSettings } from '../kinds/config-file.ts';
 import { isFinished } from '../kinds/contract-phase.ts';
 import { LOCAL_API } from '../kinds/local-api.ts';
+import type { StoreChoice } from '../kinds/store-choice.ts';
 import type { VaultWish } from '../kinds/vault-choice.ts';
 import { loadAgent } from '../machines/agent.ts';
 import { listen } from '../net/listen.ts';
-import { SqliteStore } from '../store/sqlite-store.ts';
 import { backendRoutes } from './backend-routes.ts';
 import { openBackends } from './backends.ts';
 import { clockRoutes } from './clock-routes.ts';
@@ -31,6 +31,7 @@ import { Lifetime } from './lifetime.ts';
 import { loginRoutes } from './login-routes.ts';
 import { Markets } from './markets.ts';
 import { tidyWhenQuiet } from './memory.ts';
+import { openStore } from './open-store.ts';
 import { openVault } from './open-vault.ts';
 import { daemonRoutes } from './routes.ts';
 import { salesRoutes } from './sales-routes.ts';
@@ -42,7 +43,11 @@ import { usageRoutes } from './usage-routes.ts';
 /** Wires everything together, and resolves once clients are served. The caller holds the home's lock. */
 export async function runDaemon(
   home: Home,
-  { foreground, vaultWish }: { foreground: boolean; vaultWish?: VaultWish },
+  {
+    foreground,
+    storeChoice,
+    vaultWish,
+  }: { foreground: boolean; storeChoice?: StoreChoice; vaultWish?: VaultWish },
 ): Promise<void> {
   const socketFile = home.path('daemon.sock');
   rmSync(socketFile, { force: true });
@@ -54,7 +59,7 @@ export async function runDaemon(
 
   keepDiskReserve(home, clock, log);
   boundLog(home.path('daemon.log'), clock);
-  const store = new SqliteStore(home.path('store.db'), clock);
+  const { store, kubernetes } = await openStore({ home, clock, log }, storeChoice);
   const { vault, report: reportVault } = await openVault(home, { clock, log }, vaultWish);
   const runtime = { store, clock, log };
   const backends = openBackends(runtime, vault, home);
@@ -108,6 +113,7 @@ export async function runDaemon(
     automatic: lifetime.automatic && !market.servesOthers,
     ...market.summary(),
     vault: reportVault(),
+    kubernetes,
   });
   const { app, upgrade } = daemonRoutes({ runtime, components, market, sessions, lifetime, info });
   const api = createApiServer(runtime, KINDS)

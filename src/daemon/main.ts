@@ -19,9 +19,9 @@ function freshStart({ dir }: Home): string {
   return `Nothing was changed. Restore the file from a backup, or start afresh, which ends any machines still running: ${command}`;
 }
 
-function jsonArgument(flag: string): object | undefined {
+function jsonArgument<T>(flag: string): T | undefined {
   const text = process.argv.find((each) => each.startsWith(flag))?.slice(flag.length);
-  return text === undefined ? undefined : (JSON.parse(text) as object);
+  return text === undefined ? undefined : (JSON.parse(text) as T);
 }
 
 async function main(): Promise<void> {
@@ -35,6 +35,7 @@ async function main(): Promise<void> {
         await import('./daemon.ts')
       ).runDaemon(home, {
         foreground: process.argv.includes('--foreground'),
+        storeChoice: jsonArgument('--store='),
         vaultWish: jsonArgument('--vault='),
       });
     await report({ ready: true });

@@ -10,15 +10,15 @@ import { ComputeVM } from '../kinds/compute-vm.ts';
 import { isFinished } from '../kinds/contract-phase.ts';
 import { EphemeralInfra, Infra } from '../kinds/infra.ts';
 import { type Kind, keyText } from '../kinds/kind.ts';
-import { EMBEDDED, type StoreChoice } from '../kinds/store-choice.ts';
+import { EMBEDDED, type KubernetesInfo, type StoreChoice } from '../kinds/store-choice.ts';
 import { SqliteStore } from '../store/sqlite-store.ts';
 import type { Store } from '../store/store.ts';
 import { type Binding, readBinding, writeBinding } from './store-file.ts';
 
 export interface OpenStore {
   store: Store & { close(): void };
-  /** Absent on the embedded store. `namespace` is where Tender may keep Leases. */
-  kubernetes?: { url: string; namespace: string };
+  /** Absent on the embedded store. */
+  kubernetes?: KubernetesInfo;
 }
 
 interface Setting {
@@ -34,8 +34,8 @@ export async function openStore(setting: Setting, choice?: StoreChoice): Promise
   const stored = readBinding(home);
   if (!stored) return { store: new SqliteStore(home.path('store.db'), clock) };
   const { store, url, binding } = await connect(setting, stored);
-  if (binding.installation === stored.installation)
-    return { store, kubernetes: { url, namespace: binding.namespace } };
+  const { installation, ...place } = binding;
+  if (installation === stored.installation) return { store, kubernetes: { ...place, url } };
   store.close();
   // Starting here would end every guest, since no object answers for them.
   throw new TenderError(
@@ -45,31 +45,32 @@ export async function openStore(setting: Setting, choice?: StoreChoice): Promise
   );
 }
 
-/**
- * Stores the choice, and says whether it is a change. No object moves, so a store is left only once nothing
- * depends on it. `current` is that store, if it is open.
- */
-export async function chooseStore(setting: Setting, choice: StoreChoice, current?: Store): Promise<boolean> {
+/** No object moves, so a store is left only once nothing depends on it. */
+async function chooseStore(setting: Setting, { kubeconfig, context }: StoreChoice): Promise<void> {
   const { home } = setting;
   const stored = readBinding(home);
   let next: Binding | undefined;
-  if (choice.kubeconfig !== EMBEDDED) {
-    const { store, binding } = await connect(setting, choice);
+  if (kubeconfig !== EMBEDDED) {
+    if (kubeconfig === stored?.kubeconfig) context ??= stored.context;
+    const { store, binding } = await connect(setting, { kubeconfig, context });
     store.close();
     next = binding;
   }
-  if (isDeepStrictEqual(next, stored)) return false;
+  if (isDeepStrictEqual(next, stored)) return;
   if (home.hasStore && next?.installation !== stored?.installation) {
-    const [first, ...more] = await (current ? dependents(current) : dependentsAtRest(setting, stored));
+    const [first, ...more] = await dependentsAtRest(setting, stored);
     if (first) {
       const all = more.length > 0 ? `${first} and ${more.length} more` : first;
-      throw new TenderError('StoreInUse', `this home's present store still holds ${all}, and objects do not move`, {
-        next: 'Release or delete what it holds first, or give the other store a home of its own with TENDER_HOME.',
-      });
+      throw new TenderError(
+        'StoreInUse',
+        `this home's present store still holds ${all}, and objects do not move`,
+        {
+          next: 'Release or delete what it holds first, or give the other store a home of its own with TENDER_HOME.',
+        },
+      );
     }
   }
   writeBinding(home, next);
-  return true;
 }
 
 async function connect({ clock, log }: Setting, choice: StoreChoice) {
@@ -88,9 +89,13 @@ async function dependents(store: Store): Promise<string[]> {
 async function dependentsAtRest(setting: Setting, stored: Binding | undefined): Promise<string[]> {
   const { store } = await openStore(setting).catch((error: unknown) => {
     if (!stored) throw error;
-    throw new TenderError('StoreInUse', `cannot tell what this home's present store holds: ${messageOf(error)}`, {
-      next: `Try again once that is mended. ${giveUp(setting.home)}`,
-    });
+    throw new TenderError(
+      'StoreInUse',
+      `cannot tell what this home's present store holds: ${messageOf(error)}`,
+      {
+        next: `Try again once that is mended. ${giveUp(setting.home)}`,
+      },
+    );
   });
   return dependents(store).finally(() => store.close());
 }

@@ -6,10 +6,10 @@ import type { Home } from '../host/home.ts';
 
 const VERSION = 1;
 
-export const storeChoice = z.strictObject({ kubeconfig: z.string().min(1), context: z.string().optional() });
-
-const binding = storeChoice.extend({
+const binding = z.strictObject({
   version: z.literal(VERSION),
+  kubeconfig: z.string().min(1),
+  context: z.string().optional(),
   /** Where the Leases are. */
   namespace: z.string(),
   /** Tells this server's objects from any other's, whatever the kubeconfig comes to say. */

@@ -3,6 +3,7 @@
 import type { Explanation } from './fields.ts';
 import type { Membership } from './membership.ts';
 import type { Profile } from './names.ts';
+import type { KubernetesInfo } from './store-choice.ts';
 import type { VaultServer } from './vault-choice.ts';
 
 export const LOCAL_API = '/tender/v1';
@@ -22,6 +23,8 @@ export interface DaemonInfo {
   market?: Omit<Membership, 'caBundle' | 'accountPath'>;
   /** Unless it is the home's own. */
   vault?: { server: VaultServer; outage?: Explanation };
+  /** Unless the objects are in the home. */
+  kubernetes?: KubernetesInfo;
 }
 
 /** What a starting daemon tells the process that spawned it. */

@@ -10,6 +10,8 @@ export const CONTRACT_FINALIZER = `computecontract.${GROUP}/release`;
 
 /** On a contract that ends with its client: the id of the connection which that client keeps open. */
 export const SESSION_ANNOTATION = `tender.${GROUP}/session`;
+/** On an object that a Kubernetes API server took and Tender would not have: what is wrong with it. Never stored. */
+export const FAULT_ANNOTATION = `tender.${GROUP}/fault`;
 /** On everything that a bidder makes: the name of its Bidder. */
 export const BIDDER_LABEL = `tender.${GROUP}/bidder`;
 

@@ -15,3 +15,10 @@ export interface StoreChoice {
   /** Default: the file's current one. */
   context?: string;
 }
+
+/** The API server that a daemon keeps its objects on. */
+export interface KubernetesInfo extends StoreChoice {
+  url: string;
+  /** Where Tender may keep Leases. */
+  namespace: string;
+}

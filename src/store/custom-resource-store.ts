@@ -12,10 +12,22 @@ import type { KubernetesStore } from './kubernetes-store.ts';
 import { notFound } from './revise.ts';
 import { matcher } from './selector.ts';
 import { SharedWatch } from './shared-watch.ts';
-import { type DeleteOptions, type Patch, type Selector, type Store, unlessExists, type WriteOptions } from './store.ts';
+import {
+  type DeleteOptions,
+  type Patch,
+  type Selector,
+  type Store,
+  unlessExists,
+  type WriteOptions,
+} from './store.ts';
 
 /** Kubernetes has rules of its own for metadata, and more fields in it. */
-const PLAIN_METADATA = { uid: '', resourceVersion: '', generation: 1, creationTimestamp: '2000-01-01T00:00:00Z' };
+const PLAIN_METADATA = {
+  uid: '',
+  resourceVersion: '',
+  generation: 1,
+  creationTimestamp: '2000-01-01T00:00:00Z',
+};
 
 /**
  * Tender's own objects on an API server, behaving as they do in the embedded store. A CRD cannot hold the
@@ -91,7 +103,8 @@ export class CustomResourceStore implements Store {
         return send();
       })
       .catch((error: unknown) => {
-        if (hasReason(error, 'NotFound') && statusOf(error).details?.name === key.name) throw notFound(kind, key);
+        if (hasReason(error, 'NotFound') && statusOf(error).details?.name === key.name)
+          throw notFound(kind, key);
         return explain(error);
       });
     return admitted(kind, written);
@@ -132,11 +145,17 @@ function isCustom({ apiVersion }: Kind): boolean {
 /** Most of a cluster's events are about pods and the like. */
 function narrowed(kind: Kind, selector: Selector): Selector {
   if (kind !== Event) return selector;
-  return { ...selector, fields: [`involvedObject.apiVersion=${API_VERSION}`, selector.fields ?? []].flat().join() };
+  return {
+    ...selector,
+    fields: [`involvedObject.apiVersion=${API_VERSION}`, selector.fields ?? []].flat().join(),
+  };
 }
 
 /** Throws `Invalid`, or returns the object with its defaults. */
-function check<T extends Resource>(kind: Kind<T>, object: Draft<unknown> & { status?: unknown }): Draft<unknown> {
+function check<T extends Resource>(
+  kind: Kind<T>,
+  object: Draft<unknown> & { status?: unknown },
+): Draft<unknown> {
   if (!isCustom(kind)) return object;
   const { namespace, name } = object.metadata;
   const metadata = { ...PLAIN_METADATA, namespace, name };

@@ -84,7 +84,9 @@ function credentialOf(user: Kubeconfig['user'], token: Text, cert: Text, key: Te
     'impersonate-user': user.as,
     'impersonate-uid': user['as-uid'],
     'impersonate-group': user['as-groups'],
-    ...Object.fromEntries(extras.map(([name, all]) => [`impersonate-extra-${encodeURIComponent(name)}`, all])),
+    ...Object.fromEntries(
+      extras.map(([name, all]) => [`impersonate-extra-${encodeURIComponent(name)}`, all]),
+    ),
   }).filter(([, value]) => value);
   if (!cert && !key) return { headers: Object.fromEntries(headers) };
   if (!cert || !key) throw unusable('gives only one of a client certificate and its key');

@@ -88,13 +88,17 @@ export async function checkRights(client: KubernetesClient, namespace: string): 
       namespace: 'tender-no-such-namespace',
     });
     const doubtful = [
-      ...CLUSTER_RULES.flatMap(actionsOf).filter((each) => !resourceRules?.some((rule) => covers(rule, each))),
+      ...CLUSTER_RULES.flatMap(actionsOf).filter(
+        (each) => !resourceRules?.some((rule) => covers(rule, each)),
+      ),
       ...actionsOf(LEASE_RULE).map((action) => ({ ...action, namespace })),
     ];
     const allowed = await Promise.all(doubtful.map(isAllowed));
     const denied = doubtful.filter((_, index) => !allowed[index]);
     if (denied.length === 0) return;
-    const said = denied.map((each) => `${each.verb} ${each.resource} in ${each.namespace ?? 'all namespaces'}`);
+    const said = denied.map(
+      (each) => `${each.verb} ${each.resource} in ${each.namespace ?? 'all namespaces'}`,
+    );
     throw new TenderError('NoRights', `the API server at ${client.url} does not let Tender ${some(said)}`, {
       next: INSTALL.replace('crds rbac', `rbac -n ${namespace}`),
     });
@@ -113,7 +117,9 @@ function actionsOf({ apiGroups: [group = ''], resources, verbs, resourceNames }:
 function covers(rule: Partial<Rule>, { verb, group, resource, name = '' }: Action): boolean {
   const has = (list: string[] | undefined, item: string) => list?.includes(item) || list?.includes('*');
   const named = rule.resourceNames?.includes(name) ?? true;
-  return Boolean(has(rule.verbs, verb) && has(rule.apiGroups, group) && has(rule.resources, resource) && named);
+  return Boolean(
+    has(rule.verbs, verb) && has(rule.apiGroups, group) && has(rule.resources, resource) && named,
+  );
 }
 
 function some(all: string[]): string {

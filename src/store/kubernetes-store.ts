@@ -2,7 +2,14 @@ import { SECOND } from '../host/clock.ts';
 import { hasReason, TenderError } from '../host/errors.ts';
 import type { Draft, Key, Kind, Resource } from '../kinds/kind.ts';
 import { apiPath } from '../kinds/names.ts';
-import { type Call, errorOf, type KubernetesAccess, KubernetesClient, type Status, statusOf } from './kubernetes-client.ts';
+import {
+  type Call,
+  errorOf,
+  type KubernetesAccess,
+  KubernetesClient,
+  type Status,
+  statusOf,
+} from './kubernetes-client.ts';
 import type { DeleteOptions, Patch, Selector, Store, WatchEvent, WriteOptions } from './store.ts';
 
 type WatchLine<T> = WatchEvent<T> | { type: 'BOOKMARK'; object: T } | { type: 'ERROR'; object: Status };
@@ -19,10 +26,11 @@ export class KubernetesStore implements Store {
     return this.#object(kind, pathOf(kind, key), {}).catch(unlessAbsent);
   }
 
-  async list<T extends Resource>(kind: Kind<T>, selector: Selector = {}) {
+  /** Given a version, it lists the objects as they were then. */
+  async list<T extends Resource>(kind: Kind<T>, selector: Selector = {}, resourceVersion?: string) {
     const { items, metadata } = await this.client.json<{ items: T[]; metadata: { resourceVersion: string } }>(
       pathOf(kind, { namespace: selector.namespace }),
-      { query: queryOf(selector) },
+      { query: { ...queryOf(selector), resourceVersion, resourceVersionMatch: resourceVersion && 'Exact' } },
     );
     return { items: items.map((item) => complete(kind, item)), resourceVersion: metadata.resourceVersion };
   }
@@ -98,7 +106,9 @@ export class KubernetesStore implements Store {
     if (!found) return undefined;
     const { uid, resourceVersion, gracePeriodSeconds } = options;
     const body = { preconditions: { uid, resourceVersion }, gracePeriodSeconds };
-    const reply = await this.client.json<T>(pathOf(kind, key), { method: 'DELETE', body }).catch(unlessAbsent);
+    const reply = await this.client
+      .json<T>(pathOf(kind, key), { method: 'DELETE', body })
+      .catch(unlessAbsent);
     return reply && (reply.kind === 'Status' ? found : complete(kind, reply));
   }
 
@@ -115,7 +125,6 @@ export class KubernetesStore implements Store {
   async #object<T extends Resource>(kind: Kind<T>, path: string, call: Call): Promise<T> {
     return complete(kind, await this.client.json<T>(path, call));
   }
-
 }
 
 function pathOf({ apiVersion, plural }: Kind, { namespace, name }: Partial<Key>, subresource?: string) {
@@ -129,8 +138,9 @@ function writeQuery({ manager, dryRun }: WriteOptions) {
   return { fieldManager: manager, dryRun: dryRun ? 'All' : undefined };
 }
 
-function queryOf({ name, labels }: Selector): Call['query'] {
-  return { fieldSelector: name && `metadata.name=${name}`, labelSelector: labels };
+function queryOf({ name, labels, fields }: Selector): Call['query'] {
+  const fieldSelector = [name && `metadata.name=${name}`, fields].filter(Boolean).join() || undefined;
+  return { fieldSelector, labelSelector: labels };
 }
 
 function typed({ apiVersion, kind }: Kind, draft: Draft<unknown>): object {

@@ -68,7 +68,12 @@ export class SharedWatch<T extends Resource> {
 
   #start(version: string): Run {
     const latest = Number(version);
-    const run: Run = { feed: new ChangeFeed(latest), latest, followers: new Set(), stop: new AbortController() };
+    const run: Run = {
+      feed: new ChangeFeed(latest),
+      latest,
+      followers: new Set(),
+      stop: new AbortController(),
+    };
     this.#pump(run).catch((error: unknown) => this.#end(run, error));
     return run;
   }
@@ -88,7 +93,10 @@ export class SharedWatch<T extends Resource> {
       const began = this.#clock.now();
       try {
         known ??= new Map(
-          (await this.#source.listAt(String(run.latest))).map((each) => [keyText(each.metadata), outline(each)]),
+          (await this.#source.listAt(String(run.latest))).map((each) => [
+            keyText(each.metadata),
+            outline(each),
+          ]),
         );
         for await (const { type, object } of this.#source.watch(String(run.latest), signal)) {
           const [key, removed] = [keyText(object.metadata), type === 'DELETED' || undefined];
@@ -101,7 +109,8 @@ export class SharedWatch<T extends Resource> {
         if (signal.aborted) return;
         if (hasReason(error, 'Expired', 'BadRequest')) throw error;
         if (this.#clock.now() - began >= LONGEST_RETRY) failures = 0;
-        if (failures === 0) this.#log.warn({ kind: this.#source.kind, error: messageOf(error) }, 'watch failed');
+        if (failures === 0)
+          this.#log.warn({ kind: this.#source.kind, error: messageOf(error) }, 'watch failed');
       }
       await delay(this.#clock, backoff(failures, 250, LONGEST_RETRY), signal);
     }

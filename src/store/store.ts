@@ -7,6 +7,8 @@ export interface Selector {
   name?: string;
   /** As in Kubernetes: `a=b,c!=d,e in (f,g),!h`. */
   labels?: string;
+  /** As in Kubernetes: `involvedObject.name=a,type!=Normal`. */
+  fields?: string;
 }
 
 export interface WatchEvent<T> {

@@ -9,14 +9,22 @@ import { type Format, formatOption, printData } from '../output.ts';
 const PARTS = ['crds', 'rbac', 'deployment'] as const;
 type Part = (typeof PARTS)[number];
 
-export const manifests = command('manifests', 'Print what a Kubernetes API server needs to hold the objects', {
-  'Prepare a cluster for: tender up --kubeconfig FILE': 'tender manifests crds rbac | kubectl apply -f -',
-  'Run the daemon in the cluster too': 'tender manifests --image registry.example/tender | kubectl apply -f -',
-})
+export const manifests = command(
+  'manifests',
+  'Print what a Kubernetes API server needs to hold the objects',
+  {
+    'Prepare a cluster for: tender up --kubeconfig FILE': 'tender manifests crds rbac | kubectl apply -f -',
+    'Run the daemon in the cluster too':
+      'tender manifests --image registry.example/tender | kubectl apply -f -',
+  },
+)
   .addArgument(new Argument('[parts...]', 'print only these').choices(PARTS))
   .option('--image <image>', "the Deployment's image, which you build (default: tender:VERSION)")
   .addOption(formatOption())
-  .addHelpText('after', `\nHere -n names the namespace of the account, Leases and Deployment (default: ${SYSTEM_NAMESPACE}).`)
+  .addHelpText(
+    'after',
+    `\nHere -n names the namespace of the account, Leases and Deployment (default: ${SYSTEM_NAMESPACE}).`,
+  )
   .action(function (parts: Part[]) {
     return action(show).call(this, parts, this.optsWithGlobals());
   });

@@ -6,6 +6,7 @@ import { formatDuration } from '../../kinds/quantity.ts';
 import { action, command } from '../command.ts';
 import { firewallLines, standingLines } from '../market-report.ts';
 import { columns, type Format, formatOption, print, printData } from '../output.ts';
+import { storeLines } from '../store-options.ts';
 
 export const status = command(
   'status',
@@ -64,6 +65,7 @@ async function show(api: Api, { output }: { output?: Format }) {
   const left = (time?: string) => (time ? `expires in ${formatDuration(Date.parse(time) - Date.now())}` : '');
   print(
     `Tender ${daemon.version} has served ${home} for ${age} (pid ${daemon.pid}${daemon.automatic ? '; it leaves when idle' : ''}).`,
+    ...storeLines(daemon),
     ...standingLines(daemon),
     ...firewallLines(daemon),
     '',

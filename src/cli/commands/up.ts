@@ -3,11 +3,13 @@ import { bringDown, bringUp, type DaemonStatus, daemonStatus, prepareFor } from 
 import { startDaemon } from '../../client/spawn.ts';
 import { hasReason, TenderError } from '../../host/errors.ts';
 import type { MarketSettings } from '../../kinds/settings.ts';
+import type { StoreChoice } from '../../kinds/store-choice.ts';
 import { action, command } from '../command.ts';
 import { profiles, withPlaceOptions, withSaleOptions } from '../market-options.ts';
 import { firewallLines, standingLines, warningLines } from '../market-report.ts';
 import { note, print } from '../output.ts';
 import { warnOfPublicRepo } from '../public-repo.ts';
+import { storeChoiceOf, storeLines, withStoreOptions } from '../store-options.ts';
 import { takeVaultWish, withVaultOptions } from '../vault-options.ts';
 
 export const up = command('up', 'Start the daemon with a profile, and keep it running', {
@@ -16,6 +18,7 @@ export const up = command('up', 'Start the daemon with a profile, and keep it ru
   'Let guests reach one host of the LAN': 'tender up --allow 192.168.1.20/32',
   'Run a market for friends, and sell this host on it': 'tender up --profile network,bidder',
   'Sell part of this host in the market that you have joined': 'tender up --profile bidder --cpus 4 --mem 8G',
+  'Keep the objects on a Kubernetes API server': 'tender up --kubeconfig tender.kubeconfig',
   'Keep the secrets on OpenBao or Vault': 'tender up --vault https://vault.example.com:8200',
   'Go back to the local market': 'tender up --profile local',
 })
@@ -26,9 +29,11 @@ export const up = command('up', 'Start the daemon with a profile, and keep it ru
   )
   .option('--foreground', 'stay attached, and log to stdout')
   .action(action(start));
-withVaultOptions(withSaleOptions(withPlaceOptions(up)));
+withVaultOptions(withStoreOptions(withSaleOptions(withPlaceOptions(up))));
 
-async function start(api: Api, { foreground, ...given }: MarketSettings & { foreground?: boolean }) {
+type Flags = MarketSettings & Partial<StoreChoice> & { foreground?: boolean };
+
+async function start(api: Api, { foreground, kubeconfig, context, ...given }: Flags) {
   const running = await daemonStatus(api);
   if (running && foreground) {
     throw new TenderError('AlreadyRunning', `a daemon already serves ${api.home.dir} (pid ${running.pid})`, {
@@ -37,8 +42,11 @@ async function start(api: Api, { foreground, ...given }: MarketSettings & { fore
   }
   const [wish, flags] = takeVaultWish(given, api.home, running);
   if (flags.profile?.includes('network') && !running?.profiles?.includes('network')) warnOfPublicRepo();
-  const args = wish ? [`--vault=${JSON.stringify(wish)}`] : [];
+  const choices = Object.entries({ store: storeChoiceOf({ kubeconfig, context }, running), vault: wish });
+  const args = choices.flatMap(([name, choice]) => (choice ? `--${name}=${JSON.stringify(choice)}` : []));
   const started = foreground || args.length > 0 ? await startDaemon(api.home, foreground, args) : undefined;
+  // Another command's daemon may have got there first.
+  if (kubeconfig) storeChoiceOf({ kubeconfig, context }, await daemonStatus(api));
   const attached = foreground ? started : undefined;
   const daemon = await arrange(api, flags).catch(async (error: unknown) => {
     if (attached) await bringDown(api, true);
@@ -50,8 +58,8 @@ async function start(api: Api, { foreground, ...given }: MarketSettings & { fore
     );
   if (attached) return attached.exited;
   const where = `(pid ${daemon.pid}, home ${api.home.dir})`;
-  if (!daemon.market) return print(`The local market is up ${where}.`);
-  print(`Tender is up ${where}.`, ...standingLines(daemon), ...firewallLines(daemon));
+  if (!daemon.market) return print(`The local market is up ${where}.`, ...storeLines(daemon));
+  print(`Tender is up ${where}.`, ...storeLines(daemon), ...standingLines(daemon), ...firewallLines(daemon));
   if (daemon.profiles?.includes('network')) print('To let someone in: tender invite');
 }
 
