@@ -25,8 +25,10 @@ import { busy, inTurn, STRANGERS_AT_ONCE } from './crowding.ts';
 import { deliverBid } from './deliver-bid.ts';
 import { readyPlacement, situationOf } from './inquiry.ts';
 import type { IrohDoors } from './iroh-doors.ts';
+import { saleFields } from './journal.ts';
 import type { Outbox } from './outbox.ts';
 import type { Placement } from './placement.ts';
+import type { Presence } from './presence.ts';
 import { guestSecretsPath, issuedReceipt, issueReceipt, orderMachine } from './sale.ts';
 import { terminationByLoss, terminationByRelease } from './termination.ts';
 import { expiryOf, rentersOf, type Situation, verdictOn } from './verdict.ts';
@@ -44,6 +46,7 @@ export function bidController(
   outbox: Outbox,
   capacity: Capacity,
   doors: IrohDoors,
+  presence: Presence,
   stopped: AbortSignal,
 ): Controller<Bid> {
   const { runtime, party, object, secrets } = options;
@@ -54,6 +57,7 @@ export function bidController(
     workers: 2 * STRANGERS_AT_ONCE,
     finalizer: BID_FINALIZER,
     reconcile: (bid) => steps[nextBidStep(bid, clock.now())](bid),
+    logFields: saleFields,
   });
 
   const steps: Record<BidStep, (bid: Bid) => Promise<Result>> = {
@@ -111,21 +115,25 @@ export function bidController(
     },
   };
 
-  function judge(bid: Bid): Promise<Result> {
-    return unlessObjected(bid, 'Declined', async (situation) => {
+  function judge(asked: Bid): Promise<Result> {
+    return unlessObjected(asked, 'Declined', async (situation) => {
+      const bid = named(asked, situation);
       const placement = await readyPlacement(options, situation);
       if ('reason' in placement) return finish(bid, 'Declined', placement);
       const excess = await party.gate.admit('offers', situation.requester).catch(messageOf);
       if (excess) return finish(bid, 'Declined', busy(`made ${excess}`));
       const config = wifConfig(party.did, options.issuer);
-      const offer = await publishBid(party, {
-        rfp: bid.spec.rfp,
-        config,
-        submitAccept: usesCalls(object.spec) ? options.url : undefined,
-      });
+      const offer = await presence.noting(
+        publishBid(party, {
+          rfp: bid.spec.rfp,
+          config,
+          submitAccept: usesCalls(object.spec) ? options.url : undefined,
+        }),
+      );
       const { cpus, mem, disk } = requestedSize(situation.vm);
       const offered = await controller.setStatus(bid, {
         phase: 'Offered',
+        contractName: bid.status.contractName,
         ...placement,
         vm: { cpus, mem: formatSize(mem), disk: formatSize(disk) },
         bid: refOf(offer),
@@ -187,18 +195,18 @@ export function bidController(
       if (!hasReason(error, 'InvalidRecord')) throw error;
       return finish(bid, phase, { reason: 'InvalidRequest', message: `found that ${error.message}` });
     }
-    const { policy, requester } = situation;
+    const { policy } = situation;
     if (!policy.allowed && policy.failure) {
       // A stop cuts our lookups short, which is no reason to turn anyone down.
       if (stopped.aborted) return WAIT;
       // A refusal is final, so an accept waits for an answer as long as the bid is open.
       if (phase === 'Refused') throw new TenderError('TrustUnknown', `${policy.reason} (${policy.failure})`);
-      runtime.log.warn({ requester, error: policy.failure }, 'trust not checked');
+      runtime.log.warn({ ...saleFields(named(bid, situation)), error: policy.failure }, 'trust not checked');
       const after = nextTrustCheck(bid, clock.now());
       if (after) return { after };
     }
     const verdict = verdictOn(situation);
-    return 'reason' in verdict ? finish(bid, phase, verdict) : proceed(situation, verdict);
+    return 'reason' in verdict ? finish(named(bid, situation), phase, verdict) : proceed(situation, verdict);
   }
 
   /** Why the machine is to end, once it is. */
@@ -244,4 +252,9 @@ export function bidController(
   }
 
   return controller;
+}
+
+/** The role is a peer's text, of any length. */
+function named(bid: Bid, { vm }: Situation): Bid {
+  return { ...bid, status: { ...bid.status, contractName: vm.role.slice(0, 253) } };
 }

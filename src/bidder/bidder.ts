@@ -14,11 +14,13 @@ import { holdsCapacity } from './bid-step.ts';
 import { Capacity, sizeOf } from './capacity.ts';
 import { backendOfKind, type BidderOptions } from './context.ts';
 import { trimUnsold } from './crowding.ts';
+import { hindranceOf } from './hindrance.ts';
 import { Intake } from './intake.ts';
 import { IrohDoors } from './iroh-doors.ts';
+import { logSales } from './journal.ts';
 import { listen } from './listen.ts';
 import { Outbox } from './outbox.ts';
-import { beat } from './presence.ts';
+import { Presence } from './presence.ts';
 import { bidderRoutes } from './routes.ts';
 import { ShopWindow } from './shop-window.ts';
 import { ownVmOf, vmController } from './vm-controller.ts';
@@ -27,6 +29,9 @@ export interface BidderInstance extends Instance {
   party: BidderOptions['party'];
   /** How many machines it has sold that are not gone yet. */
   sales(): number;
+  capacity: Pick<Capacity, 'limits' | 'total' | 'used'>;
+  /** Why it can bid on nothing, though it is meant to. */
+  hindrance(): string | undefined;
 }
 
 /** The selling side of the market, for one account. */
@@ -39,7 +44,8 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
   const stopping = new AbortController();
   const outbox = new Outbox(options);
   const vms = vmController(options, outbox, capacity);
-  const bids = bidController(options, outbox, capacity, doors, stopping.signal);
+  const presence = new Presence(options);
+  const bids = bidController(options, outbox, capacity, doors, presence, stopping.signal);
   const controllers = [outbox.controller, vms, bids];
 
   const sold = bids.cache.index(holdsCapacity);
@@ -48,6 +54,7 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
   );
   party.gate.isPartner = (did) => dealingWith(did).length > 0;
   trimUnsold(options, bids.cache);
+  logSales(runtime.log, bids.cache, vms.cache);
   const unpublished = outbox.controller.cache.index(
     ({ spec, status }) => spec.payload.records[0]?.$type === NSID.terminated && !status.acked,
   );
@@ -108,7 +115,7 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
     await stop();
     throw error;
   }
-  void beat(options, stopping.signal);
+  void presence.beat(stopping.signal);
   void window.tend(stopping.signal);
   const intake = new Intake(options, `${bids.manager}-calls`, () => !capacity.closed);
   const app = bidderRoutes(options, bids, intake);
@@ -124,6 +131,8 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
   return {
     party,
     sales: () => sold(true).length,
+    capacity,
+    hindrance: () => (capacity.closed ? undefined : hindranceOf(options, presence)),
     status: window.status,
     trouble: () => introduction.trouble(),
     site: { fetch: app.fetch, upgrade: atTunnelPath(tunnels) },

@@ -27,7 +27,7 @@ const MAX_USER_DATA = 2 ** 18;
 const DEFAULT_LIFETIME = 24 * HOUR;
 /** An expiry is by the requester's clock. One that is no further than this past our limit is cut to it, and not refused. */
 const CLOCK_SLACK = MINUTE;
-const DISK_RESERVE = '512M';
+export const DISK_RESERVE = '512M';
 /** Disks are sparse, so only this part of one has to be free when it is sold. */
 const DISK_PART = 1 / 50;
 

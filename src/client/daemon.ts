@@ -2,7 +2,7 @@ import { hasReason } from '../host/errors.ts';
 import type { Component } from '../kinds/component.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
 import { isFinished } from '../kinds/contract-phase.ts';
-import { type DaemonInfo, LOCAL_API } from '../kinds/local-api.ts';
+import { type DaemonInfo, type Finding, LOCAL_API } from '../kinds/local-api.ts';
 import type { MarketSettings } from '../kinds/settings.ts';
 import { type Api, errorOf } from './api.ts';
 import { contractsOf } from './objects.ts';
@@ -12,6 +12,18 @@ export type DaemonStatus = DaemonInfo & { components: Component[] };
 /** Undefined if no daemon runs. None is started, unless `start` is set. */
 export function daemonStatus(api: Api, { start = false } = {}): Promise<DaemonStatus | undefined> {
   return api.json<DaemonStatus>(`${LOCAL_API}/status`, { passive: !start }).catch(unlessAbsent);
+}
+
+/** The health checks that fail. A daemon from before there were any has none. */
+export async function failingChecks(api: Api): Promise<Finding[]> {
+  try {
+    return (await api.json<Finding[]>(`${LOCAL_API}/health`, { passive: true })).filter(
+      ({ problem }) => problem,
+    );
+  } catch (error) {
+    if (hasReason(error, 'NotFound')) return [];
+    throw error;
+  }
 }
 
 /** Builds and installs what the settings need. Throws, with the fix, if they cannot work on this host. */

@@ -74,6 +74,14 @@ export class Supervisor<T extends Component = Component, I extends Instance = In
     );
   }
 
+  /** Each service that is meant to run here, with what keeps it from its work, if anything does. */
+  troubles(): [T, string | undefined][] {
+    return [...this.#runs.values()].map((run) => {
+      const { ready, phase, message } = statusOf(run.object, run, 0);
+      return [run.object, message ?? (ready ? undefined : `it is ${phase}`)];
+    });
+  }
+
   /**
    * How the start of this generation of the object turned out, or how it stands after 30 s.
    * Undefined if it is suspended or gone, or if the supervisor has stopped.

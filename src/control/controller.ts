@@ -5,6 +5,7 @@ import { type Draft, type Key, keyText, type Kind, type Resource } from '../kind
 import { GROUP } from '../kinds/names.ts';
 import { asStored } from '../store/json.ts';
 import type { Patch, Selector } from '../store/store.ts';
+import type { Pass, Worker } from './activity.ts';
 import { Cache } from './cache.ts';
 import { recordWarning } from './events.ts';
 import type { Runtime } from './runtime.ts';
@@ -36,6 +37,8 @@ export interface ControllerOptions<T> {
   reconcile(object: T): Promise<Result>;
   /** Runs when a pass finds the object gone. */
   removed?(key: Key): Promise<void> | void;
+  /** What else names the object in the log. */
+  logFields?(object: T): Record<string, unknown>;
 }
 
 type StatusOf<T> = T extends { status: infer Status } ? Status : never;
@@ -47,6 +50,7 @@ export class Controller<T extends Resource> {
   readonly #kind: Kind<T>;
   readonly #options: ControllerOptions<T>;
   readonly #queue: WorkQueue;
+  readonly #worker: Worker;
   /** When, by the wall clock, each waiting object is due. */
   readonly #deadlines = new Map<string, number>();
   /** How many passes in a row have ended on a stale object. */
@@ -61,6 +65,12 @@ export class Controller<T extends Resource> {
     this.manager = `${GROUP}/${options.name}`;
     this.#queue = new WorkQueue(runtime.clock, options.workers ?? 1, (key) => this.#pass(key));
     this.cache = new Cache(runtime, kind, options.selector);
+    this.#worker = {
+      controller: options.name,
+      kind: kind.kind,
+      load: () => this.#queue.load(),
+      objects: () => this.cache.values(),
+    };
     this.cache.listen((key, now, before) => {
       if (!now || !before || concerns(now.metadata, before.metadata)) this.wake(key);
     });
@@ -68,6 +78,7 @@ export class Controller<T extends Resource> {
 
   async start(): Promise<void> {
     await this.cache.start();
+    if (!this.#stopped) this.#runtime.activity?.workers.add(this.#worker);
     this.#queue.open();
     this.#sweep();
   }
@@ -77,6 +88,7 @@ export class Controller<T extends Resource> {
     this.#cancelSweep();
     this.cache.stop();
     await this.#queue.close();
+    this.#runtime.activity?.workers.delete(this.#worker);
   }
 
   wake(key: Key): void {
@@ -102,11 +114,13 @@ export class Controller<T extends Resource> {
     const next = asStored({ ...(status as object), observedGeneration: generation });
     if (isDeepStrictEqual(next, (object as { status?: unknown }).status)) return object;
     const draft = { metadata: { namespace, name, uid, resourceVersion }, status: next } as Draft<object>;
-    return this.#runtime.store.apply(this.#kind, draft, {
+    const stored = await this.#runtime.store.apply(this.#kind, draft, {
       manager: this.manager,
       subresource: 'status',
       force: true,
     });
+    this.#runtime.activity?.emit('status', stored, object);
+    return stored;
   }
 
   /** Deletes the object `keepMs` after `since`. Until then, says how long to wait. */
@@ -117,12 +131,14 @@ export class Controller<T extends Resource> {
   }
 
   async #pass(text: string): Promise<number | undefined> {
-    const { store, clock, log } = this.#runtime;
+    const { store, clock, log, activity } = this.#runtime;
     const [namespace = '', name = ''] = text.split('/');
     const key = { namespace, name };
     this.#deadlines.delete(text);
     const restarts = this.#restarts.get(text) ?? 0;
     this.#restarts.delete(text);
+    const began = performance.now();
+    let outcome: Pass['outcome'] = 'done';
     let object: T | undefined;
     try {
       object = await store.get(this.#kind, key);
@@ -131,16 +147,24 @@ export class Controller<T extends Resource> {
       return result?.after;
     } catch (error) {
       if (this.#stopped) return undefined;
+      outcome = 'failed';
       if (object && hasReason(error, 'Conflict', 'NotFound') && (await this.#isStale(object))) {
         this.#restarts.set(text, restarts + 1);
-        if (restarts < MAX_RESTARTS) return 0;
+        if (restarts < MAX_RESTARTS) {
+          outcome = 'stale';
+          return 0;
+        }
       }
+      const more = object && this.#options.logFields?.(object);
       log.warn(
-        { controller: this.#options.name, workspace: namespace, name, error: messageOf(error) },
+        { controller: this.#options.name, workspace: namespace, name, ...more, error: messageOf(error) },
         'pass failed',
       );
       if (object) await recordWarning(this.#runtime, object, 'Retrying', messageOf(error));
       throw error;
+    } finally {
+      const { controller, kind } = this.#worker;
+      activity?.emit('pass', { controller, kind, outcome, ms: performance.now() - began });
     }
   }
 

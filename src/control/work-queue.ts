@@ -6,13 +6,22 @@ const LONGEST_RETRY = 5 * MINUTE;
 /** Does the work for one key. Resolves to the delay before the key is due again, if it is. */
 type Work = (key: string) => Promise<number | undefined>;
 
+export interface Load {
+  waiting: number;
+  running: number;
+  /** Keys whose last work failed, and which wait to be tried again. */
+  failing: number;
+  /** The work that has been under way for longest. */
+  longest?: { key: string; since: number };
+}
+
 /** Runs work for keys: never two at once for one key, and once more for a key added in the meantime. */
 export class WorkQueue {
   readonly #clock: Clock;
   readonly #workers: number;
   readonly #work: Work;
   readonly #due = new Set<string>();
-  readonly #running = new Map<string, Promise<void>>();
+  readonly #running = new Map<string, { since: number; done: Promise<void> }>();
   readonly #timers = new Map<string, () => void>();
   readonly #failures = new Map<string, number>();
   #state: 'new' | 'open' | 'closed' = 'new';
@@ -29,6 +38,12 @@ export class WorkQueue {
     queueMicrotask(() => this.#dispatch());
   }
 
+  load(): Load {
+    const [first] = this.#running;
+    const longest = first && { key: first[0], since: first[1].since };
+    return { waiting: this.#due.size, running: this.#running.size, failing: this.#failures.size, longest };
+  }
+
   open(): void {
     if (this.#state === 'new') this.#state = 'open';
     this.#dispatch();
@@ -38,7 +53,7 @@ export class WorkQueue {
   async close(): Promise<void> {
     this.#state = 'closed';
     for (const cancel of this.#timers.values()) cancel();
-    await Promise.all(this.#running.values());
+    await Promise.all([...this.#running.values()].map(({ done }) => done));
   }
 
   #dispatch(): void {
@@ -46,7 +61,7 @@ export class WorkQueue {
       if (this.#state !== 'open' || this.#running.size >= this.#workers) return;
       if (this.#running.has(key)) continue;
       this.#due.delete(key);
-      this.#running.set(key, this.#run(key));
+      this.#running.set(key, { since: this.#clock.now(), done: this.#run(key) });
     }
   }
 

@@ -58,6 +58,8 @@ export function superviseComponents(runtime: Runtime, vault: Vault, backends: Ba
       await logins.settled();
     },
 
+    troubles: () => [...peers.values()].flatMap((supervisor) => supervisor.troubles()),
+
     of: ({ kind }: Component) => peers.get(kind) as Supervisor,
 
     /** Every component that is not parked, with those that others need first. */

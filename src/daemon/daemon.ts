@@ -31,6 +31,8 @@ import { Lifetime } from './lifetime.ts';
 import { loginRoutes } from './login-routes.ts';
 import { Markets } from './markets.ts';
 import { tidyWhenQuiet } from './memory.ts';
+import { addChecks } from './monitor/checks.ts';
+import { Monitor } from './monitor/monitor.ts';
 import { openStore } from './open-store.ts';
 import { openVault } from './open-vault.ts';
 import { daemonRoutes } from './routes.ts';
@@ -57,13 +59,17 @@ export async function runDaemon(
   process.on('unhandledRejection', (error) => log.error({ err: error }, 'unhandled rejection'));
   if (process.platform === 'linux') loadAgent();
 
+  const monitor = new Monitor(clock, log);
+  if (settings.monitor) await monitor.listen(settings.monitor);
   keepDiskReserve(home, clock, log);
   boundLog(home.path('daemon.log'), clock);
   const { store, kubernetes } = await openStore({ home, clock, log }, storeChoice);
   const { vault, report: reportVault } = await openVault(home, { clock, log }, vaultWish);
-  const runtime = { store, clock, log };
+  const runtime = { store, clock, log, activity: monitor.activity };
   const backends = openBackends(runtime, vault, home);
   const components = superviseComponents(runtime, vault, backends, home.path('components'));
+  monitor.components = components;
+  addChecks(monitor.health, { runtime, vault, components, home });
   const market = new Markets(runtime, vault, components, home);
   const unserved = unservedContracts(runtime, components, market);
   const infras = new Infras(runtime, unserved.cache, (workspace) =>
@@ -110,6 +116,7 @@ export async function runDaemon(
     pid: process.pid,
     version,
     startedAt,
+    monitor: monitor.url,
     automatic: lifetime.automatic && !market.servesOthers,
     ...market.summary(),
     vault: reportVault(),
@@ -117,6 +124,7 @@ export async function runDaemon(
   });
   const { app, upgrade } = daemonRoutes({ runtime, components, market, sessions, lifetime, info });
   const api = createApiServer(runtime, KINDS)
+    .route('/', monitor.routes())
     .route(LOCAL_API, app)
     .route(LOCAL_API, backendRoutes(backends, market))
     .route(LOCAL_API, clockRoutes(runtime, components))
@@ -142,12 +150,14 @@ export async function runDaemon(
   lifetime.touch();
   await sessions.start();
   for (const signal of ['SIGTERM', 'SIGINT', 'SIGHUP']) process.on(signal, () => void leave());
-  log.info({ version, home: home.dir }, 'daemon ready');
+  monitor.state = 'serving';
+  log.info({ version, home: home.dir, monitor: monitor.url }, 'daemon ready');
 
   let leaving = false;
   async function leave(): Promise<void> {
     if (leaving) return;
     leaving = true;
+    monitor.state = 'stopping';
     // From here on a new client starts the next daemon, which waits for our lock.
     rmSync(socketFile, { force: true });
     try {

@@ -32,6 +32,12 @@ export const Bid = defineKind({
         ...commonStatus,
         reason: z.string().optional(),
         next: z.string().optional().describe('What the requester can do about it.'),
+        contractName: z
+          .string()
+          .optional()
+          .describe(
+            "The `role` in the request, which is the name of the requester's contract unless that sets `vmName`.",
+          ),
         vm: z.strictObject(machineSize).optional(),
         operators: z
           .array(did)

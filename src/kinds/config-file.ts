@@ -4,7 +4,7 @@ import type * as z from 'zod';
 import { codeOf, messageOf, TenderError } from '../host/errors.ts';
 import type { Home } from '../host/home.ts';
 import type { Profile } from './names.ts';
-import { notes, type Settings, settings } from './settings.ts';
+import { type MarketSettings, marketSettings, notes, type Settings, settings } from './settings.ts';
 
 const NAMES = Object.keys(settings.shape);
 const IDLE_SECONDS = 600;
@@ -36,6 +36,12 @@ export function readSettings(home: Home, env = process.env): Settings & { idleSe
   const name = String(issue.path[0]);
   const where = fromEnv.includes(name) ? variableOf(name) : `${name} in ${file}`;
   throw badSetting(`${where} is wrong: ${issue.message}`, 'Mend it or remove it.');
+}
+
+/** The settings that `tender up` applies to a running daemon. The others are read when one starts. */
+export function readConfigured(home: Home): MarketSettings {
+  const given = Object.entries(readSettings(home));
+  return Object.fromEntries(given.filter(([name]) => name in marketSettings.shape));
 }
 
 /** A config file with each setting explained and commented out. Given profiles, it names them and keeps to what they read. */

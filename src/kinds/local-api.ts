@@ -17,6 +17,8 @@ export interface DaemonInfo {
   startedAt: string;
   /** Whether it started by itself, and so leaves when idle. */
   automatic: boolean;
+  /** Where it serves health and metrics over TCP, if it does. */
+  monitor?: string;
   /** A daemon from before there were profiles names none. */
   profiles?: Profile[];
   /** Unless it is the local one. */
@@ -25,6 +27,12 @@ export interface DaemonInfo {
   vault?: { server: VaultServer; outage?: Explanation };
   /** Unless the objects are in the home. */
   kubernetes?: KubernetesInfo;
+}
+
+/** The outcome of one health check. */
+export interface Finding {
+  name: string;
+  problem?: string;
 }
 
 /** What a starting daemon tells the process that spawned it. */

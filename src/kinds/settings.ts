@@ -1,3 +1,4 @@
+import { isIP } from 'node:net';
 import { isAbsolute } from 'node:path';
 import * as z from 'zod';
 import { hostName, origin } from './component.ts';
@@ -198,7 +199,21 @@ export const marketSettings = z.strictObject({
   ...saleSettings.shape,
 });
 
+const ADDRESS = 'expected a port, or an IP address and a port, such as 0.0.0.0:9464 or [::]:9464';
+const listenAddress = z
+  .union([z.string(), z.number()], ADDRESS)
+  .transform((given) => {
+    const [, v6, v4, digits] = /^(?:\[(.+)\]:|([^:]+):)?(\d+)$/.exec(String(given)) ?? [];
+    return { host: v6 ?? v4 ?? '127.0.0.1', port: Number(digits) };
+  })
+  .refine(({ host, port: number }) => isIP(host) > 0 && number <= 65_535, ADDRESS);
+
 export const settings = marketSettings.extend({
+  monitor: setting(
+    listenAddress,
+    '127.0.0.1:9464',
+    'Where to serve /livez, /healthz, /readyz and /metrics, to anyone who can reach it. It is read when the daemon starts. Default: only on daemon.sock.',
+  ),
   idleSeconds: setting(
     count(10 ** 8).min(1),
     '600',

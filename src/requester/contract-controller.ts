@@ -34,6 +34,7 @@ export function contractController(
     finalizer: CONTRACT_FINALIZER,
     reconcile,
     removed: ({ name }) => bidding.forget(name),
+    logFields: contractFields,
   });
   const bidders = new Bidders(options);
   const bidding = new Bidding(options, bidders, sshKey, (key) => controller.wake(key));
@@ -66,8 +67,9 @@ export function contractController(
     const { status, after = 0 } = await take(step, contract);
     const stored = await controller.setStatus(contract, withConditions(status, clock.now()));
     if (isFinished(stored) || status.contract?.receipt) bidding.forget(metadata.name);
-    if (status.phase !== contract.status.phase)
-      log.info({ contract: metadata.name, phase: status.phase, reason: status.reason }, 'contract moved on');
+    const { phase, reason, message } = status;
+    if (phase !== contract.status.phase || reason !== contract.status.reason)
+      log.info({ ...contractFields(stored), phase, reason, message }, 'contract moved on');
     return { after };
   }
 
@@ -107,4 +109,9 @@ export function contractController(
   }
 
   return { controller, bidding, bidders };
+}
+
+/** What names a contract in the log. The bidder's lines have the same `contract` and `rfp`. */
+function contractFields({ metadata, status }: ComputeContract): Record<string, unknown> {
+  return { contract: metadata.name, workspace: metadata.namespace, rfp: status.contract?.rfpUri };
 }

@@ -6,6 +6,10 @@ import type { Ballast } from './ballast.ts';
 export type SqlValue = string | number | Uint8Array | null;
 
 const HEADER = 'SQLite format 3\0';
+/** A probe is a synced write, and whoever can reach the monitor's port can ask for one. */
+const PROBE_INTERVAL = 1000;
+/** A backup reads from another process, and can hold a lock for a moment. */
+const LOCK_PATIENCE = 100;
 
 interface Job {
   work(): unknown;
@@ -22,6 +26,10 @@ interface Job {
 export class Database {
   /** Every database of a process is in one home, and draws on its ballast. */
   static ballast: Ballast | undefined;
+  static readonly #open = new Set<Database>();
+  readonly #file: string;
+  readonly #inode: number;
+  #probedAt = -Infinity;
   readonly #connection: Libsql.Database;
   readonly #statements = new Map<string, Libsql.Statement>();
   #jobs: Job[] = [];
@@ -35,11 +43,20 @@ export class Database {
     createPrivately(file);
     checkHeader(file);
     try {
-      this.#connection = new Libsql(file);
+      this.#connection = new Libsql(file, { timeout: LOCK_PATIENCE });
       this.#prepareFile(file, migrations);
     } catch (error) {
       throw explainDamage(file, error);
     }
+    this.#file = file;
+    this.#inode = statSync(file).ino;
+    Database.#open.add(this);
+  }
+
+  /** Throws unless each open database at or below `path` is still in its place, and takes a write. */
+  static async probe(path: string): Promise<void> {
+    const below = [...Database.#open].filter((db) => `${db.#file}/`.startsWith(`${path}/`));
+    await Promise.all(below.map((db) => db.#probe()));
   }
 
   get<Row>(sql: string, ...values: SqlValue[]): Row | undefined {
@@ -74,8 +91,25 @@ export class Database {
       this.#connection.exec('PRAGMA wal_checkpoint(TRUNCATE)');
     } catch {}
     this.#closed = true;
+    Database.#open.delete(this);
     this.#statements.clear();
     this.#connection.close();
+  }
+
+  async #probe(): Promise<void> {
+    if (statSync(this.#file, { throwIfNoEntry: false })?.ino !== this.#inode)
+      throw new TenderError('Unavailable', `${this.#file} has been removed or replaced`);
+    if (performance.now() - this.#probedAt < PROBE_INTERVAL) return;
+    try {
+      await this.write(() => this.#connection.exec(`PRAGMA user_version = ${this.#version()}`));
+    } catch (error) {
+      throw new TenderError('Unavailable', `${this.#file} cannot be written: ${messageOf(error)}`);
+    }
+    this.#probedAt = performance.now();
+  }
+
+  #version(): number {
+    return this.get<{ user_version: number }>('PRAGMA user_version')?.user_version ?? 0;
   }
 
   #commit(): void {
@@ -124,7 +158,7 @@ export class Database {
   }
 
   #prepareFile(file: string, migrations: readonly string[]): void {
-    const version = this.get<{ user_version: number }>('PRAGMA user_version')?.user_version ?? 0;
+    const version = this.#version();
     if (version > migrations.length) {
       throw new TenderError('NewerFormat', `${file} was written by a newer Tender (format ${version})`, {
         next: 'Upgrade Tender, or point TENDER_HOME at another folder.',

@@ -35,9 +35,7 @@ type Flags = Omit<MarketSettings, 'profile'> & { profile?: 'requester' | 'bidder
 async function enter(api: Api, words: string[], { profile, ...flags }: Flags) {
   const { readCode, writeCode } = await import('../../kinds/invitation-code.ts');
   const code = readCode(pasted(words));
-  const { idleSeconds: _, ...configured } = (await import('../../kinds/config-file.ts')).readSettings(
-    api.home,
-  );
+  const configured = (await import('../../kinds/config-file.ts')).readConfigured(api.home);
   const settings = { ...flags, configured, profile: profile && [profile] };
 
   const before = await expectInvitations(api);

@@ -1,6 +1,6 @@
 import type { Api } from '../../client/api.ts';
 import { clustersOf } from '../../client/clusters.ts';
-import { daemonStatus, liveContracts } from '../../client/daemon.ts';
+import { daemonStatus, failingChecks, liveContracts } from '../../client/daemon.ts';
 import type { StreamStatus } from '../../kinds/delivery.ts';
 import { formatDuration } from '../../kinds/quantity.ts';
 import { action, command } from '../command.ts';
@@ -57,7 +57,9 @@ async function show(api: Api, { output }: { output?: Format }) {
       message,
     }),
   );
-  if (output) return printData({ running: true, home, ...daemon, components, clusters, contracts }, output);
+  const failing = await failingChecks(api);
+  if (output)
+    return printData({ running: true, home, ...daemon, failing, components, clusters, contracts }, output);
 
   const label = ({ namespace, name }: { namespace: string; name: string }) =>
     namespace === api.workspace ? name : `${name} (-n ${namespace})`;
@@ -68,6 +70,8 @@ async function show(api: Api, { output }: { output?: Format }) {
     ...storeLines(daemon),
     ...standingLines(daemon),
     ...firewallLines(daemon),
+    ...(daemon.monitor ? [`Health and metrics are served at ${daemon.monitor}.`] : []),
+    ...failing.map(({ name, problem }) => `The check "${name}" fails: ${problem}`),
     '',
     ...columns([
       ...components.flatMap((each) => [

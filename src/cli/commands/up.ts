@@ -65,9 +65,7 @@ async function start(api: Api, { foreground, kubeconfig, context, ...given }: Fl
 
 /** Applies the flags over the variables and the config file, with progress and warnings, and makes the daemon stay. */
 export async function arrange(api: Api, flags: MarketSettings): Promise<DaemonStatus> {
-  const { idleSeconds: _, ...configured } = (await import('../../kinds/config-file.ts')).readSettings(
-    api.home,
-  );
+  const configured = (await import('../../kinds/config-file.ts')).readConfigured(api.home);
   const isCurrent = (await daemonStatus(api, { start: true }))?.profiles !== undefined;
   const settings = isCurrent ? { ...flags, configured } : forReleased(flags);
   const known = await prepareFor(api, settings, (step) => note(`... ${step}`)).then(
