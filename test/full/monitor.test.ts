@@ -9,7 +9,10 @@ import { expect, onTestFinished, test } from 'vitest';
 import { newUser } from '../support/tender.ts';
 
 async function ask(target, path) {
-  const [response] = await once(target.home ? get({ socketPath: join(target.home, 'daemon.sock'), path }) : get(target + path), 'response');
+  const [response] = await once(
+    target.home ? get({ socketPath: join(target.home, 'daemon.sock'), path }) : get(target + path),
+    'response',
+  );
   return `${response.statusCode} ${await text(response)}`;
 }
 
@@ -48,7 +51,10 @@ test('rentals show in the metrics, and in the log under their name on both sides
   expect(await ask(url, '/tender/v1/status')).toMatch(/^404/);
   expect(await ask(url, '/tender/v1/health')).toMatch(/^404/);
 
-  const lines = (await user.ok('logs --contract brief -o json')).trim().split('\n').map((line) => JSON.parse(line));
+  const lines = (await user.ok('logs --contract brief -o json'))
+    .trim()
+    .split('\n')
+    .map((line) => JSON.parse(line));
   const phases = (msg) => [...new Set(lines.filter((line) => line.msg === msg).map(({ phase }) => phase))];
   expect(phases('contract moved on')).toEqual(['Requesting', 'Held', 'Releasing', 'Released']);
   expect(phases('bid moved on')).toEqual(['Offered', 'Reserved', 'Won', 'Ended']);
@@ -65,7 +71,9 @@ test('rentals show in the metrics, and in the log under their name on both sides
 test('a component that cannot work fails /healthz and /readyz, and the port keeps the reason to itself', async () => {
   const { user, url, health } = await monitored();
   await user.change('bidder local-1', { guestControlPlaneRef: { name: 'absent' } }, 'Starting');
-  await expect.poll(health).toMatch(/^503.*\[-]components failed: bidder\/local-1: waiting for guestcontrolplane\/absent/s);
+  await expect
+    .poll(health)
+    .toMatch(/^503.*\[-]components failed: bidder\/local-1: waiting for guestcontrolplane\/absent/s);
   expect(await user.ok('status')).toContain('The check "components" fails: bidder/local-1');
   const shown = await ask(url, '/readyz');
   expect(shown).toMatch(/^503.*\[-]components failed/s);
@@ -98,7 +106,9 @@ test('a bidder fails its check while it has no stream, no repo to write to or no
 test('a bidder with no backend that works fails its check', async () => {
   const user = newUser({ env: { TENDER_BACKEND: 'firecracker', TENDER_FIRECRACKER: '/absent' } });
   await user.ok('get bidders');
-  await expect.poll(() => ask(user, '/healthz')).toMatch(/\[-]bidding failed: .*no backend works \(firecracker/);
+  await expect
+    .poll(() => ask(user, '/healthz'))
+    .toMatch(/\[-]bidding failed: .*no backend works \(firecracker/);
 });
 
 test('a database that cannot be written, or has gone, fails its check', async () => {

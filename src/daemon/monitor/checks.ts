@@ -31,6 +31,7 @@ export function addChecks(health: Health, { runtime, vault, components, home }: 
     await Database.probe(home.path('store.db'));
   });
   health.add('vault', async () => {
+    if (vault.health.outage) throw vault.health.outage;
     await vault.workspace(DEFAULT_WORKSPACE).get({ path: 'health' });
     await Database.probe(home.path('vault'));
   });

@@ -21,11 +21,19 @@ test('each probe has the checks of those before it, and names the ones that fail
   const all = () => Promise.all(['/livez', '/healthz', '/readyz'].map(ask));
   expect(await all()).toEqual(['200 ok', '200 ok', '200 ok']);
   monitor.state = 'stopping';
-  expect(await all()).toEqual(['200 ok', '200 ok', expect.stringMatching(/^503.*\[-]serving failed: it is stopping/s)]);
+  expect(await all()).toEqual([
+    '200 ok',
+    '200 ok',
+    expect.stringMatching(/^503.*\[-]serving failed: it is stopping/s),
+  ]);
   monitor.health.add('peer', () => Promise.reject(new Error('it said\n[+]forged ok')));
   expect(await ask('/livez')).toBe('200 ok');
-  expect(await ask('/healthz')).toBe('503 [+]queues ok\n[-]peer failed: it said [+]forged ok\nhealthz check failed\n');
-  expect(await ask('/readyz?exclude=peer&exclude=serving&verbose')).toBe('200 [+]queues ok\nreadyz check passed\n');
+  expect(await ask('/healthz')).toBe(
+    '503 [+]queues ok\n[-]peer failed: it said [+]forged ok\nhealthz check failed\n',
+  );
+  expect(await ask('/readyz?exclude=peer&exclude=serving&verbose')).toBe(
+    '200 [+]queues ok\nreadyz check passed\n',
+  );
 });
 
 test('a check that hangs fails after 3 s, and is not begun again until it ends', async () => {
@@ -77,7 +85,9 @@ test('a wedged queue fails /livez, and shows in the metrics with the passes from
   await clock.advance(5 * MINUTE);
   expect(await ask('/livez')).toBe('200 ok');
   await clock.advance(SECOND);
-  expect(await ask('/livez')).toMatch(/^503 \[-]queues failed: widgets has been at Widget default\/stuck for 5m/);
+  expect(await ask('/livez')).toMatch(
+    /^503 \[-]queues failed: widgets has been at Widget default\/stuck for 5m/,
+  );
   expect(await ask('/metrics')).toContain(`tender_queue_longest_pass_seconds{${labels}} 301`);
   free();
   await quiet();

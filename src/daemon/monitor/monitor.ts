@@ -26,7 +26,7 @@ export class Monitor {
   url: string | undefined;
   readonly #clock: Clock;
   readonly #backlog: (Pass | Move)[] = [];
-  #observe: Metrics["observe"] = (seen) => void (this.#backlog.push(seen) === BACKLOG && this.#metrics());
+  #observe: Metrics['observe'] = (seen) => void (this.#backlog.push(seen) === BACKLOG && this.#metrics());
   #loading: Promise<Metrics> | undefined;
 
   constructor(clock: Clock, log: Log) {
