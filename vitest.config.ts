@@ -16,6 +16,17 @@ export default defineConfig({
       {
         test: {
           ...limits,
+          // The same tests again, on kube-apiserver and Vault.
+          name: 'scaled',
+          include: ['test/{run,hold,infra,library}.test.ts', 'test/full/cluster.test.ts'],
+          setupFiles: 'test/support/scaled.ts',
+          testTimeout: 600_000,
+          expect: { poll: { timeout: 60_000, interval: 10 } },
+        },
+      },
+      {
+        test: {
+          ...limits,
           // Their signatures are checked in JavaScript, which is slow.
           testTimeout: 120_000,
           expect: { poll: { timeout: 60_000, interval: 10 } },

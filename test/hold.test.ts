@@ -227,7 +227,7 @@ test('no secret, command or variable is in any stored object, record or log', as
   const files = readdirSync(user.home, { recursive: true }).filter(
     (path) => !path.startsWith('machines') && statSync(join(user.home, path)).isFile(),
   );
-  expect(files).toContain('store.db');
+  expect(files).toContainEqual(expect.stringMatching(/^store\.(db|json)$/));
   expect(
     files.filter((path) => /s3cret|PRIVATE KEY/.test(readFileSync(join(user.home, path), 'latin1'))),
   ).toEqual([]);

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { MINUTE } from '../host/clock.ts';
 import { hasReason, messageOf } from '../host/errors.ts';
 import { type Draft, type Key, keyText, type Kind, type Resource } from '../kinds/kind.ts';
-import { GROUP } from '../kinds/names.ts';
+import { FAULT_ANNOTATION, GROUP } from '../kinds/names.ts';
 import { asStored } from '../store/json.ts';
 import type { Patch, Selector } from '../store/store.ts';
 import type { Pass, Worker } from './activity.ts';
@@ -170,6 +170,8 @@ export class Controller<T extends Resource> {
 
   async #reconcile(found: T): Promise<Result> {
     const { finalizer, reconcile } = this.#options;
+    const fault = found.metadata.annotations?.[FAULT_ANNOTATION];
+    if (fault && !found.metadata.deletionTimestamp) return recordWarning(this.#runtime, found, 'Invalid', fault);
     if (!finalizer) return reconcile(found);
     const { deletionTimestamp, finalizers = [] } = found.metadata;
     const held = finalizers.includes(finalizer);

@@ -1,6 +1,9 @@
 // Loaded only by a home that keeps its objects on Kubernetes.
+import { Collector } from '../control/collector.ts';
+import type { Runtime } from '../control/runtime.ts';
 import type { Clock } from '../host/clock.ts';
 import type { Log } from '../host/log.ts';
+import { CUSTOM_KINDS } from '../kinds/crd.ts';
 import { type StoreChoice, SYSTEM_NAMESPACE } from '../kinds/store-choice.ts';
 import { CustomResourceStore, explain } from '../store/custom-resource-store.ts';
 import { accessBy } from '../store/kubeconfig-access.ts';
@@ -25,4 +28,11 @@ export async function connect(choice: StoreChoice & { namespace?: string }, cloc
     server.close();
     return explain(error);
   }
+}
+
+/** Events are not followed, since the server drops each after an hour. */
+export async function collectGarbage(runtime: Runtime): Promise<Collector> {
+  const collector = new Collector(runtime, CUSTOM_KINDS);
+  await collector.start();
+  return collector;
 }

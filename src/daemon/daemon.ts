@@ -85,6 +85,7 @@ export async function runDaemon(
   const planes = new ControlPlanes({ runtime, vault, dir: home.path('clusters'), nodes });
   const sessions = new Sessions(runtime);
 
+  const collector = kubernetes && (await (await import('./api-server.ts')).collectGarbage(runtime));
   await Promise.all(backends.map(({ machines }) => machines.start()));
   await market.start(settings);
   await unserved.start();
@@ -169,6 +170,7 @@ export async function runDaemon(
       market.stop();
       await components.stop();
       await Promise.all(backends.map((backend) => backend.stop()));
+      await collector?.stop();
       vault.close();
       store.close();
       log.info({}, 'daemon stopped');

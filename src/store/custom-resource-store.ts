@@ -166,13 +166,22 @@ function check<T extends Resource>(
 function admitted<T extends Resource>(kind: Kind<T>, object: T): T {
   if (!isCustom(kind)) return object;
   const { metadata } = object;
+  // A mark may have been written back, with the fault mended.
+  delete metadata.annotations?.[FAULT_ANNOTATION];
   try {
-    // A mark may have been written back, with the fault mended.
-    delete metadata.annotations?.[FAULT_ANNOTATION];
-    return { ...(check(kind, object) as T), metadata };
+    return { ...(withDefaults(kind, object) as T), metadata };
   } catch (error) {
     const annotations = { ...metadata.annotations, [FAULT_ANNOTATION]: messageOf(error) };
     return { ...object, metadata: { ...metadata, annotations } };
+  }
+}
+
+/** A wrong status is no fault, since only a controller that goes on can put it right. */
+function withDefaults(kind: Kind, object: Resource & { status?: unknown }): unknown {
+  try {
+    return check(kind, object);
+  } catch {
+    return { ...check(kind, { ...object, status: undefined }), status: object.status };
   }
 }
 

@@ -1,5 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
+import { KINDS } from '../../src/kinds/all.ts';
 import { startKubeApiServer } from './kube-apiserver.ts';
 import { checkout, newUser } from './tender.ts';
 
@@ -35,4 +36,18 @@ export async function homeOn(kube, { flags = [], ...options } = {}) {
   const user = newUser(options);
   await user.ok(['up', '--kubeconfig', kube.account, ...flags]);
   return user;
+}
+
+/** Deletes all of Tender's objects. No daemon may be running. */
+export async function empty(kube) {
+  await Promise.all(
+    KINDS.map(async (kind) => {
+      for (const { metadata } of (await kube.store.list(kind)).items) {
+        await kube.store.patch(kind, metadata, { metadata: { finalizers: null } }, { manager: 'test' });
+        await kube.store.delete(kind, metadata);
+      }
+    }),
+  );
+  const leases = `/apis/coordination.k8s.io/v1/namespaces/${NAMESPACE}/leases`;
+  await kube.call('DELETE', leases);
 }

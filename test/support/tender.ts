@@ -33,6 +33,9 @@ export function start(argv, { input = '', ...options } = {}) {
   return Object.assign(ended, { child, output, said });
 }
 
+/** With `prepare`, the project `scaled` puts each new home on its servers. */
+export const newHomes = { prepare: undefined };
+
 /**
  * The built `tender` command, with an empty home and an empty working folder of its own.
  * When the test ends its machines are released and its daemon is stopped.
@@ -42,7 +45,8 @@ export function newUser({ env = {}, ordinary = false, homeName = 'home', wrapper
   const [home, cwd] = [join(dir, homeName), join(dir, 'work')];
   mkdirSync(cwd);
   const ids = ordinary && process.getuid() === 0 ? { uid: NOBODY, gid: NOBODY } : {};
-  if (ids.uid) for (const path of [dir, cwd]) chownSync(path, NOBODY, NOBODY);
+  newHomes.prepare?.(home);
+  if (ids.uid) for (const path of ['', ...readdirSync(dir, { recursive: true })]) chownSync(join(dir, path), NOBODY, NOBODY);
   const bin = program ?? join(ids.uid ? copyOfPackage(dir) : checkout, 'dist/tender.cjs');
   const options = { cwd, ...ids, env: { PATH: process.env.PATH, HOME: dir, ...env, TENDER_HOME: home } };
   const argv = [...wrapper, process.execPath, bin];
