@@ -171,7 +171,8 @@ export class Controller<T extends Resource> {
   async #reconcile(found: T): Promise<Result> {
     const { finalizer, reconcile } = this.#options;
     const fault = found.metadata.annotations?.[FAULT_ANNOTATION];
-    if (fault && !found.metadata.deletionTimestamp) return recordWarning(this.#runtime, found, 'Invalid', fault);
+    if (fault && !found.metadata.deletionTimestamp)
+      return recordWarning(this.#runtime, found, 'Invalid', fault);
     if (!finalizer) return reconcile(found);
     const { deletionTimestamp, finalizers = [] } = found.metadata;
     const held = finalizers.includes(finalizer);

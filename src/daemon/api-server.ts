@@ -2,13 +2,14 @@
 import { Collector } from '../control/collector.ts';
 import type { Runtime } from '../control/runtime.ts';
 import type { Clock } from '../host/clock.ts';
+import { TenderError } from '../host/errors.ts';
 import type { Log } from '../host/log.ts';
 import { CUSTOM_KINDS } from '../kinds/crd.ts';
 import { type StoreChoice, SYSTEM_NAMESPACE } from '../kinds/store-choice.ts';
-import { CustomResourceStore, explain } from '../store/custom-resource-store.ts';
+import { CustomResourceStore } from '../store/custom-resource-store.ts';
 import { accessBy } from '../store/kubeconfig-access.ts';
 import { readKubeconfig } from '../store/kubeconfig.ts';
-import { checkCrds, checkRights } from '../store/kubernetes-checks.ts';
+import { checkCrds, checkRights, explained } from '../store/kubernetes-checks.ts';
 import { KubernetesStore } from '../store/kubernetes-store.ts';
 import type { Binding } from './store-file.ts';
 
@@ -26,7 +27,7 @@ export async function connect(choice: StoreChoice & { namespace?: string }, cloc
     return { store: new CustomResourceStore(server, clock, log), url: server.client.url, binding };
   } catch (error) {
     server.close();
-    return explain(error);
+    throw error instanceof TenderError ? explained(error) : error;
   }
 }
 

@@ -17,11 +17,14 @@ export function crdName({ plural }: Kind): string {
 }
 
 export function crdOf(kind: Kind) {
+  const schema = schemaOf(kind);
+  // A create stores no status, so this default would turn the next write that changes nothing into a change.
+  delete schema.properties?.status?.default;
   const version = {
     name: VERSION,
     served: true,
     storage: true,
-    schema: { openAPIV3Schema: schemaOf(kind) },
+    schema: { openAPIV3Schema: schema },
     subresources: { status: {} },
     additionalPrinterColumns: printerColumnsOf(kind),
   };

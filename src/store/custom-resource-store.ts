@@ -1,3 +1,4 @@
+import type * as z from 'zod';
 import type { Clock } from '../host/clock.ts';
 import { hasReason, messageOf, TenderError } from '../host/errors.ts';
 import type { Log } from '../host/log.ts';
@@ -6,11 +7,12 @@ import type { Draft, Key, Kind, Resource } from '../kinds/kind.ts';
 import { API_VERSION, FAULT_ANNOTATION } from '../kinds/names.ts';
 import { validate } from '../kinds/validate.ts';
 import { asStored } from './json.ts';
-import { INSTALL } from './kubernetes-checks.ts';
+import { explained } from './kubernetes-checks.ts';
 import { statusOf } from './kubernetes-client.ts';
 import type { KubernetesStore } from './kubernetes-store.ts';
 import { notFound } from './revise.ts';
 import { matcher } from './selector.ts';
+import { ServerOutages } from './server-outages.ts';
 import { SharedWatch } from './shared-watch.ts';
 import {
   type DeleteOptions,
@@ -38,21 +40,29 @@ export class CustomResourceStore implements Store {
   readonly #server: KubernetesStore;
   readonly #clock: Clock;
   readonly #log: Log;
+  readonly #outages: ServerOutages;
   readonly #watches = new Map<Kind, SharedWatch<Resource>>();
 
   constructor(server: KubernetesStore, clock: Clock, log: Log) {
     this.#server = server;
     this.#clock = clock;
     this.#log = log;
+    this.#outages = new ServerOutages(
+      () => server.list(Event, { namespace: 'default', name: 'probe' }),
+      clock,
+      log,
+    );
   }
 
   async get<T extends Resource>(kind: Kind<T>, key: Key) {
-    const found = await this.#server.get(kind, key).catch(explain);
+    const found = await this.#server.get(kind, key).catch(this.#fail);
     return found && admitted(kind, found);
   }
 
   async list<T extends Resource>(kind: Kind<T>, selector: Selector = {}) {
-    const { items, resourceVersion } = await this.#server.list(kind, narrowed(kind, selector)).catch(explain);
+    const { items, resourceVersion } = await this.#server
+      .list(kind, narrowed(kind, selector))
+      .catch(this.#fail);
     return { items: items.map((item) => admitted(kind, item)), resourceVersion };
   }
 
@@ -62,7 +72,7 @@ export class CustomResourceStore implements Store {
   }
 
   async create<T extends Resource, I>(kind: Kind<T, I>, draft: Draft<NoInfer<I>>, options: WriteOptions) {
-    check(kind, { ...draft, status: undefined });
+    check(kind, draft);
     return this.#write(kind, draft.metadata, options, () => this.#server.create(kind, draft, options));
   }
 
@@ -86,14 +96,19 @@ export class CustomResourceStore implements Store {
   }
 
   async delete<T extends Resource>(kind: Kind<T>, key: Key, options?: DeleteOptions) {
-    const found = await this.#server.delete(kind, key, options).catch(explain);
+    const found = await this.#server.delete(kind, key, options).catch(this.#fail);
     return found && admitted(kind, found);
   }
 
   close(): void {
     for (const watch of this.#watches.values()) watch.close();
+    this.#outages.close();
     this.#server.close();
   }
+
+  readonly #fail = (error: unknown): never => {
+    throw error instanceof TenderError ? this.#outages.classify(explained(error)) : error;
+  };
 
   async #write<T extends Resource>(kind: Kind<T>, key: Key, options: WriteOptions, send: () => Promise<T>) {
     const written = await send()
@@ -105,7 +120,7 @@ export class CustomResourceStore implements Store {
       .catch((error: unknown) => {
         if (hasReason(error, 'NotFound') && statusOf(error).details?.name === key.name)
           throw notFound(kind, key);
-        return explain(error);
+        return this.#fail(error);
       });
     return admitted(kind, written);
   }
@@ -124,13 +139,17 @@ export class CustomResourceStore implements Store {
   }
 
   #watchOf<T extends Resource>(kind: Kind<T>): SharedWatch<T> {
-    const server = this.#server;
+    const [server, fail] = [this.#server, this.#fail];
     const source = {
       kind: kind.kind,
-      listAt: async (version: string) => (await server.list(kind, {}, version)).items,
-      async *watch(version: string, signal: AbortSignal) {
-        for await (const { type, object } of server.watch(kind, {}, version, signal))
-          yield { type, object: admitted(kind, object) };
+      listAt: async (version: string) => (await server.list(kind, {}, version).catch(fail)).items,
+      async *watch(version: string, signal: AbortSignal, caughtUp: (version: string) => void) {
+        try {
+          for await (const { type, object } of server.watch(kind, {}, version, signal, caughtUp))
+            yield { type, object: admitted(kind, object) };
+        } catch (error) {
+          fail(error);
+        }
       },
     };
     if (!this.#watches.has(kind)) this.#watches.set(kind, new SharedWatch(source, this.#clock, this.#log));
@@ -151,15 +170,15 @@ function narrowed(kind: Kind, selector: Selector): Selector {
   };
 }
 
-/** Throws `Invalid`, or returns the object with its defaults. */
-function check<T extends Resource>(
-  kind: Kind<T>,
-  object: Draft<unknown> & { status?: unknown },
-): Draft<unknown> {
+/** Throws `Invalid`, or returns the object with its defaults. It looks at neither the metadata nor the status. */
+function check<T extends Resource>(kind: Kind<T>, object: Draft<unknown>): Draft<unknown> {
   if (!isCustom(kind)) return object;
   const { namespace, name } = object.metadata;
   const metadata = { ...PLAIN_METADATA, namespace, name };
-  return validate(kind, asStored({ apiVersion: kind.apiVersion, kind: kind.kind, ...object, metadata }));
+  return validate(
+    kind,
+    asStored({ apiVersion: kind.apiVersion, kind: kind.kind, ...object, metadata, status: undefined }),
+  );
 }
 
 /** An object that fails the checks is still there to be seen, mended or deleted. It is marked, and no controller acts on it. */
@@ -168,20 +187,14 @@ function admitted<T extends Resource>(kind: Kind<T>, object: T): T {
   const { metadata } = object;
   // A mark may have been written back, with the fault mended.
   delete metadata.annotations?.[FAULT_ANNOTATION];
+  // A wrong status is no fault, since only a controller that goes on can put it right.
+  const { status: written } = object as { status?: unknown };
+  const status = (kind.schema as unknown as z.ZodObject).shape.status?.safeParse(written).data ?? written;
   try {
-    return { ...(withDefaults(kind, object) as T), metadata };
+    return { ...(check(kind, object) as T), metadata, status };
   } catch (error) {
     const annotations = { ...metadata.annotations, [FAULT_ANNOTATION]: messageOf(error) };
-    return { ...object, metadata: { ...metadata, annotations } };
-  }
-}
-
-/** A wrong status is no fault, since only a controller that goes on can put it right. */
-function withDefaults(kind: Kind, object: Resource & { status?: unknown }): unknown {
-  try {
-    return check(kind, object);
-  } catch {
-    return { ...check(kind, { ...object, status: undefined }), status: object.status };
+    return { ...object, metadata: { ...metadata, annotations }, status };
   }
 }
 
@@ -198,22 +211,4 @@ function rehearsed<T extends Resource>(
     check(kind, result);
     return dryRun ? result : send();
   };
-}
-
-/** Adds the next step to a failure that is the installation's, and not the call's. */
-export function explain(error: unknown): never {
-  if (!(error instanceof TenderError) || error.next) throw error;
-  const { reason, message, cause } = error;
-  const { code, details } = statusOf(error);
-  if (code === 404 && !details?.name)
-    throw new TenderError('NoCrds', `the API server does not serve that kind: ${message}`, { next: INSTALL });
-  if (reason === 'Unauthorized')
-    throw new TenderError(reason, "the API server does not accept the kubeconfig's credential", {
-      next: 'Renew the token or certificate in that file, or name another: tender up --kubeconfig FILE',
-    });
-  const next = {
-    Forbidden: details?.causes ? undefined : INSTALL,
-    Unreachable: 'Check the server with the same kubeconfig: kubectl get --raw /readyz',
-  }[reason];
-  throw new TenderError(reason, message, { next, cause });
 }

@@ -27,7 +27,7 @@ interface Login {
 
 /** `read` is called again for each login, so that a rotated token or certificate needs no restart. */
 export function accessBy(read: () => Kubeconfig, clock: Clock): KubernetesAccess {
-  const config = read();
+  let config = read();
   const { cluster } = config;
   if (cluster['proxy-url']) throw unusable('has a proxy-url, which Tender does not follow');
   const url = URL.parse(cluster.server.includes('://') ? cluster.server : `https://${cluster.server}`);
@@ -37,9 +37,14 @@ export function accessBy(read: () => Kubeconfig, clock: Clock): KubernetesAccess
   if (url.protocol === 'http:') return { url: address };
 
   function logIn(): Promise<Login> {
-    const now = read();
-    // What is meant for another server must not go to this one.
-    return loginOf(now.cluster.server === cluster.server ? now : config, clock);
+    try {
+      const now = read();
+      // What is meant for another server must not go to this one.
+      if (now.cluster.server === cluster.server) config = now;
+    } catch {
+      // The file may be halfway through an edit, and what it said before may well still work.
+    }
+    return loginOf(config, clock);
   }
   let last: Login | undefined;
   let pending: Promise<Login> | undefined;

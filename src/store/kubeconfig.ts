@@ -1,6 +1,6 @@
 import { readFileSync, statSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import { parseDocument } from 'yaml';
+import { parse, YAMLError } from 'yaml';
 import * as z from 'zod';
 import { codeOf, messageOf, TenderError } from '../host/errors.ts';
 import { IN_CLUSTER, type StoreChoice } from '../kinds/store-choice.ts';
@@ -78,11 +78,17 @@ export function readKubeconfig({ kubeconfig: path, context: wanted }: StoreChoic
     throw fault(`is not valid: ${fieldPath([...where, ...issue.path]) || 'its top'}: ${issue.message}`);
   }
 
-  const document = parseDocument(readText(path, 'kubeconfig'), { merge: true, logLevel: 'silent' });
-  // The parser's own message quotes the line, which may hold a token.
-  const [broken] = document.errors;
-  if (broken) throw fault(`is not YAML, at line ${broken.linePos?.[0].line ?? 1}`);
-  const config = checked(file, document.toJS() ?? {});
+  const source = readText(path, 'kubeconfig');
+  let document: unknown;
+  try {
+    document = parse(source, { merge: true, logLevel: 'error' });
+  } catch (error) {
+    // The parser's own message quotes the line, which may hold a token.
+    throw fault(
+      error instanceof YAMLError ? `is not YAML, at line ${error.linePos?.[0].line}` : 'is not YAML',
+    );
+  }
+  const config = checked(file, document ?? {});
   function entry<T>(what: 'context' | 'cluster' | 'user', name: string | undefined, schema: z.ZodType<T>): T {
     const all = config[`${what}s`] ?? [];
     const found = all.find((each) => each.name === name);
@@ -105,7 +111,7 @@ export function readKubeconfig({ kubeconfig: path, context: wanted }: StoreChoic
   };
 }
 
-function serviceAccount(): Kubeconfig {
+export function serviceAccount(dir = SERVICE_ACCOUNT): Kubeconfig {
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = process.env;
   if (!host || !port) {
     throw new TenderError('BadKubeconfig', 'this is no pod: KUBERNETES_SERVICE_HOST and _PORT are not set', {
@@ -114,10 +120,10 @@ function serviceAccount(): Kubeconfig {
   }
   const server = `https://${host.includes(':') ? `[${host}]` : host}:${port}`;
   return {
-    namespace: readText(resolve(SERVICE_ACCOUNT, 'namespace'), "service account's namespace").trim(),
+    namespace: readText(resolve(dir, 'namespace'), "service account's namespace").trim(),
     cluster: cluster.parse({ server, 'certificate-authority': 'ca.crt' }),
     user: user.parse({ tokenFile: 'token' }),
-    dir: SERVICE_ACCOUNT,
+    dir,
   };
 }
 

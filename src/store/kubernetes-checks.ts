@@ -10,7 +10,7 @@ import { type KubernetesClient, statusOf } from './kubernetes-client.ts';
 const CRDS = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
 const AUTHORIZATION = 'authorization.k8s.io/v1';
 
-export const INSTALL = "As the server's administrator, run: tender manifests crds rbac | kubectl apply -f -";
+const INSTALL = "As the server's administrator, run: tender manifests crds rbac | kubectl apply -f -";
 
 interface Crd {
   metadata: Metadata;
@@ -124,4 +124,27 @@ function covers(rule: Partial<Rule>, { verb, group, resource, name = '' }: Actio
 
 function some(all: string[]): string {
   return all.slice(0, 3).join(', ') + (all.length > 3 ? ` and ${all.length - 3} more` : '');
+}
+
+/** Adds the next step to a failure that is the installation's, and not the call's. */
+export function explained(error: TenderError): TenderError {
+  if (error.next) return error;
+  const { reason, message, cause } = error;
+  const { code, details } = statusOf(error);
+  if (code === 404 && !details?.name)
+    return new TenderError('NoCrds', `the API server does not serve that kind: ${message}`, {
+      next: INSTALL,
+    });
+  if (reason === 'Unauthorized') {
+    return new TenderError(reason, "the API server does not accept the kubeconfig's credential", {
+      next: 'Renew the token or certificate there. The daemon reads the file again by itself.',
+    });
+  }
+  if (reason === 'Unreachable') {
+    const next = 'Try the server with the same kubeconfig: kubectl get --raw /readyz';
+    return new TenderError(reason, message, { next, cause });
+  }
+  // A quota, or a namespace that is being deleted, forbids too.
+  const isDenied = reason === 'Forbidden' && message.includes(' cannot ');
+  return isDenied ? new TenderError(reason, message, { next: INSTALL, cause }) : error;
 }

@@ -1,8 +1,12 @@
 import { Agent as PlainAgent, type IncomingMessage, type OutgoingHttpHeaders, request } from 'node:http';
 import { Agent, request as secureRequest } from 'node:https';
 import { text } from 'node:stream/consumers';
-import { SECOND } from '../host/clock.ts';
-import { codeOf, hasReason, messageOf, TenderError } from '../host/errors.ts';
+import { delay, SECOND, systemClock } from '../host/clock.ts';
+import { codeOf, messageOf, TenderError } from '../host/errors.ts';
+
+/** Limits on following a server's "too many requests, retry after". */
+const LONGEST_WAIT = 5 * SECOND;
+const MAX_ATTEMPTS = 6;
 
 export interface Credential {
   headers?: OutgoingHttpHeaders;
@@ -94,17 +98,26 @@ export class KubernetesClient {
     return new TenderError('Unreachable', message, { cause });
   }
 
+  /** Asks again only when the call has surely not been carried out, or is a read. */
   async #send(path: string, call: Call): Promise<IncomingMessage> {
-    const credential = await this.#credential?.();
-    try {
-      return await this.#sendAs(credential, path, call);
-    } catch (error) {
-      if (!credential || !hasReason(error, 'Unauthorized')) throw error;
-      return this.#sendAs(await this.#credential?.(credential), path, call);
+    let credential = await this.#credential?.();
+    for (let attempt = 1; ; attempt++) {
+      const response = await this.#exchange(credential, path, call);
+      const { statusCode: code = 0, headers } = response;
+      if (code < 300) return response;
+      const reply = (await text(response)).trim();
+      const wait = code === 429 ? Number(headers['retry-after']) * SECOND : NaN;
+      if (code === 401 && credential && attempt === 1) credential = await this.#credential?.(credential);
+      else if (attempt * wait <= LONGEST_WAIT && attempt < MAX_ATTEMPTS)
+        await delay(systemClock, wait, call.signal);
+      else {
+        const message = `the API server at ${this.url} answered ${code}: ${reply.slice(0, 1000)}`;
+        throw errorOf({ code, message, ...(reply.startsWith('{') && (this.#parse(reply) as Status)) });
+      }
     }
   }
 
-  async #sendAs(credential: Credential | undefined, path: string, call: Call): Promise<IncomingMessage> {
+  async #exchange(credential: Credential | undefined, path: string, call: Call): Promise<IncomingMessage> {
     const { method = 'GET', query = {}, body, contentType = 'application/json', signal } = call;
     if (this.#closed) throw new Error('the client has been closed');
     const url = new URL(this.url + path);
@@ -117,19 +130,28 @@ export class KubernetesClient {
       'content-type': contentType,
       'content-length': Buffer.byteLength(payload),
     };
-    const response = await new Promise<IncomingMessage>((resolve, reject) => {
-      const options = { ...credential, method, headers, signal, agent: this.#agent, timeout: this.silenceMs };
-      const outgoing = (url.protocol === 'http:' ? request : secureRequest)(url, options, resolve);
+    const options = { ...credential, method, headers, signal, agent: this.#agent, timeout: this.silenceMs };
+    const outgoing = (url.protocol === 'http:' ? request : secureRequest)(url, options);
+    return new Promise((resolve, reject) => {
+      let answered = false;
       outgoing
-        .on('timeout', () => outgoing.destroy(new Error('it has gone silent')))
-        .on('error', reject)
+        .on('response', (response) => {
+          answered = true;
+          resolve(response);
+        })
+        .on('timeout', () => {
+          // Whatever lost this connection has most likely lost the idle ones too.
+          for (const socket of Object.values(this.#agent.freeSockets).flat()) socket?.destroy();
+          outgoing.destroy(new Error('it has gone silent'));
+        })
+        .on('error', (error) => {
+          // The server may close an idle connection just as we take it up again.
+          const isRace = !answered && outgoing.reusedSocket && codeOf(error) === 'ECONNRESET';
+          if (isRace && method === 'GET') resolve(this.#exchange(credential, path, call));
+          else reject(error);
+        })
         .end(payload);
     });
-    const { statusCode: code = 0 } = response;
-    if (code < 300) return response;
-    const reply = (await text(response)).trim();
-    const said = `the API server at ${this.url} answered ${code}: ${reply.slice(0, 1000)}`;
-    throw errorOf({ code, message: said, ...(reply.startsWith('{') && (this.#parse(reply) as Status)) });
   }
 
   #parse(reply: string): unknown {

@@ -41,6 +41,7 @@ export class KubernetesStore implements Store {
     selector: Selector,
     resourceVersion: string,
     signal: AbortSignal,
+    caughtUp?: (resourceVersion: string) => void,
   ): AsyncGenerator<WatchEvent<T>> {
     const path = pathOf(kind, { namespace: selector.namespace });
     const timeoutSeconds = Math.ceil(this.client.silenceMs / SECOND / 2);
@@ -52,7 +53,8 @@ export class KubernetesStore implements Store {
         for await (const line of lines) {
           if (line.type === 'ERROR') throw errorOf(line.object);
           ({ resourceVersion } = line.object.metadata);
-          if (line.type !== 'BOOKMARK') yield { type: line.type, object: complete(kind, line.object) };
+          if (line.type === 'BOOKMARK') caughtUp?.(resourceVersion);
+          else yield { type: line.type, object: complete(kind, line.object) };
         }
         // Asking again at once would flood a server that is going down. The caller backs off.
         if (performance.now() - began < (timeoutSeconds * SECOND) / 2) throw new Error('it ended a watch');
@@ -123,7 +125,7 @@ export class KubernetesStore implements Store {
   }
 
   async #object<T extends Resource>(kind: Kind<T>, path: string, call: Call): Promise<T> {
-    return complete(kind, await this.client.json<T>(path, call));
+    return complete(kind, await this.client.json<T>(path, call).catch(asConflict));
   }
 }
 
@@ -152,6 +154,13 @@ function typed({ apiVersion, kind }: Kind, draft: Draft<unknown>): object {
 function complete<T extends Resource>({ apiVersion, kind }: Kind<T>, object: T): T {
   const { namespace = '' } = object.metadata;
   return { ...object, apiVersion, kind, metadata: { ...object.metadata, namespace } };
+}
+
+/** To Kubernetes, a patch that carries another uid is a change to that field. */
+function asConflict(error: unknown): never {
+  const cause = statusOf(error);
+  if (!cause.details?.causes?.some(({ field }) => field === 'metadata.uid')) throw error;
+  throw errorOf({ ...cause, code: 409, reason: 'Conflict' });
 }
 
 /** A 404 that names no object means that the kind is not served, which says nothing about the object. */

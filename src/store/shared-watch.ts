@@ -1,5 +1,5 @@
 import { backoff, type Clock, delay, SECOND } from '../host/clock.ts';
-import { hasReason, messageOf } from '../host/errors.ts';
+import { hasReason, messageOf, Outage } from '../host/errors.ts';
 import type { Log } from '../host/log.ts';
 import { keyText, type Resource } from '../kinds/kind.ts';
 import { ChangeFeed } from './change-feed.ts';
@@ -11,7 +11,11 @@ const LONGEST_RETRY = 10 * SECOND;
 export interface Source<T> {
   kind: string;
   listAt(version: string): Promise<T[]>;
-  watch(version: string, signal: AbortSignal): AsyncIterable<WatchEvent<T>>;
+  watch(
+    version: string,
+    signal: AbortSignal,
+    caughtUp: (version: string) => void,
+  ): AsyncIterable<WatchEvent<T>>;
 }
 
 /** One unbroken run of changes. It ends when its last follower goes, or with the error that ends them all. */
@@ -89,18 +93,19 @@ export class SharedWatch<T extends Resource> {
     const { signal } = run.stop;
     /** A selector needs an object's earlier labels, to tell whether it has just begun or ceased to match. */
     let known: Map<string, Resource> | undefined;
+    /** Bookmarks move it on, so that a quiet kind can resume long after its last change. */
+    let version = String(run.latest);
+    const caughtUp = (later: string) => (version = later);
     for (let failures = 0; !signal.aborted; failures++) {
       const began = this.#clock.now();
       try {
         known ??= new Map(
-          (await this.#source.listAt(String(run.latest))).map((each) => [
-            keyText(each.metadata),
-            outline(each),
-          ]),
+          (await this.#source.listAt(version)).map((each) => [keyText(each.metadata), outline(each)]),
         );
-        for await (const { type, object } of this.#source.watch(String(run.latest), signal)) {
+        for await (const { type, object } of this.#source.watch(version, signal, caughtUp)) {
           const [key, removed] = [keyText(object.metadata), type === 'DELETED' || undefined];
-          run.latest = Number(object.metadata.resourceVersion);
+          version = object.metadata.resourceVersion;
+          run.latest = Number(version);
           run.feed.publish({ version: run.latest, before: known.get(key), object, removed });
           if (removed) known.delete(key);
           else known.set(key, outline(object));
@@ -109,8 +114,8 @@ export class SharedWatch<T extends Resource> {
         if (signal.aborted) return;
         if (hasReason(error, 'Expired', 'BadRequest')) throw error;
         if (this.#clock.now() - began >= LONGEST_RETRY) failures = 0;
-        if (failures === 0)
-          this.#log.warn({ kind: this.#source.kind, error: messageOf(error) }, 'watch failed');
+        if (error instanceof Outage) await error.over;
+        else this.#log.warn({ kind: this.#source.kind, error: messageOf(error) }, 'watch failed');
       }
       await delay(this.#clock, backoff(failures, 250, LONGEST_RETRY), signal);
     }

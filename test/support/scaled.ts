@@ -39,10 +39,16 @@ beforeEach(async () => {
 
 /** Each file is a copy, since the home may be another user's. */
 function prepare(home) {
-  const write = (path, value) => (writeFileSync(path, typeof value === 'string' ? value : JSON.stringify(value)), path);
+  const write = (path, value) => (
+    writeFileSync(path, typeof value === 'string' ? value : JSON.stringify(value)),
+    path
+  );
   const cluster = { 'certificate-authority': undefined, 'certificate-authority-data': btoa(kube.tls.ca) };
   const copy = (file, name) => write(join(dirname(home), name), readFileSync(file, 'utf8'));
-  const kubeconfig = copy(kube.kubeconfigFor({ token: kube.token }, { ...cluster, namespace: NAMESPACE }), 'kubeconfig');
+  const kubeconfig = copy(
+    kube.kubeconfigFor({ token: kube.token }, { ...cluster, namespace: NAMESPACE }),
+    'kubeconfig',
+  );
   const server = { ...chosen.vault.server, tokenFile: copy(chosen.vault.server.tokenFile, 'token') };
   mkdirSync(home, 0o700);
   write(join(home, 'store.json'), { ...chosen.store, kubeconfig });
@@ -59,6 +65,8 @@ function prepare(home) {
 /** Every secret but the mark by which a home knows its vault. */
 async function secretPaths(folder = 'tender/') {
   const { keys = [] } = (await vault.call('LIST', `secret/metadata/${folder}`))?.data ?? {};
-  const paths = keys.map((key) => (key.endsWith('/') ? secretPaths(folder + key) : folder === 'tender/' ? [] : folder + key));
+  const paths = keys.map((key) =>
+    key.endsWith('/') ? secretPaths(folder + key) : folder === 'tender/' ? [] : folder + key,
+  );
   return (await Promise.all(paths)).flat();
 }

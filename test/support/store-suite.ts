@@ -57,6 +57,7 @@ export function storeSuite(open) {
       const { resourceVersion } = old.metadata;
       await fails(store.update(Widget, old, ME), 'Conflict');
       await fails(patch({ metadata: { resourceVersion }, spec: { size: 3 } }), 'Conflict');
+      await fails(patch({ metadata: { uid: 'another' }, spec: { size: 3 } }), 'Conflict');
       await fails(store.delete(Widget, a, { resourceVersion }), 'Conflict');
       await fails(store.delete(Widget, a, { uid: 'another' }), 'Conflict');
       expect((await store.get(Widget, a)).spec.size).toBe(2);

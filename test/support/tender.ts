@@ -46,7 +46,9 @@ export function newUser({ env = {}, ordinary = false, homeName = 'home', wrapper
   mkdirSync(cwd);
   const ids = ordinary && process.getuid() === 0 ? { uid: NOBODY, gid: NOBODY } : {};
   newHomes.prepare?.(home);
-  if (ids.uid) for (const path of ['', ...readdirSync(dir, { recursive: true })]) chownSync(join(dir, path), NOBODY, NOBODY);
+  if (ids.uid)
+    for (const path of ['', ...readdirSync(dir, { recursive: true })])
+      chownSync(join(dir, path), NOBODY, NOBODY);
   const bin = program ?? join(ids.uid ? copyOfPackage(dir) : checkout, 'dist/tender.cjs');
   const options = { cwd, ...ids, env: { PATH: process.env.PATH, HOME: dir, ...env, TENDER_HOME: home } };
   const argv = [...wrapper, process.execPath, bin];

@@ -24,7 +24,7 @@ export const down = command('down', 'Stop the daemon', {
 async function stop(api: Api, { release = false, evict = false, keep = false }) {
   // Machines outlive a daemon, so one may have to be started to find out about them.
   const mayHoldMachines = !keep && api.home.hasStore;
-  if (!mayHoldMachines && !(await daemonStatus(api))) return print('The daemon is not running.');
+  if (!mayHoldMachines && !(await isRunning(api))) return print('The daemon is not running.');
   const others = await rentedByOthers(api, keep);
   if (others.length > 0 && !keep && !evict) {
     throw new TenderError('Conflict', `others rent ${counted(others)} on this host`, {
@@ -43,6 +43,11 @@ async function stop(api: Api, { release = false, evict = false, keep = false }) 
       `warning: others rent ${counted(others)} here. Until "tender up", a guest cannot be reached or released, and does not expire.`,
     );
   print('The daemon has stopped.');
+}
+
+/** One that cannot give its status, as when its store is away, can still be stopped. */
+function isRunning(api: Api): Promise<boolean> {
+  return daemonStatus(api).then(Boolean, () => true);
 }
 
 async function rentedByOthers(api: Api, keep: boolean): Promise<Sale[]> {
