@@ -32,7 +32,7 @@ beforeEach(async () => {
   for (const path of await secretPaths()) await vault.call('DELETE', `secret/metadata/${path}`);
   let homes = 0;
   newHomes.prepare = (home) => {
-    expect(++homes, 'homes of one test would share their objects').toBe(1);
+    if (++homes > 1) throw new Error('the homes of one test would share their objects');
     prepare(home);
   };
 });
