@@ -1,6 +1,6 @@
 // The fields that we use of a tenant's own kinds. An object that has no namespace has the namespace ''.
-import * as z from 'zod';
-import type { Kind, Resource } from '../kinds/kind.ts';
+import { builtInKind } from '../kinds/built-in.ts';
+import type { Resource } from '../kinds/kind.ts';
 
 export type Labels = Partial<Record<string, string>>;
 
@@ -141,20 +141,13 @@ export interface TenantEvent extends Resource {
   lastTimestamp?: string;
 }
 
-/** Its schema accepts anything, since the tenant's API server does the validating. */
-function tenantKind<T extends Resource>(apiVersion: string, kind: string): Kind<T, Omit<T, keyof Resource>> {
-  const plural = `${kind.toLowerCase()}s`;
-  const description = `A ${kind} of Kubernetes.`;
-  return { apiVersion, kind, plural, shortNames: [], description, schema: z.custom<T>(), columns: {} };
-}
-
-export const Pod = tenantKind<Pod>('v1', 'Pod');
-export const DaemonSet = tenantKind<DaemonSet>('apps/v1', 'DaemonSet');
-export const PersistentVolumeClaim = tenantKind<PersistentVolumeClaim>('v1', 'PersistentVolumeClaim');
-export const TenantNode = tenantKind<TenantNode>('v1', 'Node');
-export const Secret = tenantKind<Secret>('v1', 'Secret');
-export const TenantEvent = tenantKind<TenantEvent>('v1', 'Event');
-export const CertificateSigningRequest = tenantKind<CertificateSigningRequest>(
+export const Pod = builtInKind<Pod>('v1', 'Pod');
+export const DaemonSet = builtInKind<DaemonSet>('apps/v1', 'DaemonSet');
+export const PersistentVolumeClaim = builtInKind<PersistentVolumeClaim>('v1', 'PersistentVolumeClaim');
+export const TenantNode = builtInKind<TenantNode>('v1', 'Node');
+export const Secret = builtInKind<Secret>('v1', 'Secret');
+export const TenantEvent = builtInKind<TenantEvent>('v1', 'Event');
+export const CertificateSigningRequest = builtInKind<CertificateSigningRequest>(
   'certificates.k8s.io/v1',
   'CertificateSigningRequest',
 );

@@ -2,8 +2,8 @@ import { mkdir } from 'node:fs/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { Runtime } from '../control/runtime.ts';
 import { backoff, delay, MINUTE, SECOND, timestamp } from '../host/clock.ts';
-import { messageOf, TenderError } from '../host/errors.ts';
-import type { Component, ServiceRef } from '../kinds/component.ts';
+import { hasReason, messageOf, TenderError } from '../host/errors.ts';
+import type { Component, ComponentSpec, ServiceRef } from '../kinds/component.ts';
 import type { Kind } from '../kinds/kind.ts';
 import type { Site } from '../net/listen.ts';
 import type { Secrets } from '../vault/vault.ts';
@@ -136,7 +136,7 @@ export class Run<T extends Component, I extends Instance> {
       this.active = true;
       await mkdir(dir, { recursive: true, mode: 0o700 });
       const { serve } = this.object.spec;
-      front = serve && (await openFront(serve, this.port, this.#host.secrets, runtime.log));
+      front = serve && (await this.#openFront(serve));
       this.port = front?.listener.port;
       if (this.#exposure && !this.#exposure.address) {
         this.#report({ phase: 'Starting', waitingFor: `exposure/${this.#exposure.name}` });
@@ -172,6 +172,15 @@ export class Run<T extends Component, I extends Instance> {
         this.active = false;
       }
     }
+  }
+
+  async #openFront(serve: ComponentSpec['serve']): Promise<Front> {
+    const { secrets, runtime } = this.#host;
+    return openFront(serve, this.port, secrets, runtime.log).catch((error: unknown) => {
+      // The kept port may be that of another replica on this host.
+      if (!this.#service.everywhere || !runtime.duty || !hasReason(error, 'PortInUse')) throw error;
+      return openFront(serve, undefined, secrets, runtime.log);
+    });
   }
 
   async #resolve(kind: Kind, ref: ServiceRef, signal: AbortSignal): Promise<string> {

@@ -11,6 +11,8 @@ export interface Service<T extends Component, I extends Instance = Instance> {
   finalizer?: string;
   /** A workspace can have only one running, since two would do the same work twice. */
   single?: boolean;
+  /** Every replica runs it, and the one whose duty it is reports on it. Otherwise only that one runs it. */
+  everywhere?: boolean;
   /** Fields of the spec that a running instance takes through `adjust`, with no restart. */
   adjustable?: (keyof T['spec'] & string)[];
   /** Resolves when the service is ready. If it throws, it must leave nothing running. */

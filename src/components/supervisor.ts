@@ -2,7 +2,7 @@ import { EventEmitter, once } from 'node:events';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { Controller, type Result, WAIT } from '../control/controller.ts';
-import type { Runtime } from '../control/runtime.ts';
+import { isOurs, type Runtime } from '../control/runtime.ts';
 import { SECOND } from '../host/clock.ts';
 import type { Component } from '../kinds/component.ts';
 import { type Key, keyText } from '../kinds/kind.ts';
@@ -48,6 +48,7 @@ export class Supervisor<T extends Component = Component, I extends Instance = In
       finalizer: service.finalizer,
       reconcile: (object) => this.#reconcile(object),
       removed: (key) => this.#stopRun(key),
+      standBy: (object) => this.#standBy(object),
     });
     this.#controller.cache.listen(() => this.#changes.emit('change'));
     if (shared.exposures)
@@ -84,7 +85,7 @@ export class Supervisor<T extends Component = Component, I extends Instance = In
 
   /**
    * How the start of this generation of the object turned out, or how it stands after 30 s.
-   * Undefined if it is suspended or gone, or if the supervisor has stopped.
+   * Undefined if it is suspended, gone or run elsewhere, or if the supervisor has stopped.
    */
   async settled({ metadata }: T): Promise<RunState<I> | undefined> {
     const { store, clock } = this.#runtime;
@@ -102,9 +103,12 @@ export class Supervisor<T extends Component = Component, I extends Instance = In
         // The cache cannot tell an object that has gone from one that it has yet to see.
         const stored = await store.get(this.service.kind, metadata);
         if (stored?.metadata.uid !== metadata.uid || stored.spec.suspend) break;
+        const isReporter = isOurs(this.#runtime, stored);
+        if (!isReporter && !this.service.everywhere) break;
         const run = this.#runs.get(keyText(metadata));
         if (late) return run?.state ?? { phase: 'Starting' };
-        if (run && isSettled(this.service, run, stored)) return run.state;
+        if (run && isSettled(this.service, run, stored) && (!isReporter || isReported(run, stored)))
+          return run.state;
         await changed;
       }
       return undefined;
@@ -128,25 +132,35 @@ export class Supervisor<T extends Component = Component, I extends Instance = In
   }
 
   async #reconcile(object: T): Promise<Result> {
-    const { metadata, spec } = object;
+    const { metadata } = object;
     const earlier = this.#runs.get(keyText(metadata));
     const next = metadata.deletionTimestamp ? this.#drain(object, earlier) : WAIT;
     if (next === 'drained') return this.#stopRun(metadata);
-    let run = earlier && isCurrent(this.service, earlier, object) ? earlier : undefined;
-    if (earlier && !run) {
-      await this.#stopRun(metadata).catch(async (error: unknown) => {
-        await this.#report(object, earlier);
-        throw error;
-      });
-    }
-    // The status may not hold the port yet.
-    const port = (earlier?.object.metadata.uid === metadata.uid && earlier.port) || object.status.port;
-    // Only a running service can drain, so deletion overrides suspension.
-    if (!run && (!spec.suspend || metadata.deletionTimestamp))
-      run = this.#startRun({ ...object, status: { ...object.status, port } });
+    const run = await this.#runFor(object).catch(async (error: unknown) => {
+      await this.#report(object, earlier);
+      throw error;
+    });
     if (run?.state.phase === 'Ready') await run.state.instance.adjust?.(object);
     await this.#report(object, run);
     return next;
+  }
+
+  async #standBy(object: T): Promise<void> {
+    await (this.service.everywhere ? this.#runFor(object) : this.#stopRun(object.metadata));
+    this.#changes.emit('change');
+  }
+
+  /** The run of this generation, unless it is suspended. Throws if an earlier one will not stop. */
+  async #runFor(object: T): Promise<Run<T, I> | undefined> {
+    const { metadata, spec } = object;
+    const earlier = this.#runs.get(keyText(metadata));
+    if (earlier && isCurrent(this.service, earlier, object)) return earlier;
+    await this.#stopRun(metadata);
+    // Only a running service can drain, so deletion overrides suspension.
+    if (spec.suspend && !metadata.deletionTimestamp) return undefined;
+    // The status may not hold the port yet.
+    const port = (earlier?.object.metadata.uid === metadata.uid && earlier.port) || object.status.port;
+    return this.#startRun({ ...object, status: { ...object.status, port } });
   }
 
   async #report(object: T, run: Run<T, I> | undefined): Promise<void> {
@@ -208,12 +222,19 @@ export class Supervisor<T extends Component = Component, I extends Instance = In
     return site || unavailable(`the ${this.service.kind.kind} is not running`);
   }
 
+  /** Undefined until it is ready. Of one that another replica runs, only the status tells. */
+  #urlOf(key: Key): string | undefined {
+    const object = this.#controller.cache.get(key);
+    if (object && !isOurs(this.#runtime, object)) return object.status.endpoint;
+    const state = this.#runs.get(keyText(key))?.state;
+    return state?.phase === 'Ready' ? state.url : undefined;
+  }
+
   #onMove(key: Key, url: string, signal: AbortSignal, moved: () => void): void {
     if (signal.aborted) return;
     const forget = () => this.#changes.off('change', check);
     const check = () => {
-      const state = this.#runs.get(keyText(key))?.state;
-      if (state?.phase !== 'Ready' || state.url === url) return;
+      if ((this.#urlOf(key) ?? url) === url) return;
       forget();
       moved();
     };
@@ -223,8 +244,8 @@ export class Supervisor<T extends Component = Component, I extends Instance = In
 
   async #endpoint(key: Key, signal: AbortSignal, onWait: () => void): Promise<string> {
     for (;;) {
-      const state = this.#runs.get(keyText(key))?.state;
-      if (state?.phase === 'Ready') return state.url;
+      const url = this.#urlOf(key);
+      if (url !== undefined) return url;
       const changed = once(this.#changes, 'change', { signal });
       onWait();
       await changed;
@@ -247,15 +268,18 @@ function isCurrent<T extends Component, I extends Instance>(
   return isDeepStrictEqual(fixed(started.spec), fixed(spec));
 }
 
-/** Callers go on to read the status, so that has to say the same as the run. */
 function isSettled<T extends Component, I extends Instance>(
   service: Service<T, I>,
   run: Run<T, I>,
   stored: T,
 ): boolean {
+  return isCurrent(service, run, stored) && (run.state.phase !== 'Starting' || !!run.state.waitingFor);
+}
+
+/** Callers go on to read the status, so that has to say the same as the run. */
+function isReported<T extends Component, I extends Instance>(run: Run<T, I>, stored: T): boolean {
   const { status, metadata } = stored;
-  if (!isCurrent(service, run, stored) || status.observedGeneration !== metadata.generation) return false;
-  if (run.state.phase === 'Starting' && !run.state.waitingFor) return false;
+  if (status.observedGeneration !== metadata.generation) return false;
   const { phase, message, endpoint } = statusOf(stored, run, 0);
   return status.phase === phase && status.message === message && status.endpoint === endpoint;
 }

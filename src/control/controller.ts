@@ -8,7 +8,7 @@ import type { Patch, Selector } from '../store/store.ts';
 import type { Pass, Worker } from './activity.ts';
 import { Cache } from './cache.ts';
 import { recordWarning } from './events.ts';
-import type { Runtime } from './runtime.ts';
+import { isOurs, type Runtime } from './runtime.ts';
 import { WorkQueue } from './work-queue.ts';
 
 /**
@@ -39,6 +39,8 @@ export interface ControllerOptions<T> {
   removed?(key: Key): Promise<void> | void;
   /** What else names the object in the log. */
   logFields?(object: T): Record<string, unknown>;
+  /** Runs in place of `reconcile` while the object is another replica's to act on. It must write nothing. */
+  standBy?(object: T): Promise<void> | void;
 }
 
 type StatusOf<T> = T extends { status: infer Status } ? Status : never;
@@ -55,6 +57,7 @@ export class Controller<T extends Resource> {
   readonly #deadlines = new Map<string, number>();
   /** How many passes in a row have ended on a stale object. */
   readonly #restarts = new Map<string, number>();
+  readonly #unlisten: (() => void) | undefined;
   #cancelSweep = () => {};
   #stopped = false;
 
@@ -73,6 +76,10 @@ export class Controller<T extends Resource> {
     };
     this.cache.listen((key, now, before) => {
       if (!now || !before || concerns(now.metadata, before.metadata)) this.wake(key);
+      else if (isOurs(runtime, now) !== isOurs(runtime, before)) this.wake(key);
+    });
+    this.#unlisten = runtime.duty?.listen?.(() => {
+      for (const { metadata } of this.cache.values()) this.wake(metadata);
     });
   }
 
@@ -86,6 +93,7 @@ export class Controller<T extends Resource> {
   async stop(): Promise<void> {
     this.#stopped = true;
     this.#cancelSweep();
+    this.#unlisten?.();
     this.cache.stop();
     await this.#queue.close();
     this.#runtime.activity?.workers.delete(this.#worker);
@@ -141,12 +149,14 @@ export class Controller<T extends Resource> {
     let outcome: Pass['outcome'] = 'done';
     let object: T | undefined;
     try {
-      object = await store.get(this.#kind, key);
+      // The cache is good enough to leave an object alone by, and spares the server a read from every replica.
+      const seen = this.cache.get(key);
+      object = seen && !isOurs(this.#runtime, seen) ? seen : await store.get(this.#kind, key);
       const result = object ? await this.#reconcile(object) : await this.#options.removed?.(key);
       if (result?.after) this.#deadlines.set(text, clock.now() + result.after);
       return result?.after;
     } catch (error) {
-      if (this.#stopped) return undefined;
+      if (this.#stopped || hasReason(error, 'NotLeader')) return undefined;
       outcome = 'failed';
       if (object && hasReason(error, 'Conflict', 'NotFound') && (await this.#isStale(object))) {
         this.#restarts.set(text, restarts + 1);
@@ -169,7 +179,8 @@ export class Controller<T extends Resource> {
   }
 
   async #reconcile(found: T): Promise<Result> {
-    const { finalizer, reconcile } = this.#options;
+    const { finalizer, reconcile, standBy } = this.#options;
+    if (!isOurs(this.#runtime, found)) return standBy?.(found);
     const fault = found.metadata.annotations?.[FAULT_ANNOTATION];
     if (fault && !found.metadata.deletionTimestamp)
       return recordWarning(this.#runtime, found, 'Invalid', fault);

@@ -2,26 +2,30 @@ import { expiryController } from '../bidder/expiry.ts';
 import { Exposures } from '../components/exposures.ts';
 import type { Instance, Service } from '../components/service.ts';
 import { Supervisor } from '../components/supervisor.ts';
-import type { Runtime } from '../control/runtime.ts';
+import { isOurs, type Runtime } from '../control/runtime.ts';
 import { hasReason } from '../host/errors.ts';
 import type { Component } from '../kinds/component.ts';
+import type { Resource } from '../kinds/kind.ts';
 import { isParked } from '../kinds/names.ts';
 import type { Backend } from '../machines/backend.ts';
 import type { Vault } from '../vault/vault.ts';
 import { Logins } from './logins.ts';
+import { isTied } from './replicas/placement.ts';
+import type { Replica } from './replicas/replica.ts';
 import { defineServices } from './services.ts';
 
 export type Components = ReturnType<typeof superviseComponents>;
 
 /** A supervisor for each kind of component, started in the order in which they need each other. */
-export function superviseComponents(runtime: Runtime, vault: Vault, backends: Backend[], dir: string) {
+export function superviseComponents(replica: Replica, vault: Vault, backends: Backend[], dir: string) {
+  const { runtime } = replica;
   const logins = new Logins(runtime.clock, vault);
-  const services = defineServices(runtime, vault, backends, logins);
+  const services = defineServices(replica, vault, backends, logins);
   const peers = new Map<string, Supervisor>();
   const exposures = new Exposures(runtime);
-  const expiry = expiryController(runtime, backends);
-  const supervise = <T extends Component, I extends Instance>(service: Service<T, I>) =>
-    new Supervisor(runtime, service, { dir, vault, peers, exposures });
+  const expiry = expiryController(replica.host, backends);
+  const supervise = <T extends Component, I extends Instance>(service: Service<T, I>, on = replica.host) =>
+    new Supervisor(on, service, { dir, vault, peers, exposures });
   return {
     logins,
     plc: supervise(services.plc),
@@ -29,11 +33,11 @@ export function superviseComponents(runtime: Runtime, vault: Vault, backends: Ba
     relay: supervise(services.relay),
     ingressProxy: supervise(services.ingressProxy),
     dispatcherTls: supervise(services.dispatcherTls),
-    exposure: supervise(services.exposure),
+    exposure: supervise(services.exposure, exposing(replica)),
     guestControlPlane: supervise(services.guestControlPlane),
     // Before the requester, so that a contract which is resumed finds its bidders there.
     bidder: supervise(services.bidder),
-    requester: supervise(services.requester),
+    requester: supervise(services.requester, replica.leading.requester),
 
     /** A service that fails is left to its restart policy, unless its data is damaged: no restart mends that. */
     async start(): Promise<void> {
@@ -70,4 +74,10 @@ export function superviseComponents(runtime: Runtime, vault: Vault, backends: Ba
       return lists.flatMap(({ items }) => items.filter((each) => !isParked(each)));
     },
   };
+}
+
+/** An Exposure runs beside what it exposes, and so a Requester's moves with the leader. */
+function exposing({ runtime, host, leading: { requester } }: Replica): Runtime {
+  const covers = (exposure: Resource) => isOurs(isTied(exposure.kind, exposure) ? host : requester, exposure);
+  return { ...runtime, duty: { covers, listen: requester.duty?.listen } };
 }

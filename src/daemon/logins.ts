@@ -42,10 +42,10 @@ export class Logins {
   }
 
   async #open({ did, password }: StoredAccount, path: string): Promise<Session> {
-    const stored = parseCredential((await this.#secrets.get({ path })) ?? '');
+    const load = async () => parseCredential((await this.#secrets.get({ path })) ?? '');
     const store = (credential: Credential | undefined) =>
       credential ? this.#secrets.put({ path }, JSON.stringify(credential)) : this.#secrets.remove(path);
-    const credential = stored ?? (password ? passwordCredential(password) : undefined);
-    return new Session({ did, clock: this.#clock, credential, store });
+    const credential = (await load()) ?? (password ? passwordCredential(password) : undefined);
+    return new Session({ did, clock: this.#clock, credential, store, load });
   }
 }

@@ -31,22 +31,40 @@ export function seatOf({ profiles, joined, hosted }: Standing): Seat | undefined
   return profiles.includes('network') ? hosted : joined;
 }
 
+/** Where the standing is kept. */
+export interface StandingRecord {
+  readonly current: Standing;
+  /** The replica that runs the market's servers and bidders, if that is not this one. */
+  readonly elsewhere?: string;
+  write(next: Standing): Promise<void> | void;
+}
+
 /** A home that has never left its local market has no file. */
-export function readStanding(file: string): Standing {
-  const text = readIfThere(file);
-  if (text === undefined) return { version: VERSION, profiles: ['local'] };
+export class StandingFile implements StandingRecord {
+  readonly #file: string;
+  current: Standing;
+
+  constructor(file: string) {
+    const text = readIfThere(file);
+    this.#file = file;
+    this.current = text === undefined ? { version: VERSION, profiles: ['local'] } : parseStanding(text, file);
+  }
+
+  write(next: Standing): void {
+    writeDurably(this.#file, `${JSON.stringify(next, null, 2)}\n`);
+    this.current = next;
+  }
+}
+
+export function parseStanding(text: string, source: string): Standing {
   const stored = parseJson(text);
   const result = standing.safeParse(stored);
   if (result.success) return result.data;
   if (z.object({ version: z.number().gt(VERSION) }).safeParse(stored).success)
-    throw new TenderError('NewerFormat', `${file} is from a newer Tender`, { next: 'Upgrade Tender.' });
-  throw new TenderError('Damaged', `${file}, which says what market this home is in, is damaged`, {
+    throw new TenderError('NewerFormat', `${source} is from a newer Tender`, { next: 'Upgrade Tender.' });
+  throw new TenderError('Damaged', `${source}, which says what market this home is in, is damaged`, {
     next: 'Restore it from a backup. Without it the home is in its local market, and has to join or log in again.',
   });
-}
-
-export function writeStanding(file: string, next: Standing): void {
-  writeDurably(file, `${JSON.stringify(next, null, 2)}\n`);
 }
 
 function parseJson(text: string): unknown {

@@ -12,7 +12,7 @@ import type { Vault } from '../vault/vault.ts';
 import type { Components } from './components.ts';
 import { forgetOutbox, refuseUnfinished } from './leaving.ts';
 import { LocalMarket } from './local-market.ts';
-import { readStanding, seatOf, type Standing, writeStanding } from './market-file.ts';
+import { seatOf, type Standing, type StandingRecord } from './market-file.ts';
 import { MarketLayout } from './market-layout.ts';
 import {
   asMember,
@@ -35,20 +35,22 @@ export class Markets {
   readonly #parts: MarketParts;
   readonly #local: LocalMarket;
   readonly #layout: MarketLayout;
-  readonly #file: string;
+  readonly #record: StandingRecord;
   readonly #turns = new Turns();
-  #standing: Standing;
   /** The variables and the config file, as they were last read. */
   #configured: MarketSettings = {};
   #cancelRenewal = () => {};
 
-  constructor(runtime: Runtime, vault: Vault, components: Components, home: Home) {
+  constructor(runtime: Runtime, vault: Vault, components: Components, home: Home, record: StandingRecord) {
     const [own, ports] = [new OwnComponents(runtime), new Ports(home.path('components'))];
     this.#parts = { runtime, vault, components, home, own, ports };
     this.#local = new LocalMarket(this.#parts);
     this.#layout = new MarketLayout(this.#parts, this.#local);
-    this.#file = home.path('market.json');
-    this.#standing = readStanding(this.#file);
+    this.#record = record;
+  }
+
+  get #standing(): Standing {
+    return this.#record.current;
   }
 
   /** There is no membership in the local market. */
@@ -78,6 +80,7 @@ export class Markets {
     this.#configured = settings;
     await this.#local.upgrade();
     await this.#parts.components.start();
+    if (this.#record.elsewhere) return;
     await this.#inTurn(() => this.#follow(settings)).catch((error: unknown) => {
       // In an outside market the daemon is what says why a server is down.
       if (!seatOf(this.#standing) && !hasReason(error, 'BidderBusy')) throw error;
@@ -100,7 +103,9 @@ export class Markets {
   arrange(flags: MarketSettings): Promise<void> {
     return this.#inTurn(async () => {
       const now = this.#standing;
-      const { configured = {} } = flags;
+      const { configured = {}, ...given } = flags;
+      if (this.#record.elsewhere && Object.values(given).every((value) => value === undefined)) return;
+      this.#expectHost();
       const profiles = profilesAfter(now, flags.profile ?? configured.profile);
       const stays = profiles.join() === now.profiles.join();
       const settings = { ...(stays ? unapplied(configured, this.#configured) : configured), ...flags };
@@ -116,6 +121,7 @@ export class Markets {
   enter(membership: Membership, flags: MarketSettings = {}): Promise<void> {
     return this.#inTurn(async () => {
       const now = this.#standing;
+      this.#expectHost();
       this.#refuseToStrandMembers();
       const settings = { ...(flags.configured ?? this.#configured), ...flags };
       const sells = [...now.profiles, ...(settings.profile ?? [])].includes('bidder');
@@ -129,12 +135,14 @@ export class Markets {
 
   /** Throws what `enter` would throw for another market, so that no code or login is spent in vain. */
   async expectFree(): Promise<void> {
+    this.#expectHost();
     this.#refuseToStrandMembers();
     await refuseUnfinished(this.#parts.runtime, { rentals: true });
   }
 
   /** Gives a workspace with no Requester one that rents as the same person. Resolves once that has started, or failed to. */
   serve(workspace: string): Promise<void> {
+    if (this.#record.elsewhere && workspace === DEFAULT_WORKSPACE) return Promise.resolve();
     return this.#inTurn(() => this.#layout.serve(this.#standing, workspace));
   }
 
@@ -170,8 +178,7 @@ export class Markets {
       });
     }
     if (rentals) await forgetOutbox(runtime);
-    if (JSON.stringify(next) !== JSON.stringify(now)) writeStanding(this.#file, next);
-    this.#standing = next;
+    if (JSON.stringify(next) !== JSON.stringify(now)) await this.#record.write(next);
     await this.#follow(settings);
   }
 
@@ -201,6 +208,14 @@ export class Markets {
       this.#inTurn(renew).catch((error: unknown) =>
         log.warn({ error: messageOf(error) }, 'certificate not renewed'),
       );
+    });
+  }
+
+  #expectHost(): void {
+    const { elsewhere } = this.#record;
+    if (!elsewhere) return;
+    throw new TenderError('Conflict', `this market's servers and bidders are on the replica ${elsewhere}`, {
+      next: 'Change the market there.',
     });
   }
 

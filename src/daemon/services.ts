@@ -7,7 +7,6 @@ import { type BidderInstance, startBidder } from '../bidder/bidder.ts';
 import { LIMITS } from '../bidder/capacity.ts';
 import { startGuestControlPlane } from '../bidder/guest-control-plane.ts';
 import type { Instance, Service, ServiceContext } from '../components/service.ts';
-import type { Runtime } from '../control/runtime.ts';
 import { freeDisk } from '../host/files.ts';
 import { Exposure, IngressProxy } from '../kinds/ingress.ts';
 import { GROUP } from '../kinds/names.ts';
@@ -22,12 +21,13 @@ import { type Network, openNetwork, openParty } from './accounts.ts';
 import { startExposure } from './exposure.ts';
 import { dispatcherTlsService, ingressProxyService } from './ingress-services.ts';
 import type { Logins } from './logins.ts';
+import type { Replica } from './replicas/replica.ts';
 import { pdsOptions, pdsSecretsPath, plcOptions } from './server-options.ts';
 import { streamsOf, urlsOf } from './streams.ts';
 
 /** How each kind of component is run. */
-export function defineServices(shared: Runtime, vault: Vault, backends: Backend[], logins: Logins) {
-  const { clock } = shared;
+export function defineServices(replica: Replica, vault: Vault, backends: Backend[], logins: Logins) {
+  const { clock } = replica.runtime;
 
   async function networkOf(
     { object: { spec }, resolve }: ServiceContext<GuestControlPlane | Exposure>,
@@ -54,7 +54,7 @@ export function defineServices(shared: Runtime, vault: Vault, backends: Backend[
   const optionsOf = <T extends GuestControlPlane>({ object, url, log }: ServiceContext<T>) => ({
     object,
     url,
-    runtime: { ...shared, log },
+    runtime: { ...replica.host, log },
     secrets: vault.workspace(object.metadata.namespace),
   });
 
@@ -109,7 +109,7 @@ export function defineServices(shared: Runtime, vault: Vault, backends: Backend[
       const network = await networkOf(context, [ingressUrl]);
       return using(network.http, async () => {
         const party = await partyOf(network, context.object);
-        return startExposure(shared, context, party, ingressUrl);
+        return startExposure(replica.runtime, context, party, ingressUrl);
       });
     },
   };
@@ -162,6 +162,8 @@ export function defineServices(shared: Runtime, vault: Vault, backends: Backend[
     kind: Requester,
     finalizer: `requester.${GROUP}/drain`,
     single: true,
+    // So that any replica's clients and clusters can reach their machines, whichever leads.
+    everywhere: true,
     async start(context) {
       const { spec } = context.object;
       const options = optionsOf(context);
@@ -170,7 +172,9 @@ export function defineServices(shared: Runtime, vault: Vault, backends: Backend[
       const network = await networkOf(context, [...relayUrls, ...urlsOf(streams)]);
       return using(network.http, async () => {
         const party = await partyOf(network, context.object);
-        return startRequester({ ...options, party, relayUrls, streams, changed: context.changed });
+        const { log, changed } = context;
+        const runtimes = { runtime: { ...replica.runtime, log }, leading: { ...replica.leading.requester, log } };
+        return startRequester({ ...options, ...runtimes, party, relayUrls, streams, changed });
       });
     },
   };

@@ -20,6 +20,7 @@ export class Home {
       | 'lock'
       | 'config.yaml'
       | 'market.json'
+      | 'replica.json'
       | 'store.db'
       | 'store.json'
       | 'vault'

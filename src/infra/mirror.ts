@@ -4,7 +4,7 @@ import { parseAtUri, recordCid } from '../atproto/records.ts';
 import type { Cache } from '../control/cache.ts';
 import { conditionsFor, type Observation } from '../control/conditions.ts';
 import { recordWarning } from '../control/events.ts';
-import type { Runtime } from '../control/runtime.ts';
+import { isOurs, type Runtime } from '../control/runtime.ts';
 import { WorkQueue } from '../control/work-queue.ts';
 import { MINUTE, SECOND, timestamp } from '../host/clock.ts';
 import { hasReason, messageOf, TenderError } from '../host/errors.ts';
@@ -13,7 +13,7 @@ import { keyText, type Kind } from '../kinds/kind.ts';
 import { GROUP } from '../kinds/names.ts';
 import { listing, unlisting } from '../market/infra-index.ts';
 import { statusIn } from '../market/infra-record.ts';
-import type { Party } from '../market/party.ts';
+import { fenced, type Party } from '../market/party.ts';
 import { asStored } from '../store/json.ts';
 import { collectionFor, hashOf } from './declaration.ts';
 import {
@@ -71,8 +71,11 @@ export class Mirror {
     this.#queue = new WorkQueue(runtime.clock, 4, (key) => this.#pass(key));
     setMaxListeners(0, this.#stop.signal);
     cache.listen((key, now, before) => {
-      if (!now || !(now.spec.record || isHeld(now))) return;
+      if (!now || !isMirrored(now)) return;
       if (!before || !isDeepStrictEqual(inputsOf(now), inputsOf(before))) this.#queue.add(keyText(key));
+    });
+    runtime.duty?.listen?.(() => {
+      for (const { metadata } of cache.values().filter(isMirrored)) this.#queue.add(keyText(metadata));
     });
   }
 
@@ -89,12 +92,12 @@ export class Mirror {
     const { store, clock, log } = this.#runtime;
     const [namespace = '', name = ''] = text.split('/');
     const infra = await store.get(this.#kind, { namespace, name });
-    if (!infra) return undefined;
+    if (!infra || !isOurs(this.#runtime, infra)) return undefined;
     try {
       if (infra.spec.record && !isOver(infra) && !infra.status.record?.ending) return await this.#sync(infra);
       return isHeld(infra) ? await this.#end(infra) : undefined;
     } catch (error) {
-      if (this.#stop.signal.aborted) return undefined;
+      if (this.#stop.signal.aborted || hasReason(error, 'NotLeader')) return undefined;
       const latest = await store.get(this.#kind, infra.metadata);
       if (latest?.metadata.uid !== infra.metadata.uid) return undefined;
       if (hasReason(error, 'Conflict')) return 0;
@@ -240,7 +243,7 @@ export class Mirror {
   async #repoOf({ metadata }: AnyInfra): Promise<OwnerRepo> {
     const { signal } = this.#stop;
     const { party } = await unlessAborted(signal, () => this.#requesterOf(metadata.namespace));
-    return new OwnerRepo(party, signal);
+    return new OwnerRepo(fenced(party, this.#runtime.duty?.check), signal);
   }
 
   /** Stores the mirror's part of the status. Conditions that are not given stay, and new trouble is also left for `tender why`. */
@@ -287,6 +290,10 @@ function isHeld({ metadata }: AnyInfra): boolean {
 }
 
 /** All that a pass depends on but does not write. Woken by its own writes, a failing mirror would never back off. */
+function isMirrored(infra: AnyInfra): boolean {
+  return infra.spec.record !== undefined || isHeld(infra);
+}
+
 function inputsOf(infra: AnyInfra): unknown {
   const { record: _, conditions: _all, ...status } = infra.status;
   return [infra.metadata.uid, infra.metadata.generation, isOver(infra), isWindingDown(infra), status];

@@ -2,9 +2,9 @@
 
 import type { Explanation } from './fields.ts';
 import type { Membership } from './membership.ts';
-import type { Profile } from './names.ts';
 import type { KubernetesInfo } from './store-choice.ts';
 import type { VaultServer } from './vault-choice.ts';
+import type { Profile, Role } from './names.ts';
 
 export const LOCAL_API = '/tender/v1';
 
@@ -27,6 +27,8 @@ export interface DaemonInfo {
   vault?: { server: VaultServer; outage?: Explanation };
   /** Unless the objects are in the home. */
   kubernetes?: KubernetesInfo;
+  /** The daemons that are on its Kubernetes API server now. Absent with the embedded store. */
+  replicas?: { name: string; isThis: boolean; leads: Role[] }[];
 }
 
 /** The outcome of one health check. */

@@ -53,3 +53,16 @@ export function isParked({ metadata }: { metadata: { annotations?: Record<string
 export const TRUST_POLICIES = ['tangled-vouch', 'mutuals', 'only-me', 'open'] as const;
 
 export const IROH_MODES = ['public', 'direct', 'none'] as const;
+
+/** Names the one replica that acts on an object, where several share a store. */
+export const REPLICA_LABEL = `tender.${GROUP}/replica`;
+/** Marks the Leases that are ours. */
+export const LEASE_LABEL = `tender.${GROUP}/lease`;
+
+/** The work that any replica can do, and one at a time does. */
+export const ROLES = ['requester', 'infra', 'placement'] as const;
+export type Role = (typeof ROLES)[number];
+
+export function replicaOf({ metadata }: { metadata: { labels?: Record<string, string> } }): string | undefined {
+  return metadata.labels?.[REPLICA_LABEL];
+}

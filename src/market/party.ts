@@ -1,4 +1,4 @@
-import type { Account } from '../atproto/account.ts';
+import { Account } from '../atproto/account.ts';
 import type { Directory } from '../atproto/directory.ts';
 import type { SigningKey } from '../atproto/keys.ts';
 import type { Repos } from '../atproto/repos.ts';
@@ -41,4 +41,18 @@ export function createParty(options: PartyOptions): Party {
     verified: new VerifiedRecords(options.clock),
     published: new Lru(1024),
   };
+}
+
+/** The same party, which calls `check` before each request that could have an effect, however long that was queued. */
+export function fenced(party: Party, check: (() => void) | undefined): Party {
+  if (!check) return party;
+  const { account, clock } = party;
+  const http: Http = {
+    ...party.http,
+    async request(url, request) {
+      if ((request?.method ?? 'GET') !== 'GET') check();
+      return party.http.request(url, request);
+    },
+  };
+  return { ...party, http, account: new Account({ ...account.route, http, clock, session: account.session }) };
 }

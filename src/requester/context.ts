@@ -7,13 +7,13 @@ import type { Secrets } from '../vault/vault.ts';
 
 export interface RequesterOptions {
   runtime: Runtime;
+  /** Where every replica runs this Requester: the runtime in which only one of them moves its contracts on. */
+  leading?: Runtime;
   object: Requester;
   party: Party;
   secrets: Secrets;
   /** Where bidders reach this requester. */
   url: string;
-  /** Says that what it adds to its status has changed. */
-  changed?(): void;
   relayUrls: string[];
   /** There if `spec.iroh` is set. */
   iroh?: IrohDialer;

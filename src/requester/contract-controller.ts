@@ -35,6 +35,7 @@ export function contractController(
     reconcile,
     removed: ({ name }) => bidding.forget(name),
     logFields: contractFields,
+    standBy: ({ metadata }) => bidding.forget(metadata.name),
   });
   const bidders = new Bidders(options);
   const bidding = new Bidding(options, bidders, sshKey, (key) => controller.wake(key));

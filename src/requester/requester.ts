@@ -8,7 +8,7 @@ import type { StreamStatus } from '../kinds/delivery.ts';
 import type { Requester } from '../kinds/parties.ts';
 import type { SecretFile } from '../kinds/secret-bundle.ts';
 import { Introduction } from '../market/introduce.ts';
-import type { Party } from '../market/party.ts';
+import { fenced, type Party } from '../market/party.ts';
 import { tunnelIdentity } from '../market/tunnel-identity.ts';
 import { bindKey } from '../market/write.ts';
 import { TunnelClient } from '../net/tunnel/client.ts';
@@ -40,7 +40,7 @@ export async function startRequester(given: RequesterOptions): Promise<Requester
   const iroh =
     spec.iroh && (await (await import('../net/iroh/dialer.ts')).irohDialer(spec.iroh, spec.allowedHosts));
   const options = { ...given, iroh };
-  const { party, secrets, runtime } = options;
+  const { party, secrets, runtime, leading = runtime } = options;
   const bundles = new Bundles(options);
   const [stored] = await Promise.all([
     secrets.ensure({ path: 'requester/ssh-key' }, () => JSON.stringify(generateSshKey())),
@@ -49,7 +49,7 @@ export async function startRequester(given: RequesterOptions): Promise<Requester
   const sshKey = JSON.parse(stored) as SshKey;
   const introduction = new Introduction(party);
   const { controller, bidding, bidders } = contractController(
-    options,
+    { ...options, runtime: leading, party: fenced(party, leading.duty?.check) },
     `${sshKey.type} ${sshKey.publicKey} tender`,
     bundles,
     introduction,

@@ -114,3 +114,8 @@ export async function retryOnConflict<T>(attempt: () => Promise<T>): Promise<T> 
 export function unlessGone(error: unknown): void {
   if (!hasReason(error, 'NotFound', 'Conflict')) throw error;
 }
+
+/** For a store that stands in front of another, and has only writes of its own. */
+export function readsOf(store: Store): Pick<Store, 'get' | 'list' | 'watch'> {
+  return { get: store.get.bind(store), list: store.list.bind(store), watch: store.watch.bind(store) };
+}

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { type Clock, MINUTE } from '../../host/clock.ts';
 import { hasReason, TenderError } from '../../host/errors.ts';
 import type { Http, HttpReply, HttpRequest } from '../../net/http.ts';
@@ -26,6 +27,8 @@ export interface SessionOptions {
   credential: Credential | undefined;
   /** Resolves once it is on disk. Undefined means that there is none any more. */
   store?(credential: Credential | undefined): Promise<void>;
+  /** What is stored now, which another process that shares the vault may have renewed or replaced. */
+  load?(): Promise<Credential | undefined>;
 }
 
 /** The one sign-in of an account, and its one queue of calls, for all who act as it. */
@@ -33,6 +36,7 @@ export class Session {
   readonly did: string;
   readonly #clock: Clock;
   readonly #store: SessionOptions['store'];
+  readonly #load: SessionOptions['load'];
   readonly #calls: CallQueue;
   readonly #renewals: CallQueue;
   readonly #listeners = new Set<() => void>();
@@ -42,10 +46,11 @@ export class Session {
   #renewing: Promise<void> | undefined;
   #dpop: ReturnType<typeof dpopSender> | undefined;
 
-  constructor({ did, clock, credential, store }: SessionOptions) {
+  constructor({ did, clock, credential, store, load }: SessionOptions) {
     this.did = did;
     this.#clock = clock;
     this.#store = store;
+    this.#load = load;
     this.#credential = this.#stored = credential;
     this.#calls = new CallQueue(clock, () => this.#tell());
     this.#renewals = new CallQueue(clock, () => this.#tell());
@@ -107,6 +112,8 @@ export class Session {
       return await attempt();
     } catch (error) {
       if (!isStaleToken(error)) throw error;
+      if (this.#credential === used && (await this.#adoptStored()))
+        return this.#call(route, url, request, priority);
       if (this.#credential === used) await this.renew(route);
       return attempt();
     }
@@ -123,6 +130,7 @@ export class Session {
   }
 
   async #renew({ http, pdsUrl, openHttp }: Route): Promise<void> {
+    await this.#adoptStored();
     const before = this.#credential;
     if (!before) throw this.#signedOut();
     if (before.lapse && Math.abs(this.#clock.now() - before.lapse.at) < LAPSE_RETRY) throw this.#lapse();
@@ -152,6 +160,16 @@ export class Session {
     await this.#save();
     if (!before.lapse !== !after.lapse) this.#tell();
     if (after.lapse) throw this.#lapse();
+  }
+
+  /** A refresh token works once, and a second use of it can end the whole sign-in. True if another was stored. */
+  async #adoptStored(): Promise<boolean> {
+    const known = this.#stored;
+    const latest = await this.#load?.();
+    if (!latest || this.#credential !== known || isDeepStrictEqual(latest, JSON.parse(JSON.stringify(known ?? null)))) return false;
+    this.#credential = this.#stored = latest;
+    this.#tell();
+    return true;
   }
 
   /** The credential, once it is stored. One that could not be is kept, since its forerunner is spent. */

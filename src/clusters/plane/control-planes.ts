@@ -2,7 +2,7 @@ import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { conditionsFor, shorten } from '../../control/conditions.ts';
 import { Controller, type Result, WAIT } from '../../control/controller.ts';
-import type { Runtime } from '../../control/runtime.ts';
+import { isOurs, type Runtime } from '../../control/runtime.ts';
 import { SECOND } from '../../host/clock.ts';
 import { messageOf, TenderError } from '../../host/errors.ts';
 import { Cluster } from '../../kinds/cluster.ts';
@@ -40,6 +40,7 @@ export class ControlPlanes {
       workers: 8,
       reconcile: (cluster) => this.#reconcile(cluster),
       removed: (key) => this.#abandon(key),
+      standBy: ({ metadata }) => this.#abandon(metadata),
     });
     options.nodes.onChange((key) => this.controller.wake(key));
   }
@@ -48,7 +49,7 @@ export class ControlPlanes {
     const { items } = await this.#options.runtime.store.list(Cluster);
     await this.#haltStrays(items);
     // After a reboot, no client may read that a cluster is ready before its first pass.
-    for (const cluster of items) {
+    for (const cluster of items.filter((each) => isOurs(this.#options.runtime, each))) {
       if (cluster.status.phase === 'Ready' && this.#folderOf(cluster.metadata.uid).running() === 0)
         await this.#report(cluster, STARTING);
     }
@@ -111,7 +112,7 @@ export class ControlPlanes {
     await this.#folderOf(metadata.uid).halt();
   }
 
-  /** For a cluster that went without our finalizer. Nobody asked us to destroy its data. */
+  /** For a cluster that went without our finalizer, or to another replica. Nobody asked us to destroy its data. */
   async #abandon(key: Key): Promise<void> {
     const plane = this.#planes.get(keyText(key));
     if (plane) await this.#halt(plane.cluster);
