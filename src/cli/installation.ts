@@ -1,6 +1,6 @@
 // What an administrator installs on a Kubernetes API server, for Tender to keep its objects there.
 import { crdOf, CUSTOM_KINDS } from '../kinds/crd.ts';
-import { CLUSTER_RULES, LEASE_RULE, WORKSPACE_RULE } from '../kinds/rbac.ts';
+import { CLUSTER_RULES, REPLICA_RULES, WORKSPACE_RULE } from '../kinds/rbac.ts';
 import { IN_CLUSTER } from '../kinds/store-choice.ts';
 
 const NAME = 'tender';
@@ -30,7 +30,7 @@ export function rbac(namespace: string): object[] {
     { apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace } },
     { apiVersion: 'v1', kind: account.kind, metadata: { name: NAME, namespace } },
     ...grant('ClusterRole', { name: NAME }, [...CLUSTER_RULES, WORKSPACE_RULE]),
-    ...grant('Role', { name: NAME, namespace }, [LEASE_RULE]),
+    ...grant('Role', { name: NAME, namespace }, REPLICA_RULES),
   ];
 }
 

@@ -5,7 +5,7 @@ import type { Bidder } from '../kinds/parties.ts';
 import { columns } from './output.ts';
 
 /** The profile, market and account. A daemon from before an upgrade names none, and is in its local market. */
-export function standingLines({ profiles = ['local'], market, components }: DaemonStatus): string[] {
+export function standingLines({ profiles = ['local'], market, components, replicas = [] }: DaemonStatus): string[] {
   const did = market?.did ?? components.find(({ kind }) => kind === 'Requester')?.status.did;
   const bidder = market && (components.find(({ kind }) => kind === 'Bidder') as Bidder | undefined);
   return columns([
@@ -13,6 +13,10 @@ export function standingLines({ profiles = ['local'], market, components }: Daem
     ['Market:', market?.pdsUrl ?? 'local, on this host alone'],
     ...(did ? [['Account:', market?.handle ? `${market.handle} (${did})` : did]] : []),
     ...(bidder ? [['Sells:', offerOf(bidder)]] : []),
+    ...replicas.map(({ name, isThis, leads }, index) => [
+      index === 0 ? 'Replicas:' : '',
+      `${name}${isThis ? ' (this one)' : ''} ${leads.length > 0 ? `leads ${leads.join(', ')}` : 'stands by'}`,
+    ]),
   ]);
 }
 

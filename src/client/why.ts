@@ -9,9 +9,11 @@ import type { Resource } from '../kinds/kind.ts';
 import type { BackendStatus, Bidder } from '../kinds/parties.ts';
 import type { Api } from './api.ts';
 import { readClocks } from './clocks.ts';
+import { daemonStatus } from './daemon.ts';
 import { isInfra } from './entries.ts';
 import { linksOf } from './links.ts';
 import { Objects } from './objects.ts';
+import { whyUnattended } from './replicas.ts';
 
 /** What one object has to say about its state. */
 export interface Account {
@@ -38,6 +40,8 @@ export interface Account {
   drained?: boolean;
   /** Those of our PDS and of the other party that differ from ours enough to matter. */
   clocks?: Reading[];
+  /** Why no replica acts on it, if none does. */
+  unattended?: string;
   events: Pick<Event, 'reason' | 'message' | 'count' | 'lastTimestamp'>[];
 }
 
@@ -50,11 +54,13 @@ export async function explain(api: Api, object: Resource): Promise<Account[]> {
   const events = await new Objects<Event>(api, { apiVersion: 'v1', plural: 'events' }).list({
     allWorkspaces: true,
   });
+  const { replicas } = (await daemonStatus(api)) ?? {};
   const accounts = new Map<string, Account>();
   const peers = new Map<string, string[]>();
   async function visit(link: Resource, depth: number): Promise<void> {
     if (accounts.has(link.metadata.uid)) return;
-    accounts.set(link.metadata.uid, accountOf(link, depth, events.items));
+    const unattended = replicas && whyUnattended(link, replicas);
+    accounts.set(link.metadata.uid, { ...accountOf(link, depth, events.items), unattended });
     const dids = peersOf(link);
     if (dids) peers.set(link.metadata.uid, dids);
     for (const next of await linksOf(api, link)) await visit(next, depth + 1);

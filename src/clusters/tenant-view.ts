@@ -23,7 +23,7 @@ export class TenantView {
 
   constructor(runtime: Runtime, tenant: Tenant) {
     this.tenant = tenant;
-    this.runtime = { store: tenant.store, clock: runtime.clock, log: runtime.log };
+    this.runtime = { ...runtime, store: tenant.store, duty: undefined };
     this.since = runtime.clock.now();
     this.pods = new Cache(this.runtime, Pod);
     this.nodes = new Cache(this.runtime, TenantNode);

@@ -4,7 +4,8 @@ import type { Leases } from './leases.ts';
 import type { Runtime } from './runtime.ts';
 
 /** A runtime whose controllers act, and whose store takes writes, only while this process holds the lease. */
-export function leading({ store, clock, log }: Runtime, leases: Leases, lease: string): Runtime {
+export function leading(runtime: Runtime, leases: Leases, lease: string): Runtime {
+  const { store } = runtime;
   const covers = () => leases.holds(lease);
   function check(): void {
     if (!covers()) throw new TenderError('NotLeader', `this replica does not hold the lease ${lease}`);
@@ -21,5 +22,5 @@ export function leading({ store, clock, log }: Runtime, leases: Leases, lease: s
     apply: (...args) => checked(() => store.apply(...args)),
     delete: (...args) => checked(() => store.delete(...args)),
   };
-  return { store: fenced, clock, log, duty: { covers, check, listen: (listener) => leases.listen(listener) } };
+  return { ...runtime, store: fenced, duty: { covers, check, listen: (listener) => leases.listen(listener) } };
 }

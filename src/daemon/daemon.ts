@@ -35,6 +35,8 @@ import { addChecks } from './monitor/checks.ts';
 import { Monitor } from './monitor/monitor.ts';
 import { openStore } from './open-store.ts';
 import { openVault } from './open-vault.ts';
+import { onlyReplica } from './replicas/replica.ts';
+import { sharedReplica } from './replicas/shared-replica.ts';
 import { daemonRoutes } from './routes.ts';
 import { salesRoutes } from './sales-routes.ts';
 import { secretRoutes } from './secret-routes.ts';
@@ -65,25 +67,31 @@ export async function runDaemon(
   boundLog(home.path('daemon.log'), clock);
   const { store, kubernetes } = await openStore({ home, clock, log }, storeChoice);
   const { vault, report: reportVault } = await openVault(home, { clock, log }, vaultWish);
-  const runtime = { store, clock, log, activity: monitor.activity };
-  const backends = openBackends(runtime, vault, home);
-  const components = superviseComponents(runtime, vault, backends, home.path('components'));
+  const given = { store, clock, log, activity: monitor.activity };
+  const replica = kubernetes
+    ? sharedReplica(given, home, { ...settings, ...kubernetes, sharesVault: !!reportVault() })
+    : onlyReplica(given, home);
+  await replica.start();
+  const { runtime, host, leading } = replica;
+  const backends = openBackends(host, vault, home);
+  const components = superviseComponents(replica, vault, backends, home.path('components'));
   monitor.components = components;
   addChecks(monitor.health, { runtime, vault, components, home });
-  const market = new Markets(runtime, vault, components, home);
-  const unserved = unservedContracts(runtime, components, market);
-  const infras = new Infras(runtime, unserved.cache, (workspace) =>
+  monitor.health.add('leases', replica.trouble, 'readyz');
+  const market = new Markets(runtime, vault, components, home, replica.standing);
+  const unserved = unservedContracts(leading.requester, components, market);
+  const infras = new Infras(leading.infra, unserved.cache, (workspace) =>
     requesterIn(workspace, components, market),
   );
   const nodes = new Nodes({
-    runtime,
+    runtime: host,
     vault,
     contracts: unserved.cache,
     imagesDir: home.path('images'),
     requesterOf: (workspace) => requesterIn(workspace, components, market),
   });
-  const planes = new ControlPlanes({ runtime, vault, dir: home.path('clusters'), nodes });
-  const sessions = new Sessions(runtime);
+  const planes = new ControlPlanes({ runtime: host, vault, dir: home.path('clusters'), nodes });
+  const sessions = new Sessions(host);
 
   const collector = kubernetes && (await (await import('./api-server.ts')).collectGarbage(runtime));
   await Promise.all(backends.map(({ machines }) => machines.start()));
@@ -120,6 +128,7 @@ export async function runDaemon(
     monitor: monitor.url,
     automatic: lifetime.automatic && !market.servesOthers,
     ...market.summary(),
+    ...replica.summary(),
     vault: reportVault(),
     kubernetes,
   });
@@ -134,7 +143,7 @@ export async function runDaemon(
     .route(LOCAL_API, loginRoutes({ clock, vault, components, market }))
     .route(LOCAL_API, salesRoutes(runtime, components))
     .route(LOCAL_API, usageRoutes(runtime, components))
-    .route(LOCAL_API, clusterRoutes(runtime, vault));
+    .route(LOCAL_API, clusterRoutes(host, vault));
   listener.serve({
     fetch(request) {
       lifetime.touch();
@@ -171,6 +180,7 @@ export async function runDaemon(
       await components.stop();
       await Promise.all(backends.map((backend) => backend.stop()));
       await collector?.stop();
+      await replica.stop();
       vault.close();
       store.close();
       log.info({}, 'daemon stopped');

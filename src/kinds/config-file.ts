@@ -75,8 +75,8 @@ function valueOf(text: string): unknown {
 
 /** A list may be written with commas, as on the command line. */
 function listed(name: string, value: unknown): unknown {
-  if (typeof value !== 'string' || (name !== 'allow' && name !== 'profile')) return value;
-  return name === 'allow' && value === 'none' ? [] : value.split(/[\s,]+/);
+  if (typeof value !== 'string' || !['allow', 'profile', 'roles'].includes(name)) return value;
+  return name !== 'profile' && value === 'none' ? [] : value.split(/[\s,]+/);
 }
 
 function readConfig(file: string): object {

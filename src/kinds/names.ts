@@ -56,6 +56,8 @@ export const IROH_MODES = ['public', 'direct', 'none'] as const;
 
 /** Names the one replica that acts on an object, where several share a store. */
 export const REPLICA_LABEL = `tender.${GROUP}/replica`;
+/** Says which market the replicas are in. */
+export const MARKET_CONFIG_MAP = 'tender-market';
 /** Marks the Leases that are ours. */
 export const LEASE_LABEL = `tender.${GROUP}/lease`;
 

@@ -1,6 +1,6 @@
 // All that the daemon asks of an API server which holds its objects.
 import { crdName, CUSTOM_KINDS } from './crd.ts';
-import { GROUP } from './names.ts';
+import { GROUP, MARKET_CONFIG_MAP } from './names.ts';
 
 export interface Rule {
   apiGroups: string[];
@@ -26,8 +26,12 @@ export const CLUSTER_RULES: Rule[] = [
 /** Makes a workspace on first use. The daemon runs without it, in the namespaces that there are. */
 export const WORKSPACE_RULE = rule('', ['namespaces'], 'create');
 
-/** In Tender's own namespace only. */
-export const LEASE_RULE = rule('coordination.k8s.io', ['leases'], 'get create update');
+/** What replicas agree by, in Tender's own namespace only. A name cannot narrow a create. */
+export const REPLICA_RULES: Rule[] = [
+  rule('coordination.k8s.io', ['leases'], 'get list create update delete'),
+  rule('', ['configmaps'], 'create'),
+  { ...rule('', ['configmaps'], 'get list watch update'), resourceNames: [MARKET_CONFIG_MAP] },
+];
 
 function rule(group: string, resources: string[], verbs: string): Rule {
   return { apiGroups: [group], resources, verbs: verbs.split(' ') };

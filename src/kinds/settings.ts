@@ -8,7 +8,7 @@ import { ingressDomain } from './ingress.ts';
 import { relayUrls } from './iroh.ts';
 import { MAX_LOCAL_BIDDERS, MAX_WARM } from './local-api.ts';
 import { allow } from './machine.ts';
-import { IROH_MODES, MACHINE_BACKENDS, type Profile, PROFILES, TRUST_POLICIES } from './names.ts';
+import { IROH_MODES, MACHINE_BACKENDS, type Profile, PROFILES, ROLES, TRUST_POLICIES } from './names.ts';
 import { parseDuration, parsePorts } from './quantity.ts';
 
 /** What the commented config file says of a setting. */
@@ -219,6 +219,16 @@ export const settings = marketSettings.extend({
     '600',
     'How long a daemon that started by itself stays idle. Default: 600.',
     ['local', 'requester'],
+  ),
+  roles: setting(
+    z.array(z.enum(ROLES)),
+    `[${ROLES.join(', ')}]`,
+    "On a Kubernetes API server, the roles that this replica may lead, or none. Default: all, but none in another replica's local market.",
+  ),
+  leaseSeconds: setting(
+    count(3600).min(3),
+    '15',
+    'On a Kubernetes API server, how long the other replicas wait for this one before they take its roles. Default: 15.',
   ),
 });
 export type Settings = z.output<typeof settings>;

@@ -4,7 +4,7 @@ import { packageVersion } from '../host/package.ts';
 import { ComputeContract } from '../kinds/compute-contract.ts';
 import { crdName, crdOf, CUSTOM_KINDS, RELEASE_ANNOTATION, SCHEMA_ANNOTATION } from '../kinds/crd.ts';
 import type { Kind, Metadata } from '../kinds/kind.ts';
-import { CLUSTER_RULES, LEASE_RULE, type Rule } from '../kinds/rbac.ts';
+import { CLUSTER_RULES, REPLICA_RULES, type Rule } from '../kinds/rbac.ts';
 import { type KubernetesClient, statusOf } from './kubernetes-client.ts';
 
 const CRDS = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
@@ -91,7 +91,7 @@ export async function checkRights(client: KubernetesClient, namespace: string): 
       ...CLUSTER_RULES.flatMap(actionsOf).filter(
         (each) => !resourceRules?.some((rule) => covers(rule, each)),
       ),
-      ...actionsOf(LEASE_RULE).map((action) => ({ ...action, namespace })),
+      ...REPLICA_RULES.flatMap(actionsOf).map((action) => ({ ...action, namespace })),
     ];
     const allowed = await Promise.all(doubtful.map(isAllowed));
     const denied = doubtful.filter((_, index) => !allowed[index]);

@@ -46,12 +46,14 @@ function describe({
   backends = [],
   drained,
   clocks = [],
+  unattended,
   events,
 }: Account): string[] {
   const state = [phase && `is ${phase}`, reason && reason !== phase && `(${reason})`]
     .filter(Boolean)
     .join(' ');
   const details = [
+    unattended && ['stalled', unattended],
     next && ['next', next],
     deleting && ['deleting', `held by ${deleting.join(', ')}`],
     drained && ['drained', 'it sells nothing new. To sell again: tender resume'],

@@ -3,11 +3,10 @@ import type { Runtime } from '../../control/runtime.ts';
 import { TenderError } from '../../host/errors.ts';
 import { ConfigMap } from '../../kinds/built-in.ts';
 import type { Key } from '../../kinds/kind.ts';
-import { GROUP } from '../../kinds/names.ts';
+import { GROUP, MARKET_CONFIG_MAP as NAME } from '../../kinds/names.ts';
 import { retryOnConflict } from '../../store/store.ts';
 import { parseStanding, type Standing, type StandingRecord } from '../market-file.ts';
 
-const NAME = 'tender-market';
 const WRITE = { manager: `${GROUP}/replicas` };
 
 /**
