@@ -5,7 +5,12 @@ import type { Bidder } from '../kinds/parties.ts';
 import { columns } from './output.ts';
 
 /** The profile, market and account. A daemon from before an upgrade names none, and is in its local market. */
-export function standingLines({ profiles = ['local'], market, components, replicas = [] }: DaemonStatus): string[] {
+export function standingLines({
+  profiles = ['local'],
+  market,
+  components,
+  replicas = [],
+}: DaemonStatus): string[] {
   const did = market?.did ?? components.find(({ kind }) => kind === 'Requester')?.status.did;
   const bidder = market && (components.find(({ kind }) => kind === 'Bidder') as Bidder | undefined);
   return columns([

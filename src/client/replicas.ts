@@ -10,7 +10,10 @@ const ROLE_OF: Partial<Record<string, Role>> = {
 };
 
 /** With nobody to act on an object, nobody writes that into its status either. */
-export function whyUnattended(object: Resource, replicas: NonNullable<DaemonInfo['replicas']>): string | undefined {
+export function whyUnattended(
+  object: Resource,
+  replicas: NonNullable<DaemonInfo['replicas']>,
+): string | undefined {
   const host = ROLE_OF[object.kind] ? undefined : replicaOf(object);
   if (host) {
     if (replicas.some(({ name }) => name === host)) return undefined;

@@ -22,5 +22,9 @@ export function leading(runtime: Runtime, leases: Leases, lease: string): Runtim
     apply: (...args) => checked(() => store.apply(...args)),
     delete: (...args) => checked(() => store.delete(...args)),
   };
-  return { ...runtime, store: fenced, duty: { covers, check, listen: (listener) => leases.listen(listener) } };
+  return {
+    ...runtime,
+    store: fenced,
+    duty: { covers, check, listen: (listener) => leases.listen(listener) },
+  };
 }

@@ -33,7 +33,14 @@ function replica(shared, name, { run = 'first', offset = 0 } = {}) {
     state.frozen = undefined;
     for (const callback of due) callback();
   };
-  return { runtime, leases, state, leads: () => leases.holds('role'), freeze: () => (state.frozen ??= []), thaw };
+  return {
+    runtime,
+    leases,
+    state,
+    leads: () => leases.holds('role'),
+    freeze: () => (state.frozen ??= []),
+    thaw,
+  };
 }
 
 async function started(shared, ...args) {

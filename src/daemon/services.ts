@@ -173,7 +173,10 @@ export function defineServices(replica: Replica, vault: Vault, backends: Backend
       return using(network.http, async () => {
         const party = await partyOf(network, context.object);
         const { log, changed } = context;
-        const runtimes = { runtime: { ...replica.runtime, log }, leading: { ...replica.leading.requester, log } };
+        const runtimes = {
+          runtime: { ...replica.runtime, log },
+          leading: { ...replica.leading.requester, log },
+        };
         return startRequester({ ...options, ...runtimes, party, relayUrls, streams, changed });
       });
     },

@@ -2,9 +2,9 @@
 
 import type { Explanation } from './fields.ts';
 import type { Membership } from './membership.ts';
+import type { Profile, Role } from './names.ts';
 import type { KubernetesInfo } from './store-choice.ts';
 import type { VaultServer } from './vault-choice.ts';
-import type { Profile, Role } from './names.ts';
 
 export const LOCAL_API = '/tender/v1';
 

@@ -65,6 +65,10 @@ export const LEASE_LABEL = `tender.${GROUP}/lease`;
 export const ROLES = ['requester', 'infra', 'placement'] as const;
 export type Role = (typeof ROLES)[number];
 
-export function replicaOf({ metadata }: { metadata: { labels?: Record<string, string> } }): string | undefined {
+export function replicaOf({
+  metadata,
+}: {
+  metadata: { labels?: Record<string, string> };
+}): string | undefined {
   return metadata.labels?.[REPLICA_LABEL];
 }

@@ -54,5 +54,9 @@ export function fenced(party: Party, check: (() => void) | undefined): Party {
       return party.http.request(url, request);
     },
   };
-  return { ...party, http, account: new Account({ ...account.route, http, clock, session: account.session }) };
+  return {
+    ...party,
+    http,
+    account: new Account({ ...account.route, http, clock, session: account.session }),
+  };
 }

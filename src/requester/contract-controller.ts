@@ -79,7 +79,11 @@ export function contractController(
     const failure = forbiddenSecrets(contract);
     if (failure) return { status: failed(contract.status, clock.now(), failure) };
     const { problem = introduction.made ? undefined : introduction.trouble() } = await bundles.read(contract);
-    return problem ? { status: explained(contract.status, problem), after: MINUTE } : bidding.begin(contract);
+    if (!problem) return bidding.begin(contract);
+    // Only a secret that is set through this process wakes us. One set through another replica has to be looked for.
+    const age = clock.now() - Date.parse(contract.metadata.creationTimestamp);
+    const after = Math.min(MINUTE, Math.max(SECOND / 4, age / 4));
+    return { status: explained(contract.status, problem), after };
   }
 
   /** Runs before `next` is stored, so that after a crash or a failure the step leads here again. */

@@ -33,7 +33,8 @@ describe.skipIf(noVault)('replicas', () => {
       const leads = async () => (await user.json('status')).replicas.find(({ isThis }) => isThis)?.leads;
       return { ...user, pid, name, leads };
     }
-    const phases = async () => (await kube.store.list(ComputeContract)).items.map(({ status }) => status?.phase);
+    const phases = async () =>
+      (await kube.store.list(ComputeContract)).items.map(({ status }) => status?.phase);
     const count = async (phase) => (await phases()).filter((each) => each === phase).length;
     return { kube, replica, phases, count };
   }
@@ -106,7 +107,9 @@ describe.skipIf(noVault)('replicas', () => {
       const made = { requests: RENTALS, accepts: RENTALS, receipts: RENTALS };
       expect(await records(host)).toEqual({ ...made, terminations: 0 });
       const guests = (await host.json('get namespacevms')).items;
-      expect(guests.map(({ metadata }) => metadata.labels[REPLICA_LABEL])).toEqual(contracts.map(() => host.name));
+      expect(guests.map(({ metadata }) => metadata.labels[REPLICA_LABEL])).toEqual(
+        contracts.map(() => host.name),
+      );
       expect([first.remains(), second.remains()]).toEqual([[], []]);
       expect(await first.ok('ssh many/m7 -- echo here')).toBe('here\n');
 
@@ -116,7 +119,9 @@ describe.skipIf(noVault)('replicas', () => {
       expect(host.remains()).not.toEqual([]);
       await expect.poll(first.leads, patient).toEqual(ALL_ROLES);
       await mend(second);
-      await expect.poll(async () => (await phases()).filter((each) => each !== 'Released'), patient).toEqual([]);
+      await expect
+        .poll(async () => (await phases()).filter((each) => each !== 'Released'), patient)
+        .toEqual([]);
       expect(host.remains()).toEqual([]);
       expect(await records(host)).toEqual({ ...made, terminations: RENTALS });
     },
@@ -126,10 +131,17 @@ describe.skipIf(noVault)('replicas', () => {
     const { kube, host, first, second } = await threeReplicas();
     const key = { namespace: 'default', name: 'extra' };
     const { spec } = await host.json('get bidder local-1');
-    await kube.store.create(Bidder, { metadata: key, spec: { ...spec, suspend: true } }, { manager: 'kubectl' });
+    await kube.store.create(
+      Bidder,
+      { metadata: key, spec: { ...spec, suspend: true } },
+      { manager: 'kubectl' },
+    );
     await expect
       .poll(() => kube.store.get(Bidder, key))
-      .toMatchObject({ metadata: { labels: { [REPLICA_LABEL]: host.name } }, status: { phase: 'Suspended' } });
+      .toMatchObject({
+        metadata: { labels: { [REPLICA_LABEL]: host.name } },
+        status: { phase: 'Suspended' },
+      });
     expect(await second.tender('up --bidders 2')).toMatchObject({
       code: 1,
       stderr: expect.stringContaining(`are on the replica ${host.name}`),
@@ -161,9 +173,13 @@ describe.skipIf(noVault)('replicas', () => {
     client.child.kill('SIGKILL');
     await client;
     process.kill(first.pid, 'SIGKILL');
-    await expect.poll(async () => (await phases()).filter((each) => each !== 'Released'), patient).toEqual([]);
+    await expect
+      .poll(async () => (await phases()).filter((each) => each !== 'Released'), patient)
+      .toEqual([]);
     expect(seller.remains()).toEqual([]);
-    expect((await second.json('status')).replicas).toEqual([{ name: second.name, isThis: true, leads: ALL_ROLES }]);
+    expect((await second.json('status')).replicas).toEqual([
+      { name: second.name, isThis: true, leads: ALL_ROLES },
+    ]);
     expect(await withSecret()).toBe('swordfish');
     expect(await address()).toBe(before);
   });

@@ -166,7 +166,12 @@ export class Session {
   async #adoptStored(): Promise<boolean> {
     const known = this.#stored;
     const latest = await this.#load?.();
-    if (!latest || this.#credential !== known || isDeepStrictEqual(latest, JSON.parse(JSON.stringify(known ?? null)))) return false;
+    if (
+      !latest ||
+      this.#credential !== known ||
+      isDeepStrictEqual(latest, JSON.parse(JSON.stringify(known ?? null)))
+    )
+      return false;
     this.#credential = this.#stored = latest;
     this.#tell();
     return true;

@@ -12,7 +12,12 @@ const identity = z.strictObject({ version: z.literal(1), name: dnsLabel });
 export function replicaName(file: string): string {
   const text = readIfThere(file);
   if (text === undefined) {
-    const host = hostname().toLowerCase().match(/[a-z0-9]+/g)?.join('-').slice(0, 40) ?? 'host';
+    const host =
+      hostname()
+        .toLowerCase()
+        .match(/[a-z0-9]+/g)
+        ?.join('-')
+        .slice(0, 40) ?? 'host';
     const name = `${host}-${randomBytes(3).toString('hex')}`;
     writeDurably(file, `${JSON.stringify({ version: 1, name })}\n`);
     return name;

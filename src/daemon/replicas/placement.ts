@@ -45,7 +45,11 @@ export function isTied(kind: string, { metadata, spec }: Placed): boolean {
 }
 
 /** What belongs to a cluster is where the cluster is. Undefined while that has no place yet. */
-async function placeOf(store: Store, { metadata, spec }: Placed, otherwise: string): Promise<string | undefined> {
+async function placeOf(
+  store: Store,
+  { metadata, spec }: Placed,
+  otherwise: string,
+): Promise<string | undefined> {
   const name = spec?.clusterRef?.name;
   const cluster = name && (await store.get(Cluster, { namespace: metadata.namespace, name }));
   return cluster ? replicaOf(cluster) : otherwise;
