@@ -56,6 +56,22 @@ test('services share one session, which a restart keeps', async () => {
   expect([count('createSession'), count('refreshSession')]).toEqual([1, 2]);
 });
 
+test('replicas that share a vault use each refresh token once', async () => {
+  const { pds, restart, open, count } = start();
+  const one = await open(restart());
+  await write(one);
+  const other = await open(restart());
+  for (const [first, second] of [
+    [one, other],
+    [other, one],
+  ]) {
+    pds.access = 'expired';
+    await write(first);
+    await write(second);
+  }
+  expect([count('createSession'), count('refreshSession')]).toEqual([1, 2]);
+});
+
 test('a DID alone does not lead to its session', async () => {
   const { restart, open } = start();
   const logins = restart();
