@@ -5,11 +5,17 @@ import type { Kind } from '../kinds/kind.ts';
 import { apiPath } from '../kinds/names.ts';
 import { limitBody } from '../net/limit-body.ts';
 import { MAX_BODY_BYTES } from './body.ts';
+import { deleteRoutes } from './deletes.ts';
+import { discoveryRoutes } from './discovery.ts';
 import { errorResponse } from './errors.ts';
-import { resourceRoutes } from './resources.ts';
+import { readRoutes } from './reads.ts';
+import { writeRoutes } from './writes.ts';
 
-/** The store over HTTP, in Kubernetes' paths and shapes. Whoever can reach it may do anything. */
-export function createApiServer(runtime: Runtime, kinds: readonly Kind[]): Hono {
+/**
+ * The store over HTTP, in Kubernetes' paths and shapes. Whoever can reach it may do anything.
+ * The routes and middleware of `first` come before its own.
+ */
+export function createApiServer(runtime: Runtime, kinds: readonly Kind[], first = new Hono()): Hono {
   const app = new Hono();
   app.onError((error, c) => {
     if (!(error instanceof TenderError))
@@ -25,20 +31,11 @@ export function createApiServer(runtime: Runtime, kinds: readonly Kind[]): Hono 
     ),
   );
 
-  for (const apiVersion of new Set(kinds.map((kind) => kind.apiVersion))) {
-    const served = kinds.filter((kind) => kind.apiVersion === apiVersion);
-    const resources = served.map(({ kind, plural, shortNames }) => ({
-      name: plural,
-      singularName: kind.toLowerCase(),
-      kind,
-      shortNames,
-      namespaced: true,
-      verbs: ['create', 'delete', 'get', 'list', 'patch', 'update', 'watch'],
-    }));
-    app.get(apiPath(apiVersion), (c) =>
-      c.json({ apiVersion: 'v1', kind: 'APIResourceList', groupVersion: apiVersion, resources }),
-    );
-    for (const kind of served) app.route(apiPath(apiVersion), resourceRoutes(runtime, kind));
+  app.route('/', first);
+  app.route('/', discoveryRoutes(kinds));
+  for (const kind of kinds) {
+    for (const routes of [readRoutes(runtime, kind), writeRoutes(runtime.store, kind), deleteRoutes(runtime, kind)])
+      app.route(apiPath(kind.apiVersion), routes);
   }
   return app;
 }

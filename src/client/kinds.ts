@@ -16,6 +16,7 @@ export async function kindNamed(api: Api, word: string): Promise<KindName & { ki
   for (const apiVersion of [API_VERSION, 'v1']) {
     for (const { name, singularName, kind, shortNames } of (await api.json<Discovery>(apiPath(apiVersion)))
       .resources) {
+      if (name.includes('/')) continue;
       if ([name, singularName, ...shortNames].includes(wanted)) return { apiVersion, plural: name, kind };
       known.push(name);
     }

@@ -23,6 +23,11 @@ export const Event = defineKind({
     firstTimestamp: time,
     lastTimestamp: time,
   },
+  selectable: [
+    'type',
+    'reason',
+    ...['apiVersion', 'kind', 'namespace', 'name', 'uid'].map((field) => `involvedObject.${field}`),
+  ],
   columns: {
     Type: (event) => event.type,
     Reason: (event) => event.reason,

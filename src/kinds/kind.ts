@@ -33,8 +33,9 @@ const managedFieldsEntry = z.strictObject({
 });
 export type ManagedFieldsEntry = z.output<typeof managedFieldsEntry>;
 
-const metadata = z.strictObject({
+export const metadata = z.strictObject({
   name,
+  generateName: z.string().max(253).optional(),
   namespace: dnsLabel,
   uid: z.string(),
   resourceVersion: z.string(),
@@ -67,6 +68,10 @@ export interface Kind<T extends Resource = Resource, Input = unknown> {
   schema: z.ZodType<T>;
   /** The cells of a table row, by heading, beside the name and the age. */
   columns: Record<string, Cell<T>>;
+  /** Its objects are in no workspace, and so have the namespace ''. */
+  clusterScoped?: boolean;
+  /** What a field selector may name, beside the name and the namespace. */
+  selectable?: string[];
   /** If given, the only fields of the spec that may change after creation. */
   mutable?: string[];
   /** Fields that other implementations serve, such as `spec.tunnels[].server`. They are dropped with a warning. */
@@ -99,6 +104,8 @@ export function defineKind<Fields extends z.ZodRawShape>(definition: {
   description: string;
   fields: Fields;
   columns: Record<string, Cell<Resource & z.output<Body<Fields>>>>;
+  clusterScoped?: boolean;
+  selectable?: string[];
   mutable?: string[];
   unserved?: string[];
   partlyServed?: Record<string, z.ZodObject>;
@@ -109,7 +116,7 @@ export function defineKind<Fields extends z.ZodRawShape>(definition: {
   const schema = z.strictObject({
     apiVersion: z.literal(apiVersion),
     kind: z.literal(rest.kind),
-    metadata: rule ? metadata.extend({ name: rule }) : metadata,
+    metadata: rule || rest.clusterScoped ? metadata.extend({ name: rule ?? name, namespace: rest.clusterScoped ? z.literal('') : dnsLabel }) : metadata,
     ...fields,
   });
   return { ...rest, apiVersion, shortNames, schema: schema as z.ZodType<Resource & z.output<Body<Fields>>> };

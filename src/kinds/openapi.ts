@@ -1,6 +1,6 @@
 // A kind as Kubernetes describes one: for a CRD, and for the embedded API's discovery and OpenAPI.
 import * as z from 'zod';
-import type { Kind, Resource } from './kind.ts';
+import { type Kind, metadata, type Resource } from './kind.ts';
 import { API_VERSION } from './names.ts';
 
 type JsonSchema = z.core.JSONSchema.JSONSchema;
@@ -66,6 +66,14 @@ export function schemaOf(kind: Kind): Schema {
       metadata: { type: 'object' },
     },
   };
+}
+
+export function metadataSchema(): Schema {
+  return structural(z.toJSONSchema(metadata.partial(), { io: 'input' }));
+}
+
+export function hasStatus({ schema }: Kind): boolean {
+  return 'status' in (schema as unknown as z.ZodObject).shape;
 }
 
 /** A CRD can only show a field as it stands, so a column that is computed is left out. */

@@ -3,6 +3,11 @@ import * as z from 'zod';
 import { TenderError } from '../host/errors.ts';
 import type { Kind, Resource } from './kind.ts';
 
+interface Problem {
+  field: string;
+  message: string;
+}
+
 /** Every write is validated, and a compiled schema does that several times faster. */
 const compiled = new Map<Kind, z.ZodType>();
 
@@ -14,15 +19,23 @@ export function validate<T extends Resource>(kind: Kind<T>, object: Resource, pr
     ? frozenFields(kind, result.data, previous)
     : result.error.issues.flatMap(describe);
   if (result.success && problems.length === 0) return result.data;
-  const name = String(object.metadata.name).slice(0, 253);
-  throw new TenderError('Invalid', `${kind.kind} "${name}" is invalid: ${problems.slice(0, 10).join('; ')}`);
+  throw invalid(kind, String(object.metadata.name).slice(0, 253), problems.slice(0, 10));
 }
 
-function describe(issue: z.core.$ZodIssue): string[] {
+/** kubectl shows the causes, and not the message. */
+export function invalid({ kind }: Kind, name: string, causes: Problem[]): TenderError {
+  const problems = causes.map(({ field, message }) => `${field}: ${message}`).join('; ');
+  return new TenderError('Invalid', `${kind} "${name}" is invalid: ${problems}`, {
+    cause: { details: { kind, name, causes } },
+  });
+}
+
+function describe(issue: z.core.$ZodIssue): Problem[] {
+  const field = fieldPath(issue.path);
   if (issue.code === 'invalid_key')
-    return issue.issues.map(({ message }) => `${fieldPath(issue.path)}: ${message}`);
-  if (issue.code !== 'unrecognized_keys') return [`${fieldPath(issue.path)}: ${issue.message}`];
-  return issue.keys.map((key) => `${fieldPath([...issue.path, key])}: unknown field`);
+    return issue.issues.map(({ message }) => ({ field, message }));
+  if (issue.code !== 'unrecognized_keys') return [{ field, message: issue.message }];
+  return issue.keys.map((key) => ({ field: fieldPath([...issue.path, key]), message: 'unknown field' }));
 }
 
 /** As people read it: `spec.contracts[0].mem`. */
@@ -35,12 +48,12 @@ export function fieldPath(path: PropertyKey[]): string {
 }
 
 /** An edit that no controller would act on is refused, so that it is not ignored in silence. */
-function frozenFields({ mutable }: Kind, object: Resource, previous?: Resource): string[] {
+function frozenFields({ mutable }: Kind, object: Resource, previous?: Resource): Problem[] {
   if (!mutable || !previous) return [];
   const [before, after] = [specOf(previous), specOf(object)];
   return Object.keys({ ...before, ...after })
     .filter((field) => !mutable.includes(field) && !isDeepStrictEqual(before[field], after[field]))
-    .map((field) => `spec.${field}: cannot be changed after creation`);
+    .map((field) => ({ field: `spec.${field}`, message: 'cannot be changed after creation' }));
 }
 
 export function specOf(object: Resource): Record<string, unknown> {

@@ -10,7 +10,14 @@ export interface Change {
   removed?: true;
 }
 
-/** How far back a watch can start. */
+interface Interest {
+  kind: string;
+  after: number;
+  matches(object: Resource): boolean;
+  caughtUp?(resourceVersion: string): void;
+}
+
+/** How many changes are remembered. */
 const HISTORY = 256;
 /** How far behind a watcher can fall before it has to list again. */
 export const MAX_BACKLOG = 10_000;
@@ -19,29 +26,34 @@ export const MAX_BACKLOG = 10_000;
 export class ChangeFeed {
   readonly #history: Change[] = [];
   readonly #watchers = new Set<(change: Change) => void>();
-  /** The history holds every change after this version. */
-  #horizon: number;
+  /** The history holds every change to a kind after its horizon, so a busy kind expires no watch of a quiet one. */
+  readonly #horizons = new Map<string, number>();
+  readonly #first: number;
   #latest: number;
 
   constructor(version: number) {
-    this.#horizon = this.#latest = version;
+    this.#first = this.#latest = version;
   }
 
   publish(change: Change): void {
     this.#latest = change.version;
     this.#history.push(change);
-    if (this.#history.length > HISTORY) this.#horizon = (this.#history.shift() as Change).version;
+    const forgotten = this.#history.length > HISTORY && this.#history.shift();
+    if (forgotten) this.#horizons.set(forgotten.object.kind, forgotten.version);
     for (const watcher of this.#watchers) watcher(change);
   }
 
-  async *watch<T>(after: number, matches: (object: Resource) => boolean, signal: AbortSignal) {
-    if (!(after >= this.#horizon && after <= this.#latest)) throw expired();
+  async *watch<T>({ kind, after, matches, caughtUp }: Interest, signal: AbortSignal) {
+    if (!(after >= (this.#horizons.get(kind) ?? this.#first) && after <= this.#latest)) throw expired();
     let backlog: WatchEvent<T>[] = [];
     let wake = () => {};
+    let idle = false;
     const watcher = (change: Change) => {
-      const type = change.version > after && eventType(change, matches);
+      const type = change.version > after && change.object.kind === kind && eventType(change, matches);
+      if (!type && idle) caughtUp?.(String(change.version));
       if (!type || backlog.length > MAX_BACKLOG) return;
       backlog.push({ type, object: change.object as T });
+      idle = false;
       wake();
     };
     const onAbort = () => wake();
@@ -53,7 +65,11 @@ export class ChangeFeed {
         if (backlog.length > MAX_BACKLOG) throw expired();
         const batch = backlog;
         backlog = [];
-        if (batch.length === 0) await new Promise<void>((resolve) => (wake = resolve));
+        if (batch.length === 0) {
+          idle = true;
+          caughtUp?.(String(this.#latest));
+          await new Promise<void>((resolve) => (wake = resolve));
+        }
         for (const event of batch) if (!signal.aborted) yield event;
       }
     } finally {

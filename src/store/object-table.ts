@@ -63,6 +63,11 @@ export class ObjectTable {
     return rows.map(parse);
   }
 
+  namespaces(): string[] {
+    const sql = "SELECT DISTINCT namespace FROM objects WHERE namespace != ''";
+    return this.db.all<{ namespace: string }>(sql).map(({ namespace }) => namespace);
+  }
+
   dependentsOf({ metadata }: Resource): Resource[] {
     const sql = 'SELECT json FROM owners JOIN objects USING (uid) WHERE owner = ?';
     return this.db.all<Row>(sql, metadata.uid).map(parse);

@@ -55,6 +55,12 @@ export function revise<T extends Resource>(
   return next;
 }
 
+export function markedForDeletion<T extends Resource>(object: T, now: string): T {
+  const { metadata } = object;
+  if (metadata.deletionTimestamp) return object;
+  return { ...object, metadata: { ...metadata, deletionTimestamp: now, generation: metadata.generation + 1 } };
+}
+
 export function checkPreconditions(kind: Kind, { metadata }: Resource, wanted: Preconditions): void {
   const { uid = metadata.uid, resourceVersion = metadata.resourceVersion } = wanted;
   if (uid === metadata.uid && resourceVersion === metadata.resourceVersion) return;
@@ -64,8 +70,10 @@ export function checkPreconditions(kind: Kind, { metadata }: Resource, wanted: P
 }
 
 export function notFound(kind: Kind, key: Key): TenderError {
-  return new TenderError('NotFound', `there is no ${describe(kind, key)} in workspace "${key.namespace}"`, {
-    next: `See what there is with: tender get ${kind.plural} -A`,
+  const where = key.namespace && ` in workspace "${key.namespace}"`;
+  return new TenderError('NotFound', `there is no ${describe(kind, key)}${where}`, {
+    next: key.namespace ? `See what there is with: tender get ${kind.plural} -A` : undefined,
+    cause: { details: { kind: kind.plural, name: key.name } },
   });
 }
 

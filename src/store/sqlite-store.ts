@@ -5,7 +5,7 @@ import type { Draft, Key, Kind, Resource } from '../kinds/kind.ts';
 import { type Change, ChangeFeed } from './change-feed.ts';
 import { mergePatch } from './json.ts';
 import { ObjectTable, serialize } from './object-table.ts';
-import { checkPreconditions, describe, notFound, revise, type Submission, type Write } from './revise.ts';
+import { checkPreconditions, describe, markedForDeletion, notFound, revise, type Submission, type Write } from './revise.ts';
 import { matcher } from './selector.ts';
 import type { Patch, Preconditions, Selector, Store, WriteOptions } from './store.ts';
 
@@ -34,13 +34,9 @@ export class SqliteStore implements Store {
     return { items: found.filter(matcher(selector)) as T[], resourceVersion: String(this.#table.version) };
   }
 
-  watch<T extends Resource>(kind: Kind<T>, selector: Selector, resourceVersion: string, signal: AbortSignal) {
-    const matches = matcher(selector);
+  watch<T extends Resource>(kind: Kind<T>, selector: Selector, resourceVersion: string, signal: AbortSignal, caughtUp?: (resourceVersion: string) => void) {
     return this.#feed.watch<T>(
-      Number(resourceVersion),
-      (object) => object.kind === kind.kind && matches(object),
-      signal,
-    );
+{ kind: kind.kind, after: Number(resourceVersion), matches: matcher(selector), caughtUp }, signal    );
   }
 
   create<T extends Resource, I>(kind: Kind<T, I>, draft: Draft<I>, { manager, dryRun }: WriteOptions) {
@@ -91,6 +87,11 @@ export class SqliteStore implements Store {
     });
   }
 
+  /** The workspaces that hold an object. */
+  workspaces(): string[] {
+    return this.#table.namespaces();
+  }
+
   close(): void {
     this.#table.db.close();
   }
@@ -117,14 +118,8 @@ export class SqliteStore implements Store {
   }
 
   #delete(current: Resource, changes: Change[]): Resource {
-    const { metadata } = current;
-    if (metadata.deletionTimestamp) return current;
-    const deletionTimestamp = timestamp(this.#clock.now());
-    const marked = {
-      ...current,
-      metadata: { ...metadata, deletionTimestamp, generation: metadata.generation + 1 },
-    };
-    return this.#save(current, marked, changes);
+    const marked = markedForDeletion(current, timestamp(this.#clock.now()));
+    return marked === current ? current : this.#save(current, marked, changes);
   }
 
   /** Stores the object, or removes it if it is being deleted and no finalizer holds it. */

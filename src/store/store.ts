@@ -54,12 +54,16 @@ export interface Store {
     selector?: Selector,
   ): Promise<{ items: T[]; resourceVersion: string }>;
 
-  /** Each change after `resourceVersion`, until `signal` aborts. Throws `Expired` once some would be missed. */
+  /**
+   * Each change after `resourceVersion`, until `signal` aborts. Throws `Expired` once some would be missed.
+   * A store may tell `caughtUp` of a later version, once the caller has taken every change up to it.
+   */
   watch<T extends Resource>(
     kind: Kind<T>,
     selector: Selector,
     resourceVersion: string,
     signal: AbortSignal,
+    caughtUp?: (resourceVersion: string) => void,
   ): AsyncIterable<WatchEvent<T>>;
 
   create<T extends Resource, I>(

@@ -14,7 +14,7 @@ import { commandIn } from '../advice.ts';
 import { action, command } from '../command.ts';
 import { describeDrift } from '../entries.ts';
 import { report } from '../failure.ts';
-import { describeFault, type Fault, ManifestError } from '../manifests/fault.ts';
+import { describeFault, type Fault, ManifestError } from '../../kinds/manifest-fault.ts';
 import { filenameOption, manifestsOf } from '../manifests/option.ts';
 import type { Manifest } from '../manifests/read.ts';
 import { note, print } from '../output.ts';

@@ -1,4 +1,4 @@
-import { TenderError } from '../../host/errors.ts';
+import { TenderError } from '../host/errors.ts';
 
 const MOST_SHOWN = 20;
 

@@ -11,7 +11,7 @@ import {
   type YAMLError,
   type YAMLMap,
 } from 'yaml';
-import { ManifestError } from './fault.ts';
+import { ManifestError } from './manifest-fault.ts';
 
 export const MAX_BYTES = 4 * 2 ** 20;
 const MAX_DEPTH = 50;
