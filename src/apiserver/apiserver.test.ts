@@ -1,11 +1,16 @@
+import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { Readable } from 'node:stream';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { draft, key, testRuntime, Widget } from '../../test/support/runtime.ts';
+import { draft, key, ME, testRuntime, Widget } from '../../test/support/runtime.ts';
+import { Plc } from '../kinds/network.ts';
 import { listen } from '../net/listen.ts';
 import { createApiServer } from './apiserver.ts';
+import { SNAPSHOT_LIFE } from './pages.ts';
+import { BOOKMARK_INTERVAL } from './watch.ts';
 
 const MERGE = { 'content-type': 'application/merge-patch+json' };
+const JSON_PATCH = { 'content-type': 'application/json-patch+json' };
 const APPLY = { 'content-type': 'application/apply-patch+yaml' };
 
 async function serve() {
@@ -25,7 +30,7 @@ async function serve() {
     createInterface({ input })
       .on('line', (line) => line && events.push(JSON.parse(line)))
       .on('error', () => {});
-    return { events, leave: () => input.destroy() };
+    return { events, ended: once(input, 'end').catch(() => {}), leave: () => input.destroy() };
   }
   expect(await call('POST', '', draft('a'))).toMatchObject({ http: 201 });
   return { ...runtime, call, watch };
@@ -74,12 +79,23 @@ test('a request that cannot be met gets a Status and changes nothing', async () 
     [400, 'POST', '', '['.repeat(50_000) + ']'.repeat(50_000)],
     [422, 'POST', '?dryRun=All', draft('b', { size: 'big' })],
     [413, 'POST', '?dryRun=All', draft('b', { color: 'x'.repeat(2 ** 21) })],
-    [400, 'DELETE', '/a?dryRun=All'],
-    [400, 'DELETE', '/a', { dryRun: ['All'] }],
+    [422, 'DELETE', '/a?dryRun=Some'],
+    [409, 'DELETE', '/a', { dryRun: ['All'], preconditions: { uid: 'another' } }],
     [400, 'DELETE', '/a', { propagationPolicy: 'Orphan' }],
     [409, 'DELETE', '/a', { preconditions: { uid: 'another' } }],
     [400, 'GET', '?fieldSelector=spec.size=1'],
+    [400, 'GET', '?fieldSelector=metadata.name'],
+    [400, 'GET', '?watch=true&labelSelector=x+in+('],
+    [400, 'GET', '?limit=-1'],
+    [400, 'GET', '?continue=nonsense'],
     [404, 'GET', '/a/statuses'],
+    [400, 'PATCH', '/a', 'spec: [', APPLY],
+    [400, 'PATCH', '/a', 'metadata: {name: a}\n---\nmetadata: {name: a}', APPLY],
+    [400, 'PATCH', '/a', {}, JSON_PATCH],
+    [422, 'PATCH', '/a', [{ op: 'add', path: '/spec/color', value: 'red' }, { op: 'remove', path: '/x' }], JSON_PATCH],
+    [422, 'PATCH', '/a', [{ op: 'add', path: '/__proto__/x', value: 1 }], JSON_PATCH],
+    [422, 'PATCH', '/a', Array.from({ length: 60 }, (_, i) => ({ op: 'copy', from: '/spec', path: `/spec/${i}` })), JSON_PATCH],
+    [415, 'PATCH', '/a', {}, { 'content-type': 'application/strategic-merge-patch+json' }],
     [415, 'PATCH', '/a', {}],
     [422, 'PATCH', '/a', { metadata: { name: 'b' } }, MERGE],
     [413, 'POST', '', draft('b', { color: 'x'.repeat(2 ** 21) })],
@@ -122,5 +138,70 @@ test('a dry run answers as the write would, and stores nothing', async () => {
   expect(await call('PATCH', '/a?dryRun=All', { spec: { size: 2 } }, MERGE)).toMatchObject({
     spec: { size: 2 },
   });
+  expect(await call('DELETE', '/a?dryRun=All')).toMatchObject({ http: 200 });
+  expect(await call('DELETE', '/a', { dryRun: ['All'] })).toMatchObject({ http: 200 });
+  expect(await call('DELETE', '?dryRun=All')).toMatchObject({ http: 200 });
   expect(await store.list(Widget)).toEqual(before);
+});
+
+test('an apply may be YAML', async () => {
+  const { call } = await serve();
+  const body = 'metadata:\n  name: b\nspec:\n  color: &c red\n  tags: [*c]\n';
+  expect(await call('PATCH', '/b', body, APPLY)).toMatchObject({ http: 201, spec: { tags: ['red'] } });
+});
+
+test('JSON patches that race all land', async () => {
+  const { call } = await serve();
+  await call('PATCH', '/a', { spec: { tags: [] } }, MERGE);
+  const tags = [...'abcdefghijklmnop'];
+  await Promise.all(tags.map((value) => call('PATCH', '/a', [{ op: 'add', path: '/spec/tags/-', value }], JSON_PATCH)));
+  expect((await call('GET', '/a')).spec.tags.toSorted()).toEqual(tags);
+});
+
+test('pages show the list as it stood at the first, until they are too old', async () => {
+  const { call, clock } = await serve();
+  for (const name of 'bc') await call('POST', '', draft(name));
+  const first = await call('GET', '?limit=2');
+  expect(first).toMatchObject({ metadata: { remainingItemCount: 1 }, items: { length: 2 } });
+  await call('DELETE', '/c');
+  const next = () => call('GET', `?limit=2&continue=${first.metadata.continue}`);
+  const last = await next();
+  expect(last.items).toMatchObject([{ metadata: { name: 'c' } }]);
+  expect(last.metadata).toEqual({ resourceVersion: first.metadata.resourceVersion });
+  await clock.advance(SNAPSHOT_LIFE);
+  expect(await next()).toMatchObject({ http: 410, reason: 'Expired' });
+});
+
+test('a bookmark lets a quiet watch resume after its own version has expired', async () => {
+  const { store, clock, call, watch } = await serve();
+  const { resourceVersion: old } = (await call('GET', '')).metadata;
+  const query = '&fieldSelector=metadata.name=a&resourceVersion=';
+  const [marked, plain] = [await watch(`&allowWatchBookmarks=true${query}${old}`), await watch(query + old)];
+  await Promise.all(Array.from({ length: 300 }, (_, i) => store.create(Widget, draft(`w${i}`), ME)));
+  await clock.advance(BOOKMARK_INTERVAL);
+  await expect.poll(() => marked.events).toMatchObject([{ type: 'BOOKMARK', object: { kind: 'Widget' } }]);
+  await call('DELETE', '/a');
+  await expect.poll(() => plain.events).toMatchObject([{ type: 'DELETED' }]);
+  const resumed = await watch(query + marked.events[0].object.metadata.resourceVersion);
+  await expect.poll(() => resumed.events).toMatchObject([{ type: 'DELETED' }]);
+  const expired = await watch(query + old);
+  await expect.poll(() => expired.events).toMatchObject([{ type: 'ERROR', object: { code: 410 } }]);
+});
+
+test('a busy kind expires no watch of another', async () => {
+  const { store, call, watch } = await serve();
+  const { resourceVersion } = (await call('GET', '')).metadata;
+  await Promise.all(Array.from({ length: 300 }, (_, i) => store.create(Plc, draft(`p${i}`), ME)));
+  await call('DELETE', '/a');
+  const { events } = await watch(`&resourceVersion=${resourceVersion}`);
+  await expect.poll(() => events).toMatchObject([{ type: 'DELETED' }]);
+});
+
+test('a watch marks the end of its initial events, and ends at its timeout', async () => {
+  const { clock, watch } = await serve();
+  const { events, ended } = await watch('&sendInitialEvents=true&resourceVersion=2&timeoutSeconds=5');
+  const annotations = { 'k8s.io/initial-events-end': 'true' };
+  await expect.poll(() => events).toMatchObject([{ type: 'ADDED' }, { object: { metadata: { annotations } } }]);
+  await clock.advance(5000);
+  await ended;
 });

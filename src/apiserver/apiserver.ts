@@ -34,7 +34,11 @@ export function createApiServer(runtime: Runtime, kinds: readonly Kind[], first 
   app.route('/', first);
   app.route('/', discoveryRoutes(kinds));
   for (const kind of kinds) {
-    for (const routes of [readRoutes(runtime, kind), writeRoutes(runtime.store, kind), deleteRoutes(runtime, kind)])
+    for (const routes of [
+      readRoutes(runtime, kind),
+      writeRoutes(runtime.store, kind),
+      deleteRoutes(runtime, kind),
+    ])
       app.route(apiPath(kind.apiVersion), routes);
   }
   return app;

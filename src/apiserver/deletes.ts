@@ -25,7 +25,8 @@ export function deleteRoutes({ store, clock }: Runtime, kind: Kind): Hono {
     const { propagationPolicy, orphanDependents, dryRun } = { ...c.req.query(), ...body };
     if (propagationPolicy === 'Orphan' || String(orphanDependents) === 'true')
       throw new TenderError('BadRequest', 'what an object owns always goes with it');
-    if (![c.req.query('dryRun'), dryRun].flat().some(isDryRun)) return (key) => store.delete(kind, key, preconditions);
+    if (![c.req.query('dryRun'), dryRun].flat().some(isDryRun))
+      return (key) => store.delete(kind, key, preconditions);
     return async (key) => {
       const object = await store.get(kind, key);
       if (object) checkPreconditions(kind, object, preconditions);
@@ -43,6 +44,11 @@ export function deleteRoutes({ store, clock }: Runtime, kind: Kind): Hono {
     const remove = await deleterFor(c);
     const { items, resourceVersion } = await store.list(kind, selectorOf(c, kind));
     await Promise.all(items.map(({ metadata }) => remove(metadata)));
-    return c.json({ apiVersion: kind.apiVersion, kind: `${kind.kind}List`, metadata: { resourceVersion }, items });
+    return c.json({
+      apiVersion: kind.apiVersion,
+      kind: `${kind.kind}List`,
+      metadata: { resourceVersion },
+      items,
+    });
   });
 }

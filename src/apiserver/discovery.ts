@@ -30,8 +30,25 @@ export function discoveryRoutes(kinds: readonly Kind[]): Hono {
 function resourcesOf(kind: Kind): object[] {
   const { plural, singular, shortNames, categories } = namesOf(kind);
   const namespaced = !kind.clusterScoped;
-  const verbs = ['create', 'delete', ...(namespaced ? ['deletecollection'] : []), 'get', 'list', 'patch', 'update', 'watch'];
-  const main = { name: plural, singularName: singular, kind: kind.kind, namespaced, verbs, shortNames, categories };
+  const verbs = [
+    'create',
+    'delete',
+    ...(namespaced ? ['deletecollection'] : []),
+    'get',
+    'list',
+    'patch',
+    'update',
+    'watch',
+  ];
+  const main = {
+    name: plural,
+    singularName: singular,
+    kind: kind.kind,
+    namespaced,
+    verbs,
+    shortNames,
+    categories,
+  };
   const status = { name: `${plural}/status`, singularName: '', verbs: ['get', 'patch', 'update'] };
   return hasStatus(kind) ? [main, { ...main, ...status, shortNames: [], categories: [] }] : [main];
 }

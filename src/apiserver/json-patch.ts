@@ -7,7 +7,12 @@ import { MAX_BODY_BYTES } from './body.ts';
 /** The limit is Kubernetes' own. */
 export const jsonPatchBody = z
   .array(
-    z.object({ op: z.string(), path: z.string(), from: z.string().optional(), value: z.unknown().optional() }),
+    z.object({
+      op: z.string(),
+      path: z.string(),
+      from: z.string().optional(),
+      value: z.unknown().optional(),
+    }),
   )
   .max(10_000);
 type Operation = z.output<typeof jsonPatchBody>[number];
@@ -43,7 +48,9 @@ export function jsonPatch(target: object, operations: Operation[]): unknown {
 /** Where a JSON pointer leads. Its parent has to exist. */
 function placeOf(holder: object, pointer: string | undefined) {
   if (pointer === undefined || !/^(\/|$)/.test(pointer)) throw new Error('a path begins with "/"');
-  const parts = `document${pointer}`.split('/').map((part) => part.replaceAll('~1', '/').replaceAll('~0', '~'));
+  const parts = `document${pointer}`
+    .split('/')
+    .map((part) => part.replaceAll('~1', '/').replaceAll('~0', '~'));
   const key = parts.pop() as string;
   const parent = parts.reduce(childOf, holder);
   const peek = () => childOf(parent, key);
@@ -62,7 +69,10 @@ function placeOf(holder: object, pointer: string | undefined) {
     if (isJsonObject(parent)) {
       // An assignment would take `__proto__` for the prototype.
       Object.defineProperty(parent, key, { value, enumerable: true, writable: true, configurable: true });
-    } else if (Array.isArray(parent) && (key === '-' || (/^\d+$/.test(key) && Number(key) <= parent.length))) {
+    } else if (
+      Array.isArray(parent) &&
+      (key === '-' || (/^\d+$/.test(key) && Number(key) <= parent.length))
+    ) {
       parent.splice(key === '-' ? parent.length : Number(key), 0, value);
     } else throw new Error('nothing can be put at that path');
   }

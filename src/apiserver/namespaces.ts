@@ -44,7 +44,8 @@ export class Namespaces {
     this.controller = new Controller(runtime, Namespace, {
       name: 'namespaces',
       finalizer: FINALIZER,
-      reconcile: async (namespace) => namespace.metadata.deletionTimestamp ? this.#empty(namespace) : undefined,
+      reconcile: async (namespace) =>
+        namespace.metadata.deletionTimestamp ? this.#empty(namespace) : undefined,
     });
   }
 
@@ -52,7 +53,10 @@ export class Namespaces {
   readonly prepare: MiddlewareHandler = async (c, next) => {
     const { store } = this.#runtime;
     if (c.req.method === 'DELETE' && c.req.param('name') === DEFAULT_WORKSPACE)
-      throw new TenderError('Forbidden', `the workspace "${DEFAULT_WORKSPACE}" holds the market, and cannot be deleted`);
+      throw new TenderError(
+        'Forbidden',
+        `the workspace "${DEFAULT_WORKSPACE}" holds the market, and cannot be deleted`,
+      );
     for (const name of new Set([DEFAULT_WORKSPACE, ...this.#inUse()])) {
       const metadata = { namespace: '', name, finalizers: [FINALIZER] };
       if (!(await store.get(Namespace, metadata)))
@@ -67,12 +71,17 @@ export class Namespaces {
       const left: string[] = [];
       for (const kind of kinds) {
         const { items } = await store.list(kind, { namespace: namespace.metadata.name });
-        const deletions = items.map(({ metadata }) => store.delete(kind, metadata, { uid: metadata.uid }).catch(unlessGone));
+        const deletions = items.map(({ metadata }) =>
+          store.delete(kind, metadata, { uid: metadata.uid }).catch(unlessGone),
+        );
         const marked = await Promise.all(deletions);
         if (marked.some((object) => object?.metadata.finalizers?.length)) left.push(kind.plural);
       }
       if (left.length === 0) continue;
-      await this.controller.setStatus(namespace, { phase: 'Terminating', message: `waiting for its ${left.join(', ')} to go` });
+      await this.controller.setStatus(namespace, {
+        phase: 'Terminating',
+        message: `waiting for its ${left.join(', ')} to go`,
+      });
       return { after: SECOND / 4 };
     }
   }

@@ -58,11 +58,18 @@ function documentOf(kinds: Kind[]): object {
 function pathsOf(kind: Kind): [string, object][] {
   const object = refTo(schemaNameOf(kind));
   const list = { type: 'object', properties: { items: { type: 'array', items: object } } };
-  const content = (types: string[], schema: object) => Object.fromEntries(types.map((type) => [type, { schema }]));
-  const operation = (action: string, query: string[], { takes = [] as string[], gives = object as object } = {}) => ({
+  const content = (types: string[], schema: object) =>
+    Object.fromEntries(types.map((type) => [type, { schema }]));
+  const operation = (
+    action: string,
+    query: string[],
+    { takes = [] as string[], gives = object as object } = {},
+  ) => ({
     parameters: query.map((name) => ({ name, in: 'query', schema: { type: 'string' } })),
     ...(takes.length > 0 && { requestBody: { content: content(takes, action === 'patch' ? {} : object) } }),
-    responses: { [action === 'post' ? 201 : 200]: { description: 'OK', content: content([JSON_TYPE], gives) } },
+    responses: {
+      [action === 'post' ? 201 : 200]: { description: 'OK', content: content([JSON_TYPE], gives) },
+    },
     'x-kubernetes-action': action,
     'x-kubernetes-group-version-kind': typeOf(kind),
   });
@@ -81,7 +88,12 @@ function pathsOf(kind: Kind): [string, object][] {
   };
   return Object.entries(routes).map(([route, operations]) => {
     const names = [...route.matchAll(/:(\w+)/g)].map(([, name]) => name);
-    const parameters = names.map((name) => ({ name, in: 'path', required: true, schema: { type: 'string' } }));
+    const parameters = names.map((name) => ({
+      name,
+      in: 'path',
+      required: true,
+      schema: { type: 'string' },
+    }));
     return [apiPath(kind.apiVersion) + route.replace(/:(\w+)/g, '{$1}'), { ...operations, parameters }];
   });
 }

@@ -31,7 +31,10 @@ export function readRoutes(runtime: Runtime, kind: Kind): Hono {
     const [selector, limit, token] = [selectorOf(c, kind), countOf(c, 'limit'), c.req.query('continue')];
     const found = token ? pages.next(token, limit) : pages.first(await store.list(kind, selector), limit);
     const { metadata } = found;
-    if (c.req.query('resourceVersionMatch') === 'Exact' && c.req.query('resourceVersion') !== metadata.resourceVersion)
+    if (
+      c.req.query('resourceVersionMatch') === 'Exact' &&
+      c.req.query('resourceVersion') !== metadata.resourceVersion
+    )
       throw new TenderError('Expired', 'only the latest version can be listed');
     const page = { metadata, items: found.items.map(onTheWire) };
     return c.json(asTable(c, page) ?? { apiVersion: kind.apiVersion, kind: `${kind.kind}List`, ...page });

@@ -55,5 +55,7 @@ export function countOf(c: Context, name: string): number {
 
 /** Kubernetes leaves an empty namespace out. */
 export function onTheWire<T extends Resource>(object: T): T {
-  return object.metadata.namespace ? object : { ...object, metadata: { ...object.metadata, namespace: undefined } };
+  return object.metadata.namespace
+    ? object
+    : { ...object, metadata: { ...object.metadata, namespace: undefined } };
 }

@@ -23,7 +23,8 @@ const SUFFIX_LETTERS = 'bcdfghjklmnpqrstvwxz2456789';
 
 /** The object in a request's body, ready for the store. */
 export async function readObject(c: Context, kind: Kind): Promise<Resource> {
-  if (mediaTypeOf(c) !== 'application/vnd.kubernetes.protobuf') return admit(c, kind, await readBody(c, submission));
+  if (mediaTypeOf(c) !== 'application/vnd.kubernetes.protobuf')
+    return admit(c, kind, await readBody(c, submission));
   if (kind.kind !== 'Namespace') throw new TenderError('UnsupportedMediaType', 'send JSON or YAML');
   const { decodeMetadata } = await import('./protobuf.ts');
   return admit(c, kind, { metadata: decodeMetadata(Buffer.from(await c.req.arrayBuffer())) });

@@ -36,5 +36,9 @@ export function tableOf(kind: Kind, { items, metadata }: Page, now: number, incl
 }
 
 function metadataOnly({ metadata }: Resource): Resource {
-  return { apiVersion: META, kind: 'PartialObjectMetadata', metadata: { ...metadata, managedFields: undefined } };
+  return {
+    apiVersion: META,
+    kind: 'PartialObjectMetadata',
+    metadata: { ...metadata, managedFields: undefined },
+  };
 }

@@ -27,7 +27,11 @@ export async function* watchLines(
 ): AsyncGenerator<Line> {
   let resourceVersion = after ?? '';
   function bookmark(annotations?: object): Line {
-    const object = { apiVersion: kind.apiVersion, kind: kind.kind, metadata: { resourceVersion, annotations } };
+    const object = {
+      apiVersion: kind.apiVersion,
+      kind: kind.kind,
+      metadata: { resourceVersion, annotations },
+    };
     return { type: 'BOOKMARK', object };
   }
 

@@ -35,7 +35,8 @@ export function writeRoutes(store: Store, kind: Kind): Hono {
         const next = { ...body, metadata: { ...metadata, uid, resourceVersion } };
         return await store.update(kind, next, writeOptionsOf(c));
       } catch (error) {
-        const wasCurrent = uid === current.metadata.uid && resourceVersion === current.metadata.resourceVersion;
+        const wasCurrent =
+          uid === current.metadata.uid && resourceVersion === current.metadata.resourceVersion;
         if (!hasReason(error, 'Conflict') || !wasCurrent) throw error;
       }
     }
@@ -43,7 +44,8 @@ export function writeRoutes(store: Store, kind: Kind): Hono {
 
   async function merge(c: Context): Promise<Resource> {
     const patch = await readBody(c, anyObject);
-    if (withoutUnserved(kind, patch).dropped.length > 0) return rewrite(c, (current) => mergePatch(current, patch));
+    if (withoutUnserved(kind, patch).dropped.length > 0)
+      return rewrite(c, (current) => mergePatch(current, patch));
     return store.patch(kind, keyOf(c), patch, writeOptionsOf(c));
   }
 

@@ -1,6 +1,6 @@
 import { codeOf, hasReason, messageOf, TenderError } from '../host/errors.ts';
-import { adviceIn } from './advice.ts';
 import { ManifestError } from '../kinds/manifest-fault.ts';
+import { adviceIn } from './advice.ts';
 import { note } from './output.ts';
 
 export const FAILED = 1;

@@ -17,6 +17,7 @@ import { guests } from './commands/guests.ts';
 import { image } from './commands/image.ts';
 import { invite } from './commands/invite.ts';
 import { join } from './commands/join.ts';
+import { kubeconfig } from './commands/kubeconfig.ts';
 import { kubectl } from './commands/kubectl.ts';
 import { login } from './commands/login.ts';
 import { logout } from './commands/logout.ts';
@@ -46,7 +47,7 @@ const GROUPS = {
   'Rent:': [run, sandbox, ssh, cp, proxy, sshConfig, release],
   'Sell:': [guests, evict, drain, resume],
   'Sign in:': [login, logout, whoami],
-  'Look and change:': [apply, get, remove, why, verify, usage, secret, bidders, vouch, associate],
+  'Look and change:': [apply, get, remove, kubeconfig, why, verify, usage, secret, bidders, vouch, associate],
   'Share with friends:': [invite, join],
   'Run Kubernetes:': [cluster, kubectl],
   'Look after Tender:': [up, down, status, logs, doctor, config, service, vault, manifests, image, prune],

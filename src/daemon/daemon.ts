@@ -27,6 +27,7 @@ import { clusterRoutes } from './cluster-routes.ts';
 import { superviseComponents } from './components.ts';
 import { keepDiskReserve } from './disk-reserve.ts';
 import { invitationRoutes } from './invitation-routes.ts';
+import { kubectlRoutes } from './kubectl-routes.ts';
 import { Lifetime } from './lifetime.ts';
 import { loginRoutes } from './login-routes.ts';
 import { Markets } from './markets.ts';
@@ -92,6 +93,7 @@ export async function runDaemon(
   });
   const planes = new ControlPlanes({ runtime: host, vault, dir: home.path('clusters'), nodes });
   const sessions = new Sessions(host);
+  const kubectl = kubectlRoutes(given, vault, home);
 
   const collector = kubernetes && (await (await import('./api-server.ts')).collectGarbage(runtime));
   await Promise.all(backends.map(({ machines }) => machines.start()));
@@ -101,6 +103,7 @@ export async function runDaemon(
   await nodes.start();
   await planes.start();
   tidyImages(planes.controller.cache, home.path('images'), clock);
+  await kubectl.start();
 
   const listener = await listen({ path: shortSocketPath(socketFile).path });
   const finished = unserved.cache.index(isFinished);
@@ -114,6 +117,7 @@ export async function runDaemon(
     isBusy: () =>
       listener.connections > 0 ||
       market.servesOthers ||
+      kubectl.isWanted() ||
       shelves.some((shelf) => shelf(true).length > 0) ||
       backends.some(({ preparations }) => preparations.busy) ||
       infras.any(),
@@ -139,6 +143,7 @@ export async function runDaemon(
     .route(LOCAL_API, backendRoutes(backends, market))
     .route(LOCAL_API, clockRoutes(runtime, components))
     .route(LOCAL_API, invitationRoutes(components, market, vault))
+    .route(LOCAL_API, kubectl.app)
     .route(LOCAL_API, secretRoutes(vault))
     .route(LOCAL_API, loginRoutes({ clock, vault, components, market }))
     .route(LOCAL_API, salesRoutes(runtime, components))
@@ -171,6 +176,7 @@ export async function runDaemon(
     // From here on a new client starts the next daemon, which waits for our lock.
     rmSync(socketFile, { force: true });
     try {
+      await kubectl.stop();
       await sessions.stop();
       await nodes.stop();
       await planes.stop();

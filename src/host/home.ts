@@ -19,6 +19,7 @@ export class Home {
       | 'daemon.log'
       | 'lock'
       | 'config.yaml'
+      | 'kubectl.json'
       | 'market.json'
       | 'replica.json'
       | 'store.db'

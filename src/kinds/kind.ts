@@ -116,7 +116,10 @@ export function defineKind<Fields extends z.ZodRawShape>(definition: {
   const schema = z.strictObject({
     apiVersion: z.literal(apiVersion),
     kind: z.literal(rest.kind),
-    metadata: rule || rest.clusterScoped ? metadata.extend({ name: rule ?? name, namespace: rest.clusterScoped ? z.literal('') : dnsLabel }) : metadata,
+    metadata:
+      rule || rest.clusterScoped
+        ? metadata.extend({ name: rule ?? name, namespace: rest.clusterScoped ? z.literal('') : dnsLabel })
+        : metadata,
     ...fields,
   });
   return { ...rest, apiVersion, shortNames, schema: schema as z.ZodType<Resource & z.output<Body<Fields>>> };

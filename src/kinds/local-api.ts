@@ -57,4 +57,11 @@ export interface Grant {
   expiresAt: string;
 }
 
+/** What goes into a kubeconfig for the embedded API. `ca` is PEM. */
+export interface KubectlCredential extends Grant {
+  server: string;
+  ca: string;
+  token: string;
+}
+
 export const MAX_KUBECONFIG_SECONDS = 365 * 86_400;

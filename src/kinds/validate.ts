@@ -32,8 +32,7 @@ export function invalid({ kind }: Kind, name: string, causes: Problem[]): Tender
 
 function describe(issue: z.core.$ZodIssue): Problem[] {
   const field = fieldPath(issue.path);
-  if (issue.code === 'invalid_key')
-    return issue.issues.map(({ message }) => ({ field, message }));
+  if (issue.code === 'invalid_key') return issue.issues.map(({ message }) => ({ field, message }));
   if (issue.code !== 'unrecognized_keys') return [{ field, message: issue.message }];
   return issue.keys.map((key) => ({ field: fieldPath([...issue.path, key]), message: 'unknown field' }));
 }

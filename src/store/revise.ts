@@ -58,7 +58,10 @@ export function revise<T extends Resource>(
 export function markedForDeletion<T extends Resource>(object: T, now: string): T {
   const { metadata } = object;
   if (metadata.deletionTimestamp) return object;
-  return { ...object, metadata: { ...metadata, deletionTimestamp: now, generation: metadata.generation + 1 } };
+  return {
+    ...object,
+    metadata: { ...metadata, deletionTimestamp: now, generation: metadata.generation + 1 },
+  };
 }
 
 export function checkPreconditions(kind: Kind, { metadata }: Resource, wanted: Preconditions): void {

@@ -12,7 +12,12 @@ const COMPARISON = /^([\w./-]+)\s*([<>])\s*(\d+)$/;
 
 const FIELD_TERM = /^([\w.]+)(==?|!=)((?:[^\\=]|\\[\\,=])*)$/;
 
-export function matcher({ namespace, name, labels = '', fields = '' }: Selector): (object: Resource) => boolean {
+export function matcher({
+  namespace,
+  name,
+  labels = '',
+  fields = '',
+}: Selector): (object: Resource) => boolean {
   // A comma inside parentheses separates values, not requirements.
   const requirements = labels.trim() ? labels.split(/,(?![^(]*\))/).map(parseRequirement) : [];
   const terms = fieldTerms(fields);
@@ -47,7 +52,8 @@ function parseRequirement(source: string): (labels: Labels) => boolean {
   const [, counted, sign, bound] = COMPARISON.exec(text) ?? [];
   if (counted) {
     const order = sign === '>' ? 1 : -1;
-    return ({ [counted]: value = '' }) => /^\d+$/.test(value) && Math.sign(Number(value) - Number(bound)) === order;
+    return ({ [counted]: value = '' }) =>
+      /^\d+$/.test(value) && Math.sign(Number(value) - Number(bound)) === order;
   }
 
   const [, key, operator, list] = EQUALITY.exec(text) ?? MEMBERSHIP.exec(text) ?? [];

@@ -22,7 +22,10 @@ storeSuite(() => {
 
 test('a watcher that falls too far behind is Expired, not given a gap', async () => {
   const feed = new ChangeFeed(0);
-  const first = feed.watch({ kind: 'Widget', after: 0, matches: () => true }, new AbortController().signal).next();
-  for (let version = 1; version <= MAX_BACKLOG + 2; version++) feed.publish({ version, object: { kind: 'Widget' } });
+  const first = feed
+    .watch({ kind: 'Widget', after: 0, matches: () => true }, new AbortController().signal)
+    .next();
+  for (let version = 1; version <= MAX_BACKLOG + 2; version++)
+    feed.publish({ version, object: { kind: 'Widget' } });
   await expect(first).rejects.toMatchObject({ reason: 'Expired' });
 });

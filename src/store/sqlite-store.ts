@@ -5,7 +5,15 @@ import type { Draft, Key, Kind, Resource } from '../kinds/kind.ts';
 import { type Change, ChangeFeed } from './change-feed.ts';
 import { mergePatch } from './json.ts';
 import { ObjectTable, serialize } from './object-table.ts';
-import { checkPreconditions, describe, markedForDeletion, notFound, revise, type Submission, type Write } from './revise.ts';
+import {
+  checkPreconditions,
+  describe,
+  markedForDeletion,
+  notFound,
+  revise,
+  type Submission,
+  type Write,
+} from './revise.ts';
 import { matcher } from './selector.ts';
 import type { Patch, Preconditions, Selector, Store, WriteOptions } from './store.ts';
 
@@ -34,9 +42,17 @@ export class SqliteStore implements Store {
     return { items: found.filter(matcher(selector)) as T[], resourceVersion: String(this.#table.version) };
   }
 
-  watch<T extends Resource>(kind: Kind<T>, selector: Selector, resourceVersion: string, signal: AbortSignal, caughtUp?: (resourceVersion: string) => void) {
+  watch<T extends Resource>(
+    kind: Kind<T>,
+    selector: Selector,
+    resourceVersion: string,
+    signal: AbortSignal,
+    caughtUp?: (resourceVersion: string) => void,
+  ) {
     return this.#feed.watch<T>(
-{ kind: kind.kind, after: Number(resourceVersion), matches: matcher(selector), caughtUp }, signal    );
+      { kind: kind.kind, after: Number(resourceVersion), matches: matcher(selector), caughtUp },
+      signal,
+    );
   }
 
   create<T extends Resource, I>(kind: Kind<T, I>, draft: Draft<I>, { manager, dryRun }: WriteOptions) {

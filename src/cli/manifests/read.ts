@@ -1,12 +1,12 @@
 import type { Key, Kind } from '../../kinds/kind.ts';
+import { type Fault, ManifestError } from '../../kinds/manifest-fault.ts';
 import { withoutUnserved } from '../../kinds/unserved.ts';
 import { fieldPath } from '../../kinds/validate.ts';
+import { type Located, MAX_BYTES, parseDocuments, placeOf } from '../../kinds/yaml-documents.ts';
 import { isJsonObject, type JsonObject } from '../../store/json.ts';
 import { badInput } from '../failure.ts';
 import { readText } from '../parse.ts';
 import { clusterWarnings } from './clusters.ts';
-import { type Located, MAX_BYTES, parseDocuments, placeOf } from '../../kinds/yaml-documents.ts';
-import { type Fault, ManifestError } from '../../kinds/manifest-fault.ts';
 import { manifestFiles } from './files.ts';
 import { identify } from './identify.ts';
 import { rentalFaults, type RentalSpec, rentalWarnings, withoutPlaceholders } from './rentals.ts';
