@@ -23,7 +23,7 @@ const ownerReference = z.strictObject({
 });
 export type OwnerReference = z.output<typeof ownerReference>;
 
-const managedFieldsEntry = z.strictObject({
+export const managedFieldsEntry = z.strictObject({
   manager: z.string(),
   operation: z.enum(['Apply', 'Update']),
   apiVersion: z.string(),

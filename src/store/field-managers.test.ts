@@ -1,7 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { FieldManagers } from './field-managers.ts';
-import { flatten, unflatten } from './field-paths.ts';
 
 const name = fc.oneof(
   fc.constantFrom('__proto__', 'constructor', '', '\n', '\\n', '"', 'f:a', 'v:1', '.'),
@@ -14,15 +13,15 @@ const options = { seed: 1, numRuns: 200 };
 
 function apply({ value, entries }, manager, wanted) {
   const managers = new FieldManagers(entries, { manager, operation: 'Apply', apiVersion: 'v1' });
-  const merged = unflatten(managers.apply(flatten(value), flatten(wanted), false));
+  const merged = managers.apply(value, wanted);
   return { value: merged, entries: JSON.parse(JSON.stringify(managers.entries())) };
 }
 const nothing = { value: {}, entries: [] };
 
-test('an object comes back from its leaves, whatever its keys', () => {
+test('an object comes through an apply over itself, whatever its keys', () => {
   fc.assert(
     fc.property(object, (value) => {
-      expect(JSON.stringify(unflatten(flatten(value)))).toBe(JSON.stringify(value));
+      expect(JSON.stringify(apply(apply(nothing, 'a', value), 'a', value).value)).toBe(JSON.stringify(value));
     }),
     options,
   );
@@ -31,7 +30,7 @@ test('an object comes back from its leaves, whatever its keys', () => {
 test("a sole manager's last apply is the whole object", () => {
   fc.assert(
     fc.property(object, object, (first, second) => {
-      expect(flatten(apply(apply(nothing, 'a', first), 'a', second).value)).toEqual(flatten(second));
+      expect(apply(apply(nothing, 'a', first), 'a', second).value).toEqual(second);
     }),
     options,
   );
@@ -41,7 +40,7 @@ test('managers who agree do not conflict, and the fields stay until both have le
   fc.assert(
     fc.property(object, (value) => {
       const shared = apply(apply(apply(nothing, 'a', value), 'b', value), 'a', {});
-      expect(flatten(shared.value)).toEqual(flatten(value));
+      expect(shared.value).toEqual(value);
       expect(apply(shared, 'b', {})).toEqual(nothing);
     }),
     options,

@@ -1,72 +1,76 @@
-import { isDeepStrictEqual } from 'node:util';
 import { TenderError } from '../host/errors.ts';
 import type { ManagedFieldsEntry } from '../kinds/kind.ts';
-import { changedPaths, fromFieldsV1, type Leaves, pathText, toFieldsV1 } from './field-paths.ts';
+import { changes, type FieldSet, intersect, leavesOf, overlay, pathsOf, presentIn, prune, subtract, union } from './field-sets.ts';
+import type { JsonObject } from './json.ts';
 
 export type Writer = Omit<ManagedFieldsEntry, 'fieldsType' | 'fieldsV1'>;
 
 interface Owner {
   writer: Writer;
-  paths: Set<string>;
+  fields: FieldSet | undefined;
 }
 
-/** Who owns which field of an object, in the course of one write. */
+/** Nobody owns these as such. */
+const GIVEN = { '.': {}, 'f:metadata': {} };
+
+/** Who owns which field of an object, in the course of one write. A write sees either the status or all the rest. */
 export class FieldManagers {
   readonly #owners: Owner[];
   readonly #own: Owner;
+  /** The other owners of the part that is written. */
+  readonly #others: Owner[];
 
   constructor(entries: ManagedFieldsEntry[], writer: Writer) {
-    this.#owners = entries.map(({ fieldsV1, fieldsType: _, ...writer }) => ({
-      writer,
-      paths: fromFieldsV1(fieldsV1),
-    }));
-    const known = this.#owners.find((owner) => isDeepStrictEqual(owner.writer, writer));
-    this.#own = known ?? { writer, paths: new Set() };
+    this.#owners = entries.map(({ fieldsV1, fieldsType: _, ...writer }) => ({ writer, fields: fieldsV1 as FieldSet }));
+    const peers = this.#owners.filter((owner) => owner.writer.subresource === writer.subresource);
+    const known = peers.find(({ writer: { manager, operation } }) => manager === writer.manager && operation === writer.operation);
+    this.#own = known ?? { writer, fields: undefined };
+    this.#others = peers.filter((owner) => owner !== known);
     if (!known) this.#owners.push(this.#own);
   }
 
-  /** The fields after `wanted` is applied over `current`. */
-  apply(current: Leaves, wanted: Leaves, force: boolean): Leaves {
-    const others = this.#owners.filter((owner) => owner !== this.#own);
-    const changed = changedPaths(current, wanted);
-    const conflicts = others.flatMap(({ writer, paths }) =>
-      changed
-        .filter((path) => paths.has(path))
-        .map((path) => `${pathText(path)} belongs to "${writer.manager}"`),
-    );
-    if (conflicts.length > 0 && !force) {
-      throw new TenderError('Conflict', `apply failed: ${conflicts.join('; ')}`, {
-        next: 'Leave those fields out, or force the apply to take them over.',
-      });
-    }
-    const merged = new Map(current);
-    for (const path of this.#own.paths) {
-      if (!wanted.has(path) && !others.some(({ paths }) => paths.has(path))) merged.delete(path);
-    }
-    for (const [path, value] of wanted) merged.set(path, value);
-    this.#take(changed);
-    this.#own.paths = new Set(wanted.keys());
-    return merged;
+  /** `current` with `wanted` applied. `mayTake` is the others' fields that it may change, or true for all. */
+  apply(current: JsonObject, wanted: JsonObject, mayTake?: FieldSet | true): JsonObject {
+    const claimed = leavesOf(wanted);
+    const kept = this.#others.reduce<FieldSet | undefined>((all, { fields }) => union(all, fields), claimed);
+    const next = prune(overlay(current, wanted), this.#own.fields, kept) as JsonObject;
+    const changed = changes(current, next);
+    if (mayTake !== true) this.#refuseConflicts(subtract(changed, mayTake));
+    this.#take(changed, next);
+    this.#own.fields = subtract(claimed, GIVEN);
+    return next;
   }
 
   /** Any other write takes the fields that it changes, without asking. */
-  update(current: Leaves, next: Leaves): void {
-    this.#take(changedPaths(current, next));
-    for (const { paths } of this.#owners) {
-      for (const path of paths) if (current.has(path) && !next.has(path)) paths.delete(path);
-    }
+  update(current: JsonObject, next: JsonObject): void {
+    const changed = changes(current, next);
+    this.#take(changed, next);
+    this.#own.fields = union(presentIn(next, this.#own.fields), changed);
   }
 
   entries(): ManagedFieldsEntry[] {
     return this.#owners
-      .filter(({ paths }) => paths.size > 0)
-      .map(({ writer, paths }) => ({ ...writer, fieldsType: 'FieldsV1', fieldsV1: toFieldsV1(paths) }));
+      .filter(({ fields }) => fields)
+      .map(({ writer, fields = {} }) => ({ ...writer, fieldsType: 'FieldsV1', fieldsV1: fields }));
   }
 
-  #take(changed: string[]): void {
-    for (const path of changed) {
-      for (const { paths } of this.#owners) paths.delete(path);
-      this.#own.paths.add(path);
-    }
+  #take(changed: FieldSet | undefined, next: JsonObject): void {
+    for (const other of this.#others) other.fields = presentIn(next, subtract(other.fields, changed));
+  }
+
+  #refuseConflicts(changed: FieldSet | undefined): void {
+    const causes = this.#others.flatMap(({ writer, fields }) =>
+      pathsOf(intersect(fields, changed)).map((field) => ({
+        reason: 'FieldManagerConflict',
+        field,
+        message: `belongs to "${writer.manager}"`,
+      })),
+    );
+    if (causes.length === 0) return;
+    const conflicts = causes.map(({ field, message }) => `${field} ${message}`);
+    throw new TenderError('Conflict', `apply failed: ${conflicts.join('; ')}`, {
+      next: 'Leave those fields out, or force the apply to take them over.',
+      cause: { details: { causes } },
+    });
   }
 }

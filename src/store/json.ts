@@ -9,6 +9,16 @@ export function asStored<T>(value: T): T {
   return JSON.parse(JSON.stringify(value)) as T;
 }
 
+/** Removes, in place, the fields that are null. Lists are left as they are. */
+export function dropNulls(object: JsonObject): JsonObject {
+  for (const field in object) {
+    const value = object[field];
+    if (value === null) delete object[field];
+    else if (isJsonObject(value)) dropNulls(value);
+  }
+  return object;
+}
+
 /** RFC 7386. */
 export function mergePatch(target: unknown, patch: unknown): unknown {
   if (!isJsonObject(patch)) return patch;

@@ -1,12 +1,16 @@
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { TenderError } from '../host/errors.ts';
-import type { Key, Kind, Metadata, Resource } from '../kinds/kind.ts';
+import { type Key, type Kind, type ManagedFieldsEntry, managedFieldsEntry, type Metadata, type Resource } from '../kinds/kind.ts';
 import { specOf, validate } from '../kinds/validate.ts';
 import { FieldManagers, type Writer } from './field-managers.ts';
-import { flatten, unflatten } from './field-paths.ts';
-import { asStored, type JsonObject } from './json.ts';
+import { isFieldSet } from './field-sets.ts';
+import { asStored, dropNulls, type JsonObject } from './json.ts';
+import { lastApplied, withLastApplied } from './last-applied.ts';
 import type { Preconditions, WriteOptions } from './store.ts';
+
+/** Entries that come from Kubernetes have a time too. */
+const OWNERS = managedFieldsEntry.strip().array();
 
 export interface Submission {
   metadata: Key & Partial<Metadata>;
@@ -35,15 +39,20 @@ export function revise<T extends Resource>(
     apiVersion: kind.apiVersion,
     ...(subresource && { subresource }),
   };
-  const managers = new FieldManagers(current?.metadata.managedFields ?? [], writer);
+  const managers = new FieldManagers(current ? ownersAfter(kind, current, submitted, writer) : [], writer);
 
   const base = current ?? newborn(kind, submitted.metadata, now);
-  const before = flatten(writable(base, subresource));
-  const wanted = flatten(asStored(writable(submitted, subresource)));
-  if (operation === 'Update') managers.update(before, wanted);
-  const written = unflatten(operation === 'Apply' ? managers.apply(before, wanted, force) : wanted);
+  const before = writable(base, subresource);
+  let written = dropNulls(asStored(writable(submitted, subresource)));
+  if (operation === 'Apply') {
+    const byKubectl = manager === 'kubectl' && !subresource;
+    written = managers.apply(before, written, force || (byKubectl ? lastApplied(kind, base) : undefined));
+    if (byKubectl) written = withLastApplied(written, submitted as Resource);
+  }
 
   const next = validate(kind, combine(base, written, subresource), current);
+  // After validation, so that the writer also owns the defaults that it has brought about.
+  if (operation === 'Update') managers.update(before, writable(next, subresource));
   if (current && !isDeepStrictEqual(specOf(current), specOf(next))) next.metadata.generation++;
   next.metadata.managedFields = managers.entries();
   if (current?.metadata.deletionTimestamp && addsFinalizer(current, next)) {
@@ -116,26 +125,43 @@ const SERVER_FIELDS = new Set<string>([
   'managedFields',
 ] satisfies (keyof Metadata)[]);
 
+/** An update may rewrite who owns what, as kubectl does when it moves to server-side apply. `[{}]` clears it. */
+function ownersAfter(kind: Kind, current: Resource, submitted: Submission, writer: Writer): ManagedFieldsEntry[] {
+  const [stored = [], given] = [current.metadata.managedFields, submitted.metadata.managedFields];
+  if (!given || given === stored || writer.subresource) return stored;
+  if (writer.operation === 'Apply')
+    throw new TenderError('BadRequest', `an apply of ${describe(kind, current.metadata)} cannot set managedFields`);
+  if (isDeepStrictEqual(given, [{}])) return [];
+  const entries = OWNERS.safeParse(given).data;
+  return entries?.every(({ fieldsV1 }) => isFieldSet(fieldsV1)) ? entries : stored;
+}
+
 /** The part of an object that a write may change. */
 function writable(object: Submission, subresource?: 'status'): JsonObject {
   const { apiVersion: _version, kind: _kind, status, metadata, ...body } = object as Submission & JsonObject;
   if (subresource) return { status };
   const own = Object.entries(metadata).filter(([field]) => !SERVER_FIELDS.has(field));
-  return { ...body, metadata: own.length > 0 ? Object.fromEntries(own) : undefined };
+  return { ...body, metadata: Object.fromEntries(own) };
 }
 
 function combine(base: Resource, written: JsonObject, subresource?: 'status'): Resource {
   const { managedFields: _, ...metadata } = base.metadata;
   const { status, ...rest } = { ...base, metadata } as Resource & JsonObject;
   if (subresource) return { ...rest, ...written };
-  const kept = Object.fromEntries(Object.entries(metadata).filter(([field]) => SERVER_FIELDS.has(field)));
+  const own = Object.entries(written.metadata as JsonObject).filter(([, value]) => !isEmpty(value));
+  const kept = Object.entries(metadata).filter(([field]) => SERVER_FIELDS.has(field));
   return {
     apiVersion: base.apiVersion,
     kind: base.kind,
     ...written,
-    metadata: { ...(written.metadata as JsonObject), ...kept } as Metadata,
+    metadata: Object.fromEntries([...own, ...kept]) as Metadata,
     ...(status !== undefined && { status }),
   };
+}
+
+/** Kubernetes keeps no empty list or map in metadata. */
+function isEmpty(value: unknown): boolean {
+  return typeof value === 'object' && Object.keys(value ?? {}).length === 0;
 }
 
 function addsFinalizer(current: Resource, next: Resource): boolean {

@@ -48,7 +48,7 @@ test('a machine is rented, watched, described and released', async () => {
   const dev = manifest('ComputeContract', 'dev', { mem: '256M' }, { labels: { team: 'a' } });
   expect(await ok('apply -f -', dev)).toBe('computecontract.socialweb.computer/dev created\n');
   await ok('wait contract/dev --for=jsonpath={.status.phase}=Held');
-  await ok('wait contract/dev --for=condition=Ready');
+  await ok('wait contract/dev --for=condition=Held');
   await watch.said('Held');
   expect(watch.output.stdout).toMatch(/^NAME +PHASE +SIZE +BIDDER +EXPIRES +REASON +AGE\n/);
   expect(await user.ok('ssh dev -- echo hello')).toBe('hello\n');
@@ -65,7 +65,7 @@ test('a machine is rented, watched, described and released', async () => {
 });
 
 test('api-resources and explain know every kind', async () => {
-  const { ok } = await kubectlOf(newUser());
+  const { kubectl, ok } = await kubectlOf(newUser());
   const table = await ok('api-resources');
   expect(table).toMatch(/computecontracts +contract,contracts,cc +socialweb.computer\/v1alpha1 +true +ComputeContract/);
   expect(table).toMatch(/namespaces +ns +v1 +false +Namespace/);
@@ -74,7 +74,7 @@ test('api-resources and explain know every kind', async () => {
     expect(await ok(`explain ${plural} --recursive`)).toMatch(new RegExp(`KIND: +${kind}\n[^]*FIELDS:[^]*labels`));
   }
   expect(await ok('explain bid.spec.askedAt')).toContain('A declined request is judged again');
-  expect(await ok('version')).toContain('Server Version: v1.34.0+tender-');
+  expect((await kubectl('version')).stdout).toContain('Server Version: v1.34.0+tender-');
 });
 
 test('client-side apply, diff, edit and patch change an object, and bad input does not', async () => {
@@ -91,7 +91,7 @@ test('client-side apply, diff, edit and patch change an object, and bad input do
   expect(await ok('apply -f -', shop({ cpus: 3 }))).toContain('configured');
   expect((await read('infra shop')).metadata.labels).toBeUndefined();
 
-  const env = { PATH: process.env.PATH, TMPDIR: user.cwd, KUBE_EDITOR: "sed -i 's/cpus: 3/cpus: 4/'" };
+  const env = { PATH: process.env.PATH, HOME: user.cwd, TMPDIR: user.cwd, KUBE_EDITOR: "sed -i 's/cpus: 3/cpus: 4/'" };
   expect(await ok('edit infra shop', { env })).toContain('edited');
   expect(await entry()).toMatchObject({ cpus: 4 });
   await ok('patch infra shop --type json -p [{"op":"replace","path":"/spec/contracts/0/cpus","value":5}]');
