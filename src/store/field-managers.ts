@@ -32,7 +32,7 @@ export class FieldManagers {
   /** `current` with `wanted` applied. `mayTake` is the others' fields that it may change, or true for all. */
   apply(current: JsonObject, wanted: JsonObject, mayTake?: FieldSet | true): JsonObject {
     const claimed = leavesOf(wanted);
-    const kept = this.#others.reduce<FieldSet | undefined>((all, { fields }) => union(all, fields), claimed);
+    const kept = this.#others.reduce((all, { fields }) => union(all, fields), union(claimed, GIVEN));
     const next = prune(overlay(current, wanted), this.#own.fields, kept) as JsonObject;
     const changed = changes(current, next);
     if (mayTake !== true) this.#refuseConflicts(subtract(changed, mayTake));

@@ -26,11 +26,13 @@ const PLAIN: Shape = {};
 const WHOLE: Shape = {};
 const SELF = '.';
 
-/** What an apply of `value` claims: its leaves, and the objects that it gives empty. */
-export function leavesOf(value: unknown, shape: Shape = ROOT): FieldSet {
+/** What an apply of `value` claims: its leaves, and the objects that it gives empty, but no empty keyed list. */
+export function leavesOf(value: unknown, shape: Shape = ROOT): Fields {
+  const parts = partsOf(value, shape);
+  if (!parts) return {};
   const set: FieldSet = {};
-  for (const [part, child] of partsOf(value, shape) ?? []) set[part] = leavesOf(child, within(shape, part));
-  return set;
+  for (const [part, child] of parts) put(set, part, leavesOf(child, within(shape, part)));
+  return node(parts.size === 0 && typeof shape !== 'function', set);
 }
 
 /** The fields that `after` adds or gives another value. */

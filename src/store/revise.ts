@@ -30,7 +30,7 @@ export function revise<T extends Resource>(
   write: Write,
   now: string,
 ): T {
-  checkIdentity(kind, current, submitted);
+  checkType(kind, submitted);
   const { manager, operation, force = false } = write;
   const subresource = write.subresource && 'status';
   const writer: Writer = {
@@ -50,6 +50,7 @@ export function revise<T extends Resource>(
     if (byKubectl) written = withLastApplied(written, submitted as Resource);
   }
 
+  if (current) checkPreconditions(kind, current, submitted.metadata);
   const next = validate(kind, combine(base, written, subresource), current);
   // After validation, so that the writer also owns the defaults that it has brought about.
   if (operation === 'Update') managers.update(before, writable(next, subresource));
@@ -93,12 +94,11 @@ export function describe(kind: Kind, { name }: Key): string {
   return `${kind.kind} "${name}"`;
 }
 
-function checkIdentity(kind: Kind, current: Resource | undefined, submitted: Submission): void {
+function checkType(kind: Kind, submitted: Submission): void {
   const { apiVersion = kind.apiVersion, kind: name = kind.kind } = submitted as Partial<Resource>;
   if (apiVersion !== kind.apiVersion || name !== kind.kind) {
     throw new TenderError('Invalid', `expected apiVersion ${kind.apiVersion} and kind ${kind.kind}`);
   }
-  if (current) checkPreconditions(kind, current, submitted.metadata);
 }
 
 function newborn({ apiVersion, kind }: Kind, { namespace, name }: Key, now: string): Resource {

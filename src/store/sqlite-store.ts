@@ -57,8 +57,10 @@ export class SqliteStore implements Store {
 
   create<T extends Resource, I>(kind: Kind<T, I>, draft: Draft<I>, { manager, dryRun }: WriteOptions) {
     return this.#write(kind, draft.metadata, { manager, dryRun, operation: 'Update' }, (current) => {
-      if (current) throw new TenderError('AlreadyExists', `${describe(kind, draft.metadata)} already exists`);
-      return draft;
+      if (!current) return draft;
+      // As in Kubernetes, what is wrong with the draft comes first.
+      revise(kind, undefined, draft, { manager, operation: 'Update' }, current.metadata.creationTimestamp);
+      throw new TenderError('AlreadyExists', `${describe(kind, draft.metadata)} already exists`);
     });
   }
 
@@ -89,7 +91,8 @@ export class SqliteStore implements Store {
     options: WriteOptions & { force?: boolean },
   ) {
     return this.#write(kind, draft.metadata, { ...options, operation: 'Apply' }, (current) => {
-      if (!current && (options.subresource || draft.metadata.uid)) throw notFound(kind, draft.metadata);
+      if (!current && options.subresource) throw notFound(kind, draft.metadata);
+      if (!current && draft.metadata.uid) throw new TenderError('Conflict', `the ${describe(kind, draft.metadata)} with that uid has gone`);
       return draft;
     });
   }

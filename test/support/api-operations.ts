@@ -17,9 +17,9 @@ const SPECS = new Map([
     {
       required: { plcRef: { name: 'plc' }, pdsRef: { name: 'pds' }, accountRef: { path: 'a' } },
       fields: {
-        suspend: mostly([true, false], 'yes'),
+        suspend: fc.boolean(),
         restartPolicy: mostly(['Always', 'Never'], 'Sometimes'),
-        bidWindowSeconds: mostly([30, 5], 0, 1.5),
+        bidWindowSeconds: mostly([30, 5], 0),
         allowedHosts: fc.subarray(['a.test', 'b.test']),
         relayRefs: mostly([[], [{ name: 'a' }], [{ url: 'https://b.test' }]], [{}]),
         serve: some({ port: mostly([0, 80, 81], 70_000), tlsRef: mostly([{ path: 'a' }, { path: 'b' }], {}) }),
@@ -99,12 +99,17 @@ export function operationsOn(kind) {
   const metadataPatch = some(orNull({ labels: some(orNull({ x: label, y: label })), finalizers }));
   return fc.oneof(
     write(3, 'create', { body: object }),
+    // Kubernetes answers an apply that has a value of the wrong type with a 500.
+    write(1, 'create', { body: of({ spec: 'text' }, { spec: { ...required, [Object.keys(fields)[0]]: [1.5] } }) }),
     write(1, 'get', {}),
-    write(2, 'replace', { body: object, version: of('latest', 'latest', 'stale'), uid: guard, status: fc.boolean() }),
-    write(4, 'merge', { body: some({ metadata: metadataPatch, spec: some(orNull(fields)), status }), ...guards, status: mostly([false, false, true], true) }),
+    write(2, 'replace', { body: object, version: of('latest', 'latest', 'stale'), uid: guard }),
+    write(1, 'replace', { body: object, version: of('latest', 'latest', 'stale'), uid: guard, status: of(true) }),
+    write(4, 'merge', { body: some({ metadata: metadataPatch, spec: some(orNull(fields)), status }), ...guards }),
+    // In a patch of the status Kubernetes ignores the uid, which we check.
+    write(2, 'merge', { body: some({ spec, status }), version: guard, status: of(true) }),
     write(2, 'jsonPatch', { body: fc.array(step, { minLength: 1, maxLength: 2 }) }),
     write(6, 'apply', { body: object, force: fc.boolean(), ...guards }),
-    write(3, 'apply', { body: all({ status }), force: fc.boolean(), status: of(true), ...guards }),
+    write(3, 'apply', { body: all({ status }), force: fc.boolean(), status: of(true), version: guard }),
     write(2, 'delete', guards),
     write(2, 'list', { query: some({ ...selectors, limit: of(1, 2) }) }),
   );
