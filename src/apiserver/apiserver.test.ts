@@ -92,9 +92,24 @@ test('a request that cannot be met gets a Status and changes nothing', async () 
     [400, 'PATCH', '/a', 'spec: [', APPLY],
     [400, 'PATCH', '/a', 'metadata: {name: a}\n---\nmetadata: {name: a}', APPLY],
     [400, 'PATCH', '/a', {}, JSON_PATCH],
-    [422, 'PATCH', '/a', [{ op: 'add', path: '/spec/color', value: 'red' }, { op: 'remove', path: '/x' }], JSON_PATCH],
+    [
+      422,
+      'PATCH',
+      '/a',
+      [
+        { op: 'add', path: '/spec/color', value: 'red' },
+        { op: 'remove', path: '/x' },
+      ],
+      JSON_PATCH,
+    ],
     [422, 'PATCH', '/a', [{ op: 'add', path: '/__proto__/x', value: 1 }], JSON_PATCH],
-    [422, 'PATCH', '/a', Array.from({ length: 60 }, (_, i) => ({ op: 'copy', from: '/spec', path: `/spec/${i}` })), JSON_PATCH],
+    [
+      422,
+      'PATCH',
+      '/a',
+      Array.from({ length: 60 }, (_, i) => ({ op: 'copy', from: '/spec', path: `/spec/${i}` })),
+      JSON_PATCH,
+    ],
     [415, 'PATCH', '/a', {}, { 'content-type': 'application/strategic-merge-patch+json' }],
     [415, 'PATCH', '/a', {}],
     [422, 'PATCH', '/a', { metadata: { name: 'b' } }, MERGE],
@@ -154,7 +169,9 @@ test('JSON patches that race all land', async () => {
   const { call } = await serve();
   await call('PATCH', '/a', { spec: { tags: [] } }, MERGE);
   const tags = [...'abcdefghijklmnop'];
-  await Promise.all(tags.map((value) => call('PATCH', '/a', [{ op: 'add', path: '/spec/tags/-', value }], JSON_PATCH)));
+  await Promise.all(
+    tags.map((value) => call('PATCH', '/a', [{ op: 'add', path: '/spec/tags/-', value }], JSON_PATCH)),
+  );
   expect((await call('GET', '/a')).spec.tags.toSorted()).toEqual(tags);
 });
 
@@ -201,7 +218,9 @@ test('a watch marks the end of its initial events, and ends at its timeout', asy
   const { clock, watch } = await serve();
   const { events, ended } = await watch('&sendInitialEvents=true&resourceVersion=2&timeoutSeconds=5');
   const annotations = { 'k8s.io/initial-events-end': 'true' };
-  await expect.poll(() => events).toMatchObject([{ type: 'ADDED' }, { object: { metadata: { annotations } } }]);
+  await expect
+    .poll(() => events)
+    .toMatchObject([{ type: 'ADDED' }, { object: { metadata: { annotations } } }]);
   await clock.advance(5000);
   await ended;
 });

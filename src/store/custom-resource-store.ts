@@ -68,7 +68,7 @@ export class CustomResourceStore implements Store {
 
   watch<T extends Resource>(kind: Kind<T>, selector: Selector, resourceVersion: string, signal: AbortSignal) {
     if (!isCustom(kind)) return this.#server.watch(kind, narrowed(kind, selector), resourceVersion, signal);
-    return this.#watchOf(kind).follow(resourceVersion, matcher(selector), signal);
+    return this.#watchOf(kind).follow(kind.kind, resourceVersion, matcher(selector), signal);
   }
 
   async create<T extends Resource, I>(kind: Kind<T, I>, draft: Draft<NoInfer<I>>, options: WriteOptions) {

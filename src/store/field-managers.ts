@@ -1,6 +1,17 @@
 import { TenderError } from '../host/errors.ts';
 import type { ManagedFieldsEntry } from '../kinds/kind.ts';
-import { changes, type FieldSet, intersect, leavesOf, overlay, pathsOf, presentIn, prune, subtract, union } from './field-sets.ts';
+import {
+  changes,
+  type FieldSet,
+  intersect,
+  leavesOf,
+  overlay,
+  pathsOf,
+  presentIn,
+  prune,
+  subtract,
+  union,
+} from './field-sets.ts';
 import type { JsonObject } from './json.ts';
 
 export type Writer = Omit<ManagedFieldsEntry, 'fieldsType' | 'fieldsV1'>;
@@ -21,9 +32,14 @@ export class FieldManagers {
   readonly #others: Owner[];
 
   constructor(entries: ManagedFieldsEntry[], writer: Writer) {
-    this.#owners = entries.map(({ fieldsV1, fieldsType: _, ...writer }) => ({ writer, fields: fieldsV1 as FieldSet }));
+    this.#owners = entries.map(({ fieldsV1, fieldsType: _, ...writer }) => ({
+      writer,
+      fields: fieldsV1 as FieldSet,
+    }));
     const peers = this.#owners.filter((owner) => owner.writer.subresource === writer.subresource);
-    const known = peers.find(({ writer: { manager, operation } }) => manager === writer.manager && operation === writer.operation);
+    const known = peers.find(
+      ({ writer: { manager, operation } }) => manager === writer.manager && operation === writer.operation,
+    );
     this.#own = known ?? { writer, fields: undefined };
     this.#others = peers.filter((owner) => owner !== known);
     if (!known) this.#owners.push(this.#own);

@@ -19,7 +19,10 @@ const keyedBy = (field: string) => (item: unknown) =>
   `k:${JSON.stringify({ [field]: isJsonObject(item) ? item[field] : item })}`;
 
 const ROOT: Shape = {
-  'f:metadata': { 'f:finalizers': (item) => `v:${JSON.stringify(item)}`, 'f:ownerReferences': keyedBy('uid') },
+  'f:metadata': {
+    'f:finalizers': (item) => `v:${JSON.stringify(item)}`,
+    'f:ownerReferences': keyedBy('uid'),
+  },
   'f:status': { 'f:conditions': keyedBy('type') },
 };
 const PLAIN: Shape = {};
@@ -101,17 +104,23 @@ export function pathsOf(fields: Fields, path = ''): string[] {
   if (!fields) return [];
   const below = Object.entries(fields)
     .filter(([part]) => part !== SELF)
-    .flatMap(([part, child]) => pathsOf(child, path + (part.startsWith('f:') ? `.${part.slice(2)}` : `[${part.slice(2)}]`)));
+    .flatMap(([part, child]) =>
+      pathsOf(child, path + (part.startsWith('f:') ? `.${part.slice(2)}` : `[${part.slice(2)}]`)),
+    );
   return isMember(fields) ? [path, ...below] : below;
 }
 
 export function isFieldSet(value: unknown): value is FieldSet {
-  return isJsonObject(value) && Object.entries(value).every(([part, child]) => /^(\.$|[fvk]:)/.test(part) && isFieldSet(child));
+  return (
+    isJsonObject(value) &&
+    Object.entries(value).every(([part, child]) => /^(\.$|[fvk]:)/.test(part) && isFieldSet(child))
+  );
 }
 
 /** Undefined for a value that is owned whole. */
 function partsOf(value: unknown, shape: Shape): Map<string, unknown> | undefined {
-  if (typeof shape === 'function') return Array.isArray(value) ? new Map(value.map((item) => [shape(item), item])) : undefined;
+  if (typeof shape === 'function')
+    return Array.isArray(value) ? new Map(value.map((item) => [shape(item), item])) : undefined;
   if (shape === WHOLE || !isJsonObject(value)) return undefined;
   const parts = new Map<string, unknown>();
   for (const field in value) if (value[field] !== undefined) parts.set(`f:${field}`, value[field]);

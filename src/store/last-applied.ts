@@ -12,7 +12,10 @@ export function lastApplied(kind: Kind, object: Resource): FieldSet | undefined 
     const manifest = JSON.parse(object.metadata.annotations?.[ANNOTATION] ?? '') as Resource;
     // With its defaults filled in, a list that nobody has touched compares equal.
     const filled = kind.schema.safeParse({ ...manifest, metadata: object.metadata }).data;
-    return subtract(leavesOf(manifest), changes({ ...manifest, ...filled, metadata: manifest.metadata }, object));
+    return subtract(
+      leavesOf(manifest),
+      changes({ ...manifest, ...filled, metadata: manifest.metadata }, object),
+    );
   } catch {
     return undefined;
   }
@@ -23,5 +26,8 @@ export function withLastApplied(written: JsonObject, manifest: Pick<Resource, 'm
   if (!metadata?.annotations?.[ANNOTATION]) return written;
   const annotations = { ...manifest.metadata.annotations, [ANNOTATION]: undefined };
   const text = `${JSON.stringify({ ...manifest, metadata: { ...manifest.metadata, annotations } })}\n`;
-  return { ...written, metadata: { ...metadata, annotations: { ...metadata.annotations, [ANNOTATION]: text } } };
+  return {
+    ...written,
+    metadata: { ...metadata, annotations: { ...metadata.annotations, [ANNOTATION]: text } },
+  };
 }

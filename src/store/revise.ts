@@ -1,7 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { TenderError } from '../host/errors.ts';
-import { type Key, type Kind, type ManagedFieldsEntry, managedFieldsEntry, type Metadata, type Resource } from '../kinds/kind.ts';
+import {
+  type Key,
+  type Kind,
+  type ManagedFieldsEntry,
+  managedFieldsEntry,
+  type Metadata,
+  type Resource,
+} from '../kinds/kind.ts';
 import { specOf, validate } from '../kinds/validate.ts';
 import { FieldManagers, type Writer } from './field-managers.ts';
 import { isFieldSet } from './field-sets.ts';
@@ -126,11 +133,19 @@ const SERVER_FIELDS = new Set<string>([
 ] satisfies (keyof Metadata)[]);
 
 /** An update may rewrite who owns what, as kubectl does when it moves to server-side apply. `[{}]` clears it. */
-function ownersAfter(kind: Kind, current: Resource, submitted: Submission, writer: Writer): ManagedFieldsEntry[] {
+function ownersAfter(
+  kind: Kind,
+  current: Resource,
+  submitted: Submission,
+  writer: Writer,
+): ManagedFieldsEntry[] {
   const [stored = [], given] = [current.metadata.managedFields, submitted.metadata.managedFields];
   if (!given || given === stored || writer.subresource) return stored;
   if (writer.operation === 'Apply')
-    throw new TenderError('BadRequest', `an apply of ${describe(kind, current.metadata)} cannot set managedFields`);
+    throw new TenderError(
+      'BadRequest',
+      `an apply of ${describe(kind, current.metadata)} cannot set managedFields`,
+    );
   if (isDeepStrictEqual(given, [{}])) return [];
   const entries = OWNERS.safeParse(given).data;
   return entries?.every(({ fieldsV1 }) => isFieldSet(fieldsV1)) ? entries : stored;

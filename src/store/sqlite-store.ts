@@ -92,7 +92,8 @@ export class SqliteStore implements Store {
   ) {
     return this.#write(kind, draft.metadata, { ...options, operation: 'Apply' }, (current) => {
       if (!current && options.subresource) throw notFound(kind, draft.metadata);
-      if (!current && draft.metadata.uid) throw new TenderError('Conflict', `the ${describe(kind, draft.metadata)} with that uid has gone`);
+      if (!current && draft.metadata.uid)
+        throw new TenderError('Conflict', `the ${describe(kind, draft.metadata)} with that uid has gone`);
       return draft;
     });
   }

@@ -19,7 +19,6 @@ const SEED = Number(process.env.TENDER_SEED ?? 1);
 const [ROUNDS, OPERATIONS] = [12, 60];
 const WATCHED = ['', 'x=1'];
 
-const dd = (a,b,p='') => a && b && typeof a == 'object' && typeof b == 'object' ? Object.keys({...a,...b}).flatMap(k => dd(a[k],b[k],p+'/'+k)) : a === b ? [] : [`${p}: ${JSON.stringify(a)} | ${JSON.stringify(b)}`];
 let kube;
 beforeAll(async () => {
   kube = await startKubeApiServer();
@@ -38,9 +37,15 @@ function clientOf({ url, agent, request, storesDefaultsLate }, kind, namespace) 
 
   async function send(method, path, query, body?, type = 'application/json') {
     const search = new URLSearchParams(JSON.parse(JSON.stringify(query)));
-    const outgoing = request(`${base}${path}?${search}`, { method, agent, headers: { 'content-type': type } });
+    const outgoing = request(`${base}${path}?${search}`, {
+      method,
+      agent,
+      headers: { 'content-type': type },
+    });
     const text = body ? JSON.stringify(body) : '';
-    return (await once(outgoing.setHeader('content-length', Buffer.byteLength(text)).end(text), 'response'))[0];
+    return (
+      await once(outgoing.setHeader('content-length', Buffer.byteLength(text)).end(text), 'response')
+    )[0];
   }
   async function call(...args) {
     const response = await send(...args);
@@ -49,7 +54,10 @@ function clientOf({ url, agent, request, storesDefaultsLate }, kind, namespace) 
 
   function plain({ metadata, spec, status }) {
     const { name, uid, generation, labels, annotations, finalizers, managedFields } = metadata;
-    const owners = managedFields?.map(({ manager, operation, subresource = '', fieldsV1 }) => [`${manager} ${operation} ${subresource}`, fieldsV1]);
+    const owners = managedFields?.map(({ manager, operation, subresource = '', fieldsV1 }) => [
+      `${manager} ${operation} ${subresource}`,
+      fieldsV1,
+    ]);
     return {
       name,
       incarnation: [...new Set(history.get(name)?.map((past) => past.uid))].indexOf(uid),
@@ -70,14 +78,15 @@ function clientOf({ url, agent, request, storesDefaultsLate }, kind, namespace) 
     if (code !== 200) return code;
     const past = history.get(name) ?? [];
     const now = { ...reply.metadata, content: { ...plain(reply), incarnation: reply.metadata.uid } };
-    const isSame = past.at(-1)?.resourceVersion === now.resourceVersion || isIdle(past.at(-1)?.content, now.content);
+    const isSame =
+      past.at(-1)?.resourceVersion === now.resourceVersion || isIdle(past.at(-1)?.content, now.content);
     history.set(name, [...(isSame ? past.slice(0, -1) : past), now]);
     return { ...plain(reply), versions: history.get(name).length };
   }
 
   async function list(query) {
     const pages = [];
-    for (let token; pages.length === 0 || token; ) {
+    for (let token; pages.length === 0 || token;) {
       const { code, reply } = await call('GET', '', { ...query, continue: token });
       if (code !== 200) return { code, reason: reply.reason };
       pages.push(reply.items.map(plain));
@@ -99,12 +108,21 @@ function clientOf({ url, agent, request, storesDefaultsLate }, kind, namespace) 
     const unchanged = verb === 'replace' && { labels, finalizers, annotations: kept };
     const metadata = { name, ...(status ? unchanged : { annotations, ...body?.metadata }), ...guards };
     const object = { apiVersion: kind.apiVersion, kind: kind.kind, ...body, metadata };
-    const [item, query] = [`/${name}${status ? '/status' : ''}`, { fieldManager: manager, dryRun: dryRun ? 'All' : undefined }];
+    const [item, query] = [
+      `/${name}${status ? '/status' : ''}`,
+      { fieldManager: manager, dryRun: dryRun ? 'All' : undefined },
+    ];
     return {
       get: ['GET', item, {}],
       create: ['POST', '', query, object],
       replace: ['PUT', item, query, object],
-      merge: ['PATCH', item, query, { ...body, metadata: { ...body?.metadata, ...guards } }, 'application/merge-patch+json'],
+      merge: [
+        'PATCH',
+        item,
+        query,
+        { ...body, metadata: { ...body?.metadata, ...guards } },
+        'application/merge-patch+json',
+      ],
       jsonPatch: ['PATCH', item, query, body, 'application/json-patch+json'],
       apply: ['PATCH', item, { ...query, force }, object, 'application/apply-patch+yaml'],
       delete: ['DELETE', item, {}, { preconditions: guards, dryRun: dryRun ? ['All'] : undefined }],
@@ -119,7 +137,9 @@ function clientOf({ url, agent, request, storesDefaultsLate }, kind, namespace) 
     if (reply.details?.causes?.some(({ field }) => field === 'metadata.uid'))
       return { code: 409, reason: 'Conflict', conflicts: 0, after };
     if (code >= 300) {
-      const conflicts = reply.details?.causes?.filter(({ reason }) => reason === 'FieldManagerConflict').length;
+      const conflicts = reply.details?.causes?.filter(
+        ({ reason }) => reason === 'FieldManagerConflict',
+      ).length;
       return { code, reason: reply.reason, conflicts: conflicts ?? 0, after, said: reply.message };
     }
     // What a server says of an object that has just gone is left open.
@@ -139,7 +159,8 @@ function clientOf({ url, agent, request, storesDefaultsLate }, kind, namespace) 
         if (object.metadata.name === 'end') break;
         const { name } = object.metadata;
         const content = type === 'DELETED' ? undefined : plain(object);
-        if (type === 'MODIFIED' && isIdle(events.findLast((event) => event.name === name).content, content)) continue;
+        if (type === 'MODIFIED' && isIdle(events.findLast((event) => event.name === name).content, content))
+          continue;
         events.push({ type, name, content });
       }
       input.destroy();
@@ -155,7 +176,12 @@ test.for(COMPARED_KINDS)('random requests about $plural end as they do in Kubern
   listener.serve(createApiServer(testRuntime(), [kind]));
   const servers = [
     { url: listener.url, request: http.request, agent: new http.Agent({ keepAlive: true }) },
-    { url: kube.url, request: https.request, storesDefaultsLate: true, agent: new https.Agent({ ...kube.tls, keepAlive: true }) },
+    {
+      url: kube.url,
+      request: https.request,
+      storesDefaultsLate: true,
+      agent: new https.Agent({ ...kube.tls, keepAlive: true }),
+    },
   ];
   onTestFinished(() => {
     for (const { agent } of servers) agent.destroy();
@@ -163,23 +189,34 @@ test.for(COMPARED_KINDS)('random requests about $plural end as they do in Kubern
   });
 
   const seen = new Set();
-  const operations = fc.sample(operationsOn(kind), { seed: SEED, numRuns: ROUNDS * OPERATIONS, unbiased: true });
+  const operations = fc.sample(operationsOn(kind), {
+    seed: SEED,
+    numRuns: ROUNDS * OPERATIONS,
+    unbiased: true,
+  });
   for (let round = 0; round < ROUNDS; round++) {
     const namespace = `${kind.plural}-${round}`;
     await kube.apply({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace } });
     const clients = servers.map((server) => clientOf(server, kind, namespace));
-    const watches = await Promise.all(WATCHED.map((labels) => Promise.all(clients.map(({ watch }) => watch(labels)))));
+    const watches = await Promise.all(
+      WATCHED.map((labels) => Promise.all(clients.map(({ watch }) => watch(labels)))),
+    );
     let sound;
     for (const operation of operations.splice(0, OPERATIONS)) {
-      const [{ said: weSaid, ...ours }, { said, ...theirs }] = await Promise.all(clients.map(({ perform }) => perform(operation)));
+      const [{ said: weSaid, ...ours }, { said, ...theirs }] = await Promise.all(
+        clients.map(({ perform }) => perform(operation)),
+      );
       const story = `seed ${SEED}, round ${round}: ${JSON.stringify(operation)}\nours: ${weSaid}\ntheirs: ${said}\n`;
-      if (process.env.SURVEY) { try { expect(ours).toEqual(theirs) } catch (e) { console.log('DIFF', story, ours.code, theirs.code, ours.code === theirs.code ? dd(ours, theirs).join('\n') : ''); if (JSON.stringify(ours.after?.versions) !== JSON.stringify(theirs.after?.versions) || ours.code === theirs.code) { sound = undefined; break; } } } else
       expect(ours, story).toEqual(theirs);
       seen.add(`${operation.verb} ${ours.code}${ours.conflicts ? ' conflict' : ''}`);
       if (ours.reply) sound = ours.reply.spec;
     }
-    if (!sound) continue;
-    const end = { verb: 'create', name: 'end', manager: 'ann', body: { metadata: { labels: { x: '1' } }, spec: sound } };
+    const end = {
+      verb: 'create',
+      name: 'end',
+      manager: 'ann',
+      body: { metadata: { labels: { x: '1' } }, spec: sound },
+    };
     for (const { perform } of clients) expect(await perform(end)).toMatchObject({ code: 201 });
     for (const pair of watches) {
       const [ours, theirs] = await Promise.all(pair.map((events) => events()));
@@ -187,6 +224,7 @@ test.for(COMPARED_KINDS)('random requests about $plural end as they do in Kubern
     }
   }
   // Agreement would mean little if the requests all failed, or none did.
-  const wanted = 'create 201,create 409,create 422,replace 200,replace 409,merge 200,merge 404,merge 409,merge 422,jsonPatch 200,jsonPatch 422,apply 200,apply 201,apply 409 conflict,delete 200,delete 409,list 200';
+  const wanted =
+    'create 201,create 409,create 422,replace 200,replace 409,merge 200,merge 404,merge 409,merge 422,jsonPatch 200,jsonPatch 422,apply 200,apply 201,apply 409 conflict,delete 200,delete 409,list 200';
   expect([...seen]).toEqual(expect.arrayContaining(wanted.split(',')));
 });

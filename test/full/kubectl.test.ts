@@ -52,10 +52,14 @@ test('a machine is rented, watched, described and released', async () => {
   await watch.said('Held');
   expect(watch.output.stdout).toMatch(/^NAME +PHASE +SIZE +BIDDER +EXPIRES +REASON +AGE\n/);
   expect(await user.ok('ssh dev -- echo hello')).toBe('hello\n');
-  expect(await ok('get cc -l team=a --field-selector status.phase=Held')).toMatch(/dev +Held +1cpu\/256M\/10G +did:plc:/);
+  expect(await ok('get cc -l team=a --field-selector status.phase=Held')).toMatch(
+    /dev +Held +1cpu\/256M\/10G +did:plc:/,
+  );
   expect(await ok('get cc --field-selector status.phase!=Held -o name')).toBe('');
   expect(await ok('describe contract dev')).toMatch(/Phase: +Held[^]*Events: +<none>/);
-  expect(await ok('get tender')).toMatch(/bidder\.socialweb\.computer\/local-1[^]*computevm\.socialweb\.computer\//);
+  expect(await ok('get tender')).toMatch(
+    /bidder\.socialweb\.computer\/local-1[^]*computevm\.socialweb\.computer\//,
+  );
 
   const gone = kubectl('wait contract/dev --for=delete');
   await ok('delete -f -', dev);
@@ -67,11 +71,15 @@ test('a machine is rented, watched, described and released', async () => {
 test('api-resources and explain know every kind', async () => {
   const { kubectl, ok } = await kubectlOf(newUser());
   const table = await ok('api-resources');
-  expect(table).toMatch(/computecontracts +contract,contracts,cc +socialweb.computer\/v1alpha1 +true +ComputeContract/);
+  expect(table).toMatch(
+    /computecontracts +contract,contracts,cc +socialweb.computer\/v1alpha1 +true +ComputeContract/,
+  );
   expect(table).toMatch(/namespaces +ns +v1 +false +Namespace/);
   for (const { kind, plural } of KINDS) {
     expect(table).toContain(kind);
-    expect(await ok(`explain ${plural} --recursive`)).toMatch(new RegExp(`KIND: +${kind}\n[^]*FIELDS:[^]*labels`));
+    expect(await ok(`explain ${plural} --recursive`)).toMatch(
+      new RegExp(`KIND: +${kind}\n[^]*FIELDS:[^]*labels`),
+    );
   }
   expect(await ok('explain bid.spec.askedAt')).toContain('A declined request is judged again');
   expect((await kubectl('version')).stdout).toContain('Server Version: v1.34.0+tender-');
@@ -86,12 +94,20 @@ test('client-side apply, diff, edit and patch change an object, and bad input do
   expect(await ok('apply -f -', shop({ cpus: 2 }, { labels: { old: 'x' } }))).toMatch(/unchanged|configured/);
   expect(await ok('diff -f -', shop({ cpus: 2 }, { labels: { old: 'x' } }))).toBe('');
   const diff = await kubectl('diff -f -', shop({ cpus: 3 }));
-  expect(diff).toMatchObject({ code: 1, stdout: expect.stringMatching(/\n- +(- )?cpus: 2\n\+ +(- )?cpus: 3\n/) });
+  expect(diff).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/\n- +(- )?cpus: 2\n\+ +(- )?cpus: 3\n/),
+  });
   expect(await entry()).toMatchObject({ cpus: 2 });
   expect(await ok('apply -f -', shop({ cpus: 3 }))).toContain('configured');
   expect((await read('infra shop')).metadata.labels).toBeUndefined();
 
-  const env = { PATH: process.env.PATH, HOME: user.cwd, TMPDIR: user.cwd, KUBE_EDITOR: "sed -i 's/cpus: 3/cpus: 4/'" };
+  const env = {
+    PATH: process.env.PATH,
+    HOME: user.cwd,
+    TMPDIR: user.cwd,
+    KUBE_EDITOR: "sed -i 's/cpus: 3/cpus: 4/'",
+  };
   expect(await ok('edit infra shop', { env })).toContain('edited');
   expect(await entry()).toMatchObject({ cpus: 4 });
   await ok('patch infra shop --type json -p [{"op":"replace","path":"/spec/contracts/0/cpus","value":5}]');
@@ -100,17 +116,27 @@ test('client-side apply, diff, edit and patch change an object, and bad input do
   expect(await read('infra shop')).toMatchObject({ metadata: { labels: { a: 'b', c: 'd' } } });
 
   expect(await fails('patch infra shop -p {}')).toContain('--type merge');
-  expect(await fails('apply -f -', shop({ cpu: 1 }))).toContain('The Infra "shop" is invalid: spec.contracts[0].cpu: unknown field');
-  expect(await fails('apply -f -', shop({ mem: 'lots' }))).toContain('spec.contracts[0].mem: expected a size');
+  expect(await fails('apply -f -', shop({ cpu: 1 }))).toContain(
+    'The Infra "shop" is invalid: spec.contracts[0].cpu: unknown field',
+  );
+  expect(await fails('apply -f -', shop({ mem: 'lots' }))).toContain(
+    'spec.contracts[0].mem: expected a size',
+  );
   expect(await fails('get pods')).toContain('doesn\'t have a resource type "pods"');
   await ok('delete infra shop --dry-run=server');
   expect(await entry()).toMatchObject({ cpus: 5 });
 
   await ok('replace -f -', shop({ cpus: 6 }));
-  const saved = { input: (await ok('get infras -o yaml')).replace(/ +resourceVersion: .*\n/g, '').replace('cpus: 6', 'cpus: 7') };
+  const saved = {
+    input: (await ok('get infras -o yaml'))
+      .replace(/ +resourceVersion: .*\n/g, '')
+      .replace('cpus: 6', 'cpus: 7'),
+  };
   expect(await kubectl('apply -f -', saved)).toMatchObject({ code: 0 });
   expect(await entry()).toMatchObject({ cpus: 7 });
-  expect(await ok('create -f - -o name', { input: shop().input.replace('name: shop', 'generateName: shop-') })).toMatch(/\/shop-\w{5}\n/);
+  expect(
+    await ok('create -f - -o name', { input: shop().input.replace('name: shop', 'generateName: shop-') }),
+  ).toMatch(/\/shop-\w{5}\n/);
 });
 
 test('server-side apply reports conflicts, and takes over from client-side apply', async () => {
@@ -122,7 +148,9 @@ test('server-side apply reports conflicts, and takes over from client-side apply
   expect(metadata.annotations['kubectl.kubernetes.io/last-applied-configuration']).toContain('"cpus":3');
 
   const other = 'apply --server-side --field-manager other -f -';
-  expect(await fails(other, shop({ cpus: 4 }))).toMatch(/\.spec\.contracts belongs to "kubectl"[^]*--force-conflicts/);
+  expect(await fails(other, shop({ cpus: 4 }))).toMatch(
+    /\.spec\.contracts belongs to "kubectl"[^]*--force-conflicts/,
+  );
   expect(await kubectl('diff --server-side -f -', shop({ cpus: 4 }))).toMatchObject({ code: 1, stderr: '' });
   await ok(`${other} --force-conflicts`, shop({ cpus: 4 }));
   expect((await read('infra shop')).spec.contracts).toMatchObject([{ cpus: 4 }]);
@@ -158,7 +186,13 @@ test('workspaces are namespaces, and deleting one releases its machines', async 
   const { user, ok, fails, read } = await kubectlOf(newUser());
   await user.ok('run -n implied --hold --name dev');
   await ok('create namespace made');
-  const labelled = (team) => ({ input: stringify({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'applied', labels: { team } } }) });
+  const labelled = (team) => ({
+    input: stringify({
+      apiVersion: 'v1',
+      kind: 'Namespace',
+      metadata: { name: 'applied', labels: { team } },
+    }),
+  });
   for (const team of 'ab') await ok('apply -f -', labelled(team));
   expect(await ok('get ns')).toMatch(/applied +Active.*\ndefault +Active.*\nimplied +Active.*\nmade +Active/);
   expect(await ok('describe ns applied')).toContain('team=b');
@@ -184,14 +218,21 @@ test('only a live credential is served, and only objects', async () => {
     const [response] = await once(get(server + path, options), 'response');
     return [response.statusCode, (await json(response)).reason];
   }
-  for (const path of [`/apis/${API_VERSION}/bidders`, '/api/v1/namespaces', '/openapi/v3', '/version', '/nothing']) {
+  for (const path of [
+    `/apis/${API_VERSION}/bidders`,
+    '/api/v1/namespaces',
+    '/openapi/v3',
+    '/version',
+    '/nothing',
+  ]) {
     expect(await ask(path)).toEqual([401, 'Unauthorized']);
     expect(await ask(path, 'Bearer wrong')).toEqual([401, 'Unauthorized']);
   }
   expect(await ask('/version', `Bearer ${token}`)).toEqual([200, undefined]);
   expect(await ask('/tender/v1/status', `Bearer ${token}`)).toEqual([404, 'NotFound']);
   expect(await first.fails('get bidders --token wrong')).toContain('You must be logged in');
-  for (const file of ['kubectl.json', 'daemon.log']) expect(readFileSync(join(user.home, file), 'utf8')).not.toContain(token);
+  for (const file of ['kubectl.json', 'daemon.log'])
+    expect(readFileSync(join(user.home, file), 'utf8')).not.toContain(token);
 
   const [cut, kept] = [first, second].map(({ kubectl }) => kubectl('get bidders -w'));
   await Promise.all([cut.said('local-1'), kept.said('local-1')]);
@@ -219,7 +260,10 @@ test('a kubeconfig outlives the daemon, and waits for its port', async () => {
   onTestFinished(() => void squatter.close());
   await once(squatter.listen(Number(port), '127.0.0.1'), 'listening');
   await user.ok('up');
-  expect(await user.tender('kubeconfig')).toMatchObject({ code: 1, stderr: expect.stringContaining(`port ${port}`) });
+  expect(await user.tender('kubeconfig')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining(`port ${port}`),
+  });
   squatter.close();
   await expect.poll(async () => (await kubectl('get bidders')).code).toBe(0);
 });
