@@ -6,6 +6,7 @@ const LAYERS = [
   ['cli'],
   ['client'],
   ['daemon'],
+  ['backup'],
   ['gateway'],
   ['clusters'],
   ['infra'],

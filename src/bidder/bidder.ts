@@ -14,6 +14,7 @@ import { holdsCapacity } from './bid-step.ts';
 import { Capacity, sizeOf } from './capacity.ts';
 import { backendOfKind, type BidderOptions } from './context.ts';
 import { trimUnsold } from './crowding.ts';
+import { endForgotten } from './forgotten.ts';
 import { hindranceOf } from './hindrance.ts';
 import { Intake } from './intake.ts';
 import { IrohDoors } from './iroh-doors.ts';
@@ -32,6 +33,7 @@ export interface BidderInstance extends Instance {
   capacity: Pick<Capacity, 'limits' | 'total' | 'used'>;
   /** Why it can bid on nothing, though it is meant to. */
   hindrance(): string | undefined;
+  endForgotten(restoredAt: number, signal: AbortSignal): Promise<void>;
 }
 
 /** The selling side of the market, for one account. */
@@ -133,6 +135,7 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
     sales: () => sold(true).length,
     capacity,
     hindrance: () => (capacity.closed ? undefined : hindranceOf(options, presence)),
+    endForgotten: (restoredAt, signal) => endForgotten(options, bids.manager, restoredAt, signal),
     status: window.status,
     trouble: () => introduction.trouble(),
     site: { fetch: app.fetch, upgrade: atTunnelPath(tunnels) },

@@ -3,6 +3,7 @@ import { codeOf } from '../host/errors.ts';
 import { packageVersion } from '../host/package.ts';
 import { apply } from './commands/apply.ts';
 import { associate } from './commands/associate.ts';
+import { backup } from './commands/backup.ts';
 import { bidders } from './commands/bidders.ts';
 import { cluster } from './commands/cluster.ts';
 import { config } from './commands/config.ts';
@@ -26,6 +27,7 @@ import { manifests } from './commands/manifests.ts';
 import { proxy } from './commands/proxy.ts';
 import { prune } from './commands/prune.ts';
 import { release } from './commands/release.ts';
+import { restore } from './commands/restore.ts';
 import { run } from './commands/run.ts';
 import { sandbox } from './commands/sandbox.ts';
 import { secret } from './commands/secret.ts';
@@ -50,7 +52,21 @@ const GROUPS = {
   'Look and change:': [apply, get, remove, kubeconfig, why, verify, usage, secret, bidders, vouch, associate],
   'Share with friends:': [invite, join],
   'Run Kubernetes:': [cluster, kubectl],
-  'Look after Tender:': [up, down, status, logs, doctor, config, service, vault, manifests, image, prune],
+  'Look after Tender:': [
+    up,
+    down,
+    status,
+    logs,
+    doctor,
+    config,
+    service,
+    vault,
+    manifests,
+    image,
+    prune,
+    backup,
+    restore,
+  ],
 };
 
 const program = new Command('tender')

@@ -9,6 +9,7 @@ import type { Resource } from '../kinds/kind.ts';
 import { isParked } from '../kinds/names.ts';
 import type { Backend } from '../machines/backend.ts';
 import type { Vault } from '../vault/vault.ts';
+import { mindingRestores } from './after-restore.ts';
 import { Logins } from './logins.ts';
 import { isTied } from './replicas/placement.ts';
 import type { Replica } from './replicas/replica.ts';
@@ -36,8 +37,8 @@ export function superviseComponents(replica: Replica, vault: Vault, backends: Ba
     exposure: supervise(services.exposure, exposing(replica)),
     guestControlPlane: supervise(services.guestControlPlane),
     // Before the requester, so that a contract which is resumed finds its bidders there.
-    bidder: supervise(services.bidder),
-    requester: supervise(services.requester, replica.leading.requester),
+    bidder: supervise(mindingRestores(services.bidder, dir, runtime.clock)),
+    requester: supervise(mindingRestores(services.requester, dir, runtime.clock), replica.leading.requester),
 
     /** A service that fails is left to its restart policy, unless its data is damaged: no restart mends that. */
     async start(): Promise<void> {

@@ -1,4 +1,5 @@
 import { readdirSync } from 'node:fs';
+import { finishRestore } from '../backup/placing.ts';
 import { hasReason, messageOf, TenderError } from '../host/errors.ts';
 import { Home } from '../host/home.ts';
 import { shellWords } from '../host/shell.ts';
@@ -16,7 +17,7 @@ function freshStart({ dir }: Home): string {
     /^(store\.db(-wal|-shm)?|vault|components|market\.json)$/.test(name),
   );
   const command = `(cd ${shellWords(dir)} && mv ${state.join(' ')} "$(mktemp -d damaged.XXXXXX)")`;
-  return `Nothing was changed. Restore the file from a backup, or start afresh, which ends any machines still running: ${command}`;
+  return `Nothing was changed. Go back to a backup with "tender restore --replace FILE", or start afresh, which ends any machines still running: ${command}`;
 }
 
 function jsonArgument<T>(flag: string): T | undefined {
@@ -29,6 +30,7 @@ async function main(): Promise<void> {
   try {
     home.prepare();
     const claimed = await claimHome(home);
+    if (claimed) finishRestore(home);
     // Loaded only now, so that those who lose the race for the home cost next to nothing.
     if (claimed)
       await (

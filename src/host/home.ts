@@ -2,6 +2,30 @@ import { accessSync, chmodSync, constants, existsSync, mkdirSync, statSync } fro
 import { homedir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { codeOf, messageOf, TenderError } from './errors.ts';
+import { refuseNewerHome } from './formats.ts';
+
+export type HomeEntry =
+  | 'daemon.sock'
+  | 'daemon.log'
+  | 'lock'
+  | 'config.yaml'
+  | 'market.json'
+  | 'store.db'
+  | 'store.json'
+  | 'vault'
+  | 'vault.json'
+  | 'components'
+  | 'machines'
+  | 'qemu'
+  | 'firecracker'
+  | 'sandboxes'
+  | 'ballast'
+  | 'ssh'
+  | 'clusters'
+  | 'images'
+  | 'kubectl.json'
+  | 'replica.json'
+  | 'restoring';
 
 /** Where one daemon keeps its state. */
 export class Home {
@@ -13,29 +37,7 @@ export class Home {
     );
   }
 
-  path(
-    name:
-      | 'daemon.sock'
-      | 'daemon.log'
-      | 'lock'
-      | 'config.yaml'
-      | 'kubectl.json'
-      | 'market.json'
-      | 'replica.json'
-      | 'store.db'
-      | 'store.json'
-      | 'vault'
-      | 'vault.json'
-      | 'components'
-      | 'machines'
-      | 'qemu'
-      | 'firecracker'
-      | 'sandboxes'
-      | 'ballast'
-      | 'ssh'
-      | 'clusters'
-      | 'images',
-  ) {
+  path(name: HomeEntry) {
     return join(this.dir, name);
   }
 
@@ -44,9 +46,13 @@ export class Home {
     return existsSync(this.path('store.db')) || existsSync(this.path('store.json'));
   }
 
-  /** Makes the folder if need be. Whoever can enter it can do all that its owner can, so it is kept private. */
+  /**
+   * Makes the folder if need be, and comes before any write to it. Whoever can enter it can do all that its owner can,
+   * so it is kept private.
+   */
   prepare(): void {
     const next = 'Set TENDER_HOME to a folder of your own.';
+    refuseNewerHome(this.dir);
     try {
       makeFolder(this.dir);
       if (!statSync(this.dir).isDirectory()) throw new Error('it is a file');

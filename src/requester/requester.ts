@@ -17,6 +17,7 @@ import type { Offer } from './bidders.ts';
 import { Bundles } from './bundles.ts';
 import type { RequesterOptions } from './context.ts';
 import { contractController } from './contract-controller.ts';
+import { releaseForgotten } from './forgotten.ts';
 import { serveSecrets } from './get-secrets.ts';
 import { dialGuest } from './guest-ports.ts';
 import { requesterIntake } from './intake.ts';
@@ -32,6 +33,7 @@ export interface RequesterInstance extends Instance {
   offers(flavor?: string, isolation?: string): Promise<Offer[]>;
   /** Stores the secrets of a contract that waits for them from its client. They are removed when it ends. */
   deposit(contract: ComputeContract, files: SecretFile[]): Promise<void>;
+  endForgotten(restoredAt: number, signal: AbortSignal): Promise<void>;
 }
 
 /** The renting side of the market, for one workspace. */
@@ -99,6 +101,7 @@ export async function startRequester(given: RequesterOptions): Promise<Requester
     dial: (contract, port) => dialGuest({ tunnels, iroh, sshKey }, contract, port),
     offers: (flavor, isolation) => bidders.offers(flavor, isolation),
     deposit: (contract, files) => bundles.deposit(contract, files),
+    endForgotten: (restoredAt, signal) => releaseForgotten(options, bidders, restoredAt, signal),
     drain: async () => void (await controller.cache.until(() => finished(false).length === 0)),
     async stop() {
       stopping.abort();

@@ -193,7 +193,7 @@ function checkHeader(file: string): void {
     throw damaged(file, 'it does not begin as a database does');
 }
 
-function explainDamage(file: string, error: unknown): unknown {
+export function explainDamage(file: string, error: unknown): unknown {
   return /^SQLITE_(NOTADB|CORRUPT)/.test(codeOf(error) ?? '') ? damaged(file, messageOf(error)) : error;
 }
 

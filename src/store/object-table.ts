@@ -1,10 +1,11 @@
 import { TenderError } from '../host/errors.ts';
+import type { Migrations } from '../host/formats.ts';
 import { Lru } from '../host/lru.ts';
 import type { Key, Resource } from '../kinds/kind.ts';
 import type { Change } from './change-feed.ts';
 import { Database } from './database.ts';
 
-const MIGRATIONS = [
+const MIGRATIONS: Migrations<'store.db'> = [
   `CREATE TABLE objects (
      kind TEXT NOT NULL, namespace TEXT NOT NULL, name TEXT NOT NULL, uid TEXT NOT NULL UNIQUE, json TEXT NOT NULL,
      PRIMARY KEY (kind, namespace, name));

@@ -4,11 +4,12 @@ import { mkdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { codeOf, TenderError } from '../host/errors.ts';
 import { writeDurably } from '../host/files.ts';
+import type { Migrations } from '../host/formats.ts';
 import type { SecretRef } from '../kinds/fields.ts';
 import { Database } from '../store/database.ts';
 import type { Secrets, Vault, VaultHealth } from './vault.ts';
 
-const MIGRATIONS = [
+const MIGRATIONS: Migrations<'secrets.db'> = [
   `CREATE TABLE secrets (
      workspace TEXT NOT NULL, path TEXT NOT NULL, key TEXT NOT NULL, sealed BLOB NOT NULL,
      PRIMARY KEY (workspace, path, key))`,

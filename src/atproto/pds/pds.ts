@@ -1,4 +1,5 @@
 import type { Clock } from '../../host/clock.ts';
+import type { Migrations } from '../../host/formats.ts';
 import type { Log } from '../../host/log.ts';
 import type { Http } from '../../net/http.ts';
 import { Directory } from '../directory.ts';
@@ -38,7 +39,10 @@ export interface PdsOptions {
   quota?: QuotaSettings | undefined;
 }
 
-const MIGRATIONS = [[ACCOUNT_TABLES, REPO_TABLES, EVENT_TABLES].join(';'), INVITATION_TABLES];
+const MIGRATIONS: Migrations<'pds.db'> = [
+  [ACCOUNT_TABLES, REPO_TABLES, EVENT_TABLES].join(';'),
+  INVITATION_TABLES,
+];
 
 /** A personal data server. It needs the PLC directory to start only if `url` has changed. */
 export async function createPds({

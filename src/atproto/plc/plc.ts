@@ -1,4 +1,5 @@
 import { timestamp } from '../../host/clock.ts';
+import type { Migrations } from '../../host/formats.ts';
 import type { Log } from '../../host/log.ts';
 import { openDatabase, type Server } from '../server.ts';
 import { readBody, XrpcError, xrpcApp } from '../xrpc.ts';
@@ -6,9 +7,11 @@ import { createGate, type GateOptions } from './gate.ts';
 import { Ledger, LEDGER_TABLES } from './ledger.ts';
 import { documentOf, Operation, type Update } from './operation.ts';
 
+const MIGRATIONS: Migrations<'plc.db'> = [LEDGER_TABLES];
+
 /** A did:plc directory. */
 export function createPlc({ dir, log, ...options }: GateOptions & { dir: string; log: Log }): Server {
-  const db = openDatabase(dir, 'plc', [LEDGER_TABLES]);
+  const db = openDatabase(dir, 'plc', MIGRATIONS);
   const ledger = new Ledger(db, options.clock, createGate(options));
 
   function history(did: string) {

@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import * as z from 'zod';
 import { type Clock, delay, SECOND } from '../../host/clock.ts';
+import type { Migrations } from '../../host/formats.ts';
 import type { Log } from '../../host/log.ts';
 import type { Http } from '../../net/http.ts';
 import type { Directory } from '../directory.ts';
@@ -24,7 +25,7 @@ export interface RelayOptions {
   log: Log;
 }
 
-const MIGRATIONS = [[CATALOG_TABLES, EVENT_TABLES].join(';')];
+const MIGRATIONS: Migrations<'relay.db'> = [[CATALOG_TABLES, EVENT_TABLES].join(';')];
 const ListParams = z.object({ collection: Nsid, limit: pageSize(500, 2000), cursor: z.string().default('') });
 
 /** Merges the firehoses of several PDSes into one, and knows which repos hold which collections. */

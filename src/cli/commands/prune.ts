@@ -2,6 +2,7 @@ import { lstatSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Api } from '../../client/api.ts';
 import { codeOf, messageOf } from '../../host/errors.ts';
+import { refuseNewerHome } from '../../host/formats.ts';
 import type { Home } from '../../host/home.ts';
 import { cutLog, KEPT_LOG_BYTES } from '../../host/log-bounds.ts';
 import type { Pruned, PruneOptions } from '../../machines/images/prune.ts';
@@ -21,6 +22,7 @@ export const prune = command('prune', 'Free the disk space of old images, VM tem
   .action(action(free));
 
 async function free(api: Api, { all, dryRun = false, output }: PruneOptions & { output?: Format }) {
+  refuseNewerHome(api.home.dir);
   const { pruneCache } = await import('../../machines/images/prune.ts');
   const items = [
     ...(await pruneCache({ all, dryRun })),

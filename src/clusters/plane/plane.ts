@@ -18,6 +18,7 @@ import { type Health, healthOf } from './health.ts';
 import { caRefOf, identityOf } from './identity.ts';
 import { keptPorts, LOOPBACK, type Ports, urlAt } from './ports.ts';
 import { Programs } from './programs.ts';
+import { awaitsSnapshot, loadSnapshot } from './snapshot.ts';
 
 const CHECK_TIMEOUT = 5 * SECOND;
 
@@ -143,14 +144,15 @@ export class Plane {
 
   async #start(names: PlaneProgram[]): Promise<string> {
     const { clock, folder, ports } = this.#parts;
-    for (const name of names) {
+    for (const name of [...(awaitsSnapshot(folder.dir) ? (['etcdctl'] as const) : []), ...names]) {
       const path = await this.#programs.find(name);
       if (!path) {
         // An install may take as long as it needs.
         this.#waitingSince = undefined;
         return this.#programs.progress;
       }
-      await folder.processes[name].startIfDue([path, ...argumentsOf(name, ports)], clock.now());
+      if (name === 'etcdctl') await loadSnapshot(folder.dir, path, ports);
+      else await folder.processes[name].startIfDue([path, ...argumentsOf(name, ports)], clock.now());
     }
     return `starting ${names.join(' and ')}`;
   }

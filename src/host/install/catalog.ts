@@ -5,7 +5,7 @@ const CONTAINERD = ['containerd', 'ctr', 'containerd-shim-runc-v2'] as const;
 export const CNI_PLUGINS = ['bridge', 'host-local', 'loopback'] as const;
 export const CONTROL_PLANE_PROGRAMS = ['etcd', ...SERVERS] as const;
 export const NODE_PROGRAMS = ['kubelet', ...CONTAINERD, 'runc', ...CNI_PLUGINS] as const;
-export const PROGRAMS = [...CONTROL_PLANE_PROGRAMS, ...NODE_PROGRAMS, 'kubectl', 'deno'] as const;
+export const PROGRAMS = [...CONTROL_PLANE_PROGRAMS, ...NODE_PROGRAMS, 'kubectl', 'etcdctl', 'deno'] as const;
 
 export type Program = (typeof PROGRAMS)[number];
 
@@ -41,7 +41,7 @@ const kubernetes: Bundle = {
 
 const etcd: Bundle = {
   name: 'etcd',
-  programs: ['etcd'],
+  programs: ['etcd', 'etcdctl'],
   conda: ['etcd>=3.4,<3.6'],
   release(arch) {
     const base = github('etcd-io/etcd', '3.5.24');

@@ -13,6 +13,7 @@ const DRAFT = '.draft-';
 const TIME_LIMIT_MS = 30 * 60_000;
 
 const VERSION_ARGS: Partial<Record<Program, string[]>> = {
+  etcdctl: ['version'],
   kubectl: ['version', '--client'],
   'containerd-shim-runc-v2': ['-v'],
 };

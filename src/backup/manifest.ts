@@ -1,0 +1,51 @@
+import * as z from 'zod';
+import { TenderError } from '../host/errors.ts';
+import { hasStore, isBackedUp } from './contents.ts';
+
+export const MANIFEST = 'tender-backup.json';
+export const FORMAT = 1;
+/** About 80,000 files. A home has a dozen, and a few more for each workspace and cluster. */
+export const MAX_MANIFEST_BYTES = 16 * 2 ** 20;
+
+const manifest = z.strictObject({
+  version: z.literal(FORMAT),
+  tender: z.string().max(100),
+  takenAt: z.iso.datetime(),
+  files: z.array(z.strictObject({ path: z.string(), size: z.int().min(0), sha256: z.hash('sha256') })),
+});
+/** The first file of an archive, which lists all the others. */
+export type Manifest = z.output<typeof manifest>;
+
+export function readManifest(text: string): Manifest {
+  let stored: unknown;
+  try {
+    stored = JSON.parse(text);
+  } catch {
+    throw badArchive(`its ${MANIFEST} is damaged`);
+  }
+  const version = z.object({ version: z.number() }).safeParse(stored).data?.version ?? 0;
+  if (version > FORMAT) throw newerArchive(`its format is ${version}`);
+  const found = manifest.safeParse(stored).data;
+  if (!found) throw badArchive(`its ${MANIFEST} is damaged`);
+  const paths = found.files.map(({ path }) => path);
+  const strange = paths.find((path) => !isBackedUp(path));
+  if (strange !== undefined) throw badArchive(`it lists ${quoted(strange)}, which no backup holds`);
+  if (!hasStore(paths)) throw badArchive('it holds no store');
+  return found;
+}
+
+export function quoted(path: string): string {
+  return JSON.stringify(path.slice(0, 200));
+}
+
+export function badArchive(why: string): TenderError {
+  return new TenderError('InvalidInput', `the backup cannot be restored: ${why}`, {
+    next: 'Nothing was changed. Give a file as "tender backup" wrote it: another copy of this one, or an earlier backup.',
+  });
+}
+
+export function newerArchive(how: string): TenderError {
+  return new TenderError('NewerFormat', `the backup was made by a newer Tender (${how})`, {
+    next: 'Nothing was changed. Upgrade Tender.',
+  });
+}
