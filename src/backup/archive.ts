@@ -1,5 +1,13 @@
 import { createHash } from 'node:crypto';
-import { createReadStream, createWriteStream, mkdirSync, writeFileSync } from 'node:fs';
+import {
+  closeSync,
+  createReadStream,
+  fsyncSync,
+  mkdirSync,
+  openSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
 import { dirname, join } from 'node:path';
 import { Readable, type Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
@@ -17,6 +25,7 @@ import { badArchive, MANIFEST, type Manifest, MAX_MANIFEST_BYTES, quoted, readMa
 
 /** What tar adds to a file, at most: a header, one more for a long name, and padding. */
 const ENTRY_OVERHEAD = 4096;
+const NOT_OURS = `it does not begin with ${MANIFEST}, so Tender did not make it`;
 
 /** Packs what a backup holds of `dir`, where nothing may change meanwhile. */
 export async function writeArchive(
@@ -27,9 +36,9 @@ export async function writeArchive(
 ): Promise<Manifest> {
   const manifest: Manifest = { ...about, files: [] };
   for (const path of filesIn(dir, [...STATE, ...DATA])) {
-    const sum = new Checksum();
-    for await (const chunk of createReadStream(join(dir, path), { signal })) sum.add(chunk as Buffer);
-    manifest.files.push({ path, ...sum.result() });
+    const hash = createHash('sha256');
+    for await (const chunk of createReadStream(join(dir, path), { signal })) hash.update(chunk as Buffer);
+    manifest.files.push({ path, size: statSync(join(dir, path)).size, sha256: hash.digest('hex') });
   }
   writeFileSync(join(dir, MANIFEST), `${JSON.stringify(manifest, undefined, 2)}\n`, { mode: 0o600 });
   const pack = new Pack({ cwd: dir, portable: true, strict: true, jobs: 1 });
@@ -43,73 +52,102 @@ export async function writeArchive(
  * tar only parses: every file is made here, at a path that has been checked, so no entry can be a link or lead out.
  */
 export async function readArchive(input: Readable, dir: string, signal: AbortSignal): Promise<Manifest> {
-  let manifest: Manifest | undefined;
-  const due = new Map<string, Manifest['files'][number]>();
-  let allowance = MAX_MANIFEST_BYTES + MiB;
+  const unpacker = new Unpacker(dir);
+  try {
+    await pipeline(
+      input,
+      createGunzip(),
+      async (tar: AsyncIterable<Buffer>) => {
+        for await (const chunk of tar) unpacker.write(chunk);
+      },
+      { signal },
+    );
+    return unpacker.end();
+  } catch (error) {
+    throw explain(unpacker.failure ?? error);
+  } finally {
+    unpacker.close();
+  }
+}
 
-  async function take(entry: ReadEntry): Promise<void> {
-    const { path, type, size } = entry;
-    if (!manifest) {
-      if (path !== MANIFEST || type !== 'File' || size > MAX_MANIFEST_BYTES)
-        throw badArchive(`it does not begin with ${MANIFEST}, so Tender did not make it`);
-      manifest = readManifest((await entry.concat()).toString());
-      for (const file of manifest.files) due.set(file.path, file);
-      const needed = manifest.files.reduce((sum, file) => sum + file.size + ENTRY_OVERHEAD, 0);
-      expectRoom(dir, needed);
-      return void (allowance += needed);
+/** It does all its work within `write`, so nothing is still being made when a failure is cleared up. */
+class Unpacker {
+  /** What `write` threw, which a pipeline may report as a mere abort. */
+  failure: unknown;
+  readonly #dir: string;
+  readonly #parser = new Parser({ strict: true });
+  readonly #due = new Map<string, Manifest['files'][number]>();
+  #manifest: Manifest | undefined;
+  #allowance = MAX_MANIFEST_BYTES + MiB;
+  #isOver = false;
+  #file: number | undefined;
+
+  constructor(dir: string) {
+    this.#dir = dir;
+    const take = (entry: ReadEntry) => (this.#manifest ? this.#takeFile(entry) : this.#takeManifest(entry));
+    this.#parser.on('entry', take).on('ignoredEntry', take);
+    this.#parser.on('eof', () => (this.#isOver = true));
+    this.#parser.on('error', (error) => {
+      throw error;
+    });
+  }
+
+  write(chunk: Buffer): void {
+    try {
+      if ((this.#allowance -= chunk.length) < 0) throw badArchive('it is larger than all that it lists');
+      if (!this.#isOver) this.#parser.write(chunk);
+    } catch (error) {
+      throw (this.failure = error);
     }
-    const listed = due.get(path);
+  }
+
+  end(): Manifest {
+    const [missing] = this.#due.keys();
+    if (!this.#manifest) throw badArchive(NOT_OURS);
+    if (missing !== undefined) throw badArchive(`it ends before the end of ${quoted(missing)}`);
+    return this.#manifest;
+  }
+
+  close(): void {
+    if (this.#file !== undefined) closeSync(this.#file);
+    this.#file = undefined;
+  }
+
+  #takeManifest(entry: ReadEntry): void {
+    if (entry.path !== MANIFEST || entry.type !== 'File' || entry.size > MAX_MANIFEST_BYTES)
+      throw badArchive(NOT_OURS);
+    const chunks: Buffer[] = [];
+    entry.on('data', (chunk) => chunks.push(chunk));
+    entry.on('end', () => {
+      const { files } = (this.#manifest = readManifest(Buffer.concat(chunks).toString()));
+      for (const file of files) this.#due.set(file.path, file);
+      const needed = files.reduce((sum, { size }) => sum + size + ENTRY_OVERHEAD, 0);
+      expectRoom(this.#dir, needed);
+      this.#allowance += needed;
+    });
+  }
+
+  #takeFile(entry: ReadEntry): void {
+    const { path, type, size } = entry;
+    const listed = this.#due.get(path);
     if (!listed || type !== 'File')
       throw badArchive(`it holds ${quoted(path)}, which is not a file that it lists`);
     if (size !== listed.size) throw badArchive(`${quoted(path)} is not of the size that it lists`);
-    due.delete(path);
-    const sum = new Checksum();
-    mkdirSync(dirname(join(dir, path)), { recursive: true, mode: 0o700 });
-    const file = createWriteStream(join(dir, path), { flags: 'wx', mode: 0o600, flush: true });
-    await pipeline(Readable.from(entry), (chunks) => sum.through(chunks), file, { signal });
-    if (sum.result().sha256 !== listed.sha256)
-      throw badArchive(`${quoted(path)} does not match its checksum`);
+    mkdirSync(dirname(join(this.#dir, path)), { recursive: true, mode: 0o700 });
+    const file = (this.#file = openSync(join(this.#dir, path), 'wx', 0o600));
+    const hash = createHash('sha256');
+    entry.on('data', (chunk) => {
+      hash.update(chunk);
+      writeFileSync(file, chunk);
+    });
+    entry.on('end', () => {
+      if (hash.digest('hex') !== listed.sha256)
+        throw badArchive(`${quoted(path)} does not match its checksum`);
+      fsyncSync(file);
+      this.close();
+      this.#due.delete(path);
+    });
   }
-
-  async function* bounded(chunks: AsyncIterable<Buffer>) {
-    for await (const chunk of chunks) {
-      if ((allowance -= chunk.length) < 0) throw badArchive('it is larger than all that it lists');
-      yield chunk;
-    }
-  }
-
-  const gunzip = createGunzip();
-  input.on('error', (error) => gunzip.destroy(error)).pipe(gunzip);
-  signal.addEventListener('abort', () => gunzip.destroy(signal.reason as Error));
-  try {
-    await eachEntry(bounded(gunzip), take);
-  } catch (error) {
-    throw explain(error);
-  } finally {
-    input.destroy();
-  }
-  const [missing] = due.keys();
-  if (!manifest) throw badArchive('it is empty');
-  if (missing !== undefined) throw badArchive(`it ends before ${quoted(missing)}`);
-  return manifest;
-}
-
-/** Has each entry taken, one after the other. The first failure, of the source, the parser or `take`, ends it. */
-function eachEntry(tar: AsyncIterable<Buffer>, take: (entry: ReadEntry) => Promise<void>): Promise<void> {
-  return new Promise<void>((resolve, reject) => {
-    let taking = Promise.resolve();
-    let failed = false;
-    const fail = (error: unknown) => ((failed = true), reject(error));
-    const parser = new Parser({ strict: true });
-    const next = (entry: ReadEntry) => {
-      taking = taking.then(() => (failed ? undefined : take(entry))).catch(fail);
-    };
-    parser.on('entry', next).on('ignoredEntry', next).on('error', fail);
-    const source = Readable.from(tar).on('error', fail);
-    const ended = new Promise((done) => source.on('end', done));
-    parser.on('end', () => void ended.then(() => taking).then(resolve));
-    source.pipe(parser as unknown as Writable);
-  });
 }
 
 function explain(error: unknown): unknown {
@@ -127,25 +165,4 @@ function expectRoom(dir: string, bytes: number): void {
   throw new TenderError('NoRoom', `the backup needs ${size}, which is more than is free on that disk`, {
     next: 'Nothing was changed. Free some space, or point TENDER_HOME at another disk.',
   });
-}
-
-class Checksum {
-  readonly #hash = createHash('sha256');
-  #size = 0;
-
-  add(chunk: Buffer): void {
-    this.#hash.update(chunk);
-    this.#size += chunk.length;
-  }
-
-  async *through(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
-    for await (const chunk of chunks) {
-      this.add(chunk);
-      yield chunk;
-    }
-  }
-
-  result(): { size: number; sha256: string } {
-    return { size: this.#size, sha256: this.#hash.digest('hex') };
-  }
 }
