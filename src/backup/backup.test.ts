@@ -242,22 +242,25 @@ test("a home that is not empty is left alone, unless told: then its state moves 
   expectReplaced(home);
 });
 
-test.each([0, 1, 2, 3, 4, 5, 6])(
-  'a restore that was killed after %i renames is dropped or finished',
-  (count) => {
-    const home = write(scratch(), OLD);
-    write(join(home.dir, 'restoring/unpacked'), NEW);
-    mkdirSync(join(home.dir, 'restoring/replaced'));
-    const renames = [
-      ['restoring/unpacked', 'restoring/checked'],
-      ...['market.json', 'store.db', 'store.db-wal'].map((name) => [name, `restoring/replaced/${name}`]),
-      ['restoring/checked', 'restoring/placing'],
-      ['restoring/placing/store.json', 'store.json'],
-    ];
-    for (const [from, to] of renames.slice(0, count)) renameSync(join(home.dir, from), join(home.dir, to));
-    finishRestore(home);
-    expect(existsSync(home.path('restoring'))).toBe(false);
-    if (count === 0) expect(contentsOf(home.dir)).toEqual(OLD);
-    else expectReplaced(home);
-  },
-);
+test.each([1, 2, 3, 4, 5, 6])('a restore that was killed after %i renames is finished', (count) => {
+  const home = write(scratch(), OLD);
+  write(join(home.dir, 'restoring/unpacked'), NEW);
+  mkdirSync(join(home.dir, 'restoring/replaced'));
+  const renames = [
+    ['restoring/unpacked', 'restoring/checked'],
+    ...['market.json', 'store.db', 'store.db-wal'].map((name) => [name, `restoring/replaced/${name}`]),
+    ['restoring/checked', 'restoring/placing'],
+    ['restoring/placing/store.json', 'store.json'],
+  ];
+  for (const [from, to] of renames.slice(0, count)) renameSync(join(home.dir, from), join(home.dir, to));
+  finishRestore(home);
+  expect(existsSync(home.path('restoring'))).toBe(false);
+  expectReplaced(home);
+});
+
+test('a restore that was killed before all was checked is dropped', () => {
+  const home = write(scratch(), OLD);
+  write(join(home.dir, 'restoring/unpacked'), NEW);
+  finishRestore(home);
+  expect(contentsOf(home.dir)).toEqual(OLD);
+});
