@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { WebSocketServer } from 'ws';
-import { guardedHttp } from './http.ts';
+import { AT_ONCE, guardedHttp } from './http.ts';
 
 const loopback = async () => [{ address: '127.0.0.1', family: 4 }];
 
@@ -101,4 +101,37 @@ test('a socket holds back its first message until it is resumed', async () => {
   const message = once(socket, 'message');
   socket.resume();
   expect(String(await message)).toMatch(/^first/);
+});
+
+test('a burst takes turns on a few connections, and holds up no call of another kind', async () => {
+  const held = [];
+  const { url, connected } = await start((request, response) =>
+    request.method === 'GET' ? held.push(response) : response.end(),
+  );
+  const http = client(['127.0.0.1']);
+  const burst = Promise.all(Array.from({ length: 100 }, () => http.request(url)));
+  await expect.poll(() => held).toHaveLength(AT_ONCE.reads);
+  await http.request(url, { method: 'POST' });
+  expect(held).toHaveLength(AT_ONCE.reads);
+  const answer = () => (held.forEach((response) => response.end()), held.length);
+  await expect.poll(answer).toBe(100);
+  await burst;
+  expect(connected.mock.calls.length).toBeLessThan(3 * AT_ONCE.reads);
+});
+
+test.each([
+  ['their server is silent', 50, 'no answer within'],
+  ['the client closes', 60_000, 'has been closed'],
+])('calls that wait for their turn fail when %s', async (_, timeoutMs, message) => {
+  const asked = vi.fn();
+  const { url } = await start(asked);
+  const http = client(['127.0.0.1']);
+  const first = Promise.allSettled(Array.from({ length: AT_ONCE.reads }, () => http.request(url)));
+  await expect.poll(() => asked.mock.calls).toHaveLength(AT_ONCE.reads);
+  const last = http.request(url, { timeoutMs });
+  if (timeoutMs > 50) http.close();
+  await expect(last).rejects.toThrow(message);
+  http.close();
+  await first;
+  expect(asked).toHaveBeenCalledTimes(AT_ONCE.reads);
 });

@@ -6,13 +6,14 @@ import { WebSocket } from 'ws';
 import { SECOND } from '../host/clock.ts';
 import { codeOf, TenderError } from '../host/errors.ts';
 import { checkedLookup, isPublic, type Resolve, systemResolve, unreachable } from './guard.ts';
+import { Lanes } from './lanes.ts';
 import { printable } from './tunnel/wire.ts';
 
 export interface HttpRequest {
   method?: string;
   headers?: Record<string, string>;
   body?: string | Uint8Array;
-  /** For the whole exchange. Default: 10 s. */
+  /** For the whole exchange, once its turn has come. Default: 10 s. */
   timeoutMs?: number;
   /** Of the reply's body. Default: 2 MiB. */
   maxBytes?: number;
@@ -35,6 +36,8 @@ export interface Http {
 
 export const MAX_BODY_BYTES = 2 * 1024 * 1024;
 const TIMEOUT = 10 * SECOND;
+/** Of reads from one server, and of calls to each of its procedures, so that no release waits behind requests. */
+export const AT_ONCE = { reads: 16, writes: 32 };
 
 /**
  * A client that dials public addresses only, unless `allowedHosts` has the URL's `host`, `host:port` or `*.parent`.
@@ -52,6 +55,7 @@ export function guardedHttp(
     secure: new https.Agent(pool),
     own: ca ? new https.Agent({ ...pool, secureContext: alsoTrusting(ca) }) : undefined,
   };
+  const [reads, writes] = [new Lanes(AT_ONCE.reads), new Lanes(AT_ONCE.writes)];
   const sockets = new Set<WebSocket>();
   let closed = false;
 
@@ -79,21 +83,29 @@ export function guardedHttp(
     return { url, agent, lookup: checkedLookup(url.hostname.replace(/^\[|\]$/g, ''), resolve, check) };
   }
 
-  return {
-    async request(target, request = {}) {
+  async function send(target: URL, request: HttpRequest): Promise<HttpReply> {
+    const { method = 'GET', headers } = request;
+    for (;;) {
       const { url, lookup, agent } = admit(target, /^https?:$/);
       const client = url.protocol === 'https:' ? https : http;
-      const { method = 'GET', headers } = request;
-      for (;;) {
-        const outgoing = client.request(url, { method, headers, agent, lookup });
-        try {
-          return await exchange(outgoing, request);
-        } catch (error) {
-          // A pooled connection may have been closed under us, as when its server restarts. A read can go again.
-          const stale = outgoing.reusedSocket && ['ECONNRESET', 'EPIPE'].includes(codeOf(error) ?? '');
-          if (!stale || method !== 'GET' || closed) throw unreachable(url.host, error);
-        }
+      const outgoing = client.request(url, { method, headers, agent, lookup });
+      try {
+        return await exchange(outgoing, request);
+      } catch (error) {
+        // A pooled connection may have been closed under us, as when its server restarts. A read can go again.
+        const stale = outgoing.reusedSocket && ['ECONNRESET', 'EPIPE'].includes(codeOf(error) ?? '');
+        if (!stale || method !== 'GET' || closed) throw unreachable(url.host, error);
       }
+    }
+  }
+
+  return {
+    async request(target, request = {}) {
+      const { url } = admit(target, /^https?:$/);
+      const { method = 'GET', timeoutMs = TIMEOUT } = request;
+      const silence = () => unreachable(url.host, noAnswer(timeoutMs));
+      const [lanes, key] = method === 'GET' ? [reads, url.host] : [writes, url.host + url.pathname];
+      return lanes.run(key, timeoutMs, silence, () => send(url, request));
     },
 
     async socket(target, { maxPayload = MAX_BODY_BYTES } = {}) {
@@ -154,6 +166,10 @@ export function alsoTrusting(ca: string): SecureContext {
   return secure;
 }
 
+function noAnswer(ms: number): Error {
+  return new Error(`no answer within ${ms / SECOND} s`);
+}
+
 export function exchange(outgoing: http.ClientRequest, request: HttpRequest): Promise<HttpReply> {
   const { timeoutMs = TIMEOUT, maxBytes = MAX_BODY_BYTES } = request;
   let timer: NodeJS.Timeout;
@@ -162,7 +178,7 @@ export function exchange(outgoing: http.ClientRequest, request: HttpRequest): Pr
       reject(error);
       outgoing.destroy();
     };
-    timer = setTimeout(() => fail(new Error(`no answer within ${timeoutMs / SECOND} s`)), timeoutMs);
+    timer = setTimeout(() => fail(noAnswer(timeoutMs)), timeoutMs);
     outgoing.on('error', fail).on('response', (incoming) => {
       const chunks: Buffer[] = [];
       let size = 0;

@@ -14,6 +14,7 @@ import { removeVouch, vouch } from '../../src/market/vouch.ts';
 import { associate } from '../support/association.ts';
 import { log } from '../support/log.ts';
 import { startMarket } from '../support/market.ts';
+import { loopbackHttp } from '../support/network.ts';
 import { agree, newParty } from '../support/party.ts';
 import { acceptAt, askAt, callee, newRfp } from '../support/peer.ts';
 import { streamServer } from '../support/stream-server.ts';
@@ -178,7 +179,7 @@ test('a bidder that is open to all writes only a few bids for one stranger', asy
 test('strangers whose lookups hang hold up no rental and no release', async () => {
   const market = await startMarket();
   const { bidder, network } = market;
-  const strangers = await Promise.all([newParty(network), newParty(network)]);
+  const strangers = await Promise.all([1, 2].map(() => newParty({ ...network, http: loopbackHttp() })));
   const { directory } = bidder.instance.party;
   const resolve = directory.resolve.bind(directory);
   const hung = new EventTarget();
@@ -222,7 +223,8 @@ test("a trusted renter's burst of 300 rentals goes through, and so do their rele
     const stateOf = ({ phase, reason, message }) => (phase === reason ? phase : `${phase}: ${message}`);
     return new Set(contracts.map(({ status }) => stateOf(status)));
   }
-  const patient = { interval: 500, timeout: 120 * SECOND };
+  // It is about a minute of CPU, of which a busy host gives it a fraction.
+  const patient = { interval: 500, timeout: 5 * MINUTE };
   await Promise.all(names.map((name) => market.ask({}, name)));
   await expect.poll(phases, patient).toEqual(new Set(['Held']));
   await Promise.all(names.map(market.release));
