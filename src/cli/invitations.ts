@@ -1,6 +1,8 @@
 import type { Api } from '../client/api.ts';
 import { type DaemonStatus, daemonStatus, prepareFor } from '../client/daemon.ts';
 import { hasReason, messageOf, TenderError } from '../host/errors.ts';
+import type { Invitation } from '../kinds/invitation.ts';
+import { LOCAL_API } from '../kinds/local-api.ts';
 import { note } from './output.ts';
 
 /** Starts the daemon if need be. */
@@ -10,6 +12,26 @@ export async function expectInvitations(api: Api): Promise<DaemonStatus> {
   throw new TenderError('OldDaemon', 'the running daemon is from an older Tender, which has no invitations', {
     next: 'Stop it with "tender down --keep", which ends no machine, and try again.',
   });
+}
+
+/** The DID of the member whom this home invited under that name. Anything else is returned as it is. */
+export async function memberNamed(api: Api, who: string): Promise<string> {
+  const me = /[.:]/.test(who) ? undefined : (await daemonStatus(api, { start: true }))?.market?.did;
+  if (!me) return who;
+  const { items } = await api
+    .json<{ items: Invitation[] }>(`${LOCAL_API}/invitations`)
+    .catch((error: unknown) => {
+      if (!hasReason(error, 'NoInvitations')) throw error;
+      return { items: [] };
+    });
+  const named = items.filter(
+    ({ inviter, state, label }) => inviter === me && state === 'Joined' && label?.toLowerCase() === who,
+  );
+  if (named.length > 1)
+    throw new TenderError('Conflict', `several members are named "${who}"`, {
+      next: 'Give a DID. See: tender invite list',
+    });
+  return named[0]?.member ?? who;
 }
 
 /** Friends get VMs. The seller should be the one to wait for their image, or to learn that the host cannot run them. */

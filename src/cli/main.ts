@@ -26,6 +26,7 @@ import { logs } from './commands/logs.ts';
 import { manifests } from './commands/manifests.ts';
 import { proxy } from './commands/proxy.ts';
 import { prune } from './commands/prune.ts';
+import { relays } from './commands/relays.ts';
 import { release } from './commands/release.ts';
 import { restore } from './commands/restore.ts';
 import { run } from './commands/run.ts';
@@ -49,7 +50,7 @@ const GROUPS = {
   'Rent:': [run, sandbox, ssh, cp, proxy, sshConfig, release],
   'Sell:': [guests, evict, drain, resume],
   'Sign in:': [login, logout, whoami],
-  'Look and change:': [apply, get, remove, kubeconfig, why, verify, usage, secret, bidders, vouch, associate],
+  'Look and change:': [apply, get, remove, kubeconfig, why, verify, usage, secret, bidders, vouch, associate, relays],
   'Share with friends:': [invite, join],
   'Run Kubernetes:': [cluster, kubectl],
   'Look after Tender:': [

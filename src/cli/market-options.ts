@@ -1,6 +1,14 @@
+import { isIPv6 } from 'node:net';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { MAX_LOCAL_BIDDERS, MAX_WARM } from '../kinds/local-api.ts';
-import { IROH_MODES, MACHINE_BACKENDS, type Profile, PROFILES, TRUST_POLICIES } from '../kinds/names.ts';
+import {
+  ALLOWED_HOST,
+  IROH_MODES,
+  MACHINE_BACKENDS,
+  type Profile,
+  PROFILES,
+  TRUST_POLICIES,
+} from '../kinds/names.ts';
 import { parsePorts } from '../kinds/quantity.ts';
 import * as parse from './parse.ts';
 
@@ -19,6 +27,13 @@ export function address(text: string): string {
   const bare = text.replace(/^\[(.*)\]$/, '$1');
   if (/^([\w-]+\.)*[\w-]+$|^([\da-f]*:){2,7}[\da-f.]*$/i.test(bare)) return bare;
   throw new InvalidArgumentError('Give a host name or an IP address, with no scheme or port.');
+}
+
+function allowedHosts(text: string, earlier: string[] = []): string[] {
+  if (text === 'none') return [];
+  const host = isIPv6(text) ? new URL(`http://[${text.replace(/%.*/, '')}]`).host : text.toLowerCase();
+  if (ALLOWED_HOST.test(host)) return [...earlier, host];
+  throw new InvalidArgumentError('Give a host, host:port or *.domain with no scheme, or "none".');
 }
 
 function url(text: string): string {
@@ -44,6 +59,11 @@ export function withPlaceOptions(command: Command): Command {
     .optionsGroup('In an outside market:')
     .option('--address <host>', 'the name or IP address at which peers reach this host', address)
     .option('--ingress <url>', "an ingress to be reached through (default: the market's)", orNone(url))
+    .option(
+      '--allow-host <host>',
+      'the private hosts that peers may name, or "none"; repeatable',
+      allowedHosts,
+    )
     .addOption(
       choice('--delivery <mode>', 'how records reach peers (default: both)', ['xrpc', 'streams', 'both']),
     )

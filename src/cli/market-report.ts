@@ -1,8 +1,14 @@
-import { existsSync } from 'node:fs';
 import type { DaemonStatus } from '../client/daemon.ts';
 import type { Home } from '../host/home.ts';
-import type { Bidder } from '../kinds/parties.ts';
+import { DEFAULT_WORKSPACE } from '../kinds/names.ts';
+import type { Bidder, Requester } from '../kinds/parties.ts';
+import { formatDuration } from '../kinds/quantity.ts';
 import { columns } from './output.ts';
+import { storedStanding } from './stored-standing.ts';
+
+/** Those of LANs and VPNs. The daemon's own check is too slow to load here. */
+const PRIVATE_ADDRESS =
+  /^(10|192\.168|172\.(1[6-9]|2\d|3[01])|100\.(6[4-9]|[7-9]\d|1[01]\d|12[0-7]))(\.\d+)+$|^\[f[cd]/;
 
 /** The profile, market and account. A daemon from before an upgrade names none, and is in its local market. */
 export function standingLines({
@@ -17,7 +23,7 @@ export function standingLines({
     ['Profile:', profiles.join(',')],
     ['Market:', market?.pdsUrl ?? 'local, on this host alone'],
     ...(did ? [['Account:', market?.handle ? `${market.handle} (${did})` : did]] : []),
-    ...(bidder ? [['Sells:', offerOf(bidder)]] : []),
+    ...(bidder ? [['Sells:', offerOf(bidder)], ...limitRows(bidder)] : []),
     ...replicas.map(({ name, isThis, leads }, index) => [
       index === 0 ? 'Replicas:' : '',
       `${name}${isThis ? ' (this one)' : ''} ${leads.length > 0 ? `leads ${leads.join(', ')}` : 'stands by'}`,
@@ -25,11 +31,29 @@ export function standingLines({
   ]);
 }
 
-function offerOf({ spec: { capacity, policy, sharedKernel } }: Bidder): string {
+function offerOf({ spec: { capacity, policy, sharedKernel, suspendParticipation } }: Bidder): string {
+  if (suspendParticipation) return 'nothing new, until "tender resume"';
   const { cpus, mem, disk } = capacity;
   const form = sharedKernel === 'Trusted' ? "others may share this host's kernel" : 'others get only VMs';
-  return `${cpus} CPU${cpus === 1 ? '' : 's'}, ${mem} of memory and ${disk} of disk, by the policy ${policy}; ${form}`;
+  return `${counted(cpus, 'CPU')}, ${mem} of memory and ${disk} of disk, by the policy ${policy}; ${form}`;
 }
+
+function limitRows({
+  spec: { maxConcurrentGuests, maxLifetimeSeconds, perRenter = {} },
+}: Bidder): string[][] {
+  const { guests, cpus, mem } = perRenter;
+  const held = [guests !== undefined && counted(guests, 'guest'), cpus && counted(cpus, 'CPU'), mem].filter(
+    Boolean,
+  );
+  const limits = [
+    maxConcurrentGuests !== undefined && `${counted(maxConcurrentGuests, 'guest')} in all`,
+    maxLifetimeSeconds && `${formatDuration(maxLifetimeSeconds * 1000)} for one guest`,
+    held.length > 0 && `${held.join(', ')} for one renter`,
+  ].filter(Boolean);
+  return limits.length > 0 ? [['At most:', limits.join('; ')]] : [];
+}
+
+const counted = (count: number, noun: string) => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
 /** What others have to be able to reach, if anything. */
 export function firewallLines({ components }: DaemonStatus): string[] {
@@ -42,18 +66,35 @@ export function firewallLines({ components }: DaemonStatus): string[] {
 }
 
 /** Everything that a person should know of after a change. What they have suspended or deleted is left so, and must not be hidden. */
-export function warningLines({ components }: DaemonStatus): string[] {
-  return components.flatMap(({ kind, metadata, status }) => {
+export function warningLines({ components, market }: DaemonStatus): string[] {
+  return components.flatMap(({ kind, metadata, spec, status }) => {
     const name = `${kind.toLowerCase()}/${metadata.name}`;
     const state = metadata.deletionTimestamp ? 'being deleted' : status.ready ? undefined : status.phase;
     if (state) return `warning: ${name} is ${state}. See: tender why ${name} -n ${metadata.namespace}`;
-    if (kind !== 'Requester' || !/^http:\/\/(?!127\.|localhost|\[::1\])/.test(status.endpoint ?? ''))
-      return [];
-    return `warning: guests fetch their secrets from ${status.endpoint} unencrypted. Unless that is on a VPN, set "tls" in config.yaml.`;
+    if (kind !== 'Requester' || metadata.namespace !== DEFAULT_WORKSPACE || !market) return [];
+    const { serve, iroh } = spec as Requester['spec'];
+    if (!serve?.publicHost || serve.publicUrl || !status.endpoint) return [];
+    return directWarnings(new URL(status.endpoint), market.allowedHosts, iroh !== undefined);
   });
 }
 
-/** A home with no `market.json` has never left its local market. */
+/** For a home that peers dial at an address of its own. */
+function directWarnings({ protocol, hostname, origin }: URL, allowed: string[], hasIroh: boolean): string[] {
+  const warnings = [];
+  if (PRIVATE_ADDRESS.test(hostname) && !allowed.includes(hostname)) {
+    warnings.push(
+      `warning: ${hostname} is a private address, so each peer has to run: tender up --allow-host ${hostname}`,
+    );
+  }
+  // Between Tender's own peers, secrets go inside the tunnel.
+  if (hasIroh && protocol === 'http:') {
+    warnings.push(
+      `warning: guests of other implementations fetch their secrets from ${origin} unencrypted. Unless that is on a VPN, set "tls" in config.yaml.`,
+    );
+  }
+  return warnings;
+}
+
 export function startedLine(home: Home): string {
-  return existsSync(home.path('market.json')) ? 'started the daemon' : 'started the local market';
+  return storedStanding(home).isLocal ? 'started the local market' : 'started the daemon';
 }

@@ -1,6 +1,6 @@
 import { note } from './output.ts';
 
-/** Call it once for each account, before the home moves into its market. It asks nothing, so scripts go on. */
+/** Call it once for each account, before anything is rented as it. It asks nothing, so scripts go on. */
 export function warnOfPublicRepo(): void {
   note(
     "Warning: what you rent is recorded in this account's repo, which anyone who can reach its PDS can read and keep.",

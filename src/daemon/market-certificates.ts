@@ -15,20 +15,20 @@ export function marketAuthority(secrets: Secrets, now: number): Promise<Credenti
   return authority(secrets, 'network/authority', 'Tender market', now);
 }
 
-/** A certificate for `address` from the market's own authority. One that is near its end is replaced. */
+/** A certificate for `hosts` from the market's own authority. One that is near its end is replaced. */
 export async function issuedCertificate(
   secrets: Secrets,
-  address: string,
+  hosts: string[],
   now: number,
 ): Promise<Certificate> {
   const path = 'network/tls';
   const stored = await storedAt(secrets, path);
-  if (stored && !faultOf(stored, address, now + RENEW_WITHIN) && !faultOf(stored, address, now))
+  if (stored && !faultOf(stored, hosts, now + RENEW_WITHIN) && !faultOf(stored, hosts, now))
     return described(path, stored);
   const subject = {
     name: 'Tender',
     uses: ['serverAuth' as const],
-    hosts: [address],
+    hosts,
     expires: now + LIFETIME,
   };
   return keep(secrets, path, await issue(await marketAuthority(secrets, now), subject, now));
@@ -39,11 +39,11 @@ export async function importedCertificate(
   secrets: Secrets,
   path: string,
   files: Credential,
-  address: string,
+  hosts: string[],
   now: number,
 ): Promise<Certificate> {
   const credential = { cert: readPem(files.cert), key: readPem(files.key) };
-  const fault = faultOf(credential, address, now);
+  const fault = faultOf(credential, hosts, now);
   if (fault) throw unusable(`the certificate ${files.cert} ${fault}`);
   const stored = await storedAt(secrets, path);
   const isKept = stored?.cert === credential.cert && stored.key === credential.key;
@@ -56,12 +56,14 @@ export async function keptCertificate(secrets: Secrets, path: string): Promise<C
   return stored && described(path, stored);
 }
 
-function faultOf({ cert, key }: Credential, address: string, time: number): string | undefined {
+function faultOf({ cert, key }: Credential, hosts: string[], time: number): string | undefined {
   try {
     const parsed = new X509Certificate(cert);
     if (!parsed.checkPrivateKey(createPrivateKey(key))) return 'does not go with its key';
-    if (!(isIP(address) ? parsed.checkIP(address) : parsed.checkHost(address)))
-      return `is not for ${address}`;
+    const missing = hosts.find((host) =>
+      isIP(host) ? !parsed.checkIP(host) : !parsed.checkHost(host.replace('*', 'any-name')),
+    );
+    if (missing) return `is not for ${missing}`;
     if (Date.parse(parsed.validFrom) > time) return `is not valid before ${parsed.validFrom}`;
     return Date.parse(parsed.validTo) < time ? `expired on ${parsed.validTo}` : undefined;
   } catch {

@@ -11,7 +11,7 @@ import { type BoundPlace, type Seat, seatOf, type Standing } from './market-file
 import { MARKET, OutsideMarket } from './outside-market.ts';
 import type { MarketParts } from './own-components.ts';
 import type { Certificate } from './place.ts';
-import { hostNetwork } from './private-network.ts';
+import { hostNetwork, namesUnder } from './private-network.ts';
 
 /** A market that cannot be reached must not keep a bidder from leaving it. */
 const FAREWELL_TIME = 5 * SECOND;
@@ -93,11 +93,14 @@ export class MarketLayout {
   }
 
   /** Throws if the operator's files cannot be used. */
-  async certificateAt({ address, tls }: BoundPlace, isHost: boolean): Promise<Certificate | undefined> {
+  async certificateAt(place: BoundPlace, isHost: boolean): Promise<Certificate | undefined> {
+    const { address, tls, urls, ingressDomain } = place;
     const [secrets, now] = [this.#parts.vault.workspace(DEFAULT_WORKSPACE), this.#parts.runtime.clock.now()];
     if (!address) return undefined;
-    if (typeof tls === 'object') return importedCertificate(secrets, importPath(isHost), tls, address, now);
-    return isHost ? issuedCertificate(secrets, address, now) : undefined;
+    const hosts =
+      isHost && ingressDomain && !urls?.ingress ? [address, namesUnder(ingressDomain)] : [address];
+    if (typeof tls === 'object') return importedCertificate(secrets, importPath(isHost), tls, hosts, now);
+    return isHost ? issuedCertificate(secrets, hosts, now) : undefined;
   }
 
   /** The owner of a network is reached through its ingress, as its members are, so that no more ports are opened. */

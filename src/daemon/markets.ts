@@ -154,7 +154,8 @@ export class Markets {
     if (!now.profiles.includes('network') || !now.hosted || !isSamePlace(now.hosted.place, place))
       await refuseUnfinished(this.#parts.runtime, { rentals: true });
     await this.#orUndo(async () => {
-      const membership = await hostNetwork(this.#parts, place, await this.#layout.certificateAt(place, true));
+      const certificate = await this.#layout.certificateAt(place, true);
+      const membership = await hostNetwork(this.#parts, place, certificate, { trial: true });
       await this.#move({ ...now, profiles, hosted: { membership, place } }, settings);
     });
   }

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { TenderError } from '../host/errors.ts';
 import type { Membership } from '../kinds/membership.ts';
 import type { Profile } from '../kinds/names.ts';
+import { parsePorts } from '../kinds/quantity.ts';
 import { type MarketSettings, placeSettings, saleSettings } from '../kinds/settings.ts';
 import { type BoundPlace, seatOf, type Standing } from './market-file.ts';
 import { isReachable } from './outside-market.ts';
@@ -108,9 +109,25 @@ export function checkStaysPut({ hosted }: Standing, place: BoundPlace): void {
     (place.address !== hosted.place.address && `the address ${hosted.place.address}, not ${place.address}`) ||
     (moved && `its ${moved[0]} at ${moved[1]}`) ||
     (!place.tls !== !hosted.place.tls && `its ${place.tls ? 'own authority' : "operator's certificate"}`);
-  if (!change) return;
+  if (!change) return checkKeepsNames(hosted.place, place);
   throw new TenderError('Conflict', `this market's members know it by ${change}`, {
     next: 'Keep that as it was. Or add --move, after which every member needs a new invitation.',
+  });
+}
+
+/** The signed records of members' machines name the addresses that the ingress gave them. */
+function checkKeepsNames(before: BoundPlace, after: BoundPlace): void {
+  const [had, has] = [before, after].map(({ ingressPorts = '' }) => parsePorts(ingressPorts));
+  const keepsPorts = !had || !has || (has.from <= had.from && had.to <= has.to);
+  if (before.ingressDomain === after.ingressDomain && (after.ingressDomain || keepsPorts)) return;
+  const where = before.ingressDomain
+    ? `under ${before.ingressDomain}`
+    : `at the ports ${before.ingressPorts}`;
+  const then = after.ingressDomain
+    ? 'every member needs a new invitation'
+    : 'ssh to the machines that they hold now may stop';
+  throw new TenderError('Conflict', `this market's members are reached ${where}`, {
+    next: `Keep that as it was. Or add --move, after which ${then}.`,
   });
 }
 

@@ -103,7 +103,7 @@ export class OutsideMarket {
     const { plcUrl, pdsUrl, caBundle } = membership;
     // Peers are at other ports of the ingress.
     const ingress = place.ingress ? [new URL(place.ingress).hostname] : [];
-    const allowedHosts = [...new Set([...membership.allowedHosts, ...ingress])];
+    const allowedHosts = [...new Set([...membership.allowedHosts, ...ingress, ...(place.allowHost ?? [])])];
     return { plcRef: { url: plcUrl }, pdsRef: { url: pdsUrl }, allowedHosts, caBundle };
   }
 

@@ -9,7 +9,7 @@ type Interfaces = ReturnType<typeof networkInterfaces>;
 /** Bridges of containers and VMs, where no peer is. */
 const INNER_INTERFACE = /^(docker|br-|veth|virbr|cni|podman|lxcbr|lxdbr|flannel|vmnet|vboxnet)/;
 
-/** A certificate in the vault, and when it was issued, which restarts its servers once it is renewed. */
+/** A certificate in the vault, and when it was issued, by which a renewal is noticed. */
 export interface Certificate {
   path: string;
   issuedAt: string;
@@ -86,7 +86,6 @@ export function serveAt(
   const isDirect = !publicUrl && address !== undefined;
   const tls = isDirect ? certificate : undefined;
   return {
-    restartedAt: tls?.issuedAt,
     serve: {
       host: (isDirect && bind) || '127.0.0.1',
       port: ports?.[service] ?? 0,

@@ -1,11 +1,12 @@
 import { randomInt } from 'node:crypto';
 import type { Supervisor } from '../components/supervisor.ts';
-import { hasReason, TenderError } from '../host/errors.ts';
+import { messageOf, TenderError } from '../host/errors.ts';
 import type { Component } from '../kinds/component.ts';
 import type { Membership } from '../kinds/membership.ts';
 import { DEFAULT_WORKSPACE as namespace } from '../kinds/names.ts';
 import { parsePorts } from '../kinds/quantity.ts';
 import { INGRESS_PORTS, type MarketSettings, type ServiceName } from '../kinds/settings.ts';
+import { guardedHttp } from '../net/http.ts';
 import { ensureAccount, newToken, openNetwork } from './accounts.ts';
 import { marketAuthority } from './market-certificates.ts';
 import type { BoundPlace } from './market-file.ts';
@@ -32,16 +33,34 @@ export function networkPlace(earlier: BoundPlace, settings: MarketSettings): Bou
       next: 'Set "ingressDomain" in config.yaml, or take "ingress" out of "urls".',
     });
   }
+  if (!ingress && place.ingressDomain?.includes(':') === false && !place.ports?.ingress) {
+    throw new TenderError('Invalid', `the names under ${place.ingressDomain} need the ingress's port`, {
+      next: 'Set "ingress" under "ports" in config.yaml, or under "urls" if a proxy is in front of it.',
+    });
+  }
   return place.address || (plc && pds && relay && ingress)
     ? place
     : changedPlace(place, { address: findAddress() });
 }
 
-/** Runs the servers of a private market, and resolves to its owner's membership. */
+export function namesUnder(domain: string): string {
+  return `*.${domain.replace(/:\d+$/, '')}`;
+}
+
+/** With no proxy in front, the names are at the ingress's own port. */
+function domainAt({ ingressDomain: domain, urls, ports }: BoundPlace): string | undefined {
+  return !domain || urls?.ingress || domain.includes(':') ? domain : `${domain}:${ports?.ingress}`;
+}
+
+/**
+ * Runs the servers of a private market, and resolves to its owner's membership.
+ * A `trial` is of a place that the home has not moved to yet, and may not.
+ */
 export async function hostNetwork(
   { runtime: { store, clock }, vault, components, own, ports }: MarketParts,
   place: BoundPlace,
   certificate?: Certificate,
+  { trial = false } = {},
 ): Promise<Membership> {
   const secrets = vault.workspace(namespace);
   const caBundle = place.tls ? undefined : (await marketAuthority(secrets, clock.now())).cert;
@@ -49,27 +68,29 @@ export async function hostNetwork(
   async function serve<T extends Component>(supervisor: Supervisor<T>, service: ServiceName, spec: object) {
     const { kind } = supervisor.service;
     const slot = `${kind.kind}-${NETWORK}`;
-    const known = { ...place, ports: { [service]: place.ports?.[service] ?? ports.recall(slot) } };
-    // A port that is recalled is no change, so it is set only in a new object.
-    const { serve: listening, restartedAt } = serveAt(known, service, certificate);
-    const { port, ...rest } = listening;
-    const wiring = { ...spec, caBundle, restartedAt, serve: place.ports?.[service] ? listening : rest };
+    const { port: asked, ...listening } = serveAt(place, service, certificate).serve;
+    const port = asked || (ports.recall(slot) ?? 0);
+    // To name the port that it has picked would restart it, so a port is set only where another was.
+    const before = (await store.get(kind, key))?.spec.serve?.port;
+    const wiring = { ...spec, caBundle, serve: asked || before ? { ...listening, port } : listening };
     await own.wire(supervisor, key, wiring, { defaults: { serve: { port } } });
     const url = await own.urlOf(supervisor, key);
-    ports.keep(slot, (await store.get(kind, key))?.status.port);
+    if (!(trial && asked)) ports.keep(slot, (await store.get(kind, key))?.status.port);
     return url;
   }
 
   const plcUrl = await serve(components.plc, 'plc', { registrars: [ref] });
+  if (trial) await expectReachable(plcUrl, caBundle);
   const pdsUrl = await serve(components.pds, 'pds', { plcRef: ref });
   const relayUrl = await serve(components.relay, 'relay', { plcRef: ref, pdsRefs: [ref] });
-  const { ingressPorts = '', ingressDomain: domain } = place;
+  const domain = domainAt(place);
   const ingressUrl = await serve(components.ingressProxy, 'ingress', {
     plcRef: ref,
     admit: { pdsRefs: [ref] },
-    ports: domain ? undefined : parsePorts(ingressPorts),
+    ports: domain ? undefined : parsePorts(place.ingressPorts ?? ''),
     domain,
   });
+  if (trial) await Promise.all([pdsUrl, relayUrl, ingressUrl].map((url) => expectReachable(url, caBundle)));
 
   const inviteCode = await secrets.ensure({ path: pdsSecretsPath(NETWORK), key: 'invite-code' }, newToken);
   const network = openNetwork(clock, { plcUrl, pdsUrl }, { caBundle });
@@ -78,15 +99,23 @@ export async function hostNetwork(
     const allowedHosts = [
       ...new Set([plcUrl, pdsUrl, relayUrl, ingressUrl].map((url) => new URL(url).hostname)),
     ];
-    if (domain) allowedHosts.push(`*.${domain.replace(/:\d+$/, '')}`);
+    if (domain) allowedHosts.push(namesUnder(domain));
     const account = { accountPath: ACCOUNT_PATH, did, handle: HANDLE };
     return { plcUrl, pdsUrl, relayUrls: [relayUrl], ingressUrl, allowedHosts, caBundle, ...account };
-  } catch (error) {
-    if (!hasReason(error, 'Unreachable')) throw error;
-    throw new TenderError('Unreachable', `this host cannot reach its own market: ${error.message}`, {
-      next: `Check --address. If it is right, let this host reach ${plcUrl} and ${pdsUrl}: the next try uses the same ports.`,
-    });
   } finally {
     network.http.close();
+  }
+}
+
+async function expectReachable(url: string, ca?: string): Promise<void> {
+  const http = guardedHttp([new URL(url).host], { ca });
+  try {
+    await http.request(url);
+  } catch (error) {
+    throw new TenderError('Unreachable', `this host cannot reach its own market: ${messageOf(error)}`, {
+      next: `Check --address, and any "urls" in config.yaml. If those are right, let this host reach ${url}: the next try uses the same ports.`,
+    });
+  } finally {
+    http.close();
   }
 }

@@ -1,8 +1,14 @@
 import { type Context, Hono } from 'hono';
+import * as z from 'zod';
+import { readBody } from '../apiserver/body.ts';
+import { atUri } from '../atproto/records.ts';
 import { TenderError } from '../host/errors.ts';
+import { origin } from '../kinds/component.ts';
 import { DEFAULT_WORKSPACE } from '../kinds/names.ts';
+import { NSID } from '../market/nsid.ts';
 import type { Party } from '../market/party.ts';
 import { configuredPolicy } from '../market/policies.ts';
+import { listRelays, relaysOf } from '../market/relays.ts';
 import { removeVouch, vouch } from '../market/vouch.ts';
 import { survey, type SurveyOptions } from '../requester/survey.ts';
 import { associationRoutes } from './association-routes.ts';
@@ -11,7 +17,9 @@ import type { Markets } from './markets.ts';
 import { requesterIn } from './unserved.ts';
 import { didOf } from './who.ts';
 
-/** What `tender vouch`, `tender associate` and `tender bidders` call. */
+const Relays = z.strictObject({ items: z.array(origin).max(16) });
+
+/** What `tender vouch`, `associate`, `relays` and `bidders` call. */
 export function trustRoutes(components: Components, market: Markets): Hono {
   async function voucherOf(c: Context): Promise<Party> {
     const [workspace = '', as] = [c.req.param('workspace'), c.req.query('as')];
@@ -42,8 +50,15 @@ export function trustRoutes(components: Components, market: Markets): Hono {
     .on(['PUT', 'DELETE'], '/workspaces/:workspace/vouches/:who', async (c) => {
       const party = await voucherOf(c);
       const subject = await didOf(party, c.req.param('who'));
-      await (c.req.method === 'PUT' ? vouch : removeVouch)(party, subject);
-      return c.json({ voucher: party.did, subject });
+      const isAdding = c.req.method === 'PUT';
+      const warning = await slipIn(party, subject, isAdding).catch(() => undefined);
+      await (isAdding ? vouch : removeVouch)(party, subject);
+      return c.json({ voucher: party.did, subject, warning });
+    })
+    .on(['GET', 'PUT'], '/workspaces/:workspace/relays', async (c) => {
+      const { party } = await requesterIn(c.req.param('workspace'), components, market);
+      if (c.req.method === 'PUT') await listRelays(party, (await readBody(c, Relays)).items);
+      return c.json({ items: await relaysOf(party, party.did) });
     })
     .get('/workspaces/:workspace/bidders', async (c) => {
       const workspace = c.req.param('workspace');
@@ -72,4 +87,14 @@ export function trustRoutes(components: Components, market: Markets): Hono {
       });
       return c.json({ items, warnings: [...down, ...warnings] });
     });
+}
+
+/** A mistyped DID would otherwise pass for a vouch made, or for one taken back. */
+async function slipIn({ did, directory, repos }: Party, subject: string, isAdding: boolean) {
+  if (isAdding) {
+    const isKnown = !subject.startsWith('did:plc:') || (await directory.resolve(subject));
+    return isKnown ? undefined : `the directory does not know ${subject}. Check its spelling.`;
+  }
+  const record = await repos.get(atUri(did, NSID.vouch, subject));
+  return record ? undefined : 'there was no such vouch. Check the spelling.';
 }

@@ -48,3 +48,7 @@ test('the commented file sets nothing, and has a valid example of every setting'
   const all = read(configTemplate().replace(/^#(?=\w)/gm, ''));
   expect(Object.keys(all).toSorted()).toEqual(Object.keys(settings.shape).toSorted());
 });
+
+test('a name with no value is left out, and a number may be in quotes', () => {
+  expect(read('policy:\ncpus: "4"')).toEqual({ cpus: 4, idleSeconds: 600 });
+});

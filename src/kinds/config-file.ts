@@ -18,7 +18,10 @@ export function readSettings(home: Home, env = process.env): Settings & { idleSe
   const textOf = (name: string) => env[variableOf(name)]?.trim() ?? '';
   const fromEnv = NAMES.filter(textOf);
   const given = [
-    ...Object.entries(readConfig(file)),
+    // A name with nothing after it is as good as left out, and a number may be in quotes.
+    ...Object.entries(readConfig(file))
+      .filter(([, value]) => value !== null)
+      .map(([name, value]) => [name, typeof value === 'string' ? valueOf(value) : value] as const),
     ...fromEnv.map((name) => [name, valueOf(textOf(name))] as const),
   ];
   const result = settings.safeParse(
@@ -75,7 +78,7 @@ function valueOf(text: string): unknown {
 
 /** A list may be written with commas, as on the command line. */
 function listed(name: string, value: unknown): unknown {
-  if (typeof value !== 'string' || !['allow', 'profile', 'roles'].includes(name)) return value;
+  if (typeof value !== 'string' || !['allow', 'allowHost', 'profile', 'roles'].includes(name)) return value;
   return name !== 'profile' && value === 'none' ? [] : value.split(/[\s,]+/);
 }
 

@@ -72,3 +72,6 @@ export function replicaOf({
 }): string | undefined {
   return metadata.labels?.[REPLICA_LABEL];
 }
+
+/** An entry of `allowedHosts`, spelled as a URL spells its host. */
+export const ALLOWED_HOST = /^((\*\.)?[a-z\d_.-]{1,253}|\[[\da-f:]+\])(:\d{1,5})?$/;

@@ -8,7 +8,15 @@ import { ingressDomain } from './ingress.ts';
 import { relayUrls } from './iroh.ts';
 import { MAX_LOCAL_BIDDERS, MAX_WARM } from './local-api.ts';
 import { allow } from './machine.ts';
-import { IROH_MODES, MACHINE_BACKENDS, type Profile, PROFILES, ROLES, TRUST_POLICIES } from './names.ts';
+import {
+  ALLOWED_HOST,
+  IROH_MODES,
+  MACHINE_BACKENDS,
+  type Profile,
+  PROFILES,
+  ROLES,
+  TRUST_POLICIES,
+} from './names.ts';
 import { parseDuration, parsePorts } from './quantity.ts';
 
 /** What the commented config file says of a setting. */
@@ -39,6 +47,7 @@ const duration = z.preprocess(
   seconds,
 );
 const port = z.int('expected a port').min(1).max(65_535);
+const areDistinct = (ports: object) => new Set(Object.values(ports)).size === Object.keys(ports).length;
 
 /** The services whose place on the network can be set. */
 const service = z.enum(['plc', 'pds', 'relay', 'ingress', 'requester', 'bidder', 'guestControlPlane']);
@@ -64,7 +73,7 @@ export const placeSettings = z.strictObject({
     OUTSIDE,
   ),
   ports: setting(
-    z.partialRecord(service, port),
+    z.partialRecord(service, port).refine(areDistinct, 'two services have the same port'),
     '{ plc: 7401, pds: 7402, relay: 7403, ingress: 7404 }',
     `Ports for any of: ${service.options.join(', ')}. Default: a free one is picked once, and kept.`,
     OUTSIDE,
@@ -98,6 +107,12 @@ export const placeSettings = z.strictObject({
     'https://ingress.example.com',
     "An ingress to be reached through. Default: the market's own, if it has one.",
     ['requester', 'bidder'],
+  ),
+  allowHost: setting(
+    z.array(z.string().regex(ALLOWED_HOST, 'expected a host, host:port or *.domain')).max(32),
+    '[192.168.1.20]',
+    "Hosts with private addresses that peers may name, beside the market's own: those of members who have set an address. Default: none.",
+    OUTSIDE,
   ),
   delivery: setting(
     z.enum(DELIVERY_MODES),

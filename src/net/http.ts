@@ -5,6 +5,7 @@ import { createSecureContext, type SecureContext } from 'node:tls';
 import { WebSocket } from 'ws';
 import { SECOND } from '../host/clock.ts';
 import { codeOf, TenderError } from '../host/errors.ts';
+import { readIfThere } from '../host/files.ts';
 import { checkedLookup, isPublic, type Resolve, systemResolve, unreachable } from './guard.ts';
 import { Lanes } from './lanes.ts';
 import { printable } from './tunnel/wire.ts';
@@ -74,7 +75,7 @@ export function guardedHttp(
     const check = (address: string) => {
       if (allowed || isPublic(address)) return;
       throw new TenderError('Blocked', `${url.host} is not a public address`, {
-        next: `If you trust it, add "${url.host}" to spec.allowedHosts.`,
+        next: `If you trust it, run "tender up --allow-host ${url.hostname}". In a manifest, that is spec.allowedHosts.`,
       });
     };
     const agent = /^(http|ws)s:$/.test(url.protocol)
@@ -159,10 +160,19 @@ function messageIn(body: Buffer): string | undefined {
   }
 }
 
+/** A home has one market, and a bundle of authorities is slow to parse. */
+let lastTrusted: { ca: string; secure: SecureContext } | undefined;
+
 /** The option `ca` would replace the usual authorities, those of NODE_EXTRA_CA_CERTS among them. */
 export function alsoTrusting(ca: string): SecureContext {
+  if (lastTrusted?.ca === ca) return lastTrusted.secure;
   const secure = createSecureContext();
-  (secure.context as { addCACert(pem: string): void }).addCACert(ca);
+  const context = secure.context as { addCACert(pem: string): void };
+  context.addCACert(ca);
+  // Node 20 forgets those when the first authority is added.
+  const extra = process.env.NODE_EXTRA_CA_CERTS;
+  if (extra) context.addCACert(readIfThere(extra) ?? '');
+  lastTrusted = { ca, secure };
   return secure;
 }
 

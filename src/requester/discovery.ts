@@ -1,5 +1,5 @@
 import { InFlight } from '../atproto/in-flight.ts';
-import { atUri, parseAtUri } from '../atproto/records.ts';
+import { parseAtUri } from '../atproto/records.ts';
 import { listReposByCollection } from '../atproto/repos.ts';
 import { delay, MINUTE, SECOND } from '../host/clock.ts';
 import { eachAtOnce } from '../host/each.ts';
@@ -12,7 +12,7 @@ import { walk } from '../market/association.ts';
 import { NSID } from '../market/nsid.ts';
 import { isAlive } from '../market/offering.ts';
 import type { Party } from '../market/party.ts';
-import { find } from '../market/read.ts';
+import { relaysOf } from '../market/relays.ts';
 import { vouchedFor } from '../market/vouch.ts';
 
 /** Of each kind: bidders that your trust leads to, and strangers. So neither can crowd out the other. */
@@ -115,20 +115,17 @@ export class Discovery {
 
   async #readRepo(did: string): Promise<{ agents: string[]; vouched: string[]; relays: string[] }> {
     const party = this.#party;
-    const [grants, vouched, listed] = await Promise.all([
+    const [grants, vouched, relays] = await Promise.all([
       party.repos.list(did, NSID.association),
       did === party.did ? [] : vouchedFor({ ...party, did }),
-      find(party, NSID.relays, atUri(did, NSID.relays, 'self')).catch((error: unknown) => {
-        if (!hasReason(error, 'InvalidRecord')) throw error;
-      }),
+      relaysOf(party, did),
     ]);
     const agents = grants.map(({ uri }) => parseAtUri(uri).rkey).filter((agent) => DID_PATTERN.test(agent));
-    const relays = (listed?.value.relays ?? []).filter((url) => /^https?:/.test(url) && URL.canParse(url));
     const [liveAgents, liveVouched] = await Promise.all([
       this.#screen(agents.slice(0, MAX_BIDDERS)),
       this.#screen(vouched.slice(0, MAX_BIDDERS)),
     ]);
-    return { agents: liveAgents, vouched: liveVouched, relays: relays.map((url) => new URL(url).origin) };
+    return { agents: liveAgents, vouched: liveVouched, relays };
   }
 
   /** A public relay lists everyone who ever had an offering, so a long list is screened, and that is remembered. */

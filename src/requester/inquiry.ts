@@ -131,7 +131,7 @@ export class Inquiry {
           hasReason(error, 'UnknownIdentity', 'Blocked') ||
           (error instanceof XrpcError && error.reason === 'Suspended');
         if (away || isLast)
-          return { verdict: 'offline', reason: 'Offline', message: `does not answer (${message})` };
+          return { verdict: 'offline', reason: 'Offline', message: `does not answer (${message})`, next: hasReason(error, 'Blocked') ? error.next : undefined };
       }
       await delay(this.#options.runtime.clock, backoff(attempt, 100, 400));
     }

@@ -55,7 +55,7 @@ test('a home goes back and forth between markets, and loses nothing', async () =
   await expectFailure(user, network, 1, /while it rents machines: dev/);
   await user.ok('release dev');
 
-  await user.ok(network);
+  expect((await user.tender(network)).stderr).toContain('Public: user data');
   const outside = await endpoints(user);
   expect(Object.keys(outside).join()).not.toContain('local');
   const { spec } = await user.json('get bidder market');
@@ -64,6 +64,9 @@ test('a home goes back and forth between markets, and loses nothing', async () =
 
   await user.ok('up --profile local');
   expect(await endpoints(user)).toEqual(local);
+  await user.ok('down');
+  expect((await user.tender('run -- true')).stderr).toContain('started the local market');
+  expect(await user.tender('up --profile network,bidder')).toMatchObject({ code: 0, stderr: '' });
   await user.ok('up --profile bidder');
   expect(await endpoints(user)).toEqual(outside);
   await user.killDaemon();

@@ -1,4 +1,4 @@
-import { InvalidArgumentError } from 'commander';
+import { type Command, InvalidArgumentError } from 'commander';
 import type { Api } from '../../client/api.ts';
 import { daemonStatus } from '../../client/daemon.ts';
 import { SECOND } from '../../host/clock.ts';
@@ -12,7 +12,6 @@ import { address as parseAddress } from '../market-options.ts';
 import { firewallLines, standingLines } from '../market-report.ts';
 import { columns, type Format, formatOption, note, print, printData } from '../output.ts';
 import * as parse from '../parse.ts';
-import { warnOfPublicRepo } from '../public-repo.ts';
 import { arrange } from './up.ts';
 
 const INVITATIONS = `${LOCAL_API}/invitations`;
@@ -44,6 +43,7 @@ export const invite = command(
     'See who has joined': 'tender invite list',
   },
 )
+  .allowExcessArguments()
   .option('--for <name>', 'whom it is for, as the list will show', label)
   .option('--expires <time>', 'how long the code can be used, up to 30d (default: 3d)', life)
   .option(
@@ -67,7 +67,16 @@ function life(text: string): number {
   throw new InvalidArgumentError('Give at most 30d.');
 }
 
-async function create(api: Api, options: { for?: string; expires?: number; address?: string }) {
+async function create(
+  api: Api,
+  options: { for?: string; expires?: number; address?: string },
+  { args }: Command,
+) {
+  if (args.length > 0)
+    throw badInput(
+      `"${args[0]}" is not list, revoke or remove`,
+      'To name a friend: tender invite --for NAME',
+    );
   const { expires: seconds = INVITATION_SECONDS.usual, address } = options;
   const { market, profiles } = await expectInvitations(api);
   if (!market) await openMarket(api, address);
@@ -94,7 +103,6 @@ async function openMarket(api: Api, address?: string) {
     ...firewallLines(daemon),
     'To change what is sold: tender up --help. To close the market: tender up --profile local',
   );
-  warnOfPublicRepo();
   await prepareVms(api);
   note('');
 }

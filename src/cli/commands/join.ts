@@ -12,6 +12,7 @@ import { standingLines, warningLines } from '../market-report.ts';
 import { note, print } from '../output.ts';
 import * as parse from '../parse.ts';
 import { warnOfPublicRepo } from '../public-repo.ts';
+import { storedStanding } from '../stored-standing.ts';
 
 const MAX_PASTED_BYTES = 64 * 1024;
 
@@ -41,9 +42,10 @@ async function enter(api: Api, words: string[], { profile, ...flags }: Flags) {
   const before = await expectInvitations(api);
   if (profile === 'bidder') await prepareFor(api, settings, (step) => note(`... ${step}`));
   note(`... Joining the market at ${code.url}`);
+  const { accounts } = storedStanding(api.home);
   const body = { code: writeCode(code), settings };
   const { did, inviter } = await api.json<Joined>(`${LOCAL_API}/join`, { method: 'POST', body });
-  if (before.market?.did !== did) warnOfPublicRepo();
+  if (!accounts.includes(did)) warnOfPublicRepo();
 
   const daemon = (await daemonStatus(api)) ?? before;
   const sells = daemon.profiles?.includes('bidder');

@@ -10,6 +10,7 @@ import { firewallLines, standingLines, warningLines } from '../market-report.ts'
 import { note, print } from '../output.ts';
 import { warnOfPublicRepo } from '../public-repo.ts';
 import { storeChoiceOf, storeLines, withStoreOptions } from '../store-options.ts';
+import { storedStanding } from '../stored-standing.ts';
 import { takeVaultWish, withVaultOptions } from '../vault-options.ts';
 
 export const up = command('up', 'Start the daemon with a profile, and keep it running', {
@@ -41,7 +42,6 @@ async function start(api: Api, { foreground, kubeconfig, context, ...given }: Fl
     });
   }
   const [wish, flags] = takeVaultWish(given, api.home, running);
-  if (flags.profile?.includes('network') && !running?.profiles?.includes('network')) warnOfPublicRepo();
   const choices = Object.entries({ store: storeChoiceOf({ kubeconfig, context }, running), vault: wish });
   const args = choices.flatMap(([name, choice]) => (choice ? `--${name}=${JSON.stringify(choice)}` : []));
   const started = foreground || args.length > 0 ? await startDaemon(api.home, foreground, args) : undefined;
@@ -75,8 +75,10 @@ export async function arrange(api: Api, flags: MarketSettings): Promise<DaemonSt
       throw error;
     },
   );
+  const { accounts } = storedStanding(api.home);
   const info = await bringUp(api, known);
   const daemon = (await daemonStatus(api)) ?? { ...info, components: [] };
+  if (daemon.market && !accounts.includes(daemon.market.did)) warnOfPublicRepo();
   note(...warningLines(daemon));
   return daemon;
 }

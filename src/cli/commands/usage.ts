@@ -7,6 +7,7 @@ import type { UsageReport } from '../../market/usage-reader.ts';
 import type { Figures } from '../../market/usage.ts';
 import { action, command } from '../command.ts';
 import { badInput, FAILED } from '../failure.ts';
+import { memberNamed } from '../invitations.ts';
 import { columns, type Format, formatOption, note, print, printData } from '../output.ts';
 import * as parse from '../parse.ts';
 
@@ -34,7 +35,11 @@ export const usage = command(
   .option('--since <when>', 'from this month, date or time (UTC), or this long ago (default: ever)', moment)
   .option('--until <when>', 'up to, and not including, this one (default: now)', moment)
   .addOption(new Option('--by <unit>', 'a row for each day or month (UTC)').choices(['day', 'month']))
-  .option('--peer <did>', 'only contracts with this peer; repeatable', parse.repeated(parse.did))
+  .option(
+    '--peer <who>',
+    'only contracts with this DID or invited member; repeatable',
+    parse.repeated(parse.who),
+  )
   .addOption(formatOption())
   .action(action(show));
 
@@ -67,7 +72,14 @@ async function show(api: Api, { since, until, by, peer, output }: Options) {
       '--since must be before --until',
       'The period stops short of --until: for one day, give the next.',
     );
-  const report = await usageOf(api, { since, until, by, peers: peer }, (verified) =>
+  const peers = peer && (await Promise.all(peer.map((who) => memberNamed(api, who))));
+  const unknown = peers?.find((who) => !who.startsWith('did:'));
+  if (unknown)
+    throw badInput(
+      `"${unknown}" is neither a DID nor a member whom you invited`,
+      'To see the peers, leave out --peer.',
+    );
+  const report = await usageOf(api, { since, until, by, peers }, (verified) =>
     note(`still reading: ${verified} rentals verified`),
   );
 

@@ -1,6 +1,7 @@
 import type { Api } from '../../client/api.ts';
 import { action, command } from '../command.ts';
-import { print } from '../output.ts';
+import { memberNamed } from '../invitations.ts';
+import { note, print } from '../output.ts';
 import * as parse from '../parse.ts';
 
 export const vouch = command(
@@ -12,7 +13,7 @@ export const vouch = command(
     'Have one of your bidders stop trusting a renter': 'tender vouch did:plc:abc123 --as local-1 --remove',
   },
 )
-  .argument('<who>', 'whom to trust: a DID or a handle', parse.who)
+  .argument('<who>', 'whom to trust: a DID, a handle, or the name that you invited them by', parse.who)
   .option('--remove', 'take the vouch back')
   .option('--as <bidder>', 'vouch as the Bidder of this name or DID, and not as the renter', nameOrDid)
   .action(action(write));
@@ -22,9 +23,15 @@ function nameOrDid(text: string): string {
 }
 
 async function write(api: Api, who: string, { remove, as }: { remove?: boolean; as?: string }) {
-  const path = api.local('vouches', who) + (as ? `?as=${encodeURIComponent(as)}` : '');
-  const { voucher, subject } = await api.json<{ voucher: string; subject: string }>(path, {
+  const path =
+    api.local('vouches', await memberNamed(api, who)) + (as ? `?as=${encodeURIComponent(as)}` : '');
+  const { voucher, subject, warning } = await api.json<{
+    voucher: string;
+    subject: string;
+    warning?: string;
+  }>(path, {
     method: remove ? 'DELETE' : 'PUT',
   });
   print(`${voucher} ${remove ? 'no longer vouches' : 'vouches'} for ${subject}`);
+  if (warning) note(`warning: ${warning}`);
 }

@@ -345,6 +345,18 @@ describe('coming back', () => {
     expect([party.address, await call(address)]).toEqual([address, 'hello']);
   });
 
+  it('gives up a kept port that is no longer in its range', async () => {
+    const ports = { from: 0, to: 65_535 };
+    const spare = await listen({ host: '127.0.0.1', port: 0 });
+    const ingress = await newIngress({ ports });
+    const party = await newParty(ingress);
+    await ingress.stop();
+    await spare.close();
+    Object.assign(ports, { from: spare.port, to: spare.port });
+    await ingress.start();
+    await expect.poll(async () => (await party.clock.advance(SECOND), party.address)).toBe(spare.url);
+  });
+
   it('waits for a kept port that another program has taken', async () => {
     const ingress = await newIngress();
     const party = await newParty(ingress);

@@ -42,7 +42,10 @@ export class Registry {
 
   constructor(options: RegistryOptions) {
     this.#options = options;
-    for (const entry of readBook(options.file)) this.#add(entry);
+    const { from, to } = options.ports ?? { from: 0, to: Infinity };
+    // A port that has been taken out of the range is one that the firewall no longer lets through.
+    for (const { port, ...entry } of readBook(options.file))
+      this.#add({ ...entry, port: port && port >= from && port <= to ? port : undefined });
   }
 
   /** Listens on the kept ports, so that callers hear that a party is away. */
