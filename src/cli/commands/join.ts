@@ -42,7 +42,7 @@ async function enter(api: Api, words: string[], { profile, ...flags }: Flags) {
   const before = await expectInvitations(api);
   if (profile === 'bidder') await prepareFor(api, settings, (step) => note(`... ${step}`));
   note(`... Joining the market at ${code.url}`);
-  const { accounts } = storedStanding(api.home);
+  const accounts = [before.market?.did, ...storedStanding(api.home).accounts];
   const body = { code: writeCode(code), settings };
   const { did, inviter } = await api.json<Joined>(`${LOCAL_API}/join`, { method: 'POST', body });
   if (!accounts.includes(did)) warnOfPublicRepo();

@@ -66,7 +66,8 @@ async function start(api: Api, { foreground, kubeconfig, context, ...given }: Fl
 /** Applies the flags over the variables and the config file, with progress and warnings, and makes the daemon stay. */
 export async function arrange(api: Api, flags: MarketSettings): Promise<DaemonStatus> {
   const configured = (await import('../../kinds/config-file.ts')).readConfigured(api.home);
-  const isCurrent = (await daemonStatus(api, { start: true }))?.profiles !== undefined;
+  const before = await daemonStatus(api, { start: true });
+  const isCurrent = before?.profiles !== undefined;
   const settings = isCurrent ? { ...flags, configured } : forReleased(flags);
   const known = await prepareFor(api, settings, (step) => note(`... ${step}`)).then(
     () => settings,
@@ -75,7 +76,7 @@ export async function arrange(api: Api, flags: MarketSettings): Promise<DaemonSt
       throw error;
     },
   );
-  const { accounts } = storedStanding(api.home);
+  const accounts = [before?.market?.did, ...storedStanding(api.home).accounts];
   const info = await bringUp(api, known);
   const daemon = (await daemonStatus(api)) ?? { ...info, components: [] };
   if (daemon.market && !accounts.includes(daemon.market.did)) warnOfPublicRepo();
