@@ -169,7 +169,6 @@ describe.runIf(canMakeHosts())('a market', () => {
     expect(await box.ok(`${SELL} --max-lifetime 8h --per-renter 2`)).toMatch(
       /At most: +8h for one guest; 2 guests for one renter/,
     );
-    await expectFailure(box, 'invite ann', 2, /--for NAME/);
     await ann.ok('join', { input: await box.ok('invite --for Ann') });
     await expectRental(ann);
     const { did, relayUrls } = (await ann.json('status')).market;

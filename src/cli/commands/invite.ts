@@ -1,4 +1,4 @@
-import { type Command, InvalidArgumentError } from 'commander';
+import { InvalidArgumentError } from 'commander';
 import type { Api } from '../../client/api.ts';
 import { daemonStatus } from '../../client/daemon.ts';
 import { SECOND } from '../../host/clock.ts';
@@ -43,7 +43,6 @@ export const invite = command(
     'See who has joined': 'tender invite list',
   },
 )
-  .allowExcessArguments()
   .option('--for <name>', 'whom it is for, as the list will show', label)
   .option('--expires <time>', 'how long the code can be used, up to 30d (default: 3d)', life)
   .option(
@@ -67,16 +66,7 @@ function life(text: string): number {
   throw new InvalidArgumentError('Give at most 30d.');
 }
 
-async function create(
-  api: Api,
-  options: { for?: string; expires?: number; address?: string },
-  { args }: Command,
-) {
-  if (args.length > 0)
-    throw badInput(
-      `"${args[0]}" is not list, revoke or remove`,
-      'To name a friend: tender invite --for NAME',
-    );
+async function create(api: Api, options: { for?: string; expires?: number; address?: string }) {
   const { expires: seconds = INVITATION_SECONDS.usual, address } = options;
   const { market, profiles } = await expectInvitations(api);
   if (!market) await openMarket(api, address);
