@@ -131,7 +131,12 @@ export class Inquiry {
           hasReason(error, 'UnknownIdentity', 'Blocked') ||
           (error instanceof XrpcError && error.reason === 'Suspended');
         if (away || isLast)
-          return { verdict: 'offline', reason: 'Offline', message: `does not answer (${message})`, next: hasReason(error, 'Blocked') ? error.next : undefined };
+          return {
+            verdict: 'offline',
+            reason: 'Offline',
+            message: `does not answer (${message})`,
+            next: hasReason(error, 'Blocked') ? error.next : undefined,
+          };
       }
       await delay(this.#options.runtime.clock, backoff(attempt, 100, 400));
     }
