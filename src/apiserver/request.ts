@@ -1,5 +1,6 @@
 // What a request's path and query say.
 import type { Context } from 'hono';
+import { routePath } from 'hono/route';
 import { TenderError } from '../host/errors.ts';
 import type { Key, Kind, Resource } from '../kinds/kind.ts';
 import { fieldTerms } from '../store/selector.ts';
@@ -11,7 +12,7 @@ const SELECTABLE = ['metadata.name', 'metadata.namespace'];
 export function routesOf({ plural, clusterScoped }: Kind) {
   const collection = clusterScoped ? `/${plural}` : `/namespaces/:namespace/${plural}`;
   const item = `${collection}/:name`;
-  return { everywhere: `/${plural}`, collection, item, itemOrStatus: [item, `${item}/:subresource{status}`] };
+  return { everywhere: `/${plural}`, collection, item, itemOrStatus: [item, `${item}/status`] };
 }
 
 export function keyOf(c: Context): Key {
@@ -34,7 +35,7 @@ export function writeOptionsOf(c: Context): WriteOptions {
     throw new TenderError('Invalid', 'a fieldManager has up to 128 characters');
   const manager = fieldManager || c.req.header('user-agent')?.split('/')[0]?.slice(0, 128) || 'unknown';
   const options = { manager, dryRun: isDryRun(dryRun) };
-  return c.req.param('subresource') ? { ...options, subresource: 'status' } : options;
+  return routePath(c).endsWith('/status') ? { ...options, subresource: 'status' } : options;
 }
 
 export function isDryRun(value: string | undefined): boolean {

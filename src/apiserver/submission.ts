@@ -31,12 +31,14 @@ export async function readObject(c: Context, kind: Kind): Promise<Resource> {
 }
 
 /** Makes sure that the object is the one which the path names, and drops what only other implementations serve. */
-export function admit(c: Context, kind: Kind, { metadata, ...body }: Submission): Resource {
+export function admit(c: Context, kind: Kind, body: Submission): Resource {
+  const { metadata } = body;
   const { namespace, name: named } = keyOf(c);
   const name = metadata.name || named || generated(metadata.generateName);
   if ((namespace && (metadata.namespace || namespace) !== namespace) || (named && name !== named))
     throw new TenderError('BadRequest', "the object's name or namespace differs from the one in the path");
-  const { served, dropped } = withoutUnserved(kind, { ...body, metadata: { ...metadata, name, namespace } });
+  Object.assign(metadata, { name, namespace });
+  const { served, dropped } = withoutUnserved(kind, body);
   if (dropped.length > 0) {
     const fields = dropped.slice(0, 10).map(fieldPath).join(', ');
     c.header('Warning', `299 - "not served by Tender, and ignored: ${fields.replace(/[^ -~]|["\\]/g, '?')}"`);

@@ -5,6 +5,7 @@ type Path = (string | number)[];
 
 /** The object less the fields that only other implementations serve, and where those were. */
 export function withoutUnserved(kind: Kind, object: object): { served: object; dropped: Path[] } {
+  if (!kind.unserved && !kind.partlyServed) return { served: object, dropped: [] };
   const unserved = kind.unserved ?? [];
   const partly = new Map(Object.entries(kind.partlyServed ?? {}));
   const fields = [...unserved, ...partly.keys()];

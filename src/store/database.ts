@@ -11,8 +11,12 @@ const PROBE_INTERVAL = 1000;
 /** A backup reads from another process, and can hold a lock for a moment. */
 const LOCK_PATIENCE = 100;
 
+/** A group this large waits for no more. */
+const AMPLE_GROUP = 16;
+
 interface Job {
   work(): unknown;
+  checksFirst: boolean;
   resolve(result: unknown): void;
   reject(error: unknown): void;
 }
@@ -36,6 +40,8 @@ export class Database {
   #closed = false;
   /** For whoever keeps copies of rows. */
   onRollback = () => {};
+  /** For whoever puts off a write that many jobs can share. It runs before each savepoint and commit. */
+  flush = () => {};
 
   /** Migration n takes the file from version n to n + 1. A released migration never changes. */
   constructor(file: string, migrations: readonly string[]) {
@@ -76,10 +82,11 @@ export class Database {
   /**
    * Runs `work` atomically, and resolves once its changes are on disk. Work queued in the same turn of
    * the event loop shares one sync, and resolves in order. Readers never see an uncommitted change.
+   * Work that `checksFirst` throws only before it has changed anything, which spares it a savepoint.
    */
-  write<T>(work: () => T): Promise<T> {
+  write<T>(work: () => T, { checksFirst = false } = {}): Promise<T> {
     return new Promise((resolve, reject) => {
-      if (this.#jobs.push({ work, resolve, reject }) === 1) setImmediate(() => this.#commit());
+      if (this.#jobs.push({ work, checksFirst, resolve, reject }) === 1) this.#gather(1);
     });
   }
 
@@ -112,6 +119,15 @@ export class Database {
     return this.get<{ user_version: number }>('PRAGMA user_version')?.user_version ?? 0;
   }
 
+  /** Commits at the end of this turn, or of a later one while each brings more work to share the sync. */
+  #gather(known: number): void {
+    setImmediate(() => {
+      const { length } = this.#jobs;
+      if (length > known && length < AMPLE_GROUP) this.#gather(length);
+      else this.#commit();
+    });
+  }
+
   #commit(): void {
     const jobs = this.#jobs;
     this.#jobs = [];
@@ -123,6 +139,7 @@ export class Database {
       const outcomes = jobs.map((job) =>
         jobs.length > 1 ? this.#attempt(job) : job.resolve.bind(job, job.work()),
       );
+      this.flush();
       this.run('COMMIT');
       for (const settle of outcomes) settle();
     } catch (error) {
@@ -134,18 +151,24 @@ export class Database {
   }
 
   #attempt(job: Job): () => void {
-    this.run('SAVEPOINT job');
+    const saves = !job.checksFirst;
+    if (saves) {
+      this.flush();
+      this.run('SAVEPOINT job');
+    }
     try {
       const result = job.work();
       return () => job.resolve(result);
     } catch (error) {
       // A full disk ends the whole transaction, and so every job in it.
       if (!this.#connection.inTransaction) throw error;
-      this.run('ROLLBACK TO job');
-      this.onRollback();
+      if (saves) {
+        this.run('ROLLBACK TO job');
+        this.onRollback();
+      }
       return () => job.reject(error);
     } finally {
-      if (this.#connection.inTransaction) this.run('RELEASE job');
+      if (saves && this.#connection.inTransaction) this.run('RELEASE job');
     }
   }
 

@@ -9,14 +9,15 @@ export function asStored<T>(value: T): T {
   return JSON.parse(JSON.stringify(value)) as T;
 }
 
-/** Removes, in place, the fields that are null. Lists are left as they are. */
-export function dropNulls(object: JsonObject): JsonObject {
-  for (const field in object) {
-    const value = object[field];
-    if (value === null) delete object[field];
-    else if (isJsonObject(value)) dropNulls(value);
+/** A copy with no field that is null or undefined. Nulls within lists stay. */
+export function withoutNulls(object: JsonObject): JsonObject {
+  const copy = { ...object };
+  for (const field in copy) {
+    const value = copy[field];
+    if (value === null || value === undefined) delete copy[field];
+    else if (typeof value === 'object') copy[field] = isJsonObject(value) ? withoutNulls(value) : asStored(value);
   }
-  return object;
+  return copy;
 }
 
 /** RFC 7386. */

@@ -31,12 +31,18 @@ export class ObjectTable {
   /** Controllers read an object again straight after each write to it. */
   readonly #recent = new Lru<Resource>(64);
   #version: number | undefined;
+  #versionIsStored = true;
 
   constructor(file: string) {
     this.db = new Database(file, MIGRATIONS);
     this.db.onRollback = () => {
       this.#recent.clear();
       this.#version = undefined;
+      this.#versionIsStored = true;
+    };
+    this.db.flush = () => {
+      if (!this.#versionIsStored) this.db.run('UPDATE version SET latest = ?', this.version);
+      this.#versionIsStored = true;
     };
   }
 
@@ -93,19 +99,25 @@ export class ObjectTable {
         this.db.run('INSERT OR IGNORE INTO owners VALUES (?, ?)', owner.uid, uid);
     }
     this.#recent.set(placeOf(next), change.object);
-    return change;
+    return this.#count(change);
   }
 
   remove(before: Resource, last: Resource): Change {
     this.db.run('DELETE FROM objects WHERE uid = ?', last.metadata.uid);
     this.db.run('DELETE FROM owners WHERE uid = ?', last.metadata.uid);
     this.#recent.delete(placeOf(last));
-    return { ...this.#stamp(before, last), removed: true };
+    return this.#count({ ...this.#stamp(before, last), removed: true });
+  }
+
+  /** Last of all, so that a change which is refused uses up no version. */
+  #count(change: Change): Change {
+    this.#version = change.version;
+    this.#versionIsStored = false;
+    return change;
   }
 
   #stamp(before: Resource | undefined, next: Resource): Change {
-    const version = (this.#version = this.version + 1);
-    this.db.run('UPDATE version SET latest = ?', version);
+    const version = this.version + 1;
     return {
       version,
       before,

@@ -12,7 +12,7 @@ import {
 import { specOf, validate } from '../kinds/validate.ts';
 import { FieldManagers, type Writer } from './field-managers.ts';
 import { isFieldSet } from './field-sets.ts';
-import { asStored, dropNulls, type JsonObject } from './json.ts';
+import { type JsonObject, withoutNulls } from './json.ts';
 import { lastApplied, withLastApplied } from './last-applied.ts';
 import type { Preconditions, WriteOptions } from './store.ts';
 
@@ -50,7 +50,7 @@ export function revise<T extends Resource>(
 
   const base = current ?? newborn(kind, submitted.metadata, now);
   const before = writable(base, subresource);
-  let written = dropNulls(asStored(writable(submitted, subresource)));
+  let written = withoutNulls(writable(submitted, subresource));
   if (operation === 'Apply') {
     const byKubectl = manager === 'kubectl' && !subresource;
     written = managers.apply(before, written, force || (byKubectl ? lastApplied(kind, base) : undefined));
@@ -153,25 +153,29 @@ function ownersAfter(
 
 /** The part of an object that a write may change. */
 function writable(object: Submission, subresource?: 'status'): JsonObject {
-  const { apiVersion: _version, kind: _kind, status, metadata, ...body } = object as Submission & JsonObject;
-  if (subresource) return { status };
-  const own = Object.entries(metadata).filter(([field]) => !SERVER_FIELDS.has(field));
-  return { ...body, metadata: Object.fromEntries(own) };
+  const whole = object as Submission & JsonObject;
+  if (subresource) return { status: whole.status };
+  const part = pick(whole, (field) => field !== 'apiVersion' && field !== 'kind' && field !== 'status');
+  part.metadata = pick(whole.metadata, (field) => !SERVER_FIELDS.has(field));
+  return part;
 }
 
+/** `base` with `written` in place of that part, and with no managed fields. */
 function combine(base: Resource, written: JsonObject, subresource?: 'status'): Resource {
-  const { managedFields: _, ...metadata } = base.metadata;
-  const { status, ...rest } = { ...base, metadata } as Resource & JsonObject;
-  if (subresource) return { ...rest, ...written };
-  const own = Object.entries(written.metadata as JsonObject).filter(([, value]) => !isEmpty(value));
-  const kept = Object.entries(metadata).filter(([field]) => SERVER_FIELDS.has(field));
-  return {
-    apiVersion: base.apiVersion,
-    kind: base.kind,
-    ...written,
-    metadata: Object.fromEntries([...own, ...kept]) as Metadata,
-    ...(status !== undefined && { status }),
-  };
+  const stays = (field: string) => field !== 'managedFields' && (Boolean(subresource) || SERVER_FIELDS.has(field));
+  const own = pick((written.metadata ?? {}) as JsonObject, (_, value) => !isEmpty(value));
+  const rest = pick(base, (field) => (field === 'status' ? !subresource : subresource || field === 'apiVersion' || field === 'kind'));
+  return Object.assign(rest, written, { metadata: Object.assign(pick(base.metadata, stays), own) }) as unknown as Resource;
+}
+
+/** A loop, which is several times quicker than `Object.fromEntries`. No schema has a `__proto__`. */
+function pick(object: object, wanted: (field: string, value: unknown) => unknown): JsonObject {
+  const picked: JsonObject = {};
+  for (const field in object) {
+    const value = (object as JsonObject)[field];
+    if (field !== '__proto__' && wanted(field, value)) picked[field] = value;
+  }
+  return picked;
 }
 
 /** Kubernetes keeps no empty list or map in metadata. */

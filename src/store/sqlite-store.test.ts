@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { draft, ME, testRuntime, Widget } from '../../test/support/runtime.ts';
+import { draft, key, ME, testRuntime, Widget } from '../../test/support/runtime.ts';
 import { storeSuite } from '../../test/support/store-suite.ts';
 import { ChangeFeed, MAX_BACKLOG } from './change-feed.ts';
 import { SqliteStore } from './sqlite-store.ts';
@@ -28,4 +28,20 @@ test('a watcher that falls too far behind is Expired, not given a gap', async ()
   for (let version = 1; version <= MAX_BACKLOG + 2; version++)
     feed.publish({ version, object: { kind: 'Widget' } });
   await expect(first).rejects.toMatchObject({ reason: 'Expired' });
+});
+
+test('writes that fail among others use up no version, in memory or on disk', async () => {
+  const { store, clock, dir } = testRuntime();
+  const huge = { color: 'x'.repeat(2 ** 21) };
+  const writes = await Promise.allSettled([
+    store.create(Widget, draft('a'), ME),
+    store.create(Widget, draft('huge', huge), ME),
+    store.patch(Widget, key('a'), { spec: huge }, ME),
+    store.create(Widget, draft('b'), ME),
+    store.create(Widget, draft('a'), ME),
+  ]);
+  expect(writes.map(({ value }) => value?.metadata.resourceVersion)).toEqual(['2', undefined, undefined, '3', undefined]);
+  const again = new SqliteStore(join(dir, 'store.db'), clock);
+  onTestFinished(() => again.close());
+  expect(await again.list(Widget)).toMatchObject({ resourceVersion: '3', items: { length: 2 } });
 });

@@ -56,7 +56,8 @@ export class SqliteStore implements Store {
   }
 
   create<T extends Resource, I>(kind: Kind<T, I>, draft: Draft<I>, { manager, dryRun }: WriteOptions) {
-    return this.#write(kind, draft.metadata, { manager, dryRun, operation: 'Update' }, (current) => {
+    const isOneRow = !draft.metadata.ownerReferences;
+    return this.#write(kind, draft.metadata, { manager, dryRun, operation: 'Update', isOneRow }, (current) => {
       if (!current) return draft;
       // As in Kubernetes, what is wrong with the draft comes first.
       revise(kind, undefined, draft, { manager, operation: 'Update' }, current.metadata.creationTimestamp);
@@ -119,10 +120,10 @@ export class SqliteStore implements Store {
   #write<T extends Resource>(
     kind: Kind<T>,
     key: Key,
-    write: Write,
+    write: Write & { isOneRow?: boolean },
     submit: (current?: T) => Submission,
   ): Promise<T> {
-    return this.#commit((changes) => {
+    const work = (changes: Change[]) => {
       const current = this.#table.get(kind.kind, key) as T | undefined;
       const next = revise(kind, current, submit(current), write, timestamp(this.#clock.now()));
       if (current && isDeepStrictEqual(current, next)) return current;
@@ -134,7 +135,8 @@ export class SqliteStore implements Store {
       const mayBeOrphan = !write.subresource && !saved.metadata.deletionTimestamp;
       if (mayBeOrphan && this.#table.isOrphan(saved)) this.#delete(saved, changes);
       return saved as T;
-    });
+    };
+    return this.#commit(work, write.isOneRow);
   }
 
   #delete(current: Resource, changes: Change[]): Resource {
@@ -155,9 +157,9 @@ export class SqliteStore implements Store {
     return change.object;
   }
 
-  async #commit<R>(work: (changes: Change[]) => R): Promise<R> {
+  async #commit<R>(work: (changes: Change[]) => R, checksFirst = false): Promise<R> {
     const changes: Change[] = [];
-    const result = await this.#table.db.write(() => work(changes));
+    const result = await this.#table.db.write(() => work(changes), { checksFirst });
     for (const change of changes) this.#feed.publish(change);
     return result;
   }
