@@ -44,7 +44,8 @@ function endpointIn(kubeconfig: string): Endpoint {
 }
 
 function residentMiB(...pids: number[]): number {
-  const kib = (pid: number) => Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1]);
+  const kib = (pid: number) =>
+    Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1]);
   return pids.reduce((sum, pid) => sum + kib(pid), 0) / 1024;
 }
 
@@ -70,11 +71,18 @@ export async function api(dir: string): Promise<Figure[]> {
     endpoint.agent.destroy();
     await tender('up');
     const { items } = JSON.parse(String(await call(endpoint, BIDS))) as { items: unknown[] };
-    if (items.length !== ROUNDS * CREATES) throw new Error(`only ${items.length} creates outlived the daemon`);
+    if (items.length !== ROUNDS * CREATES)
+      throw new Error(`only ${items.length} creates outlived the daemon`);
 
     const beside = ({ ours, theirs }: typeof rate) => ({ value: ours, floor: { value: theirs, of: THEIRS } });
     return [
-      { what: `durable creates, ${IN_FLIGHT} in flight`, unit: '/s', ...beside(rate), target: 3 * rate.theirs, moreIsBetter: true },
+      {
+        what: `durable creates, ${IN_FLIGHT} in flight`,
+        unit: '/s',
+        ...beside(rate),
+        target: 3 * rate.theirs,
+        moreIsBetter: true,
+      },
       { what: 'start-up, from nothing until it serves', unit: 'ms', ...beside(start) },
       { what: 'memory, once started', unit: 'MiB', ...beside(before) },
       { what: `memory, after ${ROUNDS * CREATES} creates`, unit: 'MiB', ...beside(after) },

@@ -20,7 +20,11 @@ export async function bareApi(parent: string) {
   const cwd = mkdtempSync(join(parent, 'kube-'));
   const { ca } = await identityOf(new LocalVault(join(cwd, 'vault')).workspace('bare'), 'bare', Date.now());
   const uses = ['serverAuth' as const, 'clientAuth' as const];
-  const admin = await issue(ca, { name: 'admin', group: 'system:masters', uses, hosts: [LOOPBACK] }, Date.now());
+  const admin = await issue(
+    ca,
+    { name: 'admin', group: 'system:masters', uses, hosts: [LOOPBACK] },
+    Date.now(),
+  );
   const tls = { ca: ca.cert, ...admin };
   for (const [name, pem] of Object.entries(tls)) writeFileSync(join(cwd, `${name}.pem`), pem);
   const ports = await keptPorts(join(cwd, 'ports.json'), undefined);
@@ -40,8 +44,14 @@ export async function bareApi(parent: string) {
   ]);
 
   const began = performance.now();
-  const children = [...lines].map(([program, flags]) => spawn(program, flags.split(/\s+/), { cwd, env: ENV, stdio: 'ignore' }));
-  const endpoint: Endpoint = { url: urlAt(ports.api), agent: new Agent({ ...tls, keepAlive: true }), headers: {} };
+  const children = [...lines].map(([program, flags]) =>
+    spawn(program, flags.split(/\s+/), { cwd, env: ENV, stdio: 'ignore' }),
+  );
+  const endpoint: Endpoint = {
+    url: urlAt(ports.api),
+    agent: new Agent({ ...tls, keepAlive: true }),
+    headers: {},
+  };
   async function until(path: string): Promise<void> {
     while (!(await call(endpoint, path).then(Boolean, () => false))) {
       if (performance.now() - began > 120_000) throw new Error(`kube-apiserver does not serve ${path}`);
@@ -56,7 +66,8 @@ export async function bareApi(parent: string) {
   try {
     await until('/readyz');
     const ms = performance.now() - began;
-    for (const kind of CUSTOM_KINDS) await call(endpoint, '/apis/apiextensions.k8s.io/v1/customresourcedefinitions', crdOf(kind));
+    for (const kind of CUSTOM_KINDS)
+      await call(endpoint, '/apis/apiextensions.k8s.io/v1/customresourcedefinitions', crdOf(kind));
     for (const { plural } of CUSTOM_KINDS) await until(`/apis/${API_VERSION}/${plural}`);
     return { ms, endpoint, pids: children.map(({ pid = 0 }) => pid), stop };
   } catch (error) {

@@ -8,7 +8,11 @@ export interface Endpoint {
 
 /** A GET, or with a body a POST. Resolves to the reply, and throws unless that is a success. */
 export function call({ url, agent, headers }: Endpoint, path: string, body?: object): Promise<Buffer> {
-  const options = { agent, method: body ? 'POST' : 'GET', headers: { ...headers, 'content-type': 'application/json' } };
+  const options = {
+    agent,
+    method: body ? 'POST' : 'GET',
+    headers: { ...headers, 'content-type': 'application/json' },
+  };
   return new Promise((resolve, reject) => {
     request(url + path, options, (response) => {
       const chunks: Buffer[] = [];

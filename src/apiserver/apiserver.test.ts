@@ -89,6 +89,8 @@ test('a request that cannot be met gets a Status and changes nothing', async () 
     [400, 'GET', '?limit=-1'],
     [400, 'GET', '?continue=nonsense'],
     [404, 'GET', '/a/statuses'],
+    [405, 'DELETE', '/a/status'],
+    [405, 'POST', '/a', draft('a')],
     [400, 'PATCH', '/a', 'spec: [', APPLY],
     [400, 'PATCH', '/a', 'metadata: {name: a}\n---\nmetadata: {name: a}', APPLY],
     [400, 'PATCH', '/a', {}, JSON_PATCH],

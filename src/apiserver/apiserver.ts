@@ -1,15 +1,16 @@
-import { Hono } from 'hono';
+import { type Context, type Handler, Hono } from 'hono';
 import type { Runtime } from '../control/runtime.ts';
 import { messageOf, TenderError } from '../host/errors.ts';
 import type { Kind } from '../kinds/kind.ts';
-import { apiPath } from '../kinds/names.ts';
 import { limitBody } from '../net/limit-body.ts';
 import { MAX_BODY_BYTES } from './body.ts';
-import { deleteRoutes } from './deletes.ts';
+import { deletes } from './deletes.ts';
 import { discoveryRoutes } from './discovery.ts';
 import { errorResponse } from './errors.ts';
-import { readRoutes } from './reads.ts';
-import { writeRoutes } from './writes.ts';
+import { reads } from './reads.ts';
+import { isSet } from './request.ts';
+import { type Target, targetFinder } from './target.ts';
+import { writes } from './writes.ts';
 
 /**
  * The store over HTTP, in Kubernetes' paths and shapes. Whoever can reach it may do anything.
@@ -33,13 +34,37 @@ export function createApiServer(runtime: Runtime, kinds: readonly Kind[], first 
 
   app.route('/', first);
   app.route('/', discoveryRoutes(kinds));
-  for (const kind of kinds) {
-    for (const routes of [
-      readRoutes(runtime, kind),
-      writeRoutes(runtime.store, kind),
-      deleteRoutes(runtime, kind),
-    ])
-      app.route(apiPath(kind.apiVersion), routes);
+  const objects = objectHandler(runtime, kinds);
+  return app.all('/api/*', objects).all('/apis/*', objects);
+}
+
+function objectHandler(runtime: Runtime, kinds: readonly Kind[]): Handler {
+  const targetOf = targetFinder(kinds);
+  const { get, list, watch } = reads(runtime);
+  const { create, update, patch } = writes(runtime.store);
+  const { remove, removeAll } = deletes(runtime);
+
+  function verbFor(c: Context, { kind, namespace, name, subresource }: Target) {
+    switch (c.req.method) {
+      case 'GET':
+      case 'HEAD':
+        return name ? get : isSet(c, 'watch') ? watch : list;
+      case 'POST':
+        return !name && (namespace || kind.clusterScoped) && create;
+      case 'PUT':
+        return name && update;
+      case 'PATCH':
+        return name && patch;
+      case 'DELETE':
+        return name ? !subresource && remove : namespace && removeAll;
+    }
   }
-  return app;
+
+  return (c) => {
+    const target = targetOf(c.req.path);
+    if (!target) return c.notFound();
+    const verb = verbFor(c, target);
+    if (!verb) throw new TenderError('MethodNotAllowed', `${c.req.path} takes no ${c.req.method}`);
+    return verb(c, target);
+  };
 }

@@ -1,4 +1,4 @@
-import { type Context, Hono } from 'hono';
+import type { Context } from 'hono';
 import * as z from 'zod';
 import type { Runtime } from '../control/runtime.ts';
 import { timestamp } from '../host/clock.ts';
@@ -6,7 +6,8 @@ import { TenderError } from '../host/errors.ts';
 import type { Key, Kind, Resource } from '../kinds/kind.ts';
 import { checkPreconditions, markedForDeletion, notFound } from '../store/revise.ts';
 import { readBody } from './body.ts';
-import { isDryRun, keyOf, onTheWire, routesOf, selectorOf } from './request.ts';
+import { isDryRun, keyOf, onTheWire, selectorOf } from './request.ts';
+import type { Target } from './target.ts';
 
 const deleteOptions = z.looseObject({
   preconditions: z.object({ uid: z.string().optional(), resourceVersion: z.string().optional() }).optional(),
@@ -15,12 +16,9 @@ const deleteOptions = z.looseObject({
   orphanDependents: z.boolean().optional(),
 });
 
-/** Deleting one object of a kind, or all that a selector finds in a workspace. */
-export function deleteRoutes({ store, clock }: Runtime, kind: Kind): Hono {
-  const { collection, item } = routesOf(kind);
-
+export function deletes({ store, clock }: Runtime) {
   /** Deletes as the request's options say. */
-  async function deleterFor(c: Context): Promise<(key: Key) => Promise<Resource | undefined>> {
+  async function deleterFor(c: Context, kind: Kind): Promise<(key: Key) => Promise<Resource | undefined>> {
     const { preconditions = {}, ...body } = (await c.req.text()) ? await readBody(c, deleteOptions) : {};
     const { propagationPolicy, orphanDependents, dryRun } = { ...c.req.query(), ...body };
     if (propagationPolicy === 'Orphan' || String(orphanDependents) === 'true')
@@ -34,21 +32,23 @@ export function deleteRoutes({ store, clock }: Runtime, kind: Kind): Hono {
     };
   }
 
-  const routes = new Hono().delete(item, async (c) => {
-    const object = await (await deleterFor(c))(keyOf(c));
-    if (!object) throw notFound(kind, keyOf(c));
+  async function remove(c: Context, target: Target): Promise<Response> {
+    const object = await (await deleterFor(c, target.kind))(keyOf(target));
+    if (!object) throw notFound(target.kind, target);
     return c.json(onTheWire(object));
-  });
-  if (kind.clusterScoped) return routes;
-  return routes.delete(collection, async (c) => {
-    const remove = await deleterFor(c);
-    const { items, resourceVersion } = await store.list(kind, selectorOf(c, kind));
-    await Promise.all(items.map(({ metadata }) => remove(metadata)));
+  }
+
+  async function removeAll(c: Context, target: Target): Promise<Response> {
+    const [{ kind }, deleter] = [target, await deleterFor(c, target.kind)];
+    const { items, resourceVersion } = await store.list(kind, selectorOf(c, target));
+    await Promise.all(items.map(({ metadata }) => deleter(metadata)));
     return c.json({
       apiVersion: kind.apiVersion,
       kind: `${kind.kind}List`,
       metadata: { resourceVersion },
       items,
     });
-  });
+  }
+
+  return { remove, removeAll };
 }

@@ -5,7 +5,6 @@ import type { Kind } from '../kinds/kind.ts';
 import { apiPath } from '../kinds/names.ts';
 import { hasStatus, metadataSchema, schemaOf } from '../kinds/openapi.ts';
 import { encodeField } from './protobuf.ts';
-import { routesOf } from './request.ts';
 import { PATCH_TYPES } from './writes.ts';
 
 const TITLE = 'Tender';
@@ -79,7 +78,9 @@ function pathsOf(kind: Kind): [string, object][] {
     put: operation('put', WRITE_QUERY, { takes: [JSON_TYPE] }),
     patch: operation('patch', [...WRITE_QUERY, 'force'], { takes: PATCH_TYPES }),
   };
-  const { everywhere, collection, item } = routesOf(kind);
+  const everywhere = `/${kind.plural}`;
+  const collection = kind.clusterScoped ? everywhere : `/namespaces/{namespace}${everywhere}`;
+  const item = `${collection}/{name}`;
   const routes = {
     [everywhere]: listing,
     [collection]: { ...listing, post: operation('post', WRITE_QUERY, { takes: [JSON_TYPE] }) },
@@ -87,14 +88,14 @@ function pathsOf(kind: Kind): [string, object][] {
     ...(hasStatus(kind) && { [`${item}/status`]: ofOne }),
   };
   return Object.entries(routes).map(([route, operations]) => {
-    const names = [...route.matchAll(/:(\w+)/g)].map(([, name]) => name);
+    const names = [...route.matchAll(/{(\w+)}/g)].map(([, name]) => name);
     const parameters = names.map((name) => ({
       name,
       in: 'path',
       required: true,
       schema: { type: 'string' },
     }));
-    return [apiPath(kind.apiVersion) + route.replace(/:(\w+)/g, '{$1}'), { ...operations, parameters }];
+    return [apiPath(kind.apiVersion) + route, { ...operations, parameters }];
   });
 }
 

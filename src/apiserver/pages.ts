@@ -26,21 +26,21 @@ export class Pages {
     this.#clock = clock;
   }
 
-  /** A limit of 0 is none. */
-  first(snapshot: Snapshot, limit: number): Page {
+  /** A limit of 0 is none. A token is good only at the path that gave it. */
+  first(path: string, snapshot: Snapshot, limit: number): Page {
     const id = randomUUID();
     const page = pageOf(snapshot, id, 0, limit);
     if (page.metadata.continue) {
-      this.#snapshots.set(id, snapshot);
-      this.#forgetLater(id);
+      this.#snapshots.set(path + id, snapshot);
+      this.#forgetLater(path + id);
     }
     return page;
   }
 
-  next(token: string, limit: number): Page {
+  next(path: string, token: string, limit: number): Page {
     const [, id, offset] = /^([\da-f-]{36})\.(\d+)$/.exec(token) ?? [];
     if (!id) throw new TenderError('BadRequest', 'that is not a continue token');
-    const snapshot = this.#snapshots.get(id);
+    const snapshot = this.#snapshots.get(path + id);
     if (!snapshot) throw new TenderError('Expired', 'the continue token is too old: list again without it');
     return pageOf(snapshot, id, Number(offset), limit);
   }

@@ -1,4 +1,4 @@
-import { type Context, Hono } from 'hono';
+import type { Context } from 'hono';
 import type { Runtime } from '../control/runtime.ts';
 import { SECOND } from '../host/clock.ts';
 import { TenderError } from '../host/errors.ts';
@@ -7,41 +7,48 @@ import { notFound } from '../store/revise.ts';
 import { matcher } from '../store/selector.ts';
 import { linesResponse } from './lines.ts';
 import { type Page, Pages } from './pages.ts';
-import { countOf, isSet, keyOf, onTheWire, routesOf, selectorOf } from './request.ts';
+import { countOf, isSet, onTheWire, selectorOf } from './request.ts';
 import { tableOf } from './table.ts';
+import type { Target } from './target.ts';
 import { watchLines } from './watch.ts';
 
-/** Get, list and watch, for one kind. */
-export function readRoutes(runtime: Runtime, kind: Kind): Hono {
+export function reads(runtime: Runtime) {
   const { store, clock } = runtime;
-  const { everywhere, collection, itemOrStatus } = routesOf(kind);
   const pages = new Pages(clock);
 
-  function asTable(c: Context, page: Page) {
+  function asTable(c: Context, kind: Kind, page: Page) {
     if (!/as=Table\b/.test(c.req.header('accept') ?? '')) return undefined;
     return tableOf(kind, page, clock.now(), c.req.query('includeObject'));
   }
 
-  function show(c: Context, stored: Resource) {
+  function show(c: Context, kind: Kind, stored: Resource) {
     const [object, { resourceVersion }] = [onTheWire(stored), stored.metadata];
-    return asTable(c, { items: [object], metadata: { resourceVersion } }) ?? object;
+    return asTable(c, kind, { items: [object], metadata: { resourceVersion } }) ?? object;
   }
 
-  async function list(c: Context): Promise<Response> {
-    const [selector, limit, token] = [selectorOf(c, kind), countOf(c, 'limit'), c.req.query('continue')];
-    const found = token ? pages.next(token, limit) : pages.first(await store.list(kind, selector), limit);
-    const { metadata } = found;
-    if (
-      c.req.query('resourceVersionMatch') === 'Exact' &&
-      c.req.query('resourceVersion') !== metadata.resourceVersion
-    )
+  async function get(c: Context, target: Target): Promise<Response> {
+    const { kind, namespace, name } = target;
+    const object = await store.get(kind, { namespace, name });
+    if (!object) throw notFound(kind, target);
+    return c.json(show(c, kind, object));
+  }
+
+  async function list(c: Context, target: Target): Promise<Response> {
+    const [{ kind }, selector, limit] = [target, selectorOf(c, target), countOf(c, 'limit')];
+    const { continue: token, resourceVersion, resourceVersionMatch } = c.req.query();
+    const { metadata, items } = token
+      ? pages.next(c.req.path, token, limit)
+      : pages.first(c.req.path, await store.list(kind, selector), limit);
+    if (resourceVersionMatch === 'Exact' && resourceVersion !== metadata.resourceVersion)
       throw new TenderError('Expired', 'only the latest version can be listed');
-    const page = { metadata, items: found.items.map(onTheWire) };
-    return c.json(asTable(c, page) ?? { apiVersion: kind.apiVersion, kind: `${kind.kind}List`, ...page });
+    const page = { metadata, items: items.map(onTheWire) };
+    return c.json(
+      asTable(c, kind, page) ?? { apiVersion: kind.apiVersion, kind: `${kind.kind}List`, ...page },
+    );
   }
 
-  function watch(c: Context): Response {
-    const selector = selectorOf(c, kind);
+  function watch(c: Context, target: Target): Response {
+    const [{ kind }, selector] = [target, selectorOf(c, target)];
     // A selector that is wrong gets its error now, and not in the stream.
     matcher(selector);
     const wish = {
@@ -53,15 +60,9 @@ export function readRoutes(runtime: Runtime, kind: Kind): Hono {
     };
     return linesResponse(async function* (gone) {
       for await (const { type, object } of watchLines(runtime, kind, wish, gone))
-        yield { type, object: type === 'BOOKMARK' ? object : show(c, object) };
+        yield { type, object: type === 'BOOKMARK' ? object : show(c, kind, object) };
     });
   }
 
-  return new Hono()
-    .on('GET', [...new Set([collection, everywhere])], (c) => (isSet(c, 'watch') ? watch(c) : list(c)))
-    .on('GET', itemOrStatus, async (c) => {
-      const object = await store.get(kind, keyOf(c));
-      if (!object) throw notFound(kind, keyOf(c));
-      return c.json(show(c, object));
-    });
+  return { get, list, watch };
 }

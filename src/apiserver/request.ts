@@ -1,41 +1,34 @@
-// What a request's path and query say.
+// What a request's query says.
 import type { Context } from 'hono';
-import { routePath } from 'hono/route';
 import { TenderError } from '../host/errors.ts';
-import type { Key, Kind, Resource } from '../kinds/kind.ts';
+import type { Key, Resource } from '../kinds/kind.ts';
 import { fieldTerms } from '../store/selector.ts';
 import type { Selector, WriteOptions } from '../store/store.ts';
+import type { Target } from './target.ts';
 
 const SELECTABLE = ['metadata.name', 'metadata.namespace'];
 
-/** The routes of a kind, below its group and version. */
-export function routesOf({ plural, clusterScoped }: Kind) {
-  const collection = clusterScoped ? `/${plural}` : `/namespaces/:namespace/${plural}`;
-  const item = `${collection}/:name`;
-  return { everywhere: `/${plural}`, collection, item, itemOrStatus: [item, `${item}/status`] };
+export function keyOf({ namespace, name }: Target): Key {
+  return { namespace, name };
 }
 
-export function keyOf(c: Context): Key {
-  return { namespace: c.req.param('namespace') ?? '', name: c.req.param('name') ?? '' };
-}
-
-export function selectorOf(c: Context, { selectable = ['status.phase'] }: Kind): Selector {
+export function selectorOf(c: Context, { kind, namespace }: Target): Selector {
+  const { selectable = ['status.phase'] } = kind;
   const { fieldSelector: fields = '', labelSelector: labels } = c.req.query();
   const [terms, known] = [fieldTerms(fields), [...SELECTABLE, ...selectable]];
   const stray = terms.find(({ field }) => !known.includes(field));
   if (stray)
     throw new TenderError('BadRequest', `cannot select by ${stray.field}, only by ${known.join(', ')}`);
   const name = terms.find(({ field, wanted }) => field === 'metadata.name' && wanted)?.value;
-  return { namespace: c.req.param('namespace'), name, labels, fields };
+  return { namespace: namespace || undefined, name, labels, fields };
 }
 
-export function writeOptionsOf(c: Context): WriteOptions {
+export function writeOptionsOf(c: Context, { subresource }: Target): WriteOptions {
   const { fieldManager, dryRun } = c.req.query();
   if (fieldManager && fieldManager.length > 128)
     throw new TenderError('Invalid', 'a fieldManager has up to 128 characters');
   const manager = fieldManager || c.req.header('user-agent')?.split('/')[0]?.slice(0, 128) || 'unknown';
-  const options = { manager, dryRun: isDryRun(dryRun) };
-  return routePath(c).endsWith('/status') ? { ...options, subresource: 'status' } : options;
+  return { manager, subresource, dryRun: isDryRun(dryRun) };
 }
 
 export function isDryRun(value: string | undefined): boolean {

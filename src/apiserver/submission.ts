@@ -2,11 +2,11 @@ import { randomInt } from 'node:crypto';
 import type { Context } from 'hono';
 import * as z from 'zod';
 import { TenderError } from '../host/errors.ts';
-import type { Kind, Resource } from '../kinds/kind.ts';
+import type { Resource } from '../kinds/kind.ts';
 import { withoutUnserved } from '../kinds/unserved.ts';
 import { fieldPath } from '../kinds/validate.ts';
 import { mediaTypeOf, readBody } from './body.ts';
-import { keyOf } from './request.ts';
+import type { Target } from './target.ts';
 
 /** The store checks all the rest. */
 export const submission = z.looseObject({
@@ -22,18 +22,18 @@ type Submission = z.output<typeof submission>;
 const SUFFIX_LETTERS = 'bcdfghjklmnpqrstvwxz2456789';
 
 /** The object in a request's body, ready for the store. */
-export async function readObject(c: Context, kind: Kind): Promise<Resource> {
+export async function readObject(c: Context, target: Target): Promise<Resource> {
   if (mediaTypeOf(c) !== 'application/vnd.kubernetes.protobuf')
-    return admit(c, kind, await readBody(c, submission));
-  if (kind.kind !== 'Namespace') throw new TenderError('UnsupportedMediaType', 'send JSON or YAML');
+    return admit(c, target, await readBody(c, submission));
+  if (target.kind.kind !== 'Namespace') throw new TenderError('UnsupportedMediaType', 'send JSON or YAML');
   const { decodeMetadata } = await import('./protobuf.ts');
-  return admit(c, kind, { metadata: decodeMetadata(Buffer.from(await c.req.arrayBuffer())) });
+  return admit(c, target, { metadata: decodeMetadata(Buffer.from(await c.req.arrayBuffer())) });
 }
 
 /** Makes sure that the object is the one which the path names, and drops what only other implementations serve. */
-export function admit(c: Context, kind: Kind, body: Submission): Resource {
+export function admit(c: Context, target: Target, body: Submission): Resource {
   const { metadata } = body;
-  const { namespace, name: named } = keyOf(c);
+  const { kind, namespace, name: named } = target;
   const name = metadata.name || named || generated(metadata.generateName);
   if ((namespace && (metadata.namespace || namespace) !== namespace) || (named && name !== named))
     throw new TenderError('BadRequest', "the object's name or namespace differs from the one in the path");

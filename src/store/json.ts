@@ -15,7 +15,8 @@ export function withoutNulls(object: JsonObject): JsonObject {
   for (const field in copy) {
     const value = copy[field];
     if (value === null || value === undefined) delete copy[field];
-    else if (typeof value === 'object') copy[field] = isJsonObject(value) ? withoutNulls(value) : asStored(value);
+    else if (typeof value === 'object')
+      copy[field] = isJsonObject(value) ? withoutNulls(value) : asStored(value);
   }
   return copy;
 }

@@ -162,10 +162,15 @@ function writable(object: Submission, subresource?: 'status'): JsonObject {
 
 /** `base` with `written` in place of that part, and with no managed fields. */
 function combine(base: Resource, written: JsonObject, subresource?: 'status'): Resource {
-  const stays = (field: string) => field !== 'managedFields' && (Boolean(subresource) || SERVER_FIELDS.has(field));
+  const stays = (field: string) =>
+    field !== 'managedFields' && (Boolean(subresource) || SERVER_FIELDS.has(field));
   const own = pick((written.metadata ?? {}) as JsonObject, (_, value) => !isEmpty(value));
-  const rest = pick(base, (field) => (field === 'status' ? !subresource : subresource || field === 'apiVersion' || field === 'kind'));
-  return Object.assign(rest, written, { metadata: Object.assign(pick(base.metadata, stays), own) }) as unknown as Resource;
+  const rest = pick(base, (field) =>
+    field === 'status' ? !subresource : subresource || field === 'apiVersion' || field === 'kind',
+  );
+  return Object.assign(rest, written, {
+    metadata: Object.assign(pick(base.metadata, stays), own),
+  }) as unknown as Resource;
 }
 
 /** A loop, which is several times quicker than `Object.fromEntries`. No schema has a `__proto__`. */

@@ -40,7 +40,13 @@ test('writes that fail among others use up no version, in memory or on disk', as
     store.create(Widget, draft('b'), ME),
     store.create(Widget, draft('a'), ME),
   ]);
-  expect(writes.map(({ value }) => value?.metadata.resourceVersion)).toEqual(['2', undefined, undefined, '3', undefined]);
+  expect(writes.map(({ value }) => value?.metadata.resourceVersion)).toEqual([
+    '2',
+    undefined,
+    undefined,
+    '3',
+    undefined,
+  ]);
   const again = new SqliteStore(join(dir, 'store.db'), clock);
   onTestFinished(() => again.close());
   expect(await again.list(Widget)).toMatchObject({ resourceVersion: '3', items: { length: 2 } });

@@ -57,12 +57,17 @@ export class SqliteStore implements Store {
 
   create<T extends Resource, I>(kind: Kind<T, I>, draft: Draft<I>, { manager, dryRun }: WriteOptions) {
     const isOneRow = !draft.metadata.ownerReferences;
-    return this.#write(kind, draft.metadata, { manager, dryRun, operation: 'Update', isOneRow }, (current) => {
-      if (!current) return draft;
-      // As in Kubernetes, what is wrong with the draft comes first.
-      revise(kind, undefined, draft, { manager, operation: 'Update' }, current.metadata.creationTimestamp);
-      throw new TenderError('AlreadyExists', `${describe(kind, draft.metadata)} already exists`);
-    });
+    return this.#write(
+      kind,
+      draft.metadata,
+      { manager, dryRun, operation: 'Update', isOneRow },
+      (current) => {
+        if (!current) return draft;
+        // As in Kubernetes, what is wrong with the draft comes first.
+        revise(kind, undefined, draft, { manager, operation: 'Update' }, current.metadata.creationTimestamp);
+        throw new TenderError('AlreadyExists', `${describe(kind, draft.metadata)} already exists`);
+      },
+    );
   }
 
   update<T extends Resource>(kind: Kind<T>, object: T, options: WriteOptions) {
