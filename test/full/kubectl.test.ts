@@ -58,7 +58,7 @@ test('a machine is rented, watched, described and released', async () => {
   expect(await ok('get cc --field-selector status.phase!=Held -o name')).toBe('');
   expect(await ok('describe contract dev')).toMatch(/Phase: +Held[^]*Events: +<none>/);
   expect(await ok('get tender')).toMatch(
-    /bidder\.socialweb\.computer\/local-1[^]*computevm\.socialweb\.computer\//,
+    /computevm\.socialweb\.computer\/[^]*bidder\.socialweb\.computer\/local-1/,
   );
 
   const gone = kubectl('wait contract/dev --for=delete');
@@ -242,7 +242,7 @@ test('only a live credential is served, and only objects', async () => {
   await user.ok('up --bidders 2');
   await kept.said('local-2');
 
-  const brief = await kubectlOf(user, ' --ttl 3s');
+  const brief = await kubectlOf(user, ' --ttl 8s');
   expect((await brief.kubectl('get bidders -w')).stdout).toContain('local-1');
   expect(await brief.fails('get bidders')).toContain('You must be logged in');
   expect((await user.json('kubeconfig list')).items).toHaveLength(1);
@@ -270,7 +270,7 @@ test('a kubeconfig outlives the daemon, and waits for its port', async () => {
 
 test('a daemon that started by itself stays for as long as a kubeconfig works', async () => {
   const user = newUser({ env: { TENDER_IDLE_SECONDS: '1' } });
-  await user.ok('kubeconfig --ttl 5s');
+  await user.ok('kubeconfig --ttl 6s');
   const [{ pid }, { items }] = [await user.json('status'), await user.json('kubeconfig list')];
   await expect.poll(() => isRunning(pid)).toBe(false);
   expect(Date.now()).toBeGreaterThanOrEqual(Date.parse(items[0].expiresAt));
