@@ -1,6 +1,6 @@
 import { type Context, Hono } from 'hono';
 import * as z from 'zod';
-import { hasReason, TenderError } from '../host/errors.ts';
+import { hasReason, Outage, TenderError } from '../host/errors.ts';
 import type { Log } from '../host/log.ts';
 import { type Http, type HttpReply, MAX_BODY_BYTES } from '../net/http.ts';
 import { limitBody } from '../net/limit-body.ts';
@@ -123,6 +123,7 @@ export function xrpcApp(log: Log): Hono {
     .onError((error, c) => {
       if (error instanceof XrpcError) return error.response();
       if (hasReason(error, 'InvalidRecord')) return invalidRequest(error.message).response();
+      if (error instanceof Outage) return new XrpcError(503, 'NotReady', 'the server is waiting for its vault').response();
       log.error({ err: error, path: c.req.path }, 'request failed');
       return new XrpcError(500, 'InternalError', 'the request could not be served').response();
     });

@@ -80,11 +80,13 @@ export async function readyPlacement(
 
 /** Has the backend build or install what the guest needs. Resolves to why it is not ready, if it is not. */
 async function unreadiness(
-  { party }: BidderOptions,
+  { party, secrets }: BidderOptions,
   { requester, vm }: Request,
   { preparations }: Backend,
   { backend, flavor }: Placement,
 ): Promise<Explanation | undefined> {
+  // A requester waits for a bidder that is preparing, but only if no other bids.
+  if (secrets.health.outage) return { reason: PREPARING, message: 'is waiting for its vault' };
   // The role stays the same when a requester that waits makes its request anew.
   const asker = [party.did, requester, vm.role].join(' ');
   const found = await preparations.ask(flavor, asker);

@@ -1,5 +1,5 @@
 import type { Duplex } from 'node:stream';
-import { messageOf } from '../host/errors.ts';
+import { messageOf, Outage } from '../host/errors.ts';
 import { splice } from '../host/streams.ts';
 import type { ComputeVM } from '../kinds/compute-vm.ts';
 import type { SecretRef } from '../kinds/fields.ts';
@@ -41,7 +41,7 @@ export class IrohDoors {
     if (this.#front) this.#takeCall = siteServer(site).accept;
   }
 
-  /** Opens the guest's door unless it is open. A failure is only logged, since the tunnel does without. */
+  /** Opens the guest's door unless it is open. A failure other than an outage is only logged, since the tunnel does without. */
   async ticketOf({ metadata, spec }: ComputeVM): Promise<string | undefined> {
     const { object, runtime } = this.#options;
     const machines = backendOfKind(this.#options, spec.backendRef.kind)?.machines;
@@ -57,6 +57,10 @@ export class IrohDoors {
     const door =
       this.#guests.get(metadata.name) ??
       this.#listen(object.spec.iroh, ref, take).catch((error: unknown) => {
+        if (error instanceof Outage) {
+          this.#guests.delete(metadata.name);
+          throw error;
+        }
         runtime.log.warn({ vm: metadata.name, error: messageOf(error) }, 'guest has no iroh endpoint');
         return undefined;
       });
@@ -67,7 +71,7 @@ export class IrohDoors {
   async closeGuest(name: string): Promise<void> {
     const door = this.#guests.get(name);
     this.#guests.delete(name);
-    await (await door)?.close();
+    await (await door?.catch(() => undefined))?.close();
   }
 
   async close(): Promise<void> {

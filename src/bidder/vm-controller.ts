@@ -72,8 +72,8 @@ export function vmController(
         });
         return WAIT;
       case 'finish':
-        await secrets.remove(spec.userData.vault.path);
-        return announceEnd(vm, terminationByRelease(release));
+        // The machine is gone, so its requester need not wait for our vault. The ComputeVM does.
+        return secrets.remove(spec.userData.vault.path).finally(() => announceEnd(vm, terminationByRelease(release)));
     }
   }
 

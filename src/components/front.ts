@@ -1,4 +1,4 @@
-import { codeOf, messageOf, TenderError } from '../host/errors.ts';
+import { codeOf, messageOf, outlasting, TenderError } from '../host/errors.ts';
 import type { Log } from '../host/log.ts';
 import type { ComponentSpec } from '../kinds/component.ts';
 import { listen, type Listener } from '../net/listen.ts';
@@ -34,7 +34,7 @@ export async function openFront(
   }
 
   async function renew(path: string): Promise<void> {
-    const next = await readCredential(secrets, path);
+    const next = await outlasting(() => readCredential(secrets, path));
     for (const listener of listeners) listener.renew(next);
     tls = next;
   }

@@ -2,7 +2,7 @@ import { mkdir } from 'node:fs/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { Runtime } from '../control/runtime.ts';
 import { backoff, delay, MINUTE, SECOND, timestamp } from '../host/clock.ts';
-import { hasReason, messageOf, TenderError } from '../host/errors.ts';
+import { hasReason, messageOf, Outage, TenderError } from '../host/errors.ts';
 import type { Component, ComponentSpec, ServiceRef } from '../kinds/component.ts';
 import type { Kind } from '../kinds/kind.ts';
 import type { Site } from '../net/listen.ts';
@@ -16,7 +16,7 @@ const STABLE_AFTER = 5 * MINUTE;
 const STOP_TIMEOUT = 30 * SECOND;
 
 export type RunState<I> =
-  | { phase: 'Starting'; waitingFor?: string }
+  | { phase: 'Starting'; waitingFor?: string | Outage }
   | { phase: 'Ready'; instance: I; url: string; startedAt: string }
   | { phase: 'Failed'; reason: 'Failed' | 'ServiceExited'; error: unknown };
 
@@ -94,6 +94,10 @@ export class Run<T extends Component, I extends Instance> {
       const began = clock.now();
       const error = await this.#once().catch((thrown: unknown) => thrown);
       if (signal.aborted) return;
+      if (error instanceof Outage) {
+        await this.#sitOut(error);
+        continue;
+      }
       log.warn({ error: error && messageOf(error) }, 'service ended');
       const again = restartPolicy === 'Always' || (restartPolicy === 'OnFailure' && error !== undefined);
       if (again) this.restarts++;
@@ -107,6 +111,14 @@ export class Run<T extends Component, I extends Instance> {
       await delay(clock, backoff(attempt, SECOND, 30 * SECOND), signal);
       if (!signal.aborted) this.#report({ phase: 'Starting' });
     }
+  }
+
+  /** An outage is no failure of the service's, so the restart policy has no say. */
+  async #sitOut(outage: Outage): Promise<void> {
+    const { signal } = this.#stop;
+    this.#report({ phase: 'Starting', waitingFor: outage });
+    await unlessAborted(signal, () => outage.over).catch(() => {});
+    if (!signal.aborted) this.#report({ phase: 'Starting' });
   }
 
   /** Runs the service until it exits or is stopped. Resolves to the error that it exited with. */

@@ -1,5 +1,5 @@
 import { conditionsFor } from '../control/conditions.ts';
-import { messageOf, TenderError } from '../host/errors.ts';
+import { messageOf, Outage, TenderError } from '../host/errors.ts';
 import type { Component, ComponentStatus } from '../kinds/component.ts';
 import type { Run, RunState } from './run.ts';
 import type { Instance } from './service.ts';
@@ -32,6 +32,7 @@ function describe(state: RunState<Instance>): Omit<ComponentStatus, 'ready'> & {
   const { phase } = state;
   switch (phase) {
     case 'Starting':
+      if (state.waitingFor instanceof Outage) return { phase, ...state.waitingFor.explanation };
       return state.waitingFor
         ? {
             phase,

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { MINUTE } from '../host/clock.ts';
-import { hasReason, messageOf } from '../host/errors.ts';
+import { afterOutage, hasReason, messageOf } from '../host/errors.ts';
 import { type Draft, type Key, keyText, type Kind, type Resource } from '../kinds/kind.ts';
 import { FAULT_ANNOTATION, GROUP } from '../kinds/names.ts';
 import { asStored } from '../store/json.ts';
@@ -158,6 +158,7 @@ export class Controller<T extends Resource> {
     } catch (error) {
       if (this.#stopped || hasReason(error, 'NotLeader')) return undefined;
       outcome = 'failed';
+      afterOutage(error, () => this.wake(key));
       if (object && hasReason(error, 'Conflict', 'NotFound') && (await this.#isStale(object))) {
         this.#restarts.set(text, restarts + 1);
         if (restarts < MAX_RESTARTS) {

@@ -1,6 +1,6 @@
 import type { Runtime } from '../control/runtime.ts';
 import { HOUR } from '../host/clock.ts';
-import { hasReason, messageOf, TenderError } from '../host/errors.ts';
+import { afterOutage, hasReason, messageOf, TenderError } from '../host/errors.ts';
 import type { Home } from '../host/home.ts';
 import { Turns } from '../host/turns.ts';
 import type { DaemonInfo } from '../kinds/local-api.ts';

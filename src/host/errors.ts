@@ -34,4 +34,27 @@ export class Outage extends TenderError {
     super(reason, message, { next });
     this.over = over;
   }
+
+  /** For the status of what waits. */
+  get explanation(): { reason: string; message: string; next?: string } {
+    return { reason: this.reason, message: `waiting, since ${this.message}`, next: this.next };
+  }
+}
+
+/** Calls back once `error` is over, if it is an outage. */
+export function afterOutage(error: unknown, callback: () => void): void {
+  if (error instanceof Outage) void error.over.then(callback);
+}
+
+/** Does `work` again after each outage that it meets, unless `signal` has aborted by then. */
+export async function outlasting<T>(work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+  for (;;) {
+    try {
+      return await work();
+    } catch (error) {
+      if (!(error instanceof Outage)) throw error;
+      await error.over;
+      signal?.throwIfAborted();
+    }
+  }
 }

@@ -17,7 +17,7 @@ import type { Bidders, Route } from './bidders.ts';
 import type { Bidding } from './bidding.ts';
 import type { RequesterOptions } from './context.ts';
 import { booting, requestEnd } from './holding.ts';
-import { known, type Outcome, patience } from './outcome.ts';
+import { known, type Outcome, patience, waitingSince } from './outcome.ts';
 import { advanced, explained, failed, finished, releasing } from './transitions.ts';
 
 /** How far a bidder's clock may be behind ours when it judges that a request has expired. */
@@ -126,7 +126,7 @@ export class Accepting {
       const message = `issued no receipt within ${limit / SECOND} s, and by streams cannot say why: it may have filled up or gone away`;
       return this.#fallBack(contract, { reason: 'NoReceipt', message });
     }
-    const left = Date.parse(progress.timestamps.accepted ?? '') + limit - now;
+    const left = waitingSince(this.#options, progress.timestamps.accepted) + limit - now;
     if (left > 0 && !status.release)
       return waiting(
         `waiting for ${progress.winner.did} to find the accept in a stream, and issue its receipt`,
@@ -173,7 +173,7 @@ export class Accepting {
     const now = runtime.clock.now();
     const seconds = object.spec.receiptTimeoutSeconds;
     const cause = problem ? ` (${messageOf(problem)})` : '';
-    if (!status.release && now >= Date.parse(timestamps.accepted ?? '') + seconds * SECOND) {
+    if (!status.release && now >= waitingSince(this.#options, timestamps.accepted) + seconds * SECOND) {
       const message = `${winner.did} issued no receipt within ${seconds} s${cause}`;
       return {
         status: releasing(status, now, {

@@ -91,7 +91,7 @@ export class Bidding {
   }
 
   choose(contract: ComputeContract): Outcome {
-    const { object, runtime } = this.#options;
+    const { object, runtime, secrets } = this.#options;
     const { status, metadata } = contract;
     const { timestamps } = known(contract, 'rfp');
     const now = runtime.clock.now();
@@ -134,6 +134,9 @@ export class Bidding {
         after: left > 0 ? Math.min(LOOK_INTERVAL, left) : LOOK_INTERVAL,
       };
     }
+    // Without the vault our PDS may be unable to sign a call, and then every bidder seems to be away.
+    if (secrets.health.outage) throw secrets.health.outage;
+    if (secrets.health.steadySince > Date.parse(timestamps.requested ?? '')) return this.begin(contract);
     if (answers.length === 0 && round.searchError) {
       this.forget(metadata.name);
       throw new Error(`cannot look for bidders: ${messageOf(round.searchError)}`);
@@ -159,6 +162,8 @@ export class Bidding {
     );
     const due = Date.parse(lastSeenAt) + ASK_INTERVAL - now;
     if (due > 0) return { status: waiting, after: due };
+    const { outage } = this.#options.secrets.health;
+    if (outage) throw outage;
     const age = now - Date.parse(known(contract).timestamps.requested ?? '');
     if (age > ttlOf(contract) * SECOND * MOST_LIFE_LOST) return this.begin({ ...contract, status: waiting });
     round.askAgain();

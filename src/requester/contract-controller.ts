@@ -1,6 +1,6 @@
 import { Controller, type Result } from '../control/controller.ts';
 import { MINUTE, SECOND } from '../host/clock.ts';
-import { messageOf, TenderError } from '../host/errors.ts';
+import { afterOutage, messageOf, Outage, TenderError } from '../host/errors.ts';
 import { ComputeContract } from '../kinds/compute-contract.ts';
 import { isFinished } from '../kinds/contract-phase.ts';
 import { CONTRACT_FINALIZER } from '../kinds/names.ts';
@@ -25,7 +25,7 @@ export function contractController(
   bundles: Bundles,
   introduction: Introduction,
 ): { controller: Controller<ComputeContract>; bidding: Bidding; bidders: Bidders } {
-  const { runtime, object, party } = options;
+  const { runtime, object, party, secrets } = options;
   const { clock, log } = runtime;
   const controller = new Controller(runtime, ComputeContract, {
     name: 'requester',
@@ -66,6 +66,7 @@ export function contractController(
       );
     }
     const { status, after = 0 } = await take(step, contract);
+    afterOutage(secrets.health.outage, () => controller.wake(metadata));
     const stored = await controller.setStatus(contract, withConditions(status, clock.now()));
     if (isFinished(stored) || status.contract?.receipt) bidding.forget(metadata.name);
     const { phase, reason, message } = status;
@@ -74,10 +75,11 @@ export function contractController(
     return { after };
   }
 
-  /** Nothing is rented until the guest's secrets are there for it, and peers know our key. */
+  /** Nothing is rented until the vault works, the guest's secrets are there for it, and peers know our key. */
   async function begin(contract: ComputeContract): Promise<Outcome> {
     const failure = forbiddenSecrets(contract);
     if (failure) return { status: failed(contract.status, clock.now(), failure) };
+    if (secrets.health.outage) throw secrets.health.outage;
     const { problem = introduction.made ? undefined : introduction.trouble() } = await bundles.read(contract);
     if (!problem) return bidding.begin(contract);
     // Only a secret that is set through this process wakes us. One set through another replica has to be looked for.
@@ -100,12 +102,13 @@ export function contractController(
       if (requesterDid === party.did) {
         const outcome = await steps[step](contract);
         await cleanUp(contract, outcome.status);
-        return outcome;
+        return ['awaitReceipt', 'watch', 'release'].includes(step) ? mentioning(secrets.health.outage, outcome) : outcome;
       }
       throw new TenderError('OtherAccount', `it was made by ${requesterDid}`, {
         next: "Point the Requester's accountRef at that account.",
       });
     } catch (error) {
+      if (error instanceof Outage) return { status: explained(contract.status, error.explanation), after: patience(contract.status, clock.now()) };
       const { next = 'It is being retried. To see what is down: tender status' } =
         error instanceof TenderError ? error : {};
       const status = explained(contract.status, { reason: 'Retrying', message: messageOf(error), next });
@@ -119,4 +122,12 @@ export function contractController(
 /** What names a contract in the log. The bidder's lines have the same `contract` and `rfp`. */
 function contractFields({ metadata, status }: ComputeContract): Record<string, unknown> {
   return { contract: metadata.name, workspace: metadata.namespace, rfp: status.contract?.rfpUri };
+}
+
+/** What a contract waits for may itself be waiting for our vault, as our own bidder and PDS would be. */
+function mentioning(outage: Outage | undefined, outcome: Outcome): Outcome {
+  const { status, after } = outcome;
+  if (!outage || !after || status.phase === 'Held') return outcome;
+  const { reason, next } = outage;
+  return { status: explained(status, { reason, message: `${status.message}, while ${outage.message}`, next }), after };
 }

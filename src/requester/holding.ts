@@ -14,7 +14,7 @@ import type { Bidders } from './bidders.ts';
 import type { Bundles } from './bundles.ts';
 import type { RequesterOptions } from './context.ts';
 import { lackOfSecrets } from './guest-secrets.ts';
-import { known, type Outcome, patience } from './outcome.ts';
+import { known, type Outcome, patience, waitingSince } from './outcome.ts';
 import { advanced, explained, releasing, terminated } from './transitions.ts';
 
 /** The bidder calls when a machine ends. This look at its repo is for when that call is lost. */
@@ -127,7 +127,7 @@ export class Holding {
 
     // Another implementation would not know of a shorter time limit.
     const running = started ? MAX_SANDBOX_SECONDS * SECOND + RESULT_MARGIN : 0;
-    const left = Date.parse(timestamps.receipt ?? '') + spec.vmReadyTimeoutSec * SECOND + running - now;
+    const left = waitingSince(this.#options, timestamps.receipt) + spec.vmReadyTimeoutSec * SECOND + running - now;
     const waiting = started
       ? { reason: 'Running', message: 'the program is running' }
       : booting(contract, winner.did);
@@ -163,7 +163,7 @@ export class Holding {
       const facts = { hostKeys: { keys }, networks, vmAddress, warnings };
       return this.#held(advanced({ ...status, phase: 'Held' }, 'network', facts, now, HELD));
     }
-    const left = Date.parse(timestamps.receipt ?? '') + spec.vmReadyTimeoutSec * SECOND - now;
+    const left = waitingSince(this.#options, timestamps.receipt) + spec.vmReadyTimeoutSec * SECOND - now;
     if (left > 0) {
       const { problem = booting(contract, winner.did) } = lack ? await this.#bundles.read(contract) : {};
       return { status: explained(status, problem), after: Math.min(left, patience(status, now)) };

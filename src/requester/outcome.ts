@@ -1,5 +1,6 @@
 import { SECOND } from '../host/clock.ts';
 import type { ComputeContract, Progress } from '../kinds/compute-contract.ts';
+import type { RequesterOptions } from './context.ts';
 import type { Status } from './transitions.ts';
 
 /** What a step found: the status to store, and how long to wait before the next. Default: not at all. */
@@ -26,4 +27,9 @@ export function patience(status: Status, now: number): number {
     time ? Date.parse(time) : 0,
   );
   return Math.min(30 * SECOND, Math.max(SECOND / 2, (now - Math.max(...times)) / 4));
+}
+
+/** When a wait that began at `time` counts from. An outage of our own vault stops its clock, and then starts it anew. */
+export function waitingSince({ secrets }: RequesterOptions, time = ''): number {
+  return Math.max(Date.parse(time), secrets.health.steadySince);
 }

@@ -249,8 +249,9 @@ function secretsIn(vault) {
       vault.set(path, { ...vault.get(path), [key]: value });
       for (const listener of listeners) listener(path);
     },
-    list: async () =>
-      [...vault].flatMap(([path, values]) => Object.keys(values).map((key) => ({ path, key }))),
+    health: { outage: undefined, steadySince: 0 },
+    list: async (prefix = '') =>
+      [...vault].filter(([path]) => path.startsWith(prefix)).flatMap(([path, values]) => Object.keys(values).map((key) => ({ path, key }))),
     watch(listener) {
       listeners.add(listener);
       return () => listeners.delete(listener);

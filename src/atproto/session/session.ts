@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Clock, MINUTE } from '../../host/clock.ts';
-import { hasReason, TenderError } from '../../host/errors.ts';
+import { afterOutage, hasReason, TenderError } from '../../host/errors.ts';
 import type { Http, HttpReply, HttpRequest } from '../../net/http.ts';
 import { CallQueue } from '../call-queue.ts';
 import { InFlight } from '../in-flight.ts';
@@ -134,6 +134,8 @@ export class Session {
     const before = this.#credential;
     if (!before) throw this.#signedOut();
     if (before.lapse && Math.abs(this.#clock.now() - before.lapse.at) < LAPSE_RETRY) throw this.#lapse();
+    // A refresh token works once, so it is not spent while its successor could not be stored.
+    if (before.tokens) await this.#store?.(before);
     const own = openHttp?.();
     const client = own ?? http;
     const paced: Http = {
@@ -157,7 +159,10 @@ export class Session {
     }
     if (this.#credential !== before) return;
     this.#credential = after;
-    await this.#save();
+    await this.#save().catch((error: unknown) => {
+      afterOutage(error, () => void this.#save().catch(() => {}));
+      throw error;
+    });
     if (!before.lapse !== !after.lapse) this.#tell();
     if (after.lapse) throw this.#lapse();
   }

@@ -48,6 +48,8 @@ export function nodeHost(context: NodeContext): Controller<Node> {
     if (status.phase === 'Ended') return giveUp(node, claim, view);
     if (!view) return wait(node, "waiting for the cluster's API server");
 
+    const { steadySince } = vault.health;
+    const tokenLife = cluster.spec.joinTimeoutSeconds * SECOND + TOKEN_MARGIN;
     const step = nextNodeStep(node, {
       claim,
       registered:
@@ -55,6 +57,7 @@ export function nodeHost(context: NodeContext): Controller<Node> {
         (status.receipt && (await view.findNode(metadata.name))),
       joinTimeoutSeconds: cluster.spec.joinTimeoutSeconds,
       watchedSince: view.since,
+      steadySince,
       linkedSince: view.linkedSince.get(metadata.name),
       now: clock.now(),
     });
@@ -67,7 +70,7 @@ export function nodeHost(context: NodeContext): Controller<Node> {
           secretsOf(node),
           view,
           node,
-          clock.now() + cluster.spec.joinTimeoutSeconds * SECOND + TOKEN_MARGIN,
+          clock.now() + tokenLife,
         );
         await writeClaim(node, view);
         return AGAIN;
@@ -78,6 +81,9 @@ export function nodeHost(context: NodeContext): Controller<Node> {
         return confirm(node, claim as NodeClaim);
       case 'wait':
         if (status.receipt) await revokeToken(secretsOf(node), view, node);
+        // Its time to join has begun anew, and its token has to last as long.
+        else if (steadySince > Date.parse(metadata.creationTimestamp))
+          await issueToken(secretsOf(node), view, node, steadySince + tokenLife);
         await controller.setStatus(node, {
           ...status,
           claimed: true,

@@ -33,9 +33,10 @@ export async function issueToken(
     'usage-bootstrap-authentication': 'true',
   };
   const metadata = { ...keyOf(token), labels: { [NODE_LABEL]: node.metadata.name } };
-  await view.tenant.store
-    .create(Secret, { metadata, type: 'bootstrap.kubernetes.io/token', stringData }, AS_TENDER)
-    .catch(unlessExists);
+  const { store } = view.tenant;
+  const secret = { metadata, type: 'bootstrap.kubernetes.io/token', stringData };
+  const made = await store.create(Secret, secret, AS_TENDER).catch(unlessExists);
+  if (!made) await store.patch(Secret, metadata, { stringData }, AS_TENDER);
 }
 
 /** Without its entry in the vault a token gets no certificate, so a cluster that is stopped can be tidied later. */

@@ -15,6 +15,8 @@ export interface Seen {
   joinTimeoutSeconds: number;
   /** When we began to watch the cluster. */
   watchedSince: number;
+  /** Since when our vault has worked without a break. No node can join without it. */
+  steadySince?: number;
   /** When the link to the node came up, if it is up. */
   linkedSince: number | undefined;
   now: number;
@@ -45,12 +47,13 @@ export function nextNodeStep(node: Node, seen: Seen): NodeStep {
 
 function awaitJoin(
   { metadata }: Node,
-  { claim, joinTimeoutSeconds, watchedSince, now }: Seen,
+  { claim, joinTimeoutSeconds, watchedSince, steadySince = 0, now }: Seen,
   message: string,
 ): NodeStep {
   const timeout = joinTimeoutSeconds * SECOND;
   const deadline = Math.max(
     Date.parse(claim?.status.preparingAt ?? metadata.creationTimestamp) + timeout,
+    steadySince + timeout,
     watchedSince + Math.min(timeout, GRACE),
   );
   if (now < deadline) return { do: 'wait', message, after: deadline - now };

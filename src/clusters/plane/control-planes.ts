@@ -4,7 +4,7 @@ import { conditionsFor, shorten } from '../../control/conditions.ts';
 import { Controller, type Result, WAIT } from '../../control/controller.ts';
 import { isOurs, type Runtime } from '../../control/runtime.ts';
 import { SECOND } from '../../host/clock.ts';
-import { messageOf, TenderError } from '../../host/errors.ts';
+import { messageOf, Outage, TenderError } from '../../host/errors.ts';
 import { Cluster } from '../../kinds/cluster.ts';
 import { type Key, keyText } from '../../kinds/kind.ts';
 import { GROUP } from '../../kinds/names.ts';
@@ -74,7 +74,8 @@ export class ControlPlanes {
   async #serve(cluster: Cluster): Promise<Result> {
     const health = await this.#advance(cluster).catch(async (error: unknown) => {
       const { reason, next } = error instanceof TenderError ? error : { reason: 'Failed', next: undefined };
-      await this.#report(cluster, { phase: 'Unavailable', reason, message: messageOf(error), next });
+      const phase = error instanceof Outage ? 'Initializing' : 'Unavailable';
+      await this.#report(cluster, { phase, reason, message: messageOf(error), next });
       throw error;
     });
     await this.#report(cluster, health);

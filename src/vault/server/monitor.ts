@@ -9,8 +9,8 @@ const WHILE_AWAY = SECOND;
 const WHILE_DENIED = 5 * SECOND;
 
 export interface Probe {
-  /** Throws unless the vault works. */
-  run(): Promise<void>;
+  /** Throws unless the vault works. One that is not `thorough` only reads. */
+  run(thorough: boolean): Promise<void>;
   /** When it wants to run again at the latest. */
   dueAt(): number;
 }
@@ -51,9 +51,9 @@ export class Monitor implements VaultHealth {
   }
 
   /** Probes now, and from then on by itself. */
-  check(): Promise<void> {
+  check({ thorough = true } = {}): Promise<void> {
     return (this.#checking ??= this.#probe
-      .run()
+      .run(thorough)
       .then(
         () => this.#well(),
         (error: unknown) => this.#away(error),
@@ -92,6 +92,6 @@ export class Monitor implements VaultHealth {
     if (this.#stopped) return;
     const whileAway = this.outage?.reason === 'VaultDenied' ? WHILE_DENIED : WHILE_AWAY;
     const wait = this.outage ? whileAway : Math.min(WHILE_WELL, this.#probe.dueAt() - this.#clock.now());
-    this.#cancel = this.#clock.after(wait, () => void this.check());
+    this.#cancel = this.#clock.after(wait, () => void this.check({ thorough: this.outage !== undefined }));
   }
 }

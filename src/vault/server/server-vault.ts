@@ -14,6 +14,7 @@ import { Monitor } from './monitor.ts';
 
 /** Says which format the prefix is in, and tells it from any other. No workspace can have this name. */
 const MARK = ['_tender'];
+const SCRATCH = ['_probe'];
 const FORMAT = '1';
 const AT_ONCE = 8;
 
@@ -50,7 +51,7 @@ export class ServerVault implements Vault {
     this.#connection = new Connection(server, env);
     this.#login = new Login(this.#connection, server, env, clock);
     this.#kv = new Kv(this.#login, server);
-    this.health = new Monitor({ run: () => this.#probe(), dueAt: () => this.#login.dueAt }, clock, log);
+    this.health = new Monitor({ run: (thorough) => this.#probe(thorough), dueAt: () => this.#login.dueAt }, clock, log);
   }
 
   workspace(workspace: string): Secrets {
@@ -140,13 +141,21 @@ export class ServerVault implements Vault {
     return found;
   }
 
-  /** A server that has lost our secrets answers "there is none" to every read, and we would make new keys. */
-  async #probe(): Promise<void> {
+  async #probe(thorough: boolean): Promise<void> {
     await this.#login.renew();
+    await this.#checkMark();
+    if (!thorough) return;
+    // A full disk, a lost quorum or half a policy lets reads through. Being turned down by check-and-set is no fault.
+    await this.#kv.write(SCRATCH, { values: new Map([['value', '']]), version: 0 });
+    await Promise.all([this.#kv.destroy(SCRATCH), this.#kv.list([])]);
+  }
+
+  /** A server that has lost our secrets answers "there is none" to every read, and we would make new keys. */
+  async #checkMark(): Promise<void> {
     const { values, version } = await this.#kv.read(MARK);
     if (!this.id && values.size === 0) {
       await this.#kv.write(MARK, { values: values.set('format', FORMAT).set('id', randomUUID()), version });
-      return this.#probe();
+      return this.#checkMark();
     }
     const place = describeVault(this.#server);
     if (values.get('id') !== (this.id ??= values.get('id')))
