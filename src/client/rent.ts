@@ -59,9 +59,15 @@ export async function rentThrough(api: Api, options: RentOptions): Promise<Machi
     const chosen = name ?? `run-${session.id.slice(0, 6)}`;
     if (files) spec.secretsRef = { path: `${RENTAL_BUNDLES}${chosen}/${session.id}` };
     const created = await createContract(api, chosen, spec, session);
-    if (files) await deposit(api, created, files);
     void loadSsh();
-    const contract = await untilHeld(api, created, { onProgress, signal }).catch(async (error: unknown) => {
+    // Side by side, so that a deposit which waits for the vault shows as the contract's waiting.
+    const over = new AbortController();
+    const either = AbortSignal.any([over.signal, ...(signal ? [signal] : [])]);
+    const [contract] = await Promise.all([
+      untilHeld(api, created, { onProgress, signal: either }),
+      files && deposit(api, created, files, either),
+    ]).catch(async (error: unknown) => {
+      over.abort();
       if (signal?.aborted) await releaseContract(api, created, onProgress);
       throw error;
     });
@@ -76,10 +82,11 @@ export async function rentThrough(api: Api, options: RentOptions): Promise<Machi
   }
 }
 
-async function deposit(api: Api, { metadata }: ComputeContract, body: SecretFile[]): Promise<void> {
+async function deposit(api: Api, { metadata }: ComputeContract, body: SecretFile[], signal: AbortSignal): Promise<void> {
   await api.json(`${api.local('contracts', metadata.name, 'secrets')}?uid=${metadata.uid}`, {
     method: 'PUT',
     body,
+    signal,
   });
 }
 

@@ -1,6 +1,7 @@
 import { mkdir } from 'node:fs/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { Runtime } from '../control/runtime.ts';
+import { unlessAborted } from '../host/abort.ts';
 import { backoff, delay, MINUTE, SECOND, timestamp } from '../host/clock.ts';
 import { hasReason, messageOf, Outage, TenderError } from '../host/errors.ts';
 import type { Component, ComponentSpec, ServiceRef } from '../kinds/component.ts';

@@ -27,6 +27,15 @@ export function superviseComponents(replica: Replica, vault: Vault, backends: Ba
   const expiry = expiryController(replica.host, backends);
   const supervise = <T extends Component, I extends Instance>(service: Service<T, I>, on = replica.host) =>
     new Supervisor(on, service, { dir, vault, peers, exposures });
+
+  async function settle(supervisor: Supervisor): Promise<void> {
+    for (const object of (await runtime.store.list(supervisor.service.kind)).items) {
+      const state = await supervisor.settled(object);
+      if (state?.phase === 'Failed' && hasReason(state.error, 'CorruptDatabase', 'NewerFormat', 'VaultKey'))
+        throw state.error;
+    }
+  }
+
   return {
     logins,
     plc: supervise(services.plc),
@@ -45,15 +54,13 @@ export function superviseComponents(replica: Replica, vault: Vault, backends: Ba
       await Promise.all([exposures.cache.start(), expiry.start()]);
       for (const supervisor of peers.values()) {
         await supervisor.start();
-        for (const object of (await runtime.store.list(supervisor.service.kind)).items) {
-          const state = await supervisor.settled(object);
-          if (
-            state?.phase === 'Failed' &&
-            hasReason(state.error, 'CorruptDatabase', 'NewerFormat', 'VaultKey')
-          )
-            throw state.error;
-        }
+        await settle(supervisor);
       }
+    },
+
+    /** Resolves once each has started, failed to, or said what it waits for. */
+    async settled(): Promise<void> {
+      for (const supervisor of peers.values()) await settle(supervisor);
     },
 
     async stop(): Promise<void> {

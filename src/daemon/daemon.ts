@@ -67,7 +67,7 @@ export async function runDaemon(
   keepDiskReserve(home, clock, log);
   boundLog(home.path('daemon.log'), clock);
   const { store, kubernetes } = await openStore({ home, clock, log }, storeChoice);
-  const { vault, report: reportVault } = await openVault(home, { clock, log }, vaultWish);
+  const { vault, report: reportVault } = await openVault(home, { store, clock, log }, vaultWish);
   const given = { store, clock, log, activity: monitor.activity };
   const replica = kubernetes
     ? sharedReplica(given, home, { ...settings, ...kubernetes, sharesVault: !!reportVault() })

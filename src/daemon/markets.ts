@@ -40,6 +40,7 @@ export class Markets {
   /** The variables and the config file, as they were last read. */
   #configured: MarketSettings = {};
   #cancelRenewal = () => {};
+  #stopped = false;
 
   constructor(runtime: Runtime, vault: Vault, components: Components, home: Home, record: StandingRecord) {
     const [own, ports] = [new OwnComponents(runtime), new Ports(home.path('components'))];
@@ -80,15 +81,29 @@ export class Markets {
     this.#configured = settings;
     await this.#local.upgrade();
     await this.#parts.components.start();
-    if (this.#record.elsewhere) return;
-    await this.#inTurn(() => this.#follow(settings)).catch((error: unknown) => {
+    await this.#takeUp(settings);
+  }
+
+  /** What an outage of the vault leaves undone is done once it is over, and before any call that comes later. */
+  async #takeUp(settings: MarketSettings, { again = false } = {}): Promise<void> {
+    const { runtime, vault, components } = this.#parts;
+    const warn = (error: unknown) => runtime.log.warn({ error: messageOf(error) }, 'market not arranged');
+    let undone = settings;
+    await this.#inTurn(async () => {
+      if (again) await components.settled();
+      if (this.#record.elsewhere || this.#stopped) return;
+      await this.#follow(settings);
+      undone = {};
+    }).catch((error: unknown) => {
       // In an outside market the daemon is what says why a server is down.
-      if (!seatOf(this.#standing) && !hasReason(error, 'BidderBusy')) throw error;
-      this.#parts.runtime.log.warn({ error: messageOf(error) }, 'market not arranged');
+      if (!seatOf(this.#standing) && !hasReason(error, 'BidderBusy') && !vault.health.outage) throw error;
+      warn(error);
     });
+    afterOutage(vault.health.outage, () => void this.#takeUp(undone, { again: true }).catch(warn));
   }
 
   stop(): void {
+    this.#stopped = true;
     this.#cancelRenewal();
   }
 
@@ -140,10 +155,17 @@ export class Markets {
     await refuseUnfinished(this.#parts.runtime, { rentals: true });
   }
 
-  /** Gives a workspace with no Requester one that rents as the same person. Resolves once that has started, or failed to. */
-  serve(workspace: string): Promise<void> {
-    if (this.#record.elsewhere && workspace === DEFAULT_WORKSPACE) return Promise.resolve();
-    return this.#inTurn(() => this.#layout.serve(this.#standing, workspace));
+  /**
+   * Gives a workspace with no Requester one that rents as the same person. Resolves once that has started, or failed to.
+   * While the vault is away none can start, and this throws the outage.
+   */
+  async serve(workspace: string): Promise<void> {
+    const { health } = this.#parts.vault;
+    const isHosts = this.#record.elsewhere && workspace === DEFAULT_WORKSPACE;
+    await this.#inTurn(async () => {
+      if (!health.outage && !isHosts) await this.#layout.serve(this.#standing, workspace);
+    }).catch((error: unknown) => Promise.reject(health.outage ?? error));
+    if (health.outage) throw health.outage;
   }
 
   /** The servers come up before the move, so that one which cannot work leaves the home where it was. */

@@ -4,7 +4,10 @@ import type { Runtime } from '../control/runtime.ts';
 import { TenderError } from '../host/errors.ts';
 import type { Home } from '../host/home.ts';
 import type { DaemonInfo } from '../kinds/local-api.ts';
+import { DEFAULT_WORKSPACE } from '../kinds/names.ts';
+import { Requester } from '../kinds/parties.ts';
 import { describeVault, serverAfter, type VaultServer, type VaultWish } from '../kinds/vault-choice.ts';
+import type { Store } from '../store/store.ts';
 import { copySecrets } from '../vault/copy.ts';
 import { LocalVault } from '../vault/local-vault.ts';
 import { CREDENTIAL_VARIABLES } from '../vault/server/login.ts';
@@ -23,7 +26,7 @@ export interface HomeVault {
  */
 export async function openVault(
   home: Home,
-  { clock, log }: Pick<Runtime, 'clock' | 'log'>,
+  { store, clock, log }: Runtime,
   wish: VaultWish = {},
 ): Promise<HomeVault> {
   const env = takeCredentials();
@@ -38,6 +41,7 @@ export async function openVault(
   const next = server && vault instanceof ServerVault && vault.id ? { server, id: vault.id } : undefined;
   try {
     if (vault.health.outage) throw vault.health.outage;
+    await expectNoStranger(vault, store);
     if (now ? now.id !== next?.id : existsSync(dir)) {
       const source = await open(now?.server, now?.id);
       const secrets = await copySecrets(source, vault).finally(() => source.close());
@@ -51,6 +55,14 @@ export async function openVault(
   // A server keeps its copy, since replicas may be using it.
   if (!now) rmSync(dir, { recursive: true, force: true });
   return homeVault(vault, server);
+}
+
+/** Replicas share both objects and secrets. Homes that shared only secrets would each sweep away the other's. */
+async function expectNoStranger(vault: Vault, store: Store): Promise<void> {
+  // In this order, since a Requester is there before its key is.
+  const keys = await vault.workspace(DEFAULT_WORKSPACE).list('requester');
+  if (keys.length > 0 && (await store.list(Requester)).items.length === 0)
+    throw new TenderError('Conflict', "that prefix holds another home's secrets");
 }
 
 function homeVault(vault: Vault, server: VaultServer | undefined): HomeVault {

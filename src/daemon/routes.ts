@@ -6,7 +6,7 @@ import { readBody } from '../apiserver/body.ts';
 import { statusOf } from '../apiserver/errors.ts';
 import { linesResponse } from '../apiserver/lines.ts';
 import type { Runtime } from '../control/runtime.ts';
-import { TenderError } from '../host/errors.ts';
+import { outlasting, TenderError } from '../host/errors.ts';
 import { splice } from '../host/streams.ts';
 import { ComputeContract } from '../kinds/compute-contract.ts';
 import { expectMachine } from '../kinds/contract-phase.ts';
@@ -80,7 +80,8 @@ export function daemonRoutes({ runtime, components, market, sessions, lifetime, 
     .put('/workspaces/:workspace/contracts/:name/secrets', async (c) => {
       const { workspace, name } = c.req.param();
       const contract = await contractAt(workspace, name, c.req.query('uid'));
-      await (await requesterOf(workspace)).deposit(contract, parseBundle(await c.req.text()));
+      const files = parseBundle(await c.req.text());
+      await outlasting(async () => (await requesterOf(workspace)).deposit(contract, files), c.req.raw.signal);
       return c.json({});
     })
     .post('/workspaces/:workspace/audit', async (c) => {

@@ -1,7 +1,7 @@
 import { AGAIN, Controller, type Result } from '../control/controller.ts';
 import type { Runtime } from '../control/runtime.ts';
 import { SECOND } from '../host/clock.ts';
-import { messageOf, TenderError } from '../host/errors.ts';
+import { afterOutage, messageOf, Outage, TenderError } from '../host/errors.ts';
 import { ComputeContract } from '../kinds/compute-contract.ts';
 import { isFinished, wantsRelease } from '../kinds/contract-phase.ts';
 import type { Explanation } from '../kinds/fields.ts';
@@ -25,7 +25,8 @@ export function unservedContracts(
   async function reconcile(contract: ComputeContract): Promise<Result> {
     const { metadata, status } = contract;
     if (isServed(metadata.namespace) || (isFinished(contract) && !metadata.deletionTimestamp)) return;
-    const problem = await market.serve(metadata.namespace).catch((error: unknown) => messageOf(error));
+    const problem = await market.serve(metadata.namespace).catch((error: unknown) => error);
+    afterOutage(problem, () => controller.wake(metadata));
     if (isServed(metadata.namespace) || isFinished(contract)) return;
 
     if (!status.contract && wantsRelease(contract)) {
@@ -57,12 +58,13 @@ export async function requesterIn(
 }
 
 /** The first component that is down is the likeliest cause of the others' waiting. */
-async function whyUnserved(components: Components, problem?: string | void): Promise<Explanation> {
+async function whyUnserved(components: Components, problem?: unknown): Promise<Explanation> {
+  if (problem instanceof Outage) return problem.explanation;
   const down = (await components.list()).find(({ kind, status }) => !status.ready && kind !== 'Bidder');
   if (!down)
     return {
       reason: NO_REQUESTER,
-      message: problem ?? 'the Requester is not running',
+      message: problem ? messageOf(problem) : 'the Requester is not running',
       next: 'See: tender status',
     };
   const name = `${down.kind.toLowerCase()}/${down.metadata.name}`;

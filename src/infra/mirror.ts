@@ -6,6 +6,7 @@ import { conditionsFor, type Observation } from '../control/conditions.ts';
 import { recordWarning } from '../control/events.ts';
 import { isOurs, type Runtime } from '../control/runtime.ts';
 import { WorkQueue } from '../control/work-queue.ts';
+import { unlessAborted } from '../host/abort.ts';
 import { MINUTE, SECOND, timestamp } from '../host/clock.ts';
 import { hasReason, messageOf, TenderError } from '../host/errors.ts';
 import type { AnyInfra, EphemeralInfra, MirrorStatus } from '../kinds/infra.ts';
@@ -28,7 +29,7 @@ import {
   writerOf,
 } from './mirror-plan.ts';
 import { RECORD_FINALIZER } from './names.ts';
-import { OwnerRepo, unlessAborted } from './owner-repo.ts';
+import { OwnerRepo } from './owner-repo.ts';
 
 /** Throws, saying why, if the workspace's Requester does not run. */
 export type RequesterOf = (workspace: string) => Promise<{ party: Party }>;

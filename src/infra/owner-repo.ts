@@ -1,5 +1,6 @@
 import { atUri, parseAtUri, type StoredRecord } from '../atproto/records.ts';
 import { XrpcError } from '../atproto/xrpc.ts';
+import { unlessAborted } from '../host/abort.ts';
 import { hasReason, messageOf, TenderError } from '../host/errors.ts';
 import { changeIndex, type IndexChange } from '../market/infra-index.ts';
 import { hasEnded, type InfraCollection, recordKeys, statusIn } from '../market/infra-record.ts';
@@ -67,14 +68,3 @@ export class OwnerRepo {
   }
 }
 
-/** So that a stop waits for no server. What is cut short is found again, as after a crash. */
-export function unlessAborted<T>(signal: AbortSignal, call: () => Promise<T>): Promise<T> {
-  return new Promise((resolve, reject) => {
-    signal.throwIfAborted();
-    const abort = () => reject(signal.reason);
-    signal.addEventListener('abort', abort);
-    call()
-      .then(resolve, reject)
-      .finally(() => signal.removeEventListener('abort', abort));
-  });
-}

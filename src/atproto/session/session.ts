@@ -130,12 +130,11 @@ export class Session {
   }
 
   async #renew({ http, pdsUrl, openHttp }: Route): Promise<void> {
+    // That read also keeps a refresh token from being spent while the vault is away, and could not take its successor.
     await this.#adoptStored();
     const before = this.#credential;
     if (!before) throw this.#signedOut();
     if (before.lapse && Math.abs(this.#clock.now() - before.lapse.at) < LAPSE_RETRY) throw this.#lapse();
-    // A refresh token works once, so it is not spent while its successor could not be stored.
-    if (before.tokens) await this.#store?.(before);
     const own = openHttp?.();
     const client = own ?? http;
     const paced: Http = {

@@ -10,6 +10,7 @@ import { LOCAL_API } from '../../kinds/local-api.ts';
 import type { Whoami } from '../../kinds/login.ts';
 import { MACHINE_BACKENDS } from '../../kinds/names.ts';
 import type { Bidder } from '../../kinds/parties.ts';
+import { describeVault } from '../../kinds/vault-choice.ts';
 import type { Driver, Finding } from '../../machines/driver.ts';
 import { action, command } from '../command.ts';
 import { FAILED } from '../failure.ts';
@@ -168,7 +169,8 @@ async function checkMarket(
     const down = (daemon?.components ?? []).filter(({ status }) => !status.ready || status.message);
     const findings: Finding[] = [
       { name: 'daemon', status: 'ok', detail },
-      ...(daemon?.market ? [await checkSignIn(api)] : []),
+      ...(daemon?.vault ? [checkVault(daemon.vault)] : []),
+      ...(daemon?.market && !daemon.vault?.outage ? [await checkSignIn(api)] : []),
       ...down.map(({ kind, metadata, status: { phase, message = phase, next } }): Finding => {
         const status = phase === 'Failed' ? 'failed' : 'partial';
         return { name: `${kind.toLowerCase()}/${metadata.name}`, status, detail: message, fix: next };
@@ -180,6 +182,11 @@ async function checkMarket(
   } catch (error) {
     return { findings: [failure('daemon', error)] };
   }
+}
+
+function checkVault({ server, outage }: NonNullable<DaemonStatus['vault']>): Finding {
+  if (outage) return { name: 'vault', status: 'failed', detail: outage.message, fix: outage.next };
+  return { name: 'vault', status: 'ok', detail: `${describeVault(server)} answers` };
 }
 
 /** It asks the PDS, since a home that has been idle has not found out yet. */

@@ -7,6 +7,7 @@ import { action, command } from '../command.ts';
 import { firewallLines, standingLines } from '../market-report.ts';
 import { columns, type Format, formatOption, print, printData } from '../output.ts';
 import { storeLines } from '../store-options.ts';
+import { vaultLines } from '../vault-report.ts';
 
 export const status = command(
   'status',
@@ -68,6 +69,7 @@ async function show(api: Api, { output }: { output?: Format }) {
   print(
     `Tender ${daemon.version} has served ${home} for ${age} (pid ${daemon.pid}${daemon.automatic ? '; it leaves when idle' : ''}).`,
     ...storeLines(daemon),
+    ...vaultLines(daemon),
     ...standingLines(daemon),
     ...firewallLines(daemon),
     ...(daemon.monitor ? [`Health and metrics are served at ${daemon.monitor}.`] : []),

@@ -1,6 +1,7 @@
 import type { Api } from '../../client/api.ts';
 import { bringDown, bringUp, type DaemonStatus, daemonStatus, prepareFor } from '../../client/daemon.ts';
 import { startDaemon } from '../../client/spawn.ts';
+import { delay, SECOND, systemClock } from '../../host/clock.ts';
 import { hasReason, TenderError } from '../../host/errors.ts';
 import type { MarketSettings } from '../../kinds/settings.ts';
 import type { StoreChoice } from '../../kinds/store-choice.ts';
@@ -12,6 +13,7 @@ import { warnOfPublicRepo } from '../public-repo.ts';
 import { storeChoiceOf, storeLines, withStoreOptions } from '../store-options.ts';
 import { storedStanding } from '../stored-standing.ts';
 import { takeVaultWish, withVaultOptions } from '../vault-options.ts';
+import { outageLines, vaultLines } from '../vault-report.ts';
 
 export const up = command('up', 'Start the daemon with a profile, and keep it running', {
   'Start a local market with three bidders': 'tender up --bidders 3',
@@ -48,6 +50,7 @@ async function start(api: Api, { foreground, kubeconfig, context, ...given }: Fl
   // Another command's daemon may have got there first.
   if (kubeconfig) storeChoiceOf({ kubeconfig, context }, await daemonStatus(api));
   const attached = foreground ? started : undefined;
+  if (attached && !(await outlastOutage(api))) return attached.exited;
   const daemon = await arrange(api, flags).catch(async (error: unknown) => {
     if (attached) await bringDown(api, true);
     throw error;
@@ -58,9 +61,17 @@ async function start(api: Api, { foreground, kubeconfig, context, ...given }: Fl
     );
   if (attached) return attached.exited;
   const where = `(pid ${daemon.pid}, home ${api.home.dir})`;
-  if (!daemon.market) return print(`The local market is up ${where}.`, ...storeLines(daemon));
-  print(`Tender is up ${where}.`, ...storeLines(daemon), ...standingLines(daemon), ...firewallLines(daemon));
+  if (!daemon.market) return print(`The local market is up ${where}.`, ...storeLines(daemon), ...vaultLines(daemon));
+  print(`Tender is up ${where}.`, ...storeLines(daemon), ...vaultLines(daemon), ...standingLines(daemon), ...firewallLines(daemon));
   if (daemon.profiles?.includes('network')) print('To let someone in: tender invite');
+}
+
+/** A service that failed would be restarted in vain. False if the daemon has gone meanwhile. */
+async function outlastOutage(api: Api): Promise<boolean> {
+  let daemon = await daemonStatus(api);
+  note(...outageLines(daemon ?? {}));
+  for (; daemon?.vault?.outage; daemon = await daemonStatus(api)) await delay(systemClock, SECOND);
+  return daemon !== undefined;
 }
 
 /** Applies the flags over the variables and the config file, with progress and warnings, and makes the daemon stay. */

@@ -1,4 +1,5 @@
 import type { Api } from '../../client/api.ts';
+import { daemonStatus } from '../../client/daemon.ts';
 import { kindNamed } from '../../client/kinds.ts';
 import { Objects } from '../../client/objects.ts';
 import { type Account, explain } from '../../client/why.ts';
@@ -10,6 +11,7 @@ import { action, command } from '../command.ts';
 import { describeEntry } from '../entries.ts';
 import { columns, type Format, formatOption, linesOf, print, printData } from '../output.ts';
 import { objectName } from '../parse.ts';
+import { outageLines } from '../vault-report.ts';
 
 export const why = command('why', 'Explain the state of an object, and what to do about it', {
   'See what a rental waits for, or why it failed': 'tender why contract/dev',
@@ -25,8 +27,9 @@ export const why = command('why', 'Explain the state of an object, and what to d
 async function tell(api: Api, first: string, second: string | undefined, { output }: { output?: Format }) {
   const { kind, name = '' } = objectName(first, second, 'contract');
   const accounts = await explain(api, await new Objects(api, await kindNamed(api, kind)).get(name));
-  if (output) return printData({ items: accounts }, output);
-  print(...accounts.flatMap((account) => describe(account).map((line) => '  '.repeat(account.depth) + line)));
+  const { vault } = (await daemonStatus(api)) ?? {};
+  if (output) return printData({ items: accounts, vaultOutage: vault?.outage }, output);
+  print(...accounts.flatMap((account) => describe(account).map((line) => '  '.repeat(account.depth) + line)), ...outageLines({ vault }));
 }
 
 function describe({
