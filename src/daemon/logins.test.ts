@@ -1,5 +1,6 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { FakeClock } from '../../test/support/clock.ts';
+import { beginOutage } from '../../test/support/outage.ts';
 import { scratch } from '../../test/support/scratch.ts';
 import { Account } from '../atproto/account.ts';
 import { passwordCredential } from '../atproto/session/credential.ts';
@@ -119,4 +120,20 @@ test('heartbeats that overlap are sent once', async () => {
   const account = await open(restart());
   await Promise.all([1, 2, 3].map(() => account.put('com.example.beat', 'self', {}, 'heartbeat')));
   expect(count('putRecord')).toBe(1);
+});
+
+test('no refresh token is spent while the vault is away, and one rotated just before is stored when it is back', async () => {
+  const { clock, pds, secrets, restart, open, count } = start();
+  const account = await open(restart());
+  await write(account);
+  pds.access = 'expired';
+  const end = beginOutage(secrets.health, clock);
+  const [get, put] = ['get', 'put'].map((name) => vi.spyOn(secrets, name).mockRejectedValue(secrets.health.outage));
+  await expect(write(account)).rejects.toMatchObject({ reason: 'VaultSealed' });
+  expect(count('refreshSession')).toBe(0);
+  get.mockRestore();
+  await expect(write(account)).rejects.toMatchObject({ reason: 'VaultSealed' });
+  put.mockRestore();
+  end();
+  await expect.poll(async () => secrets.get((await secrets.list())[0])).toContain(`"${pds.refresh}"`);
 });

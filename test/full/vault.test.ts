@@ -69,6 +69,12 @@ describe.skipIf(noVault)('on a real Vault, over TLS with a private authority', (
     expect(await secrets.ensure(ref, () => 'again')).toBe('again');
   });
 
+  test('a secret that is too large for the server is no outage', async () => {
+    const { secrets, health } = await open();
+    await expect(secrets.put(ref, 'x'.repeat(2 ** 21))).rejects.toThrow('takes no secret this large');
+    expect(health.outage).toBeUndefined();
+  });
+
   test('another mount works, though it insists on check-and-set', async () => {
     const place = { mount: 'teams/kv', prefix: 'a/b' };
     await server.call('POST', 'sys/mounts/teams/kv', { type: 'kv', options: { version: '2' } });

@@ -207,6 +207,7 @@ async function newSide(network, start) {
       intercept(target, (name, call, args) => {
         if (dead) return Promise.reject(new Error('the process is dead'));
         side.calls++;
+        if (target.health?.outage) return Promise.reject(target.health.outage);
         return watched && side.onWrite && WRITES.includes(name) ? side.onWrite(call, ...args) : call();
       });
     const directory = new Directory({ http, clock, plcUrl });

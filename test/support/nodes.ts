@@ -53,6 +53,7 @@ export async function nodeWorld(spec = {}) {
   const world = {
     ...runtime,
     tenant,
+    vault,
     market,
     cluster,
     all,

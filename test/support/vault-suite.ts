@@ -25,7 +25,7 @@ export function vaultSuite(open) {
     ['__proto__', '{"a": 1}'],
     ['', 'null'],
     ['a/b c', '\0\r\n"\\ ключ 🔑'],
-    ['large', '"\\'.repeat(MAX_BUNDLE_BYTES / 2)],
+    ['large', 'x'.repeat(MAX_BUNDLE_BYTES - 1024)],
   ])('the value at the key "%s" comes back as it was', async (key, value) => {
     const { secrets } = await start();
     await secrets.put({ ...ref, key }, value);

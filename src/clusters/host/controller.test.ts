@@ -1,6 +1,8 @@
 import { expect, test } from 'vitest';
 import { nodeWorld } from '../../../test/support/nodes.ts';
+import { beginOutage } from '../../../test/support/outage.ts';
 import { key, ME, quiet } from '../../../test/support/runtime.ts';
+import { HOUR, SECOND } from '../../host/clock.ts';
 import { Cluster } from '../../kinds/cluster.ts';
 import { Node, NodeClaim } from '../../kinds/node.ts';
 import { Pod, Secret, TenantNode } from '../kubernetes.ts';
@@ -89,4 +91,18 @@ test('a node that registers with no claim is removed, unless its name is not one
   for (const name of ['laptop', 'demo-node7'])
     await world.tenant.create(TenantNode, { metadata: key(name, '') }, ME);
   await expect.poll(world.remains).toEqual(['Node/laptop']);
+});
+
+test("a node's time to join, and its token, start anew after an outage of the vault", async () => {
+  const world = await nodeWorld({ joinTimeoutSeconds: 60 });
+  const end = beginOutage(world.vault.health, world.clock);
+  await world.addPod();
+  await expect.poll(async () => (await world.all(NodeClaim))[0]?.status.phase).toBe('Joining');
+  await world.clock.advance(HOUR);
+  end();
+  await world.clock.advance(59 * SECOND);
+  await quiet();
+  const [token] = await world.all(Secret);
+  expect(Date.parse(token.stringData.expiration)).toBeGreaterThan(world.clock.now());
+  expect(await world.join()).toBe('demo-node1');
 });

@@ -56,6 +56,10 @@ export class Connection {
       throw new TenderError('VaultSealed', `the vault at ${url} is sealed`, {
         next: 'Unseal it with "bao operator unseal" or "vault operator unseal".',
       });
+    if (reply && /exceeds allowed length|too large/.test(reply.complaint))
+      throw new TenderError('RequestEntityTooLarge', `the vault at ${url} takes no secret this large`, {
+        next: 'Send what is large with "tender cp", or raise max_json_string_value_length and max_entry_size on the server.',
+      });
     throw refusal(url, reply ?? { status: answer.status, complaint: 'that is no reply of OpenBao or Vault' });
   }
 
