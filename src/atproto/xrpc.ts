@@ -123,7 +123,8 @@ export function xrpcApp(log: Log): Hono {
     .onError((error, c) => {
       if (error instanceof XrpcError) return error.response();
       if (hasReason(error, 'InvalidRecord')) return invalidRequest(error.message).response();
-      if (error instanceof Outage) return new XrpcError(503, 'NotReady', 'the server is waiting for its vault').response();
+      if (error instanceof Outage)
+        return new XrpcError(503, 'NotReady', 'the server is waiting for its vault').response();
       log.error({ err: error, path: c.req.path }, 'request failed');
       return new XrpcError(500, 'InternalError', 'the request could not be served').response();
     });

@@ -73,7 +73,9 @@ export function vmController(
         return WAIT;
       case 'finish':
         // The machine is gone, so its requester need not wait for our vault. The ComputeVM does.
-        return secrets.remove(spec.userData.vault.path).finally(() => announceEnd(vm, terminationByRelease(release)));
+        return secrets
+          .remove(spec.userData.vault.path)
+          .finally(() => announceEnd(vm, terminationByRelease(release)));
     }
   }
 

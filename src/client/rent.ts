@@ -82,7 +82,12 @@ export async function rentThrough(api: Api, options: RentOptions): Promise<Machi
   }
 }
 
-async function deposit(api: Api, { metadata }: ComputeContract, body: SecretFile[], signal: AbortSignal): Promise<void> {
+async function deposit(
+  api: Api,
+  { metadata }: ComputeContract,
+  body: SecretFile[],
+  signal: AbortSignal,
+): Promise<void> {
   await api.json(`${api.local('contracts', metadata.name, 'secrets')}?uid=${metadata.uid}`, {
     method: 'PUT',
     body,

@@ -128,7 +128,9 @@ test('no refresh token is spent while the vault is away, and one rotated just be
   await write(account);
   pds.access = 'expired';
   const end = beginOutage(secrets.health, clock);
-  const [get, put] = ['get', 'put'].map((name) => vi.spyOn(secrets, name).mockRejectedValue(secrets.health.outage));
+  const [get, put] = ['get', 'put'].map((name) =>
+    vi.spyOn(secrets, name).mockRejectedValue(secrets.health.outage),
+  );
   await expect(write(account)).rejects.toMatchObject({ reason: 'VaultSealed' });
   expect(count('refreshSession')).toBe(0);
   get.mockRestore();

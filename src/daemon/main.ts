@@ -14,7 +14,7 @@ function report(outcome: StartReport): Promise<unknown> {
 /** The machines' folder stays, so that the next daemon finds the guests that nothing answers for, and ends them. */
 function freshStart({ dir }: Home): string {
   const state = readdirSync(dir).filter((name) =>
-    /^(store\.db(-wal|-shm)?|vault|components|market\.json)$/.test(name),
+    /^(store\.db(-wal|-shm)?|vault(\.json)?|components|market\.json)$/.test(name),
   );
   const command = `(cd ${shellWords(dir)} && mv ${state.join(' ')} "$(mktemp -d damaged.XXXXXX)")`;
   return `Nothing was changed. Go back to a backup with "tender restore --replace FILE", or start afresh, which ends any machines still running: ${command}`;

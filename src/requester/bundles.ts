@@ -79,7 +79,8 @@ export class Bundles {
 
   /** Removes the bundles of contracts that ended while no requester ran, or in a race with a crash. */
   async sweep(): Promise<void> {
-    for (const { path } of await this.#options.secrets.list(RENTAL_BUNDLES)) await this.#removeIfOrphaned(path);
+    for (const { path } of await this.#options.secrets.list(RENTAL_BUNDLES))
+      await this.#removeIfOrphaned(path);
   }
 
   async #removeIfOrphaned(path: string): Promise<void> {

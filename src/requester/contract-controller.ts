@@ -102,13 +102,19 @@ export function contractController(
       if (requesterDid === party.did) {
         const outcome = await steps[step](contract);
         await cleanUp(contract, outcome.status);
-        return ['awaitReceipt', 'watch', 'release'].includes(step) ? mentioning(secrets.health.outage, outcome) : outcome;
+        return ['awaitReceipt', 'watch', 'release'].includes(step)
+          ? mentioning(secrets.health.outage, outcome)
+          : outcome;
       }
       throw new TenderError('OtherAccount', `it was made by ${requesterDid}`, {
         next: "Point the Requester's accountRef at that account.",
       });
     } catch (error) {
-      if (error instanceof Outage) return { status: explained(contract.status, error.explanation), after: patience(contract.status, clock.now()) };
+      if (error instanceof Outage)
+        return {
+          status: explained(contract.status, error.explanation),
+          after: patience(contract.status, clock.now()),
+        };
       const { next = 'It is being retried. To see what is down: tender status' } =
         error instanceof TenderError ? error : {};
       const status = explained(contract.status, { reason: 'Retrying', message: messageOf(error), next });
@@ -129,5 +135,8 @@ function mentioning(outage: Outage | undefined, outcome: Outcome): Outcome {
   const { status, after } = outcome;
   if (!outage || !after || status.phase === 'Held') return outcome;
   const { reason, next } = outage;
-  return { status: explained(status, { reason, message: `${status.message}, while ${outage.message}`, next }), after };
+  return {
+    status: explained(status, { reason, message: `${status.message}, while ${outage.message}`, next }),
+    after,
+  };
 }

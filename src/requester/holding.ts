@@ -127,7 +127,8 @@ export class Holding {
 
     // Another implementation would not know of a shorter time limit.
     const running = started ? MAX_SANDBOX_SECONDS * SECOND + RESULT_MARGIN : 0;
-    const left = waitingSince(this.#options, timestamps.receipt) + spec.vmReadyTimeoutSec * SECOND + running - now;
+    const left =
+      waitingSince(this.#options, timestamps.receipt) + spec.vmReadyTimeoutSec * SECOND + running - now;
     const waiting = started
       ? { reason: 'Running', message: 'the program is running' }
       : booting(contract, winner.did);

@@ -37,4 +37,3 @@ test.each([
   spoil(join(dir, 'key'));
   expect(() => new LocalVault(dir)).toThrow(problem);
 });
-

@@ -18,7 +18,12 @@ describe.skipIf(noVault)('a home on a real Vault', () => {
   }
   const leftIn = async (folder) => (await server.call('LIST', `secret/metadata/${folder}`))?.data.keys ?? [];
   const contract = (name, spec) =>
-    JSON.stringify({ apiVersion: 'socialweb.computer/v1alpha1', kind: 'ComputeContract', metadata: { name }, spec });
+    JSON.stringify({
+      apiVersion: 'socialweb.computer/v1alpha1',
+      kind: 'ComputeContract',
+      metadata: { name },
+      spec,
+    });
 
   test('logs in by variables, and leaves the credentials nowhere', async () => {
     const { roleId, secretId } = await server.appRole('home');
@@ -31,12 +36,16 @@ describe.skipIf(noVault)('a home on a real Vault', () => {
     const { pid } = await user.json('status');
     const children = readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').split(' ').filter(Boolean);
     const files = [
-      ...readdirSync(user.home, { withFileTypes: true }).flatMap((each) => (each.isFile() ? join(user.home, each.name) : [])),
+      ...readdirSync(user.home, { withFileTypes: true }).flatMap((each) =>
+        each.isFile() ? join(user.home, each.name) : [],
+      ),
       `/proc/${pid}/cmdline`,
       ...children.map((child) => `/proc/${child}/environ`),
     ];
     const shown = [await user.ok('status -o json'), ...files.map((file) => readFileSync(file, 'latin1'))];
-    expect(shown.filter((text) => [roleId, secretId, 'hvs.', 'swordfish'].some((word) => text.includes(word)))).toEqual([]);
+    expect(
+      shown.filter((text) => [roleId, secretId, 'hvs.', 'swordfish'].some((word) => text.includes(word))),
+    ).toEqual([]);
     expect(existsSync(join(user.home, 'vault'))).toBe(false);
   });
 
@@ -51,7 +60,9 @@ describe.skipIf(noVault)('a home on a real Vault', () => {
     await user.ok('run --hold --name kept');
     expect(await refusal(user, flags)).toContain('tender down --keep');
     await user.ok('down --keep');
-    expect(await refusal(user, [...flags, '--vault-prefix', 'denied'])).toContain("so the secrets stay in the home's own vault");
+    expect(await refusal(user, [...flags, '--vault-prefix', 'denied'])).toContain(
+      "so the secrets stay in the home's own vault",
+    );
 
     await user.ok(['up', ...flags]);
     await user.ok(['up', ...flags]);
@@ -80,9 +91,13 @@ describe.skipIf(noVault)('a home on a real Vault', () => {
     const names = ['a', 'b', 'c', 'd'];
     const spec = { secretsRef: { path: 'shop' }, vmReadyTimeoutSec: 10 };
     const states = async () =>
-      Object.fromEntries((await user.json('get contracts')).items.map(({ metadata, status }) => [metadata.name, status]));
+      Object.fromEntries(
+        (await user.json('get contracts')).items.map(({ metadata, status }) => [metadata.name, status]),
+      );
     await user.ok('apply -f -', { input: names.map((name) => contract(name, spec)).join('\n---\n') });
-    await expect.poll(() => leftIn('sealed/default/guests'), { interval: 1 }).toSatisfy(({ length }) => length > 2);
+    await expect
+      .poll(() => leftIn('sealed/default/guests'), { interval: 1 })
+      .toSatisfy(({ length }) => length > 2);
     await seal();
     const sealedAt = Date.now();
 
@@ -97,15 +112,18 @@ describe.skipIf(noVault)('a home on a real Vault', () => {
     // Past the time that the guests have to get ready.
     await patiently(() => Date.now() - sealedAt).toBeGreaterThan(12_000);
     const during = await states();
-    expect(names.filter((name) => during[name].contract?.receipt && during[name].reason === 'VaultSealed')).not.toEqual([]);
+    expect(
+      names.filter((name) => during[name].contract?.receipt && during[name].reason === 'VaultSealed'),
+    ).not.toEqual([]);
 
     await server.unseal();
     expect(await run).toMatchObject({ code: 0, stdout: 'tuna' });
     expect(await release).toMatchObject({ code: 0 });
-    await patiently(async () => Object.values(await states()).map(({ phase }) => phase).toSorted()).toEqual([
-      ...names.map(() => 'Held'),
-      ...Array(3).fill('Released'),
-    ]);
+    await patiently(async () =>
+      Object.values(await states())
+        .map(({ phase }) => phase)
+        .toSorted(),
+    ).toEqual([...names.map(() => 'Held'), ...Array(3).fill('Released')]);
     expect(await user.ok('ssh d -- cat /root/a')).toBe('swordfish');
     await patiently(() => leftIn('sealed/default/guests')).toHaveLength(names.length);
     expect(await leftIn('sealed/default/rentals')).toEqual([]);
@@ -131,7 +149,11 @@ describe.skipIf(noVault)('a home on a real Vault', () => {
       await server.start();
       await server.unseal();
     }
-    expect(await Promise.all(runs)).toMatchObject([{ code: 0, stdout: 'default' }, { code: 0, stdout: 'other' }, { code: 0 }]);
+    expect(await Promise.all(runs)).toMatchObject([
+      { code: 0, stdout: 'default' },
+      { code: 0, stdout: 'other' },
+      { code: 0 },
+    ]);
     expect((await user.json('get pds local')).status.restarts).toBe(0);
   });
 

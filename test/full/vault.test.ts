@@ -53,7 +53,8 @@ describe.skipIf(noVault)('on a real Vault, over TLS with a private authority', (
   test('a removal leaves no version to bring back', async () => {
     const { secrets, prefix } = await open();
     for (const value of ['old', 'new']) await secrets.put(ref, value);
-    const versions = async () => (await server.call('GET', `secret/metadata/${prefix}/one/shop`))?.data.versions;
+    const versions = async () =>
+      (await server.call('GET', `secret/metadata/${prefix}/one/shop`))?.data.versions;
     expect(Object.keys(await versions())).toEqual(['1', '2']);
     await secrets.remove(ref.path);
     expect(await versions()).toBeUndefined();
@@ -80,7 +81,10 @@ describe.skipIf(noVault)('on a real Vault, over TLS with a private authority', (
     await server.call('POST', 'sys/mounts/teams/kv', { type: 'kv', options: { version: '2' } });
     await expect.poll(() => server.call('POST', 'teams/kv/config', { cas_required: true })).toBeDefined();
     await server.call('PUT', 'sys/policies/acl/teams', { policy: vaultPolicy(place) });
-    const { secrets } = await open({ ...place, env: { BAO_TOKEN: await server.token({ policies: ['teams'] }) } });
+    const { secrets } = await open({
+      ...place,
+      env: { BAO_TOKEN: await server.token({ policies: ['teams'] }) },
+    });
     for (const value of ['old', 'new']) await secrets.put(ref, value);
     expect((await server.call('GET', 'teams/kv/data/a/b/one/shop')).data.data).toEqual({ value: 'new' });
   });
@@ -119,7 +123,8 @@ describe.skipIf(noVault)('on a real Vault, over TLS with a private authority', (
   test('a token is renewed at half its life, though nothing uses it', async () => {
     const [clock, short] = [new FakeClock(), await server.token({ period: '10s' })];
     await open({ clock, env: { VAULT_TOKEN: short } });
-    const renewed = async () => (await server.call('POST', 'auth/token/lookup', { token: short })).data.last_renewal_time;
+    const renewed = async () =>
+      (await server.call('POST', 'auth/token/lookup', { token: short })).data.last_renewal_time;
     expect(await renewed()).toBeUndefined();
     await clock.advance(5 * SECOND);
     await expect.poll(renewed).toBeDefined();
@@ -137,7 +142,11 @@ describe.skipIf(noVault)('on a real Vault, over TLS with a private authority', (
   });
 
   test('an AppRole logs in again, once for all callers, when its token has expired', async () => {
-    const { roleId, secretId } = await server.appRole('brief', { token_ttl: 2, token_max_ttl: 2, secret_id_num_uses: 2 });
+    const { roleId, secretId } = await server.appRole('brief', {
+      token_ttl: 2,
+      token_max_ttl: 2,
+      secret_id_num_uses: 2,
+    });
     const before = await tokenCount();
     const files = { roleIdFile: server.file('role', roleId), secretIdFile: server.file('secret', secretId) };
     const { secrets } = await open({ ...files, clock: new FakeClock() });
@@ -147,10 +156,15 @@ describe.skipIf(noVault)('on a real Vault, over TLS with a private authority', (
   });
 
   test("an AppRole logs in again before its token's greatest age, and not for a denial", async () => {
-    const { roleId, secretId } = await server.appRole('aging', { token_ttl: 6, token_max_ttl: 6, secret_id_num_uses: 9 });
+    const { roleId, secretId } = await server.appRole('aging', {
+      token_ttl: 6,
+      token_max_ttl: 6,
+      secret_id_num_uses: 9,
+    });
     const env = { BAO_ROLE_ID: roleId, BAO_SECRET_ID: secretId };
     const usesLeft = async () =>
-      (await server.call('POST', 'auth/approle/role/aging/secret-id/lookup', { secret_id: secretId })).data.secret_id_num_uses;
+      (await server.call('POST', 'auth/approle/role/aging/secret-id/lookup', { secret_id: secretId })).data
+        .secret_id_num_uses;
     const denied = await open({ env, prefix: 'elsewhere', clock: new FakeClock() });
     await denied.health.check();
     expect(await usesLeft()).toBe(8);

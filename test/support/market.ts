@@ -252,7 +252,9 @@ function secretsIn(vault) {
     },
     health: { outage: undefined, steadySince: 0 },
     list: async (prefix = '') =>
-      [...vault].filter(([path]) => path.startsWith(prefix)).flatMap(([path, values]) => Object.keys(values).map((key) => ({ path, key }))),
+      [...vault]
+        .filter(([path]) => path.startsWith(prefix))
+        .flatMap(([path, values]) => Object.keys(values).map((key) => ({ path, key }))),
     watch(listener) {
       listeners.add(listener);
       return () => listeners.delete(listener);

@@ -66,7 +66,10 @@ export async function nodeWorld(spec = {}) {
       const contracts = new Cache(own, ComputeContract);
       const nodes = new Nodes({
         runtime: own,
-        vault: { health: vault.health, workspace: (workspace) => guarded(life, vault.workspace(workspace), 'vault') },
+        vault: {
+          health: vault.health,
+          workspace: (workspace) => guarded(life, vault.workspace(workspace), 'vault'),
+        },
         contracts,
         requesterOf: market.requesterOf,
       });

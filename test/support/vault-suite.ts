@@ -18,7 +18,12 @@ export function vaultSuite(open) {
     await secrets.put({ ...ref, key: 'other' }, '');
     await secrets.put({ ...ref, key: 'value' }, 'second');
     const keys = [undefined, 'other', 'absent', 'constructor'];
-    expect(await Promise.all(keys.map((key) => secrets.get({ ...ref, key })))).toEqual(['second', '', undefined, undefined]);
+    expect(await Promise.all(keys.map((key) => secrets.get({ ...ref, key })))).toEqual([
+      'second',
+      '',
+      undefined,
+      undefined,
+    ]);
   });
 
   test.each([
@@ -35,7 +40,8 @@ export function vaultSuite(open) {
   test('removing a path removes all its keys, and spares those below it and other workspaces', async () => {
     const { secrets, others } = await start();
     for (const each of [secrets, others])
-      for (const place of [{ path: 'a' }, { path: 'a', key: 'k' }, { path: 'a/b' }]) await each.put(place, 'x');
+      for (const place of [{ path: 'a' }, { path: 'a', key: 'k' }, { path: 'a/b' }])
+        await each.put(place, 'x');
     await secrets.remove('a');
     await secrets.remove('a');
     expect(await secrets.list()).toEqual([{ path: 'a/b', key: 'value' }]);
@@ -69,7 +75,21 @@ export function vaultSuite(open) {
   test('no path leads out of its workspace, or to the place of another', async () => {
     const { vault, secrets, others } = await start();
     await others.put({ path: 'x' }, 'theirs');
-    const paths = ['../two/x', '%2e%2e/two/x', '..%2ftwo/x', './x', '/x', 'x', 'x/', 'x?version=1', 'x#', 'a..b', 'a.', 'a~2e~', 'é'];
+    const paths = [
+      '../two/x',
+      '%2e%2e/two/x',
+      '..%2ftwo/x',
+      './x',
+      '/x',
+      'x',
+      'x/',
+      'x?version=1',
+      'x#',
+      'a..b',
+      'a.',
+      'a~2e~',
+      'é',
+    ];
     for (const path of paths) {
       expect(await secrets.get({ path }), path).toBeUndefined();
       await secrets.put({ path }, path);
@@ -106,13 +126,18 @@ export function vaultSuite(open) {
       const found = model.find((each) => each.path === path && each.key === key);
       if (verb.startsWith('remove')) {
         await secrets[verb](path);
-        model = model.filter((each) => each.path !== path && !(verb === 'removeAll' && each.path.startsWith(`${path}/`)));
+        model = model.filter(
+          (each) => each.path !== path && !(verb === 'removeAll' && each.path.startsWith(`${path}/`)),
+        );
       } else {
         await secrets[verb]({ path, key }, verb === 'put' ? value : () => value);
         if (!found) model.push({ path, key, value });
         else if (verb === 'put') found.value = value;
       }
-      const held = (await secrets.list()).map(async (place) => ({ ...place, value: await secrets.get(place) }));
+      const held = (await secrets.list()).map(async (place) => ({
+        ...place,
+        value: await secrets.get(place),
+      }));
       expect(new Set(await Promise.all(held))).toEqual(new Set(model));
     }
   });

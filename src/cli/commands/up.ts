@@ -61,8 +61,15 @@ async function start(api: Api, { foreground, kubeconfig, context, ...given }: Fl
     );
   if (attached) return attached.exited;
   const where = `(pid ${daemon.pid}, home ${api.home.dir})`;
-  if (!daemon.market) return print(`The local market is up ${where}.`, ...storeLines(daemon), ...vaultLines(daemon));
-  print(`Tender is up ${where}.`, ...storeLines(daemon), ...vaultLines(daemon), ...standingLines(daemon), ...firewallLines(daemon));
+  if (!daemon.market)
+    return print(`The local market is up ${where}.`, ...storeLines(daemon), ...vaultLines(daemon));
+  print(
+    `Tender is up ${where}.`,
+    ...storeLines(daemon),
+    ...vaultLines(daemon),
+    ...standingLines(daemon),
+    ...firewallLines(daemon),
+  );
   if (daemon.profiles?.includes('network')) print('To let someone in: tender invite');
 }
 

@@ -29,7 +29,10 @@ async function tell(api: Api, first: string, second: string | undefined, { outpu
   const accounts = await explain(api, await new Objects(api, await kindNamed(api, kind)).get(name));
   const { vault } = (await daemonStatus(api)) ?? {};
   if (output) return printData({ items: accounts, vaultOutage: vault?.outage }, output);
-  print(...accounts.flatMap((account) => describe(account).map((line) => '  '.repeat(account.depth) + line)), ...outageLines({ vault }));
+  print(
+    ...accounts.flatMap((account) => describe(account).map((line) => '  '.repeat(account.depth) + line)),
+    ...outageLines({ vault }),
+  );
 }
 
 function describe({

@@ -66,12 +66,7 @@ export function nodeHost(context: NodeContext): Controller<Node> {
         const link = await store.get(ClusterLink, linkKey(cluster.metadata));
         if (link?.status.phase !== 'Listening')
           return wait(node, link?.status.message ?? "waiting for the cluster's link");
-        await issueToken(
-          secretsOf(node),
-          view,
-          node,
-          clock.now() + tokenLife,
-        );
+        await issueToken(secretsOf(node), view, node, clock.now() + tokenLife);
         await writeClaim(node, view);
         return AGAIN;
       }

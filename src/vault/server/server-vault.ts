@@ -51,7 +51,11 @@ export class ServerVault implements Vault {
     this.#connection = new Connection(server, env);
     this.#login = new Login(this.#connection, server, env, clock);
     this.#kv = new Kv(this.#login, server);
-    this.health = new Monitor({ run: (thorough) => this.#probe(thorough), dueAt: () => this.#login.dueAt }, clock, log);
+    this.health = new Monitor(
+      { run: (thorough) => this.#probe(thorough), dueAt: () => this.#login.dueAt },
+      clock,
+      log,
+    );
   }
 
   workspace(workspace: string): Secrets {
