@@ -9,7 +9,8 @@ test('nothing is rented while the vault is away, and its return wakes the contra
   const market = await startMarket();
   const end = seal(market.requester, market);
   await market.ask();
-  await market.expectStatus({ phase: 'Pending', reason: 'VaultSealed' });
+  const waiting = await market.expectStatus({ phase: 'Pending', reason: 'VaultSealed' });
+  expect(waiting.contract).toBeUndefined();
   end();
   await market.expectStatus({ phase: 'Held' });
 });
@@ -23,7 +24,7 @@ test("a guest's time to get ready stands still while the vault is away, and then
   await market.clock.advance(2 * MINUTE);
   await market.eventually(market.status).toMatchObject({ reason: 'VaultSealed' });
   end();
-  await market.expectStatus({ reason: 'Booting' });
+  expect((await market.expectStatus({ reason: 'Booting' })).failure).toBeUndefined();
   await market.clock.advance(MINUTE);
   await market.eventually(market.status).toMatchObject({ failure: { reason: 'BootTimeout' } });
 });
@@ -40,9 +41,11 @@ test('a round of bids that an outage may have spoiled is held again', async () =
   };
   await market.ask();
   await market.eventually(market.status).toMatchObject({ phase: 'Requesting', reason: 'VaultSealed' });
+  const spoiled = (await market.status()).contract.rfpUri;
   await market.bidder.restart();
   end();
   await market.eventually(market.status).toMatchObject({ phase: 'Held' });
+  expect((await market.status()).contract.rfpUri).not.toBe(spoiled);
 });
 
 test('a bidder whose vault is away ends its machines, and is waited for if no other bids', async () => {
