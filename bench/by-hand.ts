@@ -10,6 +10,7 @@ import { Secret } from '../src/clusters/kubernetes.ts';
 import { bind, openAsAdministrator } from '../src/clusters/plane/access.ts';
 import { argumentsOf, type PlaneProgram, RUN, runFiles } from '../src/clusters/plane/configuration.ts';
 import { identityOf } from '../src/clusters/plane/identity.ts';
+import { installNodeServices } from '../src/clusters/plane/node-services.ts';
 import { ServiceAccount } from '../src/clusters/plane/plane.ts';
 import { keptPorts, LOOPBACK, urlAt } from '../src/clusters/plane/ports.ts';
 import { ensureProgram } from '../src/host/install/ensure.ts';
@@ -58,6 +59,7 @@ export async function barePlane(parent: string) {
     'system:certificates.k8s.io:certificatesigningrequests:nodeclient',
     bootstrappers,
   );
+  await installNodeServices(store);
   const stringData = {
     'token-id': TOKEN_ID,
     'token-secret': TOKEN_SECRET,

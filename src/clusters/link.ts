@@ -7,9 +7,9 @@ import { backoff, delay, SECOND } from '../host/clock.ts';
 import { messageOf, TenderError } from '../host/errors.ts';
 import { Cluster } from '../kinds/cluster.ts';
 import { type Key, keyText, ownedBy } from '../kinds/kind.ts';
-import { KUBELET_PORT, nodeAddress } from '../kinds/node-network.ts';
+import { KUBELET_PORT, nodeAddress, slotOf } from '../kinds/node-network.ts';
 import { ClusterLink, type NodeClaim } from '../kinds/node.ts';
-import { LINK_PORT, serveNodeLink } from '../machines/node.ts';
+import { LINK_PORT, type NodeLink, serveNodeLink } from '../machines/node.ts';
 import { unlessExists } from '../store/store.ts';
 import { isAdmitted } from './claims/phase.ts';
 import { clusterKeyOf, type NodeContext } from './context.ts';
@@ -20,11 +20,12 @@ import type { TenantView } from './tenant-view.ts';
 interface Line {
   view: TenantView;
   stop: AbortController;
+  link?: NodeLink;
   problem?: string;
 }
 
 /**
- * Carries all traffic between a cluster and its nodes. The cluster's side dials each node through the tunnel, and the
+ * Carries all traffic between a cluster and its nodes, and among them. The cluster's side dials each node through the tunnel, and the
  * node reaches the API server back over that connection, so neither needs a route to the other.
  */
 export class Links {
@@ -66,16 +67,16 @@ export class Links {
       .catch(unlessExists);
   }
 
-  /** What the API server dials for `logs`, `exec` and `port-forward`. */
-  async dialKubelet(cluster: Key, address: string, port: number): Promise<Duplex> {
-    const claim = this.#claimsOf(cluster).find(
-      (each) => isAdmitted(each) && nodeAddress(each.spec.slot) === address,
-    );
-    if (claim && port === KUBELET_PORT) return this.#dial(claim, port);
-    throw new TenderError(
-      'NoRoute',
-      `${address}:${port} is not the kubelet of a node, and nothing else in a cluster can be dialled`,
-    );
+  /** What the API server dials: a kubelet for `logs`, `exec` and `port-forward`, and a pod for a webhook or the proxy. */
+  async dial(cluster: Key, address: string, port: number): Promise<Duplex> {
+    const slot = slotOf(address.split('.').map(Number));
+    const claim = this.#claimsOf(cluster).find((each) => isAdmitted(each) && each.spec.slot === slot);
+    if (!claim) throw new TenderError('NoRoute', `no node or pod of the cluster has the address ${address}`);
+    if (address === nodeAddress(claim.spec.slot) && port === KUBELET_PORT) return this.#dial(claim, port);
+    const { name } = claim.metadata;
+    const link = this.#lines.get(keyText(linkKey(cluster)))?.get(name)?.link;
+    if (!link) throw new TenderError('NoRoute', `the link to the node ${name} is down`);
+    return link.dial(address, port);
   }
 
   async #reconcile(link: ClusterLink): Promise<Result> {
@@ -141,12 +142,17 @@ export class Links {
     stop.signal.addEventListener('abort', hangUp);
     try {
       stop.signal.throwIfAborted();
-      const { closed } = await serveNodeLink(stream, { apiserver: () => view.tenant.dial(), images });
+      line.link = await serveNodeLink(stream, {
+        apiserver: () => view.tenant.dial(),
+        images,
+        packets: (packets) => view.switch.plug(claim.spec.slot, packets),
+      });
       line.problem = undefined;
       view.linkedSince.set(metadata.name, clock.now());
       this.controller.wake(linkKey(clusterKeyOf(claim)));
       this.#onChange(metadata);
-      await closed;
+      await line.link.closed;
+      line.link = undefined;
       view.linkedSince.delete(metadata.name);
     } finally {
       stop.signal.removeEventListener('abort', hangUp);

@@ -107,7 +107,7 @@ export class Nodes implements NodeSide {
   }
 
   dial(cluster: Cluster, address: string, port: number): Promise<Duplex> | undefined {
-    return isClusterAddress(address) ? this.#links.dialKubelet(cluster.metadata, address, port) : undefined;
+    return isClusterAddress(address) ? this.#links.dial(cluster.metadata, address, port) : undefined;
   }
 
   remainsOf({ metadata }: Cluster): string | undefined {

@@ -3,6 +3,7 @@ import type { Runtime } from '../control/runtime.ts';
 import { GROUP } from '../kinds/names.ts';
 import { unlessGone } from '../store/store.ts';
 import { DaemonSet, PersistentVolumeClaim, Pod, TenantNode } from './kubernetes.ts';
+import { Switch } from './switch.ts';
 import type { Tenant } from './tenant.ts';
 
 export const AS_TENDER = { manager: `${GROUP}/nodes` };
@@ -19,6 +20,7 @@ export class TenantView {
   readonly volumeClaims: Cache<PersistentVolumeClaim>;
   /** When the link to each connected node came up. */
   readonly linkedSince = new Map<string, number>();
+  readonly switch = new Switch();
   readonly #podsOn: (node: string) => Pod[];
 
   constructor(runtime: Runtime, tenant: Tenant) {

@@ -18,6 +18,16 @@ export interface NodeIdentity {
 /** The streams that a node can open. Asking for an image past the last one is refused. */
 export const APISERVER_TARGET = 'apiserver';
 export const imageTarget = (index: number) => `image ${index}`;
+/** Carries the node's IPv4 packets to and from its cluster's switch. */
+export const PACKETS_TARGET = 'packets';
+
+/** The stream that a cluster can open: a TCP connection to the node, or to one of its pods. */
+export const dialTarget = (address: string, port: number) => `tcp ${address}:${port}`;
+
+export function parseDialTarget(target: string): { address: string; port: number } | undefined {
+  const [, address, port] = /^tcp (\d+\.\d+\.\d+\.\d+):(\d+)$/.exec(target) ?? [];
+  return address ? { address, port: Number(port) } : undefined;
+}
 
 /** Where a node guest has its programs, whichever driver runs it. */
 export const NODE_BIN = '/opt/node/bin';

@@ -3,7 +3,7 @@ import { type Duplex, pipeline, type Readable } from 'node:stream';
 import { SECOND, systemClock } from '../host/clock.ts';
 import { splice } from '../host/streams.ts';
 import { Mux, type Route } from './mux/mux.ts';
-import { APISERVER_TARGET, imageTarget, NODE_IDENTITY_FILE, type NodeIdentity } from './node-protocol.ts';
+import { APISERVER_TARGET, dialTarget, imageTarget, NODE_IDENTITY_FILE, type NodeIdentity, PACKETS_TARGET } from './node-protocol.ts';
 
 export { LINK_PORT } from './node-protocol.ts';
 
@@ -25,12 +25,16 @@ export interface NodeServices {
   apiserver(): Promise<Duplex>;
   /** Each opens an OCI or docker archive, which the node imports before it registers. */
   images: (() => Readable)[];
+  /** Takes the stream of the node's packets. Without it, the node reaches no other. */
+  packets?(stream: Duplex): void;
 }
 
 export interface NodeLink {
   /** Resolves when the link ends, from either side. The node runs on: dial it again. */
   closed: Promise<void>;
   close(): void;
+  /** A connection to the node or to one of its pods. Rejects with `Refused` if nothing listens there. */
+  dial(address: string, port: number): Promise<Duplex>;
 }
 
 /** Serves a node over a connection to its `LINK_PORT`, which it then owns. Rejects with `ChannelClosed`. */
@@ -38,7 +42,7 @@ export async function serveNodeLink(stream: Duplex, services: NodeServices): Pro
   const mux = new Mux(stream, { side: 'host', maxIncoming: MAX_STREAMS, route: routeTo(services) });
   const cancel = systemClock.after(GREETING_DEADLINE, () => mux.close('the node did not answer'));
   await mux.ready.finally(cancel);
-  return { closed: mux.closed, close: () => mux.close('we hung up') };
+  return { closed: mux.closed, close: () => mux.close('we hung up'), dial: (address, port) => mux.open(dialTarget(address, port)) };
 }
 
 function routeTo(services: NodeServices): Route {
@@ -47,6 +51,7 @@ function routeTo(services: NodeServices): Route {
       const apiserver = await services.apiserver();
       return (stream) => (stream.destroyed ? apiserver.destroy() : splice(stream, apiserver));
     }
+    if (target === PACKETS_TARGET) return services.packets;
     const open = services.images.find((_, index) => target === imageTarget(index));
     return open && ((stream) => pipeline(open(), stream, () => {}));
   };

@@ -6,7 +6,7 @@ import { describe, expect, test } from 'vitest';
 import { cacheDir } from '../../src/host/install/ensure.ts';
 import { ensureImage } from '../../src/machines/images/ensure.ts';
 import { qemuDriver } from '../../src/machines/qemu/driver.ts';
-import { clusterUser, deployment } from '../support/cluster.ts';
+import { clusterUser, deployment, SERVE_NAME, service } from '../support/cluster.ts';
 import { canRun } from '../support/guests.ts';
 import { sharedCache } from '../support/kubernetes.ts';
 import { scratch } from '../support/scratch.ts';
@@ -111,13 +111,15 @@ describe.runIf(await canRun(qemuDriver))('a VM', () => {
     expect(stdout).toMatch(/^ada\nCES?T\nstatus: done\n$/);
   });
 
-  test('is a node, whose pod has logs and exec', async () => {
+  test('is a node, whose pod has logs, exec, DNS and Services', async () => {
     const demo = await clusterUser();
     await demo.create('--idle-hold 1s --vm');
-    await demo.apply(deployment('web'));
+    await demo.apply(service('web'));
+    await demo.apply(deployment('web', { script: `echo ready; ${SERVE_NAME}` }));
     await expect.poll(demo.running, { ...SLOW, timeout: 400_000 }).toEqual(['demo-node1']);
     await demo.eventually(() => demo.kubectl('logs deploy/web')).toBe('ready\n');
     expect(await demo.kubectl('exec deploy/web -- uname -r')).toMatch(/-cloud-amd64\n$/);
+    expect(await demo.kubectl('exec deploy/web -- wget -qO- web')).toMatch(/^web-/);
     await demo.kubectl('delete deploy web');
     await demo.eventually(demo.rented).toEqual([]);
   });

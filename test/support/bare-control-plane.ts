@@ -6,12 +6,14 @@ import { request } from 'node:https';
 import { connect, createServer } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { vi } from 'vitest';
+import { installNodeServices } from '../../src/clusters/plane/node-services.ts';
 import { ensureProgram } from '../../src/host/install/ensure.ts';
 import { APISERVER, SERVICE_CIDR } from '../../src/kinds/node-network.ts';
+import { KubernetesStore } from '../../src/store/kubernetes-store.ts';
 
 const REQUESTS = '/apis/certificates.k8s.io/v1/certificatesigningrequests';
 
-/** Kubernetes with none of Tender's part in it: one key signs everything, and every request for a certificate is approved. */
+/** Kubernetes with no controller of Tender's: one key signs everything, and every request for a certificate is approved. */
 export async function startBareControlPlane(cwd) {
   const [token, port] = [randomBytes(16).toString('hex'), await freePort()];
   const names = `subjectAltName=IP:127.0.0.1,IP:${APISERVER.address}`;
@@ -91,6 +93,9 @@ export async function startBareControlPlane(cwd) {
        --cluster-signing-key-file=key --controllers=csrsigning,serviceaccount,root-ca-cert-publisher`,
     );
     await until('/api/v1/namespaces/default/serviceaccounts/default');
+    const credential = async () => ({ headers: { authorization: `Bearer ${token}` } });
+    const store = new KubernetesStore({ url: `https://127.0.0.1:${port}`, ca, credential });
+    await installNodeServices(store).finally(() => store.close());
   } catch (error) {
     await stop();
     throw error;

@@ -5,7 +5,7 @@ import { Api } from '../../src/client/api.ts';
 import { objectsOf } from '../../src/client/objects.ts';
 import { canTest } from './guests.ts';
 import { kubectlFor, sharedCache } from './kubernetes.ts';
-import { checkout, newUser } from './tender.ts';
+import { checkout, newUser, start as startProgram } from './tender.ts';
 
 export const canRunNodes = canTest(process.getuid() === 0 ? [] : ['root, for node guests']);
 
@@ -45,17 +45,28 @@ export function deployment(
   };
 }
 
-/** A user who has the test image, and can make the cluster `demo` and drive it with the real kubectl. */
-export async function clusterUser({ bidders = 1 } = {}) {
-  const user = newUser({ env: sharedCache });
-  const image = await user.exec(['sh', join(checkout, 'examples/busybox-image.sh'), 'busybox.tar'], {
-    env: process.env,
+export function service(name, { port = 80, targetPort = 8080, ...spec } = {}) {
+  const ports = [{ port, targetPort }];
+  return { apiVersion: 'v1', kind: 'Service', metadata: { name }, spec: { selector: { app: name }, ports, ...spec } };
+}
+
+/** For a pod that answers HTTP on port 8080 with its own name. */
+export const SERVE_NAME = 'hostname > index.html; exec httpd -f -p 8080';
+
+/**
+ * A user who has the test image, and can make the cluster `demo` and drive it with the real kubectl.
+ * On a `host` from hosts.ts, the caller brings the user into a market.
+ */
+export async function clusterUser({ bidders = 1, host } = {}) {
+  const user = (host?.newUser ?? newUser)({ env: sharedCache });
+  const image = await startProgram(['sh', join(checkout, 'examples/busybox-image.sh'), 'busybox.tar'], {
+    cwd: user.cwd,
   });
   expect(image.code, image.stderr).toBe(0);
-  await user.ok(`up --bidders ${bidders}`);
+  if (!host) await user.ok(`up --bidders ${bidders}`);
   const api = new Api({ home: user.home });
 
-  const start = await kubectlFor(join(user.cwd, 'kubeconfig'));
+  const start = await kubectlFor(join(user.cwd, 'kubeconfig'), host?.enter);
   async function kubectl(args, more) {
     const { code, stdout, stderr } = await start(args, more);
     expect(code, `kubectl ${args}: ${stderr}`).toBe(0);

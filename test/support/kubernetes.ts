@@ -5,7 +5,7 @@ import { start } from './tender.ts';
 export const sharedCache = { TENDER_CACHE: cacheDir() };
 
 /** The real kubectl, for the kubeconfig in `file`. It keeps its cache beside that file. */
-export async function kubectlFor(file) {
-  const argv = [await ensureProgram('kubectl'), '--kubeconfig', file, '--cache-dir', `${file}.cache`];
+export async function kubectlFor(file, wrapper = []) {
+  const argv = [...wrapper, await ensureProgram('kubectl'), '--kubeconfig', file, '--cache-dir', `${file}.cache`];
   return (args, more) => start([...argv, ...(typeof args === 'string' ? args.split(' ') : args)], more);
 }

@@ -47,7 +47,7 @@ const FLAGS: Record<PlaneProgram, (ports: Ports) => Flags> = {
   'kube-apiserver': ({ api, etcd }) => ({
     'bind-address': LOOPBACK,
     'secure-port': api,
-    // Nodes lead the `kubernetes` Service into their link, so it needs no endpoints.
+    // Each node leads the `kubernetes` Service into its own link, and this address is no way there.
     'advertise-address': LOOPBACK,
     'endpoint-reconciler-type': 'none',
     'service-cluster-ip-range': SERVICE_CIDR,
@@ -71,6 +71,8 @@ const FLAGS: Record<PlaneProgram, (ports: Ports) => Flags> = {
     'kubelet-client-key': `${RUN}/kubelet-client.key`,
     'kubelet-preferred-address-types': 'InternalIP',
     'egress-selector-config-file': `${RUN}/egress.json`,
+    // It then dials a Service's pods, which a link reaches, and not its cluster IP.
+    'enable-aggregator-routing': true,
     profiling: false,
   }),
 

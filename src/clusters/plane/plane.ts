@@ -16,6 +16,7 @@ import { serveEgress } from './egress.ts';
 import type { PlaneFolder } from './folder.ts';
 import { type Health, healthOf } from './health.ts';
 import { caRefOf, identityOf } from './identity.ts';
+import { installNodeServices } from './node-services.ts';
 import { keptPorts, LOOPBACK, type Ports, urlAt } from './ports.ts';
 import { Programs } from './programs.ts';
 import { awaitsSnapshot, loadSnapshot } from './snapshot.ts';
@@ -168,6 +169,7 @@ export class Plane {
         kind: 'User',
         name: KUBELET_CLIENT,
       }),
+      installNodeServices(store),
     ]);
     return nodes.attach(this.cluster, {
       store,

@@ -2,9 +2,11 @@ const SERVERS = ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler'] 
 const KUBERNETES = [...SERVERS, 'kubelet', 'kubectl'] as const;
 const CONTAINERD = ['containerd', 'ctr', 'containerd-shim-runc-v2'] as const;
 
-export const CNI_PLUGINS = ['bridge', 'host-local', 'loopback'] as const;
+export const CNI_PLUGINS = ['ptp', 'host-local', 'loopback'] as const;
 export const CONTROL_PLANE_PROGRAMS = ['etcd', ...SERVERS] as const;
-export const NODE_PROGRAMS = ['kubelet', ...CONTAINERD, 'runc', ...CNI_PLUGINS] as const;
+/** Those that a node's image cannot have from Debian. */
+export const NODE_AGENTS = ['kubelet', 'kube-proxy', 'coredns'] as const;
+export const NODE_PROGRAMS = [...NODE_AGENTS, ...CONTAINERD, 'runc', ...CNI_PLUGINS] as const;
 export const PROGRAMS = [...CONTROL_PLANE_PROGRAMS, ...NODE_PROGRAMS, 'kubectl', 'etcdctl', 'deno'] as const;
 
 export type Program = (typeof PROGRAMS)[number];
@@ -28,15 +30,33 @@ export interface Bundle {
 
 const github = (repo: string, version: string) => `https://github.com/${repo}/releases/download/v${version}`;
 
+function kubernetesDownload(program: Program, arch: string): Download {
+  const url = `https://dl.k8s.io/release/v1.34.3/bin/linux/${arch}/${program}`;
+  return { url, checksums: `${url}.sha256`, program };
+}
+
 const kubernetes: Bundle = {
   name: 'kubernetes-1.34',
   programs: KUBERNETES,
   conda: ['kubernetes-server=1.34', 'kubernetes-node=1.34', 'kubernetes-client=1.34'],
-  release: (arch) =>
-    KUBERNETES.map((program) => {
-      const url = `https://dl.k8s.io/release/v1.34.3/bin/linux/${arch}/${program}`;
-      return { url, checksums: `${url}.sha256`, program };
-    }),
+  release: (arch) => KUBERNETES.map((program) => kubernetesDownload(program, arch)),
+};
+
+const kubeProxy: Bundle = {
+  name: 'kube-proxy-1.34',
+  programs: ['kube-proxy'],
+  conda: ['kubernetes-node=1.34'],
+  release: (arch) => [kubernetesDownload('kube-proxy', arch)],
+};
+
+const coredns: Bundle = {
+  name: 'coredns',
+  programs: ['coredns'],
+  conda: ['coredns>=1.8.4'],
+  release(arch) {
+    const url = `${github('coredns/coredns', '1.12.4')}/coredns_1.12.4_linux_${arch}.tgz`;
+    return [{ url, checksums: `${url}.sha256` }];
+  },
 };
 
 const etcd: Bundle = {
@@ -70,7 +90,7 @@ const runc: Bundle = {
 };
 
 const cni: Bundle = {
-  name: 'cni-plugins',
+  name: 'cni-plugins-ptp',
   programs: CNI_PLUGINS,
   debian: 'containernetworking-plugins',
   release(arch) {
@@ -91,14 +111,15 @@ const deno: Bundle = {
 };
 
 export function bundleOf(program: Program): Bundle {
-  return [etcd, containerd, runc, cni, deno].find(({ programs }) => programs.includes(program)) ?? kubernetes;
+  const others = [etcd, kubeProxy, coredns, containerd, runc, cni, deno];
+  return others.find(({ programs }) => programs.includes(program)) ?? kubernetes;
 }
 
 export function isCniPlugin(program: Program): boolean {
   return cni.programs.includes(program);
 }
 
-/** The variable that names a program's path, such as `TENDER_KUBE_APISERVER` or `TENDER_CNI_BRIDGE`. */
+/** The variable that names a program's path, such as `TENDER_KUBE_APISERVER` or `TENDER_CNI_PTP`. */
 export function settingOf(program: Program): string {
   return `TENDER_${isCniPlugin(program) ? 'CNI_' : ''}${program.toUpperCase().replaceAll('-', '_')}`;
 }

@@ -67,15 +67,15 @@ test('a setting comes before PATH, and PATH before the cache', async () => {
   expect(requests).toEqual([]);
 });
 
-test("iproute2's bridge is not taken for the plugin", async () => {
-  const other = (await host()).onPath('bridge');
-  expect(locateProgram('bridge')).not.toBe(other);
+test("a namesake on PATH is not taken for a plugin", async () => {
+  const other = (await host()).onPath('ptp');
+  expect(locateProgram('ptp')).not.toBe(other);
 });
 
 test.each([
   ['etcd', `etcd-v3.5.24-linux-${ARCH}/`],
   ['containerd', 'bin/'],
-  ['bridge', './'],
+  ['ptp', './'],
 ])("the release of %s gives its bundle's programs and nothing else", async (name, prefix) => {
   const { dir, files, programs } = await host();
   const bundle = bundleOf(name);

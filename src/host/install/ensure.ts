@@ -8,7 +8,7 @@ import { SharedJob, type Waiter } from './shared-job.ts';
 
 export { CNI_PLUGINS, CONTROL_PLANE_PROGRAMS, NODE_PROGRAMS, type Program, PROGRAMS } from './catalog.ts';
 
-/** Plugins are never on PATH, where `bridge` is another program. */
+/** Plugins are never on PATH, where their plain names may be other programs'. */
 const CNI_FOLDERS = ['/opt/cni/bin', '/usr/lib/cni', '/usr/libexec/cni'];
 
 const installs = new Map<string, SharedJob>();

@@ -1,5 +1,5 @@
 import { shortHash } from '../../host/hash.ts';
-import { bundleOf, isCniPlugin, NODE_PROGRAMS, type Program } from '../../host/install/catalog.ts';
+import { bundleOf, isCniPlugin, NODE_AGENTS, NODE_PROGRAMS, type Program } from '../../host/install/catalog.ts';
 import { MiB } from '../../kinds/quantity.ts';
 import { NODE_BIN } from '../node-protocol.ts';
 import type { ImageName } from './names.ts';
@@ -30,13 +30,15 @@ const BASE = [
   'socat',
 ];
 
-const FROM_DEBIAN = NODE_PROGRAMS.filter((program) => program !== 'kubelet').map(
+const FROM_DEBIAN = NODE_PROGRAMS.filter((program) => !NODE_AGENTS.some((agent) => agent === program)).map(
   (program) => `/usr/${isCniPlugin(program) ? 'lib/cni' : program === 'runc' ? 'sbin' : 'bin'}/${program}`,
 );
 
 const NODE = `
-install -D "$WORK/programs/kubelet" .${NODE_BIN}/kubelet
-chroot "$ROOT" ${NODE_BIN}/kubelet --version
+for program in ${NODE_AGENTS.join(' ')}; do
+  install -D "$WORK/programs/$program" ".${NODE_BIN}/$program"
+  chroot "$ROOT" "${NODE_BIN}/$program" --version
+done
 for program in ${FROM_DEBIAN.join(' ')}; do
   test -x ".$program"
   ln -s "$program" .${NODE_BIN}/
@@ -65,9 +67,9 @@ export const RECIPES: Record<ImageName, Recipe> = {
   base: { packages: BASE, programs: [], customize: '', needsBytes: 1200 * MiB },
   node: {
     packages: [...BASE, 'containerd', 'containernetworking-plugins', 'nftables', 'runc'],
-    programs: ['kubelet'],
+    programs: [...NODE_AGENTS],
     customize: NODE,
-    needsBytes: 1800 * MiB,
+    needsBytes: 2000 * MiB,
   },
   full: {
     packages: [...BASE, 'cloud-init', 'dbus', 'jq', 'locales', 'sudo', 'systemd', 'systemd-sysv', 'udev'],

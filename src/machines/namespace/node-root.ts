@@ -6,6 +6,7 @@ import { pickCpus } from '../common/draw.ts';
 import { hasProgram, type Host } from '../common/host.ts';
 import type { Mount } from '../common/mount-table.ts';
 import type { MachineSpec } from '../driver.ts';
+import { TUN } from '../fence/uplink.ts';
 import { NODE_BIN } from '../node-protocol.ts';
 import { Tree } from './tree.ts';
 
@@ -29,7 +30,8 @@ export async function findNodePrograms(host: Host): Promise<NodePrograms> {
   const need =
     (!host.hasDiskImages && 'root, loop devices and mke2fs') ||
     (lacking && `the ${lacking} cgroup controller`) ||
-    ['ip', 'tar'].find((program) => !hasProgram(program));
+    (!existsSync(TUN) && TUN) ||
+    ['ip', 'nft', 'perl', 'tar'].find((program) => !hasProgram(program));
   if (need) {
     throw new TenderError('StartFailed', `a node needs ${need}`, {
       next: 'Provide that on the host, or rent nodes from a bidder on another.',
@@ -50,6 +52,7 @@ export function equipNode(
   root.link('/dev/kmsg', 'null');
   return [
     ...programs.map(({ name, path }) => bind(path, root.file(`${NODE_BIN}/${name}`), 'bind,ro')),
+    bind(TUN, root.file(TUN)),
     { source: 'sysfs', target: root.folder('/sys'), type: 'sysfs', options: 'ro,nosuid,nodev,noexec' },
     ...cgroupMounts(cgroups),
     // Network settings belong to the guest's namespace. Read-only does not reach the mount below.

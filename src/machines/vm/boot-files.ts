@@ -61,9 +61,9 @@ address add ${address}/${prefix} dev eth0
 route add default via ${gateway}
 END
 if [ -d ${NODE_BIN} ]; then
-  modprobe -a overlay bridge veth
+  modprobe -a overlay tun veth
   echo 1 >/proc/sys/net/ipv4/ip_forward
-  nft 'table ip tender { chain out { type nat hook postrouting priority srcnat; oifname eth0 masquerade; }; }'
+  nft 'table ip uplink { chain out { type nat hook postrouting priority srcnat; oifname eth0 masquerade; }; }'
 fi
 echo -1000 >/proc/self/oom_score_adj
 exec node ${NODE_FLAGS} ${GUEST_FOLDER}/agent.cjs vm-agent

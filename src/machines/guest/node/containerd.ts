@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, watch } from 'node:fs';
 import { dirname } from 'node:path';
-import { podCidr } from '../../../kinds/node-network.ts';
 import { NODE_BIN } from '../../node-protocol.ts';
+import { podNetwork } from './network.ts';
 import { keepRunning, writePrivate } from './programs.ts';
 import { SANDBOX_IMAGE } from './sandbox-image.ts';
 
@@ -35,10 +35,4 @@ export function startContainerd(slot: number): Promise<void> {
     });
     void keepRunning('containerd', ['--config', config]);
   });
-}
-
-function podNetwork(slot: number) {
-  const ipam = { type: 'host-local', ranges: [[{ subnet: podCidr(slot) }]] };
-  const bridge = { type: 'bridge', bridge: 'pods', isDefaultGateway: true, ipam };
-  return { cniVersion: '0.4.0', name: 'pods', plugins: [bridge] };
 }

@@ -1,11 +1,9 @@
-import { APISERVER, KUBELET_PORT, nodeAddress } from '../../../kinds/node-network.ts';
+import { CLUSTER_DOMAIN, KUBELET_PORT, nodeAddress, THIS_NODE } from '../../../kinds/node-network.ts';
 import { MAX_PODS, RESERVED } from '../../../kinds/node-resources.ts';
 import type { NodeIdentity } from '../../node-protocol.ts';
 import { CONTAINERD_SOCKET } from './containerd.ts';
+import { CA_FILE } from './kubeconfig.ts';
 import { keepRunning, writePrivate } from './programs.ts';
-
-const CA_FILE = '/etc/kubernetes/ca.crt';
-const FIRST_CREDENTIAL = '/etc/kubernetes/kubelet.pem';
 
 /** Pods are evicted when less than this much memory or disk is left. It is part of what is reserved. */
 const MARGIN = 64 * 1024 * 1024;
@@ -29,6 +27,8 @@ const CONFIG = {
   oomScoreAdj: 0,
   makeIPTablesUtilChains: false,
   hairpinMode: 'none',
+  clusterDNS: [THIS_NODE.address],
+  clusterDomain: CLUSTER_DOMAIN,
   maxPods: MAX_PODS,
   kubeReserved: {
     cpu: `${RESERVED.millicores}m`,
@@ -40,27 +40,10 @@ const CONFIG = {
   imageGCHighThresholdPercent: 100,
 };
 
-const KUBECONFIG = {
-  apiVersion: 'v1',
-  kind: 'Config',
-  clusters: [
-    {
-      name: 'node',
-      cluster: { server: `https://${APISERVER.address}:${APISERVER.port}`, 'certificate-authority': CA_FILE },
-    },
-  ],
-  users: [{ name: 'node', user: { 'client-certificate': FIRST_CREDENTIAL, 'client-key': FIRST_CREDENTIAL } }],
-  contexts: [{ name: 'node', context: { cluster: 'node', user: 'node' } }],
-  'current-context': 'node',
-};
-
-/** `credential` is a client certificate with its key. The kubelet renews it from then on. */
-export function startKubelet({ name, slot, ca }: NodeIdentity, credential: string): void {
-  writePrivate(CA_FILE, ca);
-  writePrivate(FIRST_CREDENTIAL, credential);
+export function startKubelet({ name, slot }: NodeIdentity, kubeconfig: string): void {
   void keepRunning('kubelet', [
     `--config=${writePrivate('/etc/kubernetes/kubelet.json', JSON.stringify(CONFIG))}`,
-    `--kubeconfig=${writePrivate('/etc/kubernetes/kubeconfig', JSON.stringify(KUBECONFIG))}`,
+    `--kubeconfig=${kubeconfig}`,
     `--hostname-override=${name}`,
     `--node-ip=${nodeAddress(slot)}`,
   ]);

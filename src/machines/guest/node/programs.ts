@@ -7,7 +7,7 @@ import { messageOf } from '../../../host/errors.ts';
 import { NODE_BIN } from '../../node-protocol.ts';
 import { exitOf } from '../processes.ts';
 
-const env = { PATH: `${NODE_BIN}:/usr/sbin:/usr/bin:/sbin:/bin` };
+export const env = { PATH: `${NODE_BIN}:/usr/sbin:/usr/bin:/sbin:/bin` };
 
 /** Runs a program to its end, and rejects if it fails. Its complaints go to our log. */
 export async function run(program: string, args: string[], input?: Readable): Promise<void> {
