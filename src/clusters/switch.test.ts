@@ -25,7 +25,9 @@ test('packets arrive whole and in order, however the stream is cut up', async ()
     const [one, two] = [node(hub, 1), node(hub, 2)];
     const packets = lengths.map((size) => packet('10.244.1.5', '10.244.2.9', size));
     const all = Buffer.concat(packets);
-    const chunks = Array.from({ length: Math.ceil(all.length / step) }, (_, n) => all.subarray(n * step, (n + 1) * step));
+    const chunks = Array.from({ length: Math.ceil(all.length / step) }, (_, n) =>
+      all.subarray(n * step, (n + 1) * step),
+    );
     await one.send(...chunks);
     expect(two.got.map((each) => each.toString('hex'))).toEqual(packets.map((each) => each.toString('hex')));
   });

@@ -3,7 +3,14 @@ import { type Duplex, pipeline, type Readable } from 'node:stream';
 import { SECOND, systemClock } from '../host/clock.ts';
 import { splice } from '../host/streams.ts';
 import { Mux, type Route } from './mux/mux.ts';
-import { APISERVER_TARGET, dialTarget, imageTarget, NODE_IDENTITY_FILE, type NodeIdentity, PACKETS_TARGET } from './node-protocol.ts';
+import {
+  APISERVER_TARGET,
+  dialTarget,
+  imageTarget,
+  NODE_IDENTITY_FILE,
+  type NodeIdentity,
+  PACKETS_TARGET,
+} from './node-protocol.ts';
 
 export { LINK_PORT } from './node-protocol.ts';
 
@@ -42,7 +49,11 @@ export async function serveNodeLink(stream: Duplex, services: NodeServices): Pro
   const mux = new Mux(stream, { side: 'host', maxIncoming: MAX_STREAMS, route: routeTo(services) });
   const cancel = systemClock.after(GREETING_DEADLINE, () => mux.close('the node did not answer'));
   await mux.ready.finally(cancel);
-  return { closed: mux.closed, close: () => mux.close('we hung up'), dial: (address, port) => mux.open(dialTarget(address, port)) };
+  return {
+    closed: mux.closed,
+    close: () => mux.close('we hung up'),
+    dial: (address, port) => mux.open(dialTarget(address, port)),
+  };
 }
 
 function routeTo(services: NodeServices): Route {

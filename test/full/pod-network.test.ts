@@ -13,18 +13,17 @@ async function threeHomes() {
   const hosts = await makeHosts();
   const owner = (await hosts.host()).newUser({ env: sharedCache });
   await owner.ok('up --profile network');
-  const place = await hosts.hostBehindNat();
+  const [place, ...others] = await Promise.all([1, 2, 3].map(() => hosts.hostBehindNat()));
+  const sellers = others.map((host) => host.newUser({ env: sharedCache }));
+  // Last, so that it leaves first, while its sellers can still confirm its releases.
   const demo = await clusterUser({ host: place });
   await demo.ok('join', { input: await owner.ok('invite') });
   const { did } = (await demo.json('status')).market;
-  const sellers = [];
-  for (const host of [await hosts.hostBehindNat(), await hosts.hostBehindNat()]) {
-    const seller = host.newUser({ env: sharedCache });
+  for (const seller of sellers) {
     await seller.ok('join --profile bidder --max-guests 1', { input: await owner.ok('invite') });
     await seller.change('bidder market', { operator: did });
     await seller.ok(['vouch', did]);
     await demo.ok(['vouch', (await seller.json('status')).market.did]);
-    sellers.push(seller);
   }
   return { demo, sellers, place };
 }
@@ -41,7 +40,10 @@ function webhookServer({ cert, key }) {
   spec.volumes = [{ name: 'node', hostPath: { path: '/' } }];
   Object.assign(spec.containers[0], {
     command: ['chroot', '/node', AGENT.node, '-e', source],
-    env: Object.entries({ CERT: cert, KEY: key, LD_LIBRARY_PATH: AGENT.libraries }).map(([name, value]) => ({ name, value })),
+    env: Object.entries({ CERT: cert, KEY: key, LD_LIBRARY_PATH: AGENT.libraries }).map(([name, value]) => ({
+      name,
+      value,
+    })),
     volumeMounts: [{ name: 'node', mountPath: '/node', readOnly: true }],
   });
   return object;
@@ -78,7 +80,9 @@ describe.runIf(canRunNodes && canMakeHosts())('the pod network', () => {
     const reaches = async (host) =>
       (await other(`exec deploy/outsider -- timeout 3 wget -qO- ${host}`)).code === 0;
     await demo.eventually(() => reaches('127.0.0.1:8080')).toBe(true);
-    const { clusterIP } = (await demo.tenant('services')).find(({ metadata }) => metadata.name === 'far').spec;
+    const { clusterIP } = (await demo.tenant('services')).find(
+      ({ metadata }) => metadata.name === 'far',
+    ).spec;
     const ways = ['far', clusterIP, `${server.status.podIP}:8080`];
     expect(await Promise.all(ways.map(reaches))).toEqual([false, false, false]);
 
@@ -91,7 +95,9 @@ describe.runIf(canRunNodes && canMakeHosts())('the pod network', () => {
     const demo = await clusterUser();
     await demo.create();
     const vault = new LocalVault(join(demo.cwd, 'vault'));
-    const ca = await authority(vault.workspace('test'), 'ca', 'test', Date.now()).finally(() => vault.close());
+    const ca = await authority(vault.workspace('test'), 'ca', 'test', Date.now()).finally(() =>
+      vault.close(),
+    );
     const subject = { name: 'hook', uses: ['serverAuth'], hosts: ['hook.default.svc'] };
     await demo.apply(webhookServer(await issue(ca, subject, Date.now())));
     await demo.apply(service('hook', { port: 443, targetPort: 8443 }));
@@ -99,14 +105,22 @@ describe.runIf(canRunNodes && canMakeHosts())('the pod network', () => {
     await demo.apply(service('web'));
     await demo.eventually(async () => (await demo.start('logs deploy/hook')).stdout).toBe('ready\n');
 
-    const rules = [{ apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['configmaps'] }];
+    const rules = [
+      { apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['configmaps'] },
+    ];
     const clientConfig = { service: { namespace: 'default', name: 'hook' }, caBundle: btoa(ca.cert) };
     await demo.apply({
       apiVersion: 'admissionregistration.k8s.io/v1',
       kind: 'ValidatingWebhookConfiguration',
       metadata: { name: 'hook' },
       webhooks: [
-        { name: 'hook.example.com', admissionReviewVersions: ['v1'], sideEffects: 'None', rules, clientConfig },
+        {
+          name: 'hook.example.com',
+          admissionReviewVersions: ['v1'],
+          sideEffects: 'None',
+          rules,
+          clientConfig,
+        },
       ],
     });
     await demo

@@ -15,7 +15,9 @@ describe.runIf(canRunNodes)('a cluster', () => {
   test('rolls a Deployment out, and scales it 0, 6, 1, 0', async () => {
     const demo = await cluster();
     await demo.apply(service('web'));
-    await demo.apply(deployment('web', { replicas: 0, script: 'echo $V > index.html; exec httpd -f -p 8080' }));
+    await demo.apply(
+      deployment('web', { replicas: 0, script: 'echo $V > index.html; exec httpd -f -p 8080' }),
+    );
     expect(await demo.rented()).toEqual([]);
     async function scale(replicas) {
       await demo.kubectl(`scale deploy web --replicas ${replicas}`);
@@ -25,7 +27,14 @@ describe.runIf(canRunNodes)('a cluster', () => {
     await scale(6);
     await demo.kubectl('set env deploy/web V=second');
     await demo.kubectl('rollout status deploy/web --timeout 3m');
-    const answers = ['exec', 'deploy/web', '--', 'sh', '-c', 'for i in $(seq 12); do timeout 5 wget -qO- web; done'];
+    const answers = [
+      'exec',
+      'deploy/web',
+      '--',
+      'sh',
+      '-c',
+      'for i in $(seq 12); do timeout 5 wget -qO- web; done',
+    ];
     await demo.eventually(async () => (await demo.start(answers)).stdout).toBe('second\n'.repeat(12));
     await scale(1);
     await scale(0);
@@ -55,8 +64,13 @@ describe.runIf(canRunNodes)('a cluster', () => {
     const demo = await cluster('--idle-hold 30s');
     const { spec, ...set } = deployment('db', { replicas: 2, apart: true, script: SERVE_NAME });
     await demo.apply(service('db', { clusterIP: 'None' }));
-    await demo.apply({ ...set, kind: 'StatefulSet', spec: { ...spec, serviceName: 'db', podManagementPolicy: 'Parallel' } });
-    const ask = async (from, name) => (await demo.start(`exec ${from} -- timeout 5 wget -qO- ${name}:8080`)).stdout;
+    await demo.apply({
+      ...set,
+      kind: 'StatefulSet',
+      spec: { ...spec, serviceName: 'db', podManagementPolicy: 'Parallel' },
+    });
+    const ask = async (from, name) =>
+      (await demo.start(`exec ${from} -- timeout 5 wget -qO- ${name}:8080`)).stdout;
     await demo.eventually(() => ask('db-0', 'db-1.db')).toBe('db-1\n');
     await demo.eventually(() => ask('db-1', 'db-0.db.default.svc.cluster.local')).toBe('db-0\n');
 
@@ -71,7 +85,12 @@ describe.runIf(canRunNodes)('a cluster', () => {
     const demo = await cluster('--idle-hold 5s');
     const program = await findHelm();
     async function helm(args) {
-      const { code, stdout, stderr } = await demo.exec([program, '--kubeconfig', 'kubeconfig', ...args.split(' ')]);
+      const { code, stdout, stderr } = await demo.exec([
+        program,
+        '--kubeconfig',
+        'kubeconfig',
+        ...args.split(' '),
+      ]);
       expect(code, stderr).toBe(0);
       return stdout;
     }

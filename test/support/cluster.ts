@@ -47,7 +47,12 @@ export function deployment(
 
 export function service(name, { port = 80, targetPort = 8080, ...spec } = {}) {
   const ports = [{ port, targetPort }];
-  return { apiVersion: 'v1', kind: 'Service', metadata: { name }, spec: { selector: { app: name }, ports, ...spec } };
+  return {
+    apiVersion: 'v1',
+    kind: 'Service',
+    metadata: { name },
+    spec: { selector: { app: name }, ports, ...spec },
+  };
 }
 
 /** For a pod that answers HTTP on port 8080 with its own name. */

@@ -9,9 +9,12 @@ const program = join(folder, 'helm');
 
 /** For `skipIf`. In CI nothing is skipped. */
 export const noHelm =
-  !process.env.CI && !isProgram(program) && !['micromamba', 'mamba', 'conda'].some((name) => findProgram(name));
+  !process.env.CI &&
+  !isProgram(program) &&
+  !['micromamba', 'mamba', 'conda'].some((name) => findProgram(name));
 
 export async function findHelm() {
-  if (!isProgram(program)) await install(BUNDLE, folder, { signal: new AbortController().signal, onProgress() {} });
+  if (!isProgram(program))
+    await install(BUNDLE, folder, { signal: new AbortController().signal, onProgress() {} });
   return program;
 }

@@ -6,6 +6,13 @@ export const sharedCache = { TENDER_CACHE: cacheDir() };
 
 /** The real kubectl, for the kubeconfig in `file`. It keeps its cache beside that file. */
 export async function kubectlFor(file, wrapper = []) {
-  const argv = [...wrapper, await ensureProgram('kubectl'), '--kubeconfig', file, '--cache-dir', `${file}.cache`];
+  const argv = [
+    ...wrapper,
+    await ensureProgram('kubectl'),
+    '--kubeconfig',
+    file,
+    '--cache-dir',
+    `${file}.cache`,
+  ];
   return (args, more) => start([...argv, ...(typeof args === 'string' ? args.split(' ') : args)], more);
 }

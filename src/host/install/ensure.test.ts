@@ -67,7 +67,7 @@ test('a setting comes before PATH, and PATH before the cache', async () => {
   expect(requests).toEqual([]);
 });
 
-test("a namesake on PATH is not taken for a plugin", async () => {
+test('a namesake on PATH is not taken for a plugin', async () => {
   const other = (await host()).onPath('ptp');
   expect(locateProgram('ptp')).not.toBe(other);
 });

@@ -1,5 +1,11 @@
 import { shortHash } from '../../host/hash.ts';
-import { bundleOf, isCniPlugin, NODE_AGENTS, NODE_PROGRAMS, type Program } from '../../host/install/catalog.ts';
+import {
+  bundleOf,
+  isCniPlugin,
+  NODE_AGENTS,
+  NODE_PROGRAMS,
+  type Program,
+} from '../../host/install/catalog.ts';
 import { MiB } from '../../kinds/quantity.ts';
 import { NODE_BIN } from '../node-protocol.ts';
 import type { ImageName } from './names.ts';

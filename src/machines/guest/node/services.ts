@@ -41,7 +41,7 @@ export async function startDns(): Promise<void> {
 }
 `;
   void keepRunning('coredns', ['-conf', writePrivate('/etc/coredns/Corefile', corefile)]);
-  for (const deadline = performance.now() + DNS_PATIENCE; performance.now() < deadline; ) {
+  for (const deadline = performance.now() + DNS_PATIENCE; performance.now() < deadline;) {
     const socket = await connectTcp(THIS_NODE.address, 53).catch(() => undefined);
     if (socket) return void socket.destroy();
     await delay(systemClock, 25);
