@@ -126,7 +126,7 @@ describe.runIf(canRunNodes && canMakeHosts())('the pod network', () => {
     await demo
       .eventually(async () => (await demo.start('create configmap bad --dry-run=server')).stderr)
       .toContain('refused by a pod');
-    await demo.kubectl('create configmap good');
+    expect(await demo.kubectl('create configmap good')).toContain('created');
 
     const proxy = demo.start('proxy --port 0');
     await proxy.said('Starting to serve');
