@@ -228,7 +228,14 @@ export function bidController(
       const termination = release
         ? terminationByRelease(release)
         : terminationByLoss(undefined, timestamp(clock.now()));
-      const { submitEvent } = (await read(party, NSID.receipt, receipt)).value;
+      const submitEvent = await read(party, NSID.receipt, receipt).then(
+        ({ value }) => value.submitEvent,
+        (error: unknown) => {
+          // A repo that went back to a backup has lost the receipt, and the sale must end all the same.
+          if (hasReason(error, 'InvalidRecord')) return undefined;
+          throw error;
+        },
+      );
       await outbox.queue({ receipt, submitEventUrl: submitEvent, owners: [ownedBy(bid)] }, [termination]);
     }
     await secrets.remove(guestSecretsPath(bid.metadata.name));

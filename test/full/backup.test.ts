@@ -106,6 +106,15 @@ test('in a market whose repos have moved on, a restored renter or seller ends wh
   expect(await renter.ok('verify later')).toContain('vm.terminated');
   expect(await renter.ok('ssh kept -- echo here')).toBe('here\n');
   await renter.ok('release kept');
+
+  // The market itself goes back, and a sale loses its receipt.
+  const servers = await backUp(server);
+  await rent('unrecorded');
+  await seller.ok('down --keep');
+  await goBack(server, servers);
+  const { items } = await seller.json('get bids');
+  await seller.ok(`evict ${items.find(({ status }) => status.phase === 'Won').metadata.name}`);
+  expect(guests()).toBe(0);
   expect(await renter.ok('run -- echo again')).toBe('again\n');
 });
 

@@ -142,4 +142,6 @@ test('an address that is wrong or taken stops the start, and is named', async ()
     [`${taken.address().port}`, 'of 127.0.0.1: it is in use'],
   ])
     expect((await user.tender('up', { env: { TENDER_MONITOR: address } })).stderr).toContain(words);
+  await user.ok('up');
+  expect((await user.tender('up', { env: { TENDER_MONITOR: '0' } })).stderr).toContain('when the daemon starts');
 });

@@ -59,6 +59,7 @@ async function start(api: Api, { foreground, kubeconfig, context, ...given }: Fl
     note(
       'warning: the market that this home ran has stopped. To start it again: tender up --profile network',
     );
+  if (running) await warnOfMonitor(api, running);
   if (attached) return attached.exited;
   const where = `(pid ${daemon.pid}, home ${api.home.dir})`;
   if (!daemon.market)
@@ -79,6 +80,12 @@ async function outlastOutage(api: Api): Promise<boolean> {
   note(...outageLines(daemon ?? {}));
   for (; daemon?.vault?.outage; daemon = await daemonStatus(api)) await delay(systemClock, SECOND);
   return daemon !== undefined;
+}
+
+async function warnOfMonitor({ home }: Api, daemon: DaemonStatus): Promise<void> {
+  const { monitor } = (await import('../../kinds/config-file.ts')).readSettings(home);
+  if (!monitor || (monitor.port === 0 ? daemon.monitor : daemon.monitor?.endsWith(`:${monitor.port}`))) return;
+  note('warning: "monitor" is read when the daemon starts. To apply it: tender down --keep && tender up');
 }
 
 /** Applies the flags over the variables and the config file, with progress and warnings, and makes the daemon stay. */
