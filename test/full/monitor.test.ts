@@ -143,5 +143,7 @@ test('an address that is wrong or taken stops the start, and is named', async ()
   ])
     expect((await user.tender('up', { env: { TENDER_MONITOR: address } })).stderr).toContain(words);
   await user.ok('up');
-  expect((await user.tender('up', { env: { TENDER_MONITOR: '0' } })).stderr).toContain('when the daemon starts');
+  expect((await user.tender('up', { env: { TENDER_MONITOR: '0' } })).stderr).toContain(
+    'when the daemon starts',
+  );
 });

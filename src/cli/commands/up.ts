@@ -84,7 +84,8 @@ async function outlastOutage(api: Api): Promise<boolean> {
 
 async function warnOfMonitor({ home }: Api, daemon: DaemonStatus): Promise<void> {
   const { monitor } = (await import('../../kinds/config-file.ts')).readSettings(home);
-  if (!monitor || (monitor.port === 0 ? daemon.monitor : daemon.monitor?.endsWith(`:${monitor.port}`))) return;
+  if (!monitor || (monitor.port === 0 ? daemon.monitor : daemon.monitor?.endsWith(`:${monitor.port}`)))
+    return;
   note('warning: "monitor" is read when the daemon starts. To apply it: tender down --keep && tender up');
 }
 
