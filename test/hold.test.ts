@@ -14,7 +14,7 @@ import { text } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
 import { findProgram } from '../src/host/programs.ts';
 import { canTest } from './support/guests.ts';
-import { newUser } from './support/tender.ts';
+import { newHomes, newUser } from './support/tender.ts';
 
 const inA = (script) => ['ssh', 'a', '--', 'sh', '-c', script];
 
@@ -41,9 +41,13 @@ test('a held machine outlives kill -9 of the daemon, under the same contract', a
   expect(await user.ok('run --name a -- echo again')).toBe('again\n');
 });
 
+test('down starts no daemon in a home that has no store', async ({ skip }) => {
+  skip(Boolean(newHomes.prepare), 'each home has one');
+  expect(await newUser().ok('down')).toContain('not running');
+});
+
 test('down wants to be told what becomes of held machines', async () => {
   const user = newUser();
-  expect(await user.ok('down')).toContain('not running');
   await user.ok('run --hold --name a -- touch file');
   expect(await user.tender('down')).toMatchObject({
     code: 1,
