@@ -10,13 +10,15 @@ import { asStored } from './json.ts';
 import { explained } from './kubernetes-checks.ts';
 import { statusOf } from './kubernetes-client.ts';
 import type { KubernetesStore } from './kubernetes-store.ts';
-import { notFound } from './revise.ts';
+import { checkPreconditions, notFound } from './revise.ts';
 import { matcher } from './selector.ts';
 import { ServerOutages } from './server-outages.ts';
 import { SharedWatch } from './shared-watch.ts';
 import {
   type DeleteOptions,
   type Patch,
+  type Preconditions,
+  retryOnConflict,
   type Selector,
   type Store,
   unlessExists,
@@ -68,7 +70,7 @@ export class CustomResourceStore implements Store {
 
   watch<T extends Resource>(kind: Kind<T>, selector: Selector, resourceVersion: string, signal: AbortSignal) {
     if (!isCustom(kind)) return this.#server.watch(kind, narrowed(kind, selector), resourceVersion, signal);
-    return this.#watchOf(kind).follow(kind.kind, resourceVersion, matcher(selector), signal);
+    return this.#watchOf(kind).follow(resourceVersion, matcher(selector), signal);
   }
 
   async create<T extends Resource, I>(kind: Kind<T, I>, draft: Draft<NoInfer<I>>, options: WriteOptions) {
@@ -82,8 +84,8 @@ export class CustomResourceStore implements Store {
   }
 
   async patch<T extends Resource>(kind: Kind<T>, key: Key, patch: Patch<NoInfer<T>>, options: WriteOptions) {
-    const send = (dryRun = options.dryRun) => this.#server.patch(kind, key, patch, { ...options, dryRun });
-    return this.#write(kind, key, options, rehearsed(kind, patch, options, send));
+    const send = (change: Patch<T>, how: WriteOptions) => this.#server.patch(kind, key, change, how);
+    return this.#write(kind, key, options, () => this.#merge(kind, key, patch, options, send));
   }
 
   async apply<T extends Resource, I>(
@@ -91,8 +93,8 @@ export class CustomResourceStore implements Store {
     draft: Draft<Partial<NoInfer<I>>>,
     options: WriteOptions & { force?: boolean },
   ) {
-    const send = (dryRun = options.dryRun) => this.#server.apply(kind, draft, { ...options, dryRun });
-    return this.#write(kind, draft.metadata, options, rehearsed(kind, draft, options, send));
+    const send = (change: typeof draft, how: WriteOptions) => this.#server.apply(kind, change, how);
+    return this.#write(kind, draft.metadata, options, () => this.#merge(kind, draft.metadata, draft, options, send));
   }
 
   async delete<T extends Resource>(kind: Kind<T>, key: Key, options?: DeleteOptions) {
@@ -123,6 +125,32 @@ export class CustomResourceStore implements Store {
         return this.#fail(error);
       });
     return admitted(kind, written);
+  }
+
+  /** Sends a patch or an apply, with the checks that the server leaves out. */
+  async #merge<T extends Resource, Change>(
+    kind: Kind<T>,
+    key: Key,
+    change: Change,
+    options: WriteOptions,
+    send: (change: Change, options: WriteOptions) => Promise<T>,
+  ): Promise<T> {
+    const { metadata, spec } = change as { metadata?: Preconditions; spec?: unknown };
+    if (isCustom(kind) && !options.subresource && spec !== undefined) {
+      // Only the server knows what the merge gives.
+      const result = await send(change, { ...options, dryRun: true });
+      check(kind, result);
+      if (options.dryRun) return result;
+    }
+    if (!options.subresource || !metadata?.uid || metadata.resourceVersion) return send(change, options);
+    // In a write to the status the server ignores the uid, and would let it land on a namesake.
+    return retryOnConflict(async () => {
+      const current = await this.#server.get(kind, key);
+      if (!current) throw notFound(kind, key);
+      checkPreconditions(kind, current, metadata);
+      const { resourceVersion } = current.metadata;
+      return send({ ...change, metadata: { ...metadata, resourceVersion } }, options);
+    });
   }
 
   async #makeWorkspace(name: string, { dryRun }: WriteOptions): Promise<void> {
@@ -196,19 +224,4 @@ function admitted<T extends Resource>(kind: Kind<T>, object: T): T {
     const annotations = { ...metadata.annotations, [FAULT_ANNOTATION]: messageOf(error) };
     return { ...object, metadata: { ...metadata, annotations }, status };
   }
-}
-
-/** Only the server knows what a merge gives, so a change to the spec is first tried as a dry run. */
-function rehearsed<T extends Resource>(
-  kind: Kind<T>,
-  change: unknown,
-  { subresource, dryRun }: WriteOptions,
-  send: (dryRun?: boolean) => Promise<T>,
-): () => Promise<T> {
-  if (!isCustom(kind) || subresource || !Object.hasOwn(change as object, 'spec')) return send;
-  return async () => {
-    const result = await send(true);
-    check(kind, result);
-    return dryRun ? result : send();
-  };
 }

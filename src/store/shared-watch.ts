@@ -43,7 +43,7 @@ export class SharedWatch<T extends Resource> {
     this.#log = log;
   }
 
-  async *follow(kind: string, version: string, matches: (object: Resource) => boolean, signal: AbortSignal) {
+  async *follow(version: string, matches: (object: Resource) => boolean, signal: AbortSignal) {
     const run = (this.#run ??= this.#start(version));
     const follower = new AbortController();
     const leave = () => {
@@ -57,10 +57,8 @@ export class SharedWatch<T extends Resource> {
       if (signal.aborted) return;
       // A list may be ahead of the watch.
       const after = Number(version);
-      for await (const event of run.feed.watch<T>(
-        { kind, after: Math.min(after, run.latest), matches },
-        follower.signal,
-      ))
+      const interest = { kind: this.#source.kind, after: Math.min(after, run.latest), matches };
+      for await (const event of run.feed.watch<T>(interest, follower.signal))
         if (Number(event.object.metadata.resourceVersion) > after) yield event;
       if (run.error && !signal.aborted) throw run.error;
     } finally {

@@ -84,6 +84,7 @@ test('a daemon has one watch for each kind, outlasts its server, and stops witho
   await user.ok('run --hold --name a -n shop');
   const kinds = manifests('crds')
     .map(({ spec }) => spec.names.plural)
+    .concat('configmaps')
     .toSorted();
   const watched = () =>
     front

@@ -38,7 +38,7 @@ export async function homeOn(kube, { flags = [], ...options } = {}) {
   return user;
 }
 
-/** Deletes all of Tender's objects. No daemon may be running. */
+/** Deletes all of Tender's objects, and what its replicas agree by. No daemon may be running. */
 export async function empty(kube) {
   await Promise.all(
     KINDS.map(async (kind) => {
@@ -50,4 +50,5 @@ export async function empty(kube) {
   );
   const leases = `/apis/coordination.k8s.io/v1/namespaces/${NAMESPACE}/leases`;
   await kube.call('DELETE', leases);
+  await kube.call('DELETE', `/api/v1/namespaces/${NAMESPACE}/configmaps`);
 }

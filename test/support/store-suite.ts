@@ -58,6 +58,8 @@ export function storeSuite(open) {
       await fails(store.update(Widget, old, ME), 'Conflict');
       await fails(patch({ metadata: { resourceVersion }, spec: { size: 3 } }), 'Conflict');
       await fails(patch({ metadata: { uid: 'another' }, spec: { size: 3 } }), 'Conflict');
+      await fails(patch({ metadata: { uid: 'another' }, status: { phase: 'Up' } }, STATUS), 'Conflict');
+      await patch({ metadata: { uid: old.metadata.uid }, status: { phase: 'Up' } }, STATUS);
       await fails(store.delete(Widget, a, { resourceVersion }), 'Conflict');
       await fails(store.delete(Widget, a, { uid: 'another' }), 'Conflict');
       expect((await store.get(Widget, a)).spec.size).toBe(2);
