@@ -10,8 +10,8 @@ const MONITOR_PORT = 9464;
 /** The user `node` of Node's own images. */
 const USER = 1000;
 
-export function crds(): object[] {
-  return CUSTOM_KINDS.map(crdOf);
+export function crds(namespace: string): object[] {
+  return CUSTOM_KINDS.map((kind) => crdOf(kind, namespace));
 }
 
 export function rbac(namespace: string): object[] {
@@ -46,6 +46,8 @@ export function deployment(namespace: string, image: string): object[] {
     env: [
       { name: 'TENDER_HOME', value: `${HOME}/home` },
       { name: 'TENDER_CACHE', value: `${HOME}/cache` },
+      // Guests need rights that this pod lacks.
+      { name: 'TENDER_BIDDERS', value: '0' },
       { name: 'TENDER_MONITOR', value: `0.0.0.0:${MONITOR_PORT}` },
     ],
     envFrom: [

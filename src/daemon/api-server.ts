@@ -5,7 +5,7 @@ import type { Clock } from '../host/clock.ts';
 import { TenderError } from '../host/errors.ts';
 import type { Log } from '../host/log.ts';
 import { CUSTOM_KINDS } from '../kinds/crd.ts';
-import { type StoreChoice, SYSTEM_NAMESPACE } from '../kinds/store-choice.ts';
+import type { StoreChoice } from '../kinds/store-choice.ts';
 import { CustomResourceStore } from '../store/custom-resource-store.ts';
 import { accessBy } from '../store/kubeconfig-access.ts';
 import { readKubeconfig } from '../store/kubeconfig.ts';
@@ -14,17 +14,16 @@ import { KubernetesStore } from '../store/kubernetes-store.ts';
 import type { Binding } from './store-file.ts';
 
 /** Throws, with the fix, unless the server is fit to hold the objects. */
-export async function connect(choice: StoreChoice & { namespace?: string }, clock: Clock, log: Log) {
+export async function connect(choice: StoreChoice, clock: Clock, log: Log) {
   const { kubeconfig } = choice;
-  // People change a file's current context and namespace as they work, so those are settled here, once.
-  const { context, namespace: own = SYSTEM_NAMESPACE } = readKubeconfig(choice);
-  const { namespace = own } = choice;
+  // People change a file's current context as they work, so it is settled here, once.
+  const { context } = readKubeconfig(choice);
   const server = new KubernetesStore(accessBy(() => readKubeconfig({ kubeconfig, context }), clock));
   try {
-    const installation = await checkCrds(server.client);
+    const { installation, namespace } = await checkCrds(server.client);
     await checkRights(server.client, namespace);
-    const binding: Binding = { kubeconfig, ...(context && { context }), namespace, installation };
-    return { store: new CustomResourceStore(server, clock, log), url: server.client.url, binding };
+    const binding: Binding = { kubeconfig, ...(context && { context }), installation };
+    return { store: new CustomResourceStore(server, clock, log), url: server.client.url, namespace, binding };
   } catch (error) {
     server.close();
     throw error instanceof TenderError ? explained(error) : error;

@@ -33,9 +33,9 @@ export async function openStore(setting: Setting, choice?: StoreChoice): Promise
   if (choice) await chooseStore(setting, choice);
   const stored = readBinding(home);
   if (!stored) return { store: new SqliteStore(home.path('store.db'), clock) };
-  const { store, url, binding } = await connect(setting, stored);
+  const { store, url, namespace, binding } = await connect(setting, stored);
   const { installation, ...place } = binding;
-  if (installation === stored.installation) return { store, kubernetes: { ...place, url } };
+  if (installation === stored.installation) return { store, kubernetes: { ...place, url, namespace } };
   store.close();
   // Starting here would end every guest, since no object answers for them.
   throw new TenderError(

@@ -10,8 +10,6 @@ const binding = z.strictObject({
   version: z.literal(VERSION),
   kubeconfig: z.string().min(1),
   context: z.string().optional(),
-  /** Where the Leases are. */
-  namespace: z.string(),
   /** Tells this server's objects from any other's, whatever the kubeconfig comes to say. */
   installation: z.string(),
 });

@@ -5,7 +5,7 @@ import type { Log } from '../host/log.ts';
 import { Event } from '../kinds/event.ts';
 import type { Draft, Key, Kind, Resource } from '../kinds/kind.ts';
 import { API_VERSION, FAULT_ANNOTATION } from '../kinds/names.ts';
-import { validate } from '../kinds/validate.ts';
+import { invalid, validate } from '../kinds/validate.ts';
 import { asStored } from './json.ts';
 import { explained } from './kubernetes-checks.ts';
 import { statusOf } from './kubernetes-client.ts';
@@ -75,7 +75,7 @@ export class CustomResourceStore implements Store {
 
   async create<T extends Resource, I>(kind: Kind<T, I>, draft: Draft<NoInfer<I>>, options: WriteOptions) {
     check(kind, draft);
-    return this.#write(kind, draft.metadata, options, () => this.#server.create(kind, draft, options));
+    return this.#write(kind, draft.metadata, options, () => this.#server.create(kind, draft, options), draft);
   }
 
   async update<T extends Resource>(kind: Kind<T>, object: T, options: WriteOptions) {
@@ -94,7 +94,7 @@ export class CustomResourceStore implements Store {
     options: WriteOptions & { force?: boolean },
   ) {
     const send = (change: typeof draft, how: WriteOptions) => this.#server.apply(kind, change, how);
-    return this.#write(kind, draft.metadata, options, () => this.#merge(kind, draft.metadata, draft, options, send));
+    return this.#write(kind, draft.metadata, options, () => this.#merge(kind, draft.metadata, draft, options, send), draft);
   }
 
   async delete<T extends Resource>(kind: Kind<T>, key: Key, options?: DeleteOptions) {
@@ -112,17 +112,21 @@ export class CustomResourceStore implements Store {
     throw error instanceof TenderError ? this.#outages.classify(explained(error)) : error;
   };
 
-  async #write<T extends Resource>(kind: Kind<T>, key: Key, options: WriteOptions, send: () => Promise<T>) {
+  /** `draft` is given if the write may create the object, and so its workspace. */
+  async #write<T extends Resource>(kind: Kind<T>, key: Key, options: WriteOptions, send: () => Promise<T>, draft?: Draft<unknown>) {
     const written = await send()
       .catch(async (error: unknown) => {
         if (!hasReason(error, 'NotFound') || statusOf(error).details?.kind !== 'namespaces') throw error;
-        await this.#makeWorkspace(key.namespace, options);
+        if (!draft || options.subresource) throw notFound(kind, key);
+        const checked = check(kind, draft);
+        if (options.dryRun) return { ...checked, metadata: { ...checked.metadata, ...draft.metadata } } as T;
+        await this.#makeWorkspace(key.namespace);
         return send();
       })
       .catch((error: unknown) => {
         if (hasReason(error, 'NotFound') && statusOf(error).details?.name === key.name)
           throw notFound(kind, key);
-        return this.#fail(error);
+        return this.#fail(reworded(kind, key, error));
       });
     return admitted(kind, written);
   }
@@ -153,16 +157,13 @@ export class CustomResourceStore implements Store {
     });
   }
 
-  async #makeWorkspace(name: string, { dryRun }: WriteOptions): Promise<void> {
-    const missing = (why: string) =>
-      new TenderError('NoWorkspace', `there is no namespace "${name}", and ${why}`, {
-        next: `Make it with: kubectl create namespace ${name}`,
-      });
-    if (dryRun) throw missing('a dry run makes none');
+  async #makeWorkspace(name: string): Promise<void> {
     const body = { apiVersion: 'v1', kind: 'Namespace', metadata: { name } };
     await this.#server.client.json('/api/v1/namespaces', { method: 'POST', body }).catch((error: unknown) => {
-      if (hasReason(error, 'Forbidden')) throw missing('Tender may not make one');
-      unlessExists(error);
+      if (!hasReason(error, 'Forbidden')) return unlessExists(error);
+      throw new TenderError('NoWorkspace', `there is no namespace "${name}", and Tender may not make one`, {
+        next: `Make it with: kubectl create namespace ${name}`,
+      });
     });
   }
 
@@ -187,6 +188,17 @@ export class CustomResourceStore implements Store {
 
 function isCustom({ apiVersion }: Kind): boolean {
   return apiVersion === API_VERSION;
+}
+
+/** A refusal by the CRD, in the words of the embedded store. */
+function reworded(kind: Kind, { name }: Key, error: unknown): unknown {
+  const causes = statusOf(error).details?.causes;
+  if (!hasReason(error, 'Invalid') || !causes) return error;
+  const problems = causes.map(({ field = '', message = '' }) => ({
+    field,
+    message: message.replace(/^Invalid value: ("(\\.|[^"\\])*"|\S+): /, ''),
+  }));
+  return invalid(kind, name, problems);
 }
 
 /** Most of a cluster's events are about pods and the like. */

@@ -51,9 +51,8 @@ users:
     exec: {apiVersion: ${V1}, command: aws, args: null, env: null}
 `;
   write('config', text.replaceAll('\n', '\r\n'));
-  expect(read()).toEqual(expect.objectContaining({ context: 'dev', namespace: undefined, user: {} }));
+  expect(read()).toEqual(expect.objectContaining({ context: 'dev', user: {} }));
   expect(read('arn:aws:eks:x/prod')).toMatchObject({
-    namespace: 'shop',
     cluster: { server: SERVER, 'tls-server-name': 'two' },
     user: { exec: { command: 'aws' } },
   });
@@ -154,9 +153,9 @@ test("a pod's service account is found through its variables and its folder", as
   vi.stubEnv('KUBERNETES_SERVICE_HOST', '');
   expect(read).toThrow('this is no pod');
   vi.stubEnv('KUBERNETES_SERVICE_HOST', '::1').stubEnv('KUBERNETES_SERVICE_PORT', '1');
-  for (const [name, text] of Object.entries({ namespace: 'shop', token: 't', 'ca.crt': '-----BEGIN X' }))
+  for (const [name, text] of Object.entries({ token: 't', 'ca.crt': '-----BEGIN X' }))
     write(name, text);
   const server = accessBy(read, clock);
-  expect([read().namespace, server.url, server.ca]).toEqual(['shop', 'https://[::1]:1', '-----BEGIN X']);
+  expect([server.url, server.ca]).toEqual(['https://[::1]:1', '-----BEGIN X']);
   expect(await bearerOf(server)).toBe('Bearer t');
 });

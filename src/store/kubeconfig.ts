@@ -1,5 +1,5 @@
 import { readFileSync, statSync } from 'node:fs';
-import { dirname, resolve } from 'node:path';
+import { dirname } from 'node:path';
 import { parse, YAMLError } from 'yaml';
 import * as z from 'zod';
 import { codeOf, messageOf, TenderError } from '../host/errors.ts';
@@ -51,7 +51,7 @@ const user = z.object({
   'auth-provider': optional(z.unknown()),
 });
 
-const context = z.object({ cluster: z.string(), user: text, namespace: text });
+const context = z.object({ cluster: z.string(), user: text });
 
 /** Entries are checked only when chosen, so that a fault in another's stops nothing. */
 const entries = optional(z.array(z.looseObject({ name: z.coerce.string() })));
@@ -60,7 +60,6 @@ const file = z.object({ clusters: entries, users: entries, contexts: entries, 'c
 /** One context of a kubeconfig. */
 export interface Kubeconfig {
   context?: string;
-  namespace?: string;
   cluster: z.output<typeof cluster>;
   user: z.output<typeof user>;
   /** What its paths are relative to. */
@@ -104,7 +103,6 @@ export function readKubeconfig({ kubeconfig: path, context: wanted }: StoreChoic
   const chosen = entry('context', name, context);
   return {
     context: name,
-    namespace: chosen.namespace,
     cluster: entry('cluster', chosen.cluster, cluster),
     user: chosen.user ? entry('user', chosen.user, user) : user.parse({}),
     dir: dirname(path),
@@ -120,7 +118,6 @@ export function serviceAccount(dir = SERVICE_ACCOUNT): Kubeconfig {
   }
   const server = `https://${host.includes(':') ? `[${host}]` : host}:${port}`;
   return {
-    namespace: readText(resolve(dir, 'namespace'), "service account's namespace").trim(),
     cluster: cluster.parse({ server, 'certificate-authority': 'ca.crt' }),
     user: user.parse({ tokenFile: 'token' }),
     dir,

@@ -2,15 +2,17 @@
 import { hasReason, TenderError } from '../host/errors.ts';
 import { packageVersion } from '../host/package.ts';
 import { ComputeContract } from '../kinds/compute-contract.ts';
-import { crdName, crdOf, CUSTOM_KINDS, RELEASE_ANNOTATION, SCHEMA_ANNOTATION } from '../kinds/crd.ts';
+import { crdName, crdOf, CUSTOM_KINDS, NAMESPACE_ANNOTATION, RELEASE_ANNOTATION, SCHEMA_ANNOTATION } from '../kinds/crd.ts';
 import type { Kind, Metadata } from '../kinds/kind.ts';
 import { CLUSTER_RULES, REPLICA_RULES, type Rule } from '../kinds/rbac.ts';
+import { SYSTEM_NAMESPACE } from '../kinds/store-choice.ts';
 import { type KubernetesClient, statusOf } from './kubernetes-client.ts';
 
 const CRDS = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
 const AUTHORIZATION = 'authorization.k8s.io/v1';
 
-const INSTALL = "As the server's administrator, run: tender manifests crds rbac | kubectl apply -f -";
+const install = (namespace = SYSTEM_NAMESPACE) =>
+  `As the server's administrator, run: tender manifests crds rbac${namespace === SYSTEM_NAMESPACE ? '' : ` -n ${namespace}`} | kubectl apply -f -`;
 
 interface Crd {
   metadata: Metadata;
@@ -25,9 +27,10 @@ interface Action {
   namespace?: string;
 }
 
-/** Returns what tells this set of objects from any other, whatever the server's address. */
-export async function checkCrds(client: KubernetesClient): Promise<string> {
+/** `installation` tells this set of objects from any other, whatever the server's address. */
+export async function checkCrds(client: KubernetesClient): Promise<{ installation: string; namespace: string }> {
   const installed = new Map(await Promise.all(CUSTOM_KINDS.map((kind) => crdFor(client, kind))));
+  const namespace = installed.get(ComputeContract)?.metadata.annotations?.[NAMESPACE_ANNOTATION] ?? SYSTEM_NAMESPACE;
   function refuse(reason: string, what: string, next: string, isSo: (kind: Kind, crd?: Crd) => unknown) {
     const names = CUSTOM_KINDS.filter((kind) => isSo(kind, installed.get(kind))).map(crdName);
     if (names.length > 0)
@@ -46,16 +49,16 @@ export async function checkCrds(client: KubernetesClient): Promise<string> {
     'Use another cluster or kcp workspace. Deleting those CRDs would delete all their objects.',
     (_, crd) => crd && crd.spec.scope !== 'Namespaced',
   );
-  refuse('NoCrds', "lacks Tender's CRDs", INSTALL, (_, crd) => !crd);
+  refuse('NoCrds', "lacks Tender's CRDs", install(namespace), (_, crd) => !crd);
   refuse(
     'NewerFormat',
     'has the CRDs of a newer Tender',
     'Upgrade Tender.',
     (kind, crd) => isNewer(crd) && differs(kind, crd),
   );
-  refuse('StaleCrds', 'has CRDs that do not fit this release of Tender', INSTALL, differs);
+  refuse('StaleCrds', 'has CRDs that do not fit this release of Tender', install(namespace), differs);
   // Deleting a CRD deletes its objects, so a new uid means that the contracts are others.
-  return (installed.get(ComputeContract) as Crd).metadata.uid;
+  return { installation: (installed.get(ComputeContract) as Crd).metadata.uid, namespace };
 }
 
 async function crdFor(client: KubernetesClient, kind: Kind): Promise<[Kind, Crd | undefined]> {
@@ -100,7 +103,7 @@ export async function checkRights(client: KubernetesClient, namespace: string): 
       (each) => `${each.verb} ${each.resource} in ${each.namespace ?? 'all namespaces'}`,
     );
     throw new TenderError('NoRights', `the API server at ${client.url} does not let Tender ${some(said)}`, {
-      next: INSTALL.replace('crds rbac', `rbac -n ${namespace}`),
+      next: install(namespace),
     });
   } catch (error) {
     // A server that will not say what we may do might still let us do it.
@@ -133,7 +136,7 @@ export function explained(error: TenderError): TenderError {
   const { code, details } = statusOf(error);
   if (code === 404 && !details?.name)
     return new TenderError('NoCrds', `the API server does not serve that kind: ${message}`, {
-      next: INSTALL,
+      next: install(),
     });
   if (reason === 'Unauthorized') {
     return new TenderError(reason, "the API server does not accept the kubeconfig's credential", {
@@ -146,5 +149,5 @@ export function explained(error: TenderError): TenderError {
   }
   // A quota, or a namespace that is being deleted, forbids too.
   const isDenied = reason === 'Forbidden' && message.includes(' cannot ');
-  return isDenied ? new TenderError(reason, message, { next: INSTALL, cause }) : error;
+  return isDenied ? new TenderError(reason, message, { next: install(), cause }) : error;
 }

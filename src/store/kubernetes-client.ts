@@ -8,6 +8,16 @@ import { codeOf, messageOf, TenderError } from '../host/errors.ts';
 const LONGEST_WAIT = 5 * SECOND;
 const MAX_ATTEMPTS = 6;
 
+/** A proxy gives these codes too, with no reason beside them. */
+const REASONS: Record<number, string> = {
+  401: 'Unauthorized',
+  410: 'Expired',
+  429: 'Unavailable',
+  502: 'Unavailable',
+  503: 'Unavailable',
+  504: 'Unavailable',
+};
+
 export interface Credential {
   headers?: OutgoingHttpHeaders;
   cert?: string;
@@ -42,7 +52,7 @@ export interface Status {
   code?: number;
   reason?: string;
   message?: string;
-  details?: { name?: string; kind?: string; causes?: { reason?: string; field?: string }[] };
+  details?: { name?: string; kind?: string; causes?: { field?: string; message?: string }[] };
 }
 
 /** HTTP to a Kubernetes API server. Beside Kubernetes' own reasons, a call can fail as `Unreachable`. */
@@ -165,8 +175,12 @@ export class KubernetesClient {
 
 export function errorOf(status: Status): TenderError {
   const { code = 0, reason, message = `the API server answered ${code}` } = status;
-  const known = { 401: 'Unauthorized', 410: 'Expired' }[code];
-  return new TenderError(known ?? (reason || 'Unavailable'), message, { cause: status });
+  return new TenderError(REASONS[code] ?? (reason || (isMalformed(message) ? 'Invalid' : 'InternalError')), message, { cause: status });
+}
+
+/** An apply with a field that the schema lacks gets a 500. */
+function isMalformed(message: string): boolean {
+  return message.startsWith('failed to create typed patch object');
 }
 
 /** What the server said, if the error came from it. */

@@ -1,7 +1,7 @@
 import { SECOND } from '../host/clock.ts';
 import { hasReason, TenderError } from '../host/errors.ts';
 import type { Draft, Key, Kind, Resource } from '../kinds/kind.ts';
-import { apiPath } from '../kinds/names.ts';
+import { API_VERSION, apiPath } from '../kinds/names.ts';
 import {
   type Call,
   errorOf,
@@ -83,7 +83,8 @@ export class KubernetesStore implements Store {
   patch<T extends Resource>(kind: Kind<T>, key: Key, patch: Patch<NoInfer<T>>, options: WriteOptions) {
     return this.#object(kind, pathOf(kind, key, options.subresource), {
       method: 'PATCH',
-      query: writeQuery(options),
+      // Otherwise a field that the schema lacks is dropped in silence.
+      query: { ...writeQuery(options), fieldValidation: kind.apiVersion === API_VERSION ? 'Strict' : undefined },
       body: patch,
       contentType: 'application/merge-patch+json',
     });

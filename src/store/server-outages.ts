@@ -6,7 +6,7 @@ const FIRST_PROBE = SECOND / 2;
 const LONGEST_PROBE = 8 * SECOND;
 
 /** Failures that say nothing about the call, and that every other call would meet too. */
-const AWAY = ['Unreachable', 'Unavailable', 'ServiceUnavailable', 'TooManyRequests', 'Unauthorized'];
+const AWAY = ['Unreachable', 'Unavailable', 'Unauthorized'];
 
 /** While a server is away, one probe asks after it, with backoff, for all the work that waits. */
 export class ServerOutages {

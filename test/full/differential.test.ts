@@ -22,7 +22,7 @@ const WATCHED = ['', 'x=1'];
 let kube;
 beforeAll(async () => {
   kube = await startKubeApiServer();
-  await kube.apply(...COMPARED_KINDS.map(crdOf));
+  await kube.apply(...COMPARED_KINDS.map((kind) => crdOf(kind)));
 }, 300_000);
 afterAll(() => kube?.stop());
 

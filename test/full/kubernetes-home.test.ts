@@ -5,6 +5,7 @@ import { frontOf } from '../support/kube-front.ts';
 import { empty, homeOn, manifests, NAMESPACE, startInstalled } from '../support/kube-home.ts';
 import { kubectlFor } from '../support/kubernetes.ts';
 import { newUser } from '../support/tender.ts';
+import { freePort } from '../support/vault-server.ts';
 
 const CRDS = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
 const SLOW = { timeout: 90_000, interval: 200 };
@@ -49,6 +50,31 @@ test('all the manifests apply, fit the restricted pod standard, and grant nothin
   expect(answers.map((answer) => answer.stdout.trim())).toEqual(['no', 'no', 'no', 'no', 'no', 'yes']);
 });
 
+test("the Deployment's command runs on a pod's service account, and passes its probes", async () => {
+  const [container] = manifests('deployment').at(-1).spec.template.spec.containers;
+  // Its own mount namespace stands in for the pod.
+  const pod = 'mount -t tmpfs none /var/run && mkdir -p $ACCOUNT && cp "$CA" $ACCOUNT/ca.crt && cp "$TOKEN" $ACCOUNT/token && exec "$@"';
+  const monitor = `127.0.0.1:${await freePort()}`;
+  writeFileSync(join(kube.dir, 'token'), kube.token);
+  const env = {
+    ...Object.fromEntries(container.env.map(({ name, value }) => [name, value])),
+    TENDER_CACHE: '',
+    TENDER_MONITOR: monitor,
+    KUBERNETES_SERVICE_HOST: '127.0.0.1',
+    KUBERNETES_SERVICE_PORT: new URL(kube.url).port,
+    ACCOUNT: '/var/run/secrets/kubernetes.io/serviceaccount',
+    CA: join(kube.dir, 'ca.pem'),
+    TOKEN: join(kube.dir, 'token'),
+  };
+  const user = newUser({ env, wrapper: ['unshare', '--map-root-user', '--mount', 'sh', '-c', pod, 'sh'] });
+  const daemon = user.tender(container.command.slice(1));
+  await expect.poll(() => daemon.output.stdout + daemon.output.stderr, SLOW).toContain('daemon ready');
+  for (const { httpGet } of [container.startupProbe, container.livenessProbe, container.readinessProbe])
+    await expect.poll(async () => (await fetch(`http://${monitor}${httpGet.path}`)).status, SLOW).toBe(200);
+  daemon.child.kill('SIGTERM');
+  expect((await daemon).code).toBe(0);
+});
+
 test('what kubectl writes gets its defaults, and what only Tender can fault is left alone until mended', async () => {
   const [user, kubectl] = [await homeOn(kube), await admin()];
   expect(await kubectl.start('create -f -', manifest('ComputeContract', 'a', { cpus: 'two' }))).toMatchObject(
@@ -81,6 +107,10 @@ test('a daemon has one watch for each kind, outlasts its server, and stops witho
   const user = newUser();
   const kubeconfig = kube.kubeconfigFor({ token: kube.token }, { server: front.url });
   expect(await user.ok(`up --bidders 2 --kubeconfig ${kubeconfig}`)).toContain(front.url);
+  const staged = manifest('Infra', 'i', { contracts: [{ name: 'web', state: 'Staged' }] });
+  await user.ok('apply -n shop --dry-run -f -', staged);
+  await expect(kube.call('GET', '/api/v1/namespaces/shop')).rejects.toThrow('not found');
+  await user.ok('apply -n shop -f -', staged);
   await user.ok('run --hold --name a -n shop');
   const kinds = manifests('crds')
     .map(({ spec }) => spec.names.plural)
@@ -166,9 +196,6 @@ test('a server that is unfit is refused with the fix, and the home stays as it w
   expect(await up(kube.kubeconfigFor(nobody))).toMatchObject(
     refusal(/"nobody" cannot get.*\n.*tender manifests/),
   );
-  expect(await up(kube.kubeconfigFor({ token }, { namespace: 'default' }))).toMatchObject(
-    refusal(/does not let Tender get leases in default.*\n.*rbac -n default/),
-  );
 
   const installed = manifests('crds', 'rbac');
   onTestFinished(() => kube.apply(...installed.filter(({ kind }) => kind === 'ClusterRole')));
@@ -193,6 +220,9 @@ test('a server that is unfit is refused with the fix, and the home stays as it w
     );
   }
   onTestFinished(() => remove().then(() => kube.apply(crd)));
+  await kube.apply(manifests('crds', '-n', 'elsewhere')[0]);
+  expect(await up()).toMatchObject(refusal(/does not let Tender .*\n.*rbac -n elsewhere/));
+  await kube.apply(installed[0]);
   await install({ schema: 'other', release: '0.0.1' });
   expect(await up()).toMatchObject(refusal(/do not fit this release.*: relays.*\n.*tender manifests/));
   await install({ schema: 'other', release: '999.0.0' });

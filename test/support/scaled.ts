@@ -5,7 +5,7 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, beforeEach, expect, onTestFinished } from 'vitest';
-import { empty, NAMESPACE, startInstalled } from './kube-home.ts';
+import { empty, startInstalled } from './kube-home.ts';
 import { checkout, newHomes } from './tender.ts';
 import { startVault } from './vault-server.ts';
 
@@ -46,7 +46,7 @@ function prepare(home) {
   const cluster = { 'certificate-authority': undefined, 'certificate-authority-data': btoa(kube.tls.ca) };
   const copy = (file, name) => write(join(dirname(home), name), readFileSync(file, 'utf8'));
   const kubeconfig = copy(
-    kube.kubeconfigFor({ token: kube.token }, { ...cluster, namespace: NAMESPACE }),
+    kube.kubeconfigFor({ token: kube.token }, cluster),
     'kubeconfig',
   );
   const server = { ...chosen.vault.server, tokenFile: copy(chosen.vault.server.tokenFile, 'token') };

@@ -48,6 +48,8 @@ export function storeSuite(open) {
       await fails(create('a'), 'AlreadyExists');
       await fails(create('b', { size: 'big' }), 'Invalid');
       await fails(create('Not a name'), 'Invalid');
+      await fails(patch({ spec: { stranger: 1 } }), 'Invalid');
+      await fails(store.apply(Widget, draft('a', { stranger: 1 }), ME), 'Invalid');
     });
 
     test('happen only while their version and uid match', async () => {

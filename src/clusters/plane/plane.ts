@@ -27,8 +27,6 @@ const CHECK_TIMEOUT = 5 * SECOND;
 const NOT_READY = [
   'Unreachable',
   'Unavailable',
-  'ServiceUnavailable',
-  'TooManyRequests',
   'InternalError',
   'Timeout',
 ];
