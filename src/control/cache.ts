@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { backoff, delay, SECOND } from '../host/clock.ts';
-import { hasReason, messageOf } from '../host/errors.ts';
+import { hasReason, messageOf, Outage } from '../host/errors.ts';
 import { type Key, keyText, type Kind, type Resource } from '../kinds/kind.ts';
 import type { Selector } from '../store/store.ts';
 import type { Runtime } from './runtime.ts';
@@ -107,6 +107,7 @@ export class Cache<T extends Resource> {
         }
       } catch (error) {
         if (hasReason(error, 'Expired')) version = undefined;
+        else if (error instanceof Outage) await error.over;
         else log.warn({ kind: this.#kind.kind, error: messageOf(error) }, 'watch failed');
       }
       // Servers end a quiet watch now and then, which is no failure.

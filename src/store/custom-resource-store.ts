@@ -13,7 +13,7 @@ import type { KubernetesStore } from './kubernetes-store.ts';
 import { checkPreconditions, notFound } from './revise.ts';
 import { matcher } from './selector.ts';
 import { ServerOutages } from './server-outages.ts';
-import { SharedWatch } from './shared-watch.ts';
+import { SharedWatch, type Source } from './shared-watch.ts';
 import {
   type DeleteOptions,
   type Patch,
@@ -69,7 +69,7 @@ export class CustomResourceStore implements Store {
   }
 
   watch<T extends Resource>(kind: Kind<T>, selector: Selector, resourceVersion: string, signal: AbortSignal) {
-    if (!isCustom(kind)) return this.#server.watch(kind, narrowed(kind, selector), resourceVersion, signal);
+    if (!isCustom(kind)) return this.#watch(kind, narrowed(kind, selector), resourceVersion, signal);
     return this.#watchOf(kind).follow(resourceVersion, matcher(selector), signal);
   }
 
@@ -94,7 +94,13 @@ export class CustomResourceStore implements Store {
     options: WriteOptions & { force?: boolean },
   ) {
     const send = (change: typeof draft, how: WriteOptions) => this.#server.apply(kind, change, how);
-    return this.#write(kind, draft.metadata, options, () => this.#merge(kind, draft.metadata, draft, options, send), draft);
+    return this.#write(
+      kind,
+      draft.metadata,
+      options,
+      () => this.#merge(kind, draft.metadata, draft, options, send),
+      draft,
+    );
   }
 
   async delete<T extends Resource>(kind: Kind<T>, key: Key, options?: DeleteOptions) {
@@ -113,7 +119,13 @@ export class CustomResourceStore implements Store {
   };
 
   /** `draft` is given if the write may create the object, and so its workspace. */
-  async #write<T extends Resource>(kind: Kind<T>, key: Key, options: WriteOptions, send: () => Promise<T>, draft?: Draft<unknown>) {
+  async #write<T extends Resource>(
+    kind: Kind<T>,
+    key: Key,
+    options: WriteOptions,
+    send: () => Promise<T>,
+    draft?: Draft<unknown>,
+  ) {
     const written = await send()
       .catch(async (error: unknown) => {
         if (!hasReason(error, 'NotFound') || statusOf(error).details?.kind !== 'namespaces') throw error;
@@ -167,19 +179,26 @@ export class CustomResourceStore implements Store {
     });
   }
 
+  async *#watch<T extends Resource>(
+    kind: Kind<T>,
+    selector: Selector,
+    version: string,
+    signal: AbortSignal,
+    caughtUp?: (version: string) => void,
+  ) {
+    try {
+      for await (const { type, object } of this.#server.watch(kind, selector, version, signal, caughtUp))
+        yield { type, object: admitted(kind, object) };
+    } catch (error) {
+      this.#fail(error);
+    }
+  }
+
   #watchOf<T extends Resource>(kind: Kind<T>): SharedWatch<T> {
-    const [server, fail] = [this.#server, this.#fail];
-    const source = {
+    const source: Source<T> = {
       kind: kind.kind,
-      listAt: async (version: string) => (await server.list(kind, {}, version).catch(fail)).items,
-      async *watch(version: string, signal: AbortSignal, caughtUp: (version: string) => void) {
-        try {
-          for await (const { type, object } of server.watch(kind, {}, version, signal, caughtUp))
-            yield { type, object: admitted(kind, object) };
-        } catch (error) {
-          fail(error);
-        }
-      },
+      listAt: async (version) => (await this.#server.list(kind, {}, version).catch(this.#fail)).items,
+      watch: (...from) => this.#watch(kind, {}, ...from),
     };
     if (!this.#watches.has(kind)) this.#watches.set(kind, new SharedWatch(source, this.#clock, this.#log));
     return this.#watches.get(kind) as SharedWatch<T>;

@@ -153,8 +153,7 @@ test("a pod's service account is found through its variables and its folder", as
   vi.stubEnv('KUBERNETES_SERVICE_HOST', '');
   expect(read).toThrow('this is no pod');
   vi.stubEnv('KUBERNETES_SERVICE_HOST', '::1').stubEnv('KUBERNETES_SERVICE_PORT', '1');
-  for (const [name, text] of Object.entries({ token: 't', 'ca.crt': '-----BEGIN X' }))
-    write(name, text);
+  for (const [name, text] of Object.entries({ token: 't', 'ca.crt': '-----BEGIN X' })) write(name, text);
   const server = accessBy(read, clock);
   expect([server.url, server.ca]).toEqual(['https://[::1]:1', '-----BEGIN X']);
   expect(await bearerOf(server)).toBe('Bearer t');

@@ -2,7 +2,14 @@
 import { hasReason, TenderError } from '../host/errors.ts';
 import { packageVersion } from '../host/package.ts';
 import { ComputeContract } from '../kinds/compute-contract.ts';
-import { crdName, crdOf, CUSTOM_KINDS, NAMESPACE_ANNOTATION, RELEASE_ANNOTATION, SCHEMA_ANNOTATION } from '../kinds/crd.ts';
+import {
+  crdName,
+  crdOf,
+  CUSTOM_KINDS,
+  NAMESPACE_ANNOTATION,
+  RELEASE_ANNOTATION,
+  SCHEMA_ANNOTATION,
+} from '../kinds/crd.ts';
 import type { Kind, Metadata } from '../kinds/kind.ts';
 import { CLUSTER_RULES, REPLICA_RULES, type Rule } from '../kinds/rbac.ts';
 import { SYSTEM_NAMESPACE } from '../kinds/store-choice.ts';
@@ -28,9 +35,12 @@ interface Action {
 }
 
 /** `installation` tells this set of objects from any other, whatever the server's address. */
-export async function checkCrds(client: KubernetesClient): Promise<{ installation: string; namespace: string }> {
+export async function checkCrds(
+  client: KubernetesClient,
+): Promise<{ installation: string; namespace: string }> {
   const installed = new Map(await Promise.all(CUSTOM_KINDS.map((kind) => crdFor(client, kind))));
-  const namespace = installed.get(ComputeContract)?.metadata.annotations?.[NAMESPACE_ANNOTATION] ?? SYSTEM_NAMESPACE;
+  const namespace =
+    installed.get(ComputeContract)?.metadata.annotations?.[NAMESPACE_ANNOTATION] ?? SYSTEM_NAMESPACE;
   function refuse(reason: string, what: string, next: string, isSo: (kind: Kind, crd?: Crd) => unknown) {
     const names = CUSTOM_KINDS.filter((kind) => isSo(kind, installed.get(kind))).map(crdName);
     if (names.length > 0)

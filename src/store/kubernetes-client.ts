@@ -175,7 +175,11 @@ export class KubernetesClient {
 
 export function errorOf(status: Status): TenderError {
   const { code = 0, reason, message = `the API server answered ${code}` } = status;
-  return new TenderError(REASONS[code] ?? (reason || (isMalformed(message) ? 'Invalid' : 'InternalError')), message, { cause: status });
+  return new TenderError(
+    REASONS[code] ?? (reason || (isMalformed(message) ? 'Invalid' : 'InternalError')),
+    message,
+    { cause: status },
+  );
 }
 
 /** An apply with a field that the schema lacks gets a 500. */

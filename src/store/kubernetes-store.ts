@@ -84,7 +84,10 @@ export class KubernetesStore implements Store {
     return this.#object(kind, pathOf(kind, key, options.subresource), {
       method: 'PATCH',
       // Otherwise a field that the schema lacks is dropped in silence.
-      query: { ...writeQuery(options), fieldValidation: kind.apiVersion === API_VERSION ? 'Strict' : undefined },
+      query: {
+        ...writeQuery(options),
+        fieldValidation: kind.apiVersion === API_VERSION ? 'Strict' : undefined,
+      },
       body: patch,
       contentType: 'application/merge-patch+json',
     });

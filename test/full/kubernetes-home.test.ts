@@ -53,7 +53,8 @@ test('all the manifests apply, fit the restricted pod standard, and grant nothin
 test("the Deployment's command runs on a pod's service account, and passes its probes", async () => {
   const [container] = manifests('deployment').at(-1).spec.template.spec.containers;
   // Its own mount namespace stands in for the pod.
-  const pod = 'mount -t tmpfs none /var/run && mkdir -p $ACCOUNT && cp "$CA" $ACCOUNT/ca.crt && cp "$TOKEN" $ACCOUNT/token && exec "$@"';
+  const pod =
+    'mount -t tmpfs none /var/run && mkdir -p $ACCOUNT && cp "$CA" $ACCOUNT/ca.crt && cp "$TOKEN" $ACCOUNT/token && exec "$@"';
   const monitor = `127.0.0.1:${await freePort()}`;
   writeFileSync(join(kube.dir, 'token'), kube.token);
   const env = {

@@ -45,10 +45,7 @@ function prepare(home) {
   );
   const cluster = { 'certificate-authority': undefined, 'certificate-authority-data': btoa(kube.tls.ca) };
   const copy = (file, name) => write(join(dirname(home), name), readFileSync(file, 'utf8'));
-  const kubeconfig = copy(
-    kube.kubeconfigFor({ token: kube.token }, cluster),
-    'kubeconfig',
-  );
+  const kubeconfig = copy(kube.kubeconfigFor({ token: kube.token }, cluster), 'kubeconfig');
   const server = { ...chosen.vault.server, tokenFile: copy(chosen.vault.server.tokenFile, 'token') };
   mkdirSync(home, 0o700);
   write(join(home, 'store.json'), { ...chosen.store, kubeconfig });

@@ -8,7 +8,9 @@ import { messageOf, Outage, TenderError } from '../../host/errors.ts';
 import { Cluster } from '../../kinds/cluster.ts';
 import { type Key, keyText } from '../../kinds/kind.ts';
 import { GROUP } from '../../kinds/names.ts';
+import { ClusterLink } from '../../kinds/node.ts';
 import type { Vault } from '../../vault/vault.ts';
+import { linkKey } from '../names.ts';
 import type { NodeSide } from '../tenant.ts';
 import { PlaneFolder } from './folder.ts';
 import { type Health, STARTING, STOPPED } from './health.ts';
@@ -104,6 +106,8 @@ export class ControlPlanes {
     await this.#report(cluster, { phase: 'Draining', reason: 'Draining', message });
     if (remains) return WAIT;
     await this.#halt(cluster);
+    // Left to garbage collection, it would on Kubernetes outlast the cluster for a moment.
+    await this.#options.runtime.store.delete(ClusterLink, linkKey(cluster.metadata));
     this.#folderOf(uid).remove();
     await this.#options.vault.workspace(namespace).removeAll(vaultPathOf(name));
   }

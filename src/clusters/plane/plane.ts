@@ -24,12 +24,7 @@ import { awaitsSnapshot, loadSnapshot } from './snapshot.ts';
 const CHECK_TIMEOUT = 5 * SECOND;
 
 /** How calls fail while an API server is starting, or has lost etcd. */
-const NOT_READY = [
-  'Unreachable',
-  'Unavailable',
-  'InternalError',
-  'Timeout',
-];
+const NOT_READY = ['Unreachable', 'Unavailable', 'InternalError', 'Timeout'];
 
 export const ServiceAccount = defineKind({
   apiVersion: 'v1',
