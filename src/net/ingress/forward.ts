@@ -1,10 +1,8 @@
 import { once } from 'node:events';
 import { type IncomingMessage, request as httpRequest, type ServerResponse } from 'node:http';
-import { type Duplex, pipeline, Readable } from 'node:stream';
+import { type Duplex, PassThrough, Readable } from 'node:stream';
 import type { ReadableStream } from 'node:stream/web';
 import type { HttpBindings } from '@hono/node-server';
-// It works only if it is made before any listener is, so this file must not be loaded lazily.
-import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import { type Clock, MINUTE } from '../../host/clock.ts';
 import { TenderError } from '../../host/errors.ts';
 import { splice } from '../../host/streams.ts';
@@ -20,8 +18,9 @@ export function forwardingSite(clock: Clock, connect: () => Promise<Duplex>): Re
   return {
     fetch: (request, env) =>
       connect()
-        .then((connection) => forward(clock, request, connection))
-        .then((reply) => passOn(reply, (env as HttpBindings).outgoing))
+        .then((connection) =>
+          forward(clock, request, connection, (env as HttpBindings | undefined)?.outgoing),
+        )
         .catch((error: unknown) => Response.json(refusal(error), { status: 503 })),
     upgrade(request, socket, head) {
       connect().then(
@@ -38,7 +37,12 @@ export function forwardingSite(clock: Clock, connect: () => Promise<Duplex>): Re
   };
 }
 
-async function forward(clock: Clock, request: Request, connection: Duplex): Promise<IncomingMessage> {
+async function forward(
+  clock: Clock,
+  request: Request,
+  connection: Duplex,
+  caller?: ServerResponse,
+): Promise<Response> {
   const giveUp = () => connection.destroy();
   const inTime = clock.after(EXCHANGE_DEADLINE, giveUp);
   request.signal.addEventListener('abort', giveUp);
@@ -56,7 +60,10 @@ async function forward(clock: Clock, request: Request, connection: Duplex): Prom
         .pipe(outgoing);
     } else outgoing.end();
     const [reply] = (await once(outgoing, 'response')) as [IncomingMessage];
-    return reply.once('close', () => connection.destroy());
+    return responseOf(
+      reply.once('close', () => connection.destroy()),
+      caller,
+    );
   } catch (error) {
     connection.destroy();
     throw error;
@@ -66,17 +73,23 @@ async function forward(clock: Clock, request: Request, connection: Duplex): Prom
   }
 }
 
-/** Not as a Response, whose server would print a stack trace whenever either end hangs up. A cut is passed on as one. */
-function passOn(reply: IncomingMessage, caller: ServerResponse): Response {
-  const headers = Object.entries(reply.headersDistinct).filter(([name]) => !HOP_BY_HOP.has(name));
-  try {
-    caller.writeHead(reply.statusCode ?? 0, Object.fromEntries(headers));
-  } catch (error) {
-    reply.destroy();
-    throw error;
+function responseOf(reply: IncomingMessage, caller?: ServerResponse): Response {
+  const { statusCode: status = 0, headersDistinct } = reply;
+  const headers = Object.entries(headersDistinct).flatMap(([name, values = []]) =>
+    HOP_BY_HOP.has(name) ? [] : values.map((value): [string, string] => [name, value]),
+  );
+  if ([204, 205, 304].includes(status)) {
+    reply.resume();
+    return new Response(null, { status, headers });
   }
-  pipeline(reply, caller, () => {});
-  return RESPONSE_ALREADY_SENT;
+  const body = reply.pipe(new PassThrough()).once('close', () => reply.destroy());
+  reply.on('error', (error) => {
+    if (!caller) return void body.destroy(error);
+    // The server prints a stack trace for a body that fails, so a cut is passed on by hanging up.
+    caller.destroy();
+    body.end();
+  });
+  return new Response(Readable.toWeb(body) as globalThis.ReadableStream, { status, headers });
 }
 
 function headOf({ method, url, rawHeaders }: IncomingMessage): Buffer {
