@@ -108,6 +108,12 @@ export interface PersistentVolumeClaim extends Resource {
   spec: { storageClassName?: string; volumeName?: string };
 }
 
+export interface PodDisruptionBudget extends Resource {
+  /** With no selector it covers no pod, and with an empty one all of its namespace. */
+  spec: { selector?: LabelSelector };
+  status?: { disruptionsAllowed?: number; currentHealthy?: number; desiredHealthy?: number };
+}
+
 export interface TenantNode extends Resource {
   spec?: { unschedulable?: boolean; taints?: Taint[]; podCIDR?: string };
   status?: {
@@ -144,6 +150,7 @@ export interface TenantEvent extends Resource {
 export const Pod = builtInKind<Pod>('v1', 'Pod');
 export const DaemonSet = builtInKind<DaemonSet>('apps/v1', 'DaemonSet');
 export const PersistentVolumeClaim = builtInKind<PersistentVolumeClaim>('v1', 'PersistentVolumeClaim');
+export const PodDisruptionBudget = builtInKind<PodDisruptionBudget>('policy/v1', 'PodDisruptionBudget');
 export const TenantNode = builtInKind<TenantNode>('v1', 'Node');
 export const Secret = builtInKind<Secret>('v1', 'Secret');
 export const TenantEvent = builtInKind<TenantEvent>('v1', 'Event');

@@ -2,7 +2,7 @@ import { Cache } from '../control/cache.ts';
 import type { Runtime } from '../control/runtime.ts';
 import { GROUP } from '../kinds/names.ts';
 import { unlessGone } from '../store/store.ts';
-import { DaemonSet, PersistentVolumeClaim, Pod, TenantNode } from './kubernetes.ts';
+import { DaemonSet, PersistentVolumeClaim, Pod, PodDisruptionBudget, TenantNode } from './kubernetes.ts';
 import { Switch } from './switch.ts';
 import type { Tenant } from './tenant.ts';
 
@@ -18,6 +18,7 @@ export class TenantView {
   readonly nodes: Cache<TenantNode>;
   readonly daemonSets: Cache<DaemonSet>;
   readonly volumeClaims: Cache<PersistentVolumeClaim>;
+  readonly budgets: Cache<PodDisruptionBudget>;
   /** When the link to each connected node came up. */
   readonly linkedSince = new Map<string, number>();
   readonly switch = new Switch();
@@ -31,11 +32,12 @@ export class TenantView {
     this.nodes = new Cache(this.runtime, TenantNode);
     this.daemonSets = new Cache(this.runtime, DaemonSet);
     this.volumeClaims = new Cache(this.runtime, PersistentVolumeClaim);
+    this.budgets = new Cache(this.runtime, PodDisruptionBudget);
     this.#podsOn = this.pods.index(({ spec }) => spec.nodeName);
   }
 
   get caches() {
-    return [this.pods, this.nodes, this.daemonSets, this.volumeClaims];
+    return [this.pods, this.nodes, this.daemonSets, this.volumeClaims, this.budgets];
   }
 
   /** Asks the API server, since a node that is absent from the cache may only be late. */

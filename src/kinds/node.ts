@@ -22,12 +22,21 @@ const ending = z.strictObject({
   at: time,
 });
 
+const drainReason = z.enum(['Idle', 'Underused', 'Expiring']);
+/** Why a node that has work is drained. */
+export type DrainReason = Exclude<z.output<typeof drainReason>, 'Idle'>;
+
 export const Node = defineKind({
   kind: 'Node',
   plural: 'nodes',
   description: "Tender's record of one node of a cluster. It is written before anything is rented.",
   fields: {
-    spec: z.strictObject(placement),
+    spec: z.strictObject({
+      ...placement,
+      drain: drainReason
+        .optional()
+        .describe('Set by the scaler for as long as the node is to be emptied and released.'),
+    }),
     status: z
       .strictObject({
         phase: z.enum(['Pending', 'Running', 'Ended', 'Draining']).default('Pending'),
@@ -38,10 +47,14 @@ export const Node = defineKind({
           .optional()
           .describe('The receipt that it joined under. Only that rental can be adopted.'),
         ending: ending.optional().describe('Why it failed, or was lost.'),
+        drainFailure: z
+          .strictObject({ message: z.string(), at: time })
+          .optional()
+          .describe('Why its last drain was backed out.'),
       })
       .prefault({}),
   },
-  mutable: [],
+  mutable: ['drain'],
   columns: {
     Cluster: ({ spec }) => spec.clusterRef.name,
     Phase: ({ status }) => status.phase,

@@ -142,7 +142,7 @@ export async function nodeWorld(spec = {}) {
   return world;
 }
 
-const isTenants = ({ apiVersion }) => apiVersion === 'v1';
+const isTenants = ({ apiVersion }) => apiVersion !== Node.apiVersion;
 
 /** Grants each contract at once, and each release unless `stalled`. */
 function fakeMarket(runtime) {

@@ -16,7 +16,7 @@ const MOST_ROUNDS = 12;
 export function decide(observed: Observed): Decision {
   const { now, offers, idleHoldMs, backoffUntil = 0 } = observed;
   const found = survey(observed);
-  const decision: Decision = { rent: [], release: [], idle: [], refused: {}, waiting: [] };
+  const decision: Decision = { rent: [], release: [], drain: [], idle: [], refused: {}, waiting: [] };
   const deadlines: number[] = [];
   const explain = (pod: Pod, reason: Why) => decision.waiting.push({ pod, ...reason });
 

@@ -36,7 +36,7 @@ export async function observe(
   const market = isWaiting ? await marketFor(context, view, cluster) : { offers: [] };
   const timeOf = (text: string | undefined) => (text === undefined ? undefined : Date.parse(text));
 
-  const rented = nodes.flatMap(({ metadata: key, spec: { size }, status }): RentedNode[] => {
+  const rented = nodes.flatMap(({ metadata: key, spec: { size, drain }, status }): RentedNode[] => {
     const leaving = key.deletionTimestamp !== undefined || status.phase === 'Ended';
     if (leaving && context.rentalsOf(key).length === 0) return [];
     const node = view.nodes.get({ namespace: '', name: key.name });
@@ -48,6 +48,9 @@ export async function observe(
         // Our own cordon is lifted if the node is needed, so it is no reason to rent another.
         node: node && isCordonedByUs(node) ? { ...node, spec: { ...node.spec, unschedulable: false } } : node,
         idleSince: timeOf(state.idleSince[key.name]),
+        draining: drain === 'Idle' ? undefined : drain,
+        expiresAt: timeOf(context.rentalsOf(key)[0]?.status.expiresAt),
+        drainFailedAt: timeOf(status.drainFailure?.at),
       },
     ];
   });
@@ -57,6 +60,7 @@ export async function observe(
     pods: view.pods.values(),
     daemonSets: view.daemonSets.values(),
     volumeClaims: view.volumeClaims.values(),
+    budgets: view.budgets.values(),
     nodes: rented,
     ...market,
     maxNodes: spec.maxNodes,

@@ -1,4 +1,11 @@
-import type { DaemonSet, PersistentVolumeClaim, Pod, TenantNode } from '../kubernetes.ts';
+import type { DrainReason } from '../../kinds/node.ts';
+import type {
+  DaemonSet,
+  PersistentVolumeClaim,
+  Pod,
+  PodDisruptionBudget,
+  TenantNode,
+} from '../kubernetes.ts';
 import type { Size } from './sizes.ts';
 
 export interface RentedNode {
@@ -9,6 +16,12 @@ export interface RentedNode {
   node?: TenantNode;
   /** Since when every decision has listed it as `idle`. */
   idleSince?: number;
+  /** Why its pods are being moved, if they are. */
+  draining?: DrainReason;
+  /** When its contract ends. */
+  expiresAt?: number;
+  /** When a drain of it was last backed out, for protected work or a budget that allowed nothing. */
+  drainFailedAt?: number;
 }
 
 /** The largest guest of a bidder that can be used now. */
@@ -25,6 +38,7 @@ export interface Observed {
   daemonSets: readonly DaemonSet[];
   /** If unknown, a pod's volumes are left for the scheduler to judge. */
   volumeClaims?: readonly PersistentVolumeClaim[];
+  budgets?: readonly PodDisruptionBudget[];
   nodes: readonly RentedNode[];
   offers: readonly Offer[];
   maxNodes: number;
@@ -53,6 +67,8 @@ export interface Decision {
   rent: { size: Size; bidders: string[]; pods: string[] }[];
   /** The idle nodes whose hold is over. */
   release: string[];
+  /** Every node that should be draining now. One that is no longer listed is uncordoned and kept. */
+  drain: { name: string; reason: DrainReason }[];
   /** Store `idleSince` for these if they have none, and clear it for all others. */
   idle: string[];
   /** Store this before releasing anything, and pass it to the next decision. */
