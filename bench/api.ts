@@ -49,6 +49,14 @@ function residentMiB(...pids: number[]): number {
   return pids.reduce((sum, pid) => sum + kib(pid), 0) / 1024;
 }
 
+/** User and system time, which the kernel counts in hundredths of a second. */
+function cpuMicroseconds(...pids: number[]): number {
+  const ticks = pids.flatMap((pid) =>
+    readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1]?.split(' ').slice(11, 13),
+  );
+  return ticks.reduce((sum, count) => sum + Number(count), 0) * 10_000;
+}
+
 export async function api(dir: string): Promise<Figure[]> {
   const start = await medians(3, {
     ours: () => withHome(dir, async ({ tender }) => (await tender('kubeconfig')).ms),
@@ -64,8 +72,13 @@ export async function api(dir: string): Promise<Figure[]> {
     const { pid } = JSON.parse((await tender('status -o json')).stdout) as { pid: number };
     const memory = () => ({ ours: residentMiB(pid), theirs: residentMiB(...kube.pids) });
     const before = memory();
+    const spent = { ours: -cpuMicroseconds(pid), theirs: -cpuMicroseconds(...kube.pids) };
     const rate = await medians(ROUNDS, { theirs: creator(kube.endpoint), ours: creator(endpoint) });
     const after = memory();
+    const cpu = {
+      ours: (spent.ours + cpuMicroseconds(pid)) / (ROUNDS * CREATES),
+      theirs: (spent.theirs + cpuMicroseconds(...kube.pids)) / (ROUNDS * CREATES),
+    };
 
     process.kill(pid, 'SIGKILL');
     endpoint.agent.destroy();
@@ -83,6 +96,7 @@ export async function api(dir: string): Promise<Figure[]> {
         target: 3 * rate.theirs,
         moreIsBetter: true,
       },
+      { what: 'CPU time for each create', unit: 'µs', ...beside(cpu) },
       { what: 'start-up, from nothing until it serves', unit: 'ms', ...beside(start) },
       { what: 'memory, once started', unit: 'MiB', ...beside(before) },
       { what: `memory, after ${ROUNDS * CREATES} creates`, unit: 'MiB', ...beside(after) },

@@ -27,13 +27,13 @@ beforeAll(async () => {
 afterAll(() => kube?.stop());
 
 /** One server's objects of a kind in one namespace. What it returns has no value that a server picks for itself. */
-function clientOf({ url, agent, request, storesDefaultsLate }, kind, namespace) {
+function clientOf({ url, agent, request, keepsTimes }, kind, namespace) {
   const base = `${url}/apis/${kind.apiVersion}/namespaces/${namespace}/${kind.plural}`;
   /** By name, the metadata that objects have had, in order. */
   const history = new Map();
 
-  /** A write that changes nothing gets a new version from Kubernetes, if it is the first to store a default. */
-  const isIdle = (before, after) => storesDefaultsLate && isDeepStrictEqual(before, after);
+  /** Kubernetes sometimes makes a version in which only the time of a field manager is new. */
+  const isIdle = (before, after) => keepsTimes && isDeepStrictEqual(before, after);
 
   async function send(method, path, query, body?, type = 'application/json') {
     const search = new URLSearchParams(JSON.parse(JSON.stringify(query)));
@@ -52,7 +52,8 @@ function clientOf({ url, agent, request, storesDefaultsLate }, kind, namespace) 
     return { code: response.statusCode, reply: await json(response) };
   }
 
-  function plain({ metadata, spec, status }) {
+  /** Our CRDs leave a new object with no status, which its readers fill in. */
+  function plain({ metadata, spec, status = kind.schema.shape.status.parse(undefined) }) {
     const { name, uid, generation, labels, annotations, finalizers, managedFields } = metadata;
     const owners = managedFields?.map(({ manager, operation, subresource = '', fieldsV1 }) => [
       `${manager} ${operation} ${subresource}`,
@@ -133,6 +134,11 @@ function clientOf({ url, agent, request, storesDefaultsLate }, kind, namespace) 
     if (operation.verb === 'list') return list(operation.query);
     const { code, reply } = await call(...requestFor(operation));
     const after = await stored(operation.name);
+    // As its controller would, so that every object that is written to has a status.
+    if (after.owners && !Object.keys(after.owners).some((owner) => owner.endsWith(' status'))) {
+      const body = { status: { observedGeneration: 1 } };
+      await perform({ verb: 'apply', name: operation.name, manager: 'controller', status: true, body });
+    }
     // A uid that does not match is a Conflict to every caller of a Store. In a patch Kubernetes calls it Invalid.
     if (reply.details?.causes?.some(({ field }) => field === 'metadata.uid'))
       return { code: 409, reason: 'Conflict', conflicts: 0, after };
@@ -179,7 +185,7 @@ test.for(COMPARED_KINDS)('random requests about $plural end as they do in Kubern
     {
       url: kube.url,
       request: https.request,
-      storesDefaultsLate: true,
+      keepsTimes: true,
       agent: new https.Agent({ ...kube.tls, keepAlive: true }),
     },
   ];

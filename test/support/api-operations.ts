@@ -91,8 +91,14 @@ const step = fc.oneof(
     value: of('x.test/three'),
   }),
   all({ op: of('remove'), path: fc.oneof(pointer, of('/metadata/finalizers')) }),
-  all({ op: of('move', 'copy'), from: of('/metadata/labels/x'), path: of('/metadata/labels/y') }),
+  all({ op: of('move'), from: of('/metadata/labels/x'), path: of('/metadata/labels/y') }),
 );
+
+/** It sets what it copies: where that is missing, Kubernetes copies a null. */
+const copying = of([
+  { op: 'add', path: '/metadata/labels/x', value: '2' },
+  { op: 'copy', from: '/metadata/labels/x', path: '/metadata/labels/y' },
+]);
 
 const selectors = {
   labelSelector: mostly(
@@ -137,7 +143,7 @@ export function operationsOn(kind) {
     write(1, 'get', {}),
     write(2, 'replace', { body: object, version: of('latest', 'latest', 'stale'), uid: guard }),
     write(1, 'replace', {
-      body: object,
+      body: all({ spec, status }),
       version: of('latest', 'latest', 'stale'),
       uid: guard,
       status: of(true),
@@ -149,6 +155,7 @@ export function operationsOn(kind) {
     // In a patch of the status Kubernetes ignores the uid, which we check.
     write(2, 'merge', { body: some({ spec, status }), version: guard, status: of(true) }),
     write(2, 'jsonPatch', { body: fc.array(step, { minLength: 1, maxLength: 2 }) }),
+    write(1, 'jsonPatch', { body: copying }),
     write(6, 'apply', { body: object, force: fc.boolean(), ...guards }),
     write(3, 'apply', { body: all({ status }), force: fc.boolean(), status: of(true), version: guard }),
     write(2, 'delete', guards),
