@@ -15,11 +15,12 @@ import { createGunzip, createGzip } from 'node:zlib';
 import { Pack } from 'tar/pack';
 import { Parser } from 'tar/parse';
 import type { ReadEntry } from 'tar/read-entry';
+import { timestamp } from '../host/clock.ts';
 import { codeOf, messageOf, TenderError } from '../host/errors.ts';
 import { freeDisk } from '../host/files.ts';
+import { packageVersion } from '../host/package.ts';
 import { formatSize, MiB } from '../kinds/quantity.ts';
-import { DATA, filesIn, STATE } from './contents.ts';
-import { badArchive, MANIFEST, type Manifest, MAX_MANIFEST_BYTES, quoted, readManifest } from './manifest.ts';
+import { badArchive, FORMAT, MANIFEST, type Manifest, MAX_MANIFEST_BYTES, quoted, readManifest } from './manifest.ts';
 
 // A backup is a gzipped tar of plain files: the manifest, and then those that it lists.
 
@@ -27,15 +28,19 @@ import { badArchive, MANIFEST, type Manifest, MAX_MANIFEST_BYTES, quoted, readMa
 const ENTRY_OVERHEAD = 4096;
 const NOT_OURS = `it does not begin with ${MANIFEST}, so Tender did not make it`;
 
-/** Packs what a backup holds of `dir`, where nothing may change meanwhile. */
+/** Throws unless these are the files of the sort of backup that is wanted. No path that it passes may lead out of a folder. */
+type Expect = (paths: string[]) => void;
+
+/** Packs these files of `dir`, where nothing may change meanwhile. */
 export async function writeArchive(
   dir: string,
-  about: Omit<Manifest, 'files'>,
+  paths: string[],
+  takenAt: number,
   output: Writable,
   signal: AbortSignal,
 ): Promise<Manifest> {
-  const manifest: Manifest = { ...about, files: [] };
-  for (const path of filesIn(dir, [...STATE, ...DATA])) {
+  const manifest: Manifest = { version: FORMAT, tender: packageVersion(), takenAt: timestamp(takenAt), files: [] };
+  for (const path of paths) {
     const hash = createHash('sha256');
     for await (const chunk of createReadStream(join(dir, path), { signal })) hash.update(chunk as Buffer);
     manifest.files.push({ path, size: statSync(join(dir, path)).size, sha256: hash.digest('hex') });
@@ -51,8 +56,8 @@ export async function writeArchive(
  * Unpacks a backup into the empty folder `dir`, and throws unless it is whole and holds just what it lists.
  * tar only parses: every file is made here, at a path that has been checked, so no entry can be a link or lead out.
  */
-export async function readArchive(input: Readable, dir: string, signal: AbortSignal): Promise<Manifest> {
-  const unpacker = new Unpacker(dir);
+export async function readArchive(input: Readable, dir: string, expect: Expect, signal: AbortSignal): Promise<Manifest> {
+  const unpacker = new Unpacker(dir, expect);
   try {
     await pipeline(
       input,
@@ -75,6 +80,7 @@ class Unpacker {
   /** What `write` threw, which a pipeline may report as a mere abort. */
   failure: unknown;
   readonly #dir: string;
+  readonly #expect: Expect;
   readonly #parser = new Parser({ strict: true });
   readonly #due = new Map<string, Manifest['files'][number]>();
   #manifest: Manifest | undefined;
@@ -82,7 +88,8 @@ class Unpacker {
   #isOver = false;
   #file: number | undefined;
 
-  constructor(dir: string) {
+  constructor(dir: string, expect: Expect) {
+    this.#expect = expect;
     this.#dir = dir;
     const take = (entry: ReadEntry) => (this.#manifest ? this.#takeFile(entry) : this.#takeManifest(entry));
     this.#parser.on('entry', take).on('ignoredEntry', take);
@@ -119,7 +126,10 @@ class Unpacker {
     const chunks: Buffer[] = [];
     entry.on('data', (chunk) => chunks.push(chunk));
     entry.on('end', () => {
-      const { files } = (this.#manifest = readManifest(Buffer.concat(chunks).toString()));
+      const manifest = readManifest(Buffer.concat(chunks).toString());
+      const { files } = manifest;
+      this.#expect(files.map(({ path }) => path));
+      this.#manifest = manifest;
       for (const file of files) this.#due.set(file.path, file);
       const needed = files.reduce((sum, { size }) => sum + size + ENTRY_OVERHEAD, 0);
       expectRoom(this.#dir, needed);

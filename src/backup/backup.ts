@@ -1,27 +1,14 @@
-import {
-  copyFileSync,
-  existsSync,
-  linkSync,
-  mkdirSync,
-  mkdtempSync,
-  readdirSync,
-  rmSync,
-  statSync,
-} from 'node:fs';
+import { copyFileSync, existsSync, mkdirSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Writable } from 'node:stream';
 import { saveSnapshot, SNAPSHOT } from '../clusters/plane/snapshot.ts';
-import { HOUR, timestamp } from '../host/clock.ts';
-import { codeOf, messageOf, TenderError } from '../host/errors.ts';
+import { messageOf, TenderError } from '../host/errors.ts';
 import type { Home } from '../host/home.ts';
-import { packageVersion } from '../host/package.ts';
 import { writeArchive } from './archive.ts';
-import { filesIn } from './contents.ts';
+import { DATA, filesIn, STATE } from './contents.ts';
 import { copyState } from './cut.ts';
-import { FORMAT, type Manifest } from './manifest.ts';
-
-const DRAFT = '.backup-';
-const ABANDONED_AFTER = 24 * HOUR;
+import { linkOrCopy, newDraft } from './drafts.ts';
+import type { Manifest } from './manifest.ts';
 
 export interface BackupOptions {
   /** Whether to take a snapshot of each cluster's etcd. */
@@ -41,30 +28,16 @@ export async function backUp(
       next: 'Set TENDER_HOME to the home that you mean.',
     });
   }
-  removeAbandonedDrafts(home.dir);
-  // In the home, since the copies are as secret as it is.
-  const draft = mkdtempSync(join(home.dir, DRAFT));
+  const draft = newDraft(home);
   try {
     await copyState(home.dir, draft, signal);
-    const takenAt = timestamp(Date.now());
-    linkImages(home, draft);
+    const takenAt = Date.now();
+    mkdirSync(join(draft, 'images'));
+    for (const path of filesIn(home.dir, ['images'])) linkOrCopy(home.dir, draft, path);
     if (clusterData) await copyClusters(home, draft, signal);
-    return await writeArchive(draft, { version: FORMAT, tender: packageVersion(), takenAt }, open(), signal);
+    return await writeArchive(draft, filesIn(draft, [...STATE, ...DATA]), takenAt, open(), signal);
   } finally {
     rmSync(draft, { recursive: true, force: true });
-  }
-}
-
-/** An image never changes, but goes with the last cluster that names it. */
-function linkImages(home: Home, draft: string): void {
-  mkdirSync(join(draft, 'images'));
-  for (const path of filesIn(home.dir, ['images'])) {
-    const [from, to] = [join(home.dir, path), join(draft, path)];
-    try {
-      linkSync(from, to);
-    } catch (error) {
-      if (codeOf(error) !== 'ENOENT') copyFileSync(from, to);
-    }
   }
 }
 
@@ -87,13 +60,5 @@ async function copyClusters(home: Home, draft: string, signal: AbortSignal): Pro
         },
       );
     }
-  }
-}
-
-/** A backup that was killed leaves its draft. Age tells, where a pid could be another container's. */
-function removeAbandonedDrafts(dir: string): void {
-  for (const name of readdirSync(dir).filter((each) => each.startsWith(DRAFT))) {
-    const { mtimeMs = Infinity } = statSync(join(dir, name), { throwIfNoEntry: false }) ?? {};
-    if (Date.now() - mtimeMs > ABANDONED_AFTER) rmSync(join(dir, name), { recursive: true, force: true });
   }
 }

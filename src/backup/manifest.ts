@@ -1,8 +1,9 @@
 import * as z from 'zod';
 import { TenderError } from '../host/errors.ts';
-import { hasStore, isBackedUp } from './contents.ts';
 
 export const MANIFEST = 'tender-backup.json';
+/** Only the backup of one cluster has this file. */
+export const CLUSTER_FILE = 'cluster.json';
 export const FORMAT = 1;
 /** About 80,000 files. A home has a dozen, and a few more for each workspace and cluster. */
 export const MAX_MANIFEST_BYTES = 16 * 2 ** 20;
@@ -27,10 +28,6 @@ export function readManifest(text: string): Manifest {
   if (version > FORMAT) throw newerArchive(`its format is ${version}`);
   const found = manifest.safeParse(stored).data;
   if (!found) throw badArchive(`its ${MANIFEST} is damaged`);
-  const paths = found.files.map(({ path }) => path);
-  const strange = paths.find((path) => !isBackedUp(path));
-  if (strange !== undefined) throw badArchive(`it lists ${quoted(strange)}, which no backup holds`);
-  if (!hasStore(paths)) throw badArchive('it holds no store');
   return found;
 }
 
@@ -40,7 +37,7 @@ export function quoted(path: string): string {
 
 export function badArchive(why: string): TenderError {
   return new TenderError('InvalidInput', `the backup cannot be restored: ${why}`, {
-    next: 'Nothing was changed. Give a file as "tender backup" wrote it: another copy of this one, or an earlier backup.',
+    next: 'Nothing was changed. Give a file as Tender wrote it: another copy of this one, or an earlier backup.',
   });
 }
 

@@ -9,7 +9,8 @@ import { newerFileIn } from '../host/formats.ts';
 import type { Home } from '../host/home.ts';
 import { tryLock } from '../store/lock.ts';
 import { readArchive } from './archive.ts';
-import { type Manifest, newerArchive } from './manifest.ts';
+import { hasStore, isBackedUp } from './contents.ts';
+import { badArchive, CLUSTER_FILE, type Manifest, newerArchive, quoted } from './manifest.ts';
 import { commitRestore, finishRestore, RESTORED, unpackedIn } from './placing.ts';
 
 /** What a daemon that failed to start leaves, or a new filesystem has. A home with no more than these is empty. */
@@ -66,10 +67,20 @@ export async function checkBackup(input: Readable, signal: AbortSignal): Promise
 }
 
 async function unpack(input: Readable, dir: string, signal: AbortSignal): Promise<Manifest> {
-  const manifest = await readArchive(input, dir, signal);
+  const manifest = await readArchive(input, dir, expectHome, signal);
   const newer = newerFileIn(dir);
   if (newer) throw newerArchive(`its ${relative(dir, newer.file)} has format ${newer.format}`);
   return manifest;
+}
+
+function expectHome(paths: string[]): void {
+  if (paths.includes(CLUSTER_FILE))
+    throw new TenderError('InvalidInput', 'that is the backup of one cluster, and not of a home', {
+      next: 'Use: tender cluster restore FILE',
+    });
+  const strange = paths.find((path) => !isBackedUp(path));
+  if (strange !== undefined) throw badArchive(`it lists ${quoted(strange)}, which no backup holds`);
+  if (!hasStore(paths)) throw badArchive('it holds no store');
 }
 
 function expectEmpty({ dir }: Home): void {

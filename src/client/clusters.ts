@@ -13,8 +13,8 @@ import { type Objects, objectsOf } from './objects.ts';
 export type ClusterOptions = Partial<
   Pick<Cluster['spec'], 'isolation' | 'maxNodes' | 'idleHoldSeconds' | 'joinTimeoutSeconds'>
 > & {
-  /** The paths of image archives that have passed `checkArchive`. */
-  preload?: string[];
+  /** Image archives that have passed `checkArchive`, each with the name to show for it. */
+  preload?: { name: string; file: string }[];
 };
 
 type OnWait = (object: Cluster | Node) => void;
@@ -27,20 +27,20 @@ export async function liveClusters(api: Api): Promise<Cluster[]> {
   return (await clustersOf(api).list({ allWorkspaces: true })).items.filter((cluster) => !isStopped(cluster));
 }
 
-export async function createCluster(api: Api, name: string, options: ClusterOptions): Promise<Cluster> {
+export async function createCluster(api: Api, name: string, options: ClusterOptions, annotations?: Record<string, string>): Promise<Cluster> {
   const { preload: files = [], ...limits } = options;
   const staged: StagedArchive[] = [];
   try {
-    for (const file of files) {
+    for (const { file } of files) {
       api.home.prepare();
       staged.push(await (await import('./image-archive.ts')).stageArchive(file, api.home.path('images')));
     }
-    const preload = staged.map((archive) => ({ name: archive.name, sha256: archive.sha256 }));
+    const preload = staged.map(({ sha256 }, index) => ({ name: files[index]?.name, sha256 }));
     const spec = { running: true, ...limits, preload };
     const cluster = await clustersOf(api).create({
       apiVersion: API_VERSION,
       kind: 'Cluster',
-      metadata: { name },
+      metadata: { name, annotations },
       spec,
     });
     await Promise.all(staged.map((archive) => archive.publish()));

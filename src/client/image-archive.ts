@@ -1,7 +1,7 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { createReadStream, createWriteStream } from 'node:fs';
 import { mkdir, open, rename, rm } from 'node:fs/promises';
-import { basename, join } from 'node:path';
+import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { list } from 'tar';
 import { codeOf, messageOf, TenderError } from '../host/errors.ts';
@@ -10,7 +10,6 @@ const NEXT = 'Give an uncompressed archive, as made by: docker save -o image.tar
 const GZIP = '1f8b';
 
 export interface StagedArchive {
-  name: string;
   sha256: string;
   /** Gives the copy its name. The daemon would remove it if no cluster named it yet. */
   publish(): Promise<void>;
@@ -52,7 +51,7 @@ export async function stageArchive(file: string, dir: string): Promise<StagedArc
     },
   );
   const sha256 = hash.digest('hex');
-  return { name: basename(file), sha256, publish: () => rename(draft, join(dir, `${sha256}.tar`)), discard };
+  return { sha256, publish: () => rename(draft, join(dir, `${sha256}.tar`)), discard };
 }
 
 async function magicOf(file: string): Promise<string> {

@@ -75,3 +75,8 @@ export function replicaOf({
 
 /** An entry of `allowedHosts`, spelled as a URL spells its host. */
 export const ALLOWED_HOST = /^((\*\.)?[a-z\d_.-]{1,253}|\[[\da-f:]+\])(:\d{1,5})?$/;
+
+/** Begins the name of a folder in the home where a backup is packed or unpacked. */
+export const DRAFT_PREFIX = '.backup-';
+/** On a Cluster: the name of such a folder, which has the snapshot that it starts from. */
+export const RESTORE_ANNOTATION = `tender.${GROUP}/restore`;

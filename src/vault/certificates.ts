@@ -19,18 +19,24 @@ export interface Subject {
   expires?: number;
 }
 
-/** The certificate authority at `path`, which is made the first time that it is asked for. */
+/**
+ * The certificate authority at `path`, which is made the first time that it is asked for. With less than `marginMs`
+ * left it is signed again with the same key, so that all it has issued stays valid.
+ */
 export async function authority(
   secrets: Secrets,
   path: string,
   name: string,
   now: number,
+  marginMs = -Infinity,
 ): Promise<Credential> {
   const key = await secrets.ensure({ path, key: 'key' }, newKey);
-  const cert = await secrets.ensure({ path, key: 'cert' }, async () =>
-    (await import('./x509.ts')).selfSign(name, key, now),
-  );
-  return { cert, key };
+  const sign = async () => (await import('./x509.ts')).selfSign(name, key, now);
+  const cert = await secrets.ensure({ path, key: 'cert' }, sign);
+  if (Date.parse(new X509Certificate(cert).validTo) - now > marginMs) return { cert, key };
+  const extended = await sign();
+  await secrets.put({ path, key: 'cert' }, extended);
+  return { cert: extended, key };
 }
 
 export async function issue(ca: Credential, subject: Subject, now: number): Promise<Credential> {

@@ -1,3 +1,4 @@
+import { basename } from 'node:path';
 import type { Command } from 'commander';
 import type { Api } from '../../client/api.ts';
 import {
@@ -22,6 +23,7 @@ import { badInput } from '../failure.ts';
 import { columns, type Format, formatOption, note, print, printData } from '../output.ts';
 import * as parse from '../parse.ts';
 import { Progress } from '../progress.ts';
+import { backUp, restore } from './cluster-backups.ts';
 import { show } from './get.ts';
 
 const DEFAULT_TTL = 8 * 3600;
@@ -95,6 +97,22 @@ export const cluster = command('cluster', 'Run Kubernetes clusters that rent nod
     }).action(action(start)),
   )
   .addCommand(
+    ofOne('backup', "Write a cluster's objects, settings and images to one file, while it runs or not", {
+      'Make a file with the time in its name': 'tender cluster backup demo /mnt/backups',
+    })
+      .argument('[file]', 'a file, a folder to make one in, or - for stdout', '.')
+      .option('--force', 'replace the file if it is there')
+      .action(action(backUp)),
+  )
+  .addCommand(
+    command('restore', 'Make a cluster from a backup, and wait until it takes pods', {
+      'Beside the one that it came from': 'tender cluster restore demo.tar.gz --name copy',
+    })
+      .argument('<file>', 'what "tender cluster backup" wrote, or - for stdin')
+      .option('--name <name>', 'what to call it (default: as before)', clusterName)
+      .action(action(restoreFrom)),
+  )
+  .addCommand(
     ofOne('delete', 'Delete a cluster with its data, and release its nodes', {
       'Delete one': 'tender cluster delete demo',
     }).action(action(remove)),
@@ -110,12 +128,8 @@ async function create(
   name: string,
   { vm, idleHold, maxNodes, joinTimeout, preload = [] }: CreateOptions,
 ) {
-  if (process.platform !== 'linux') throw new TenderError('Unsupported', 'hosting a cluster needs Linux');
-  if (name.length > MAX_CLUSTER_NAME)
-    throw badInput(
-      "a cluster's name is part of its nodes' names, and this one is too long",
-      `Use a name of up to ${MAX_CLUSTER_NAME} characters.`,
-    );
+  expectLinux();
+  clusterName(name);
   for (const file of preload) await (await import('../../client/image-archive.ts')).checkArchive(file);
   // A VM's image has its own.
   const nodesUseOurPrograms = process.getuid?.() === 0 && !vm;
@@ -131,9 +145,32 @@ async function create(
     idleHoldSeconds: idleHold,
     maxNodes,
     joinTimeoutSeconds: joinTimeout,
-    preload,
+    preload: preload.map((file) => ({ name: basename(file), file })),
   };
   await announceWhenReady(api, await createCluster(api, name, options));
+  sayHowToUse(api, name);
+}
+
+async function restoreFrom(api: Api, file: string, { name }: { name?: string }) {
+  expectLinux();
+  const restored = await restore(api, file, name);
+  await announceWhenReady(api, restored);
+  sayHowToUse(api, restored.metadata.name);
+}
+
+function expectLinux(): void {
+  if (process.platform !== 'linux') throw new TenderError('Unsupported', 'hosting a cluster needs Linux');
+}
+
+function clusterName(text: string): string {
+  if (text.length <= MAX_CLUSTER_NAME) return parse.name(text);
+  throw badInput(
+    "a cluster's name is part of its nodes' names, and this one is too long",
+    `Use a name of up to ${MAX_CLUSTER_NAME} characters.`,
+  );
+}
+
+function sayHowToUse(api: Api, name: string): void {
   note(
     'To use it:',
     `  (umask 077; ${lineFor(api, 'kubeconfig', name)} > ${name}.kubeconfig)`,

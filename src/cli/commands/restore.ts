@@ -1,10 +1,6 @@
-import { createReadStream, fstatSync, openSync } from 'node:fs';
-import type { Readable } from 'node:stream';
 import type { Api } from '../../client/api.ts';
-import { codeOf, messageOf } from '../../host/errors.ts';
-import { interruptible, limitsOf, summaryOf } from '../backups.ts';
+import { interruptible, limitsOf, openBackup, summaryOf } from '../backups.ts';
 import { action, command } from '../command.ts';
-import { badInput } from '../failure.ts';
 import { note, print } from '../output.ts';
 
 export const restore = command('restore', 'Make a home from a backup', {
@@ -19,7 +15,7 @@ export const restore = command('restore', 'Make a home from a backup', {
   .action(action(load));
 
 async function load({ home }: Api, file: string, { replace = false, dryRun = false }) {
-  const input = open(file);
+  const input = openBackup(file, 'backup');
   const backups = await import('../../backup/restore.ts');
   if (dryRun) {
     const manifest = await interruptible((signal) => backups.checkBackup(input, signal));
@@ -36,22 +32,4 @@ async function load({ home }: Api, file: string, { replace = false, dryRun = fal
     'Start it with "tender up", once the home that it came from has stopped for good.',
     'It will then end every machine that was rented or sold after the backup.',
   );
-}
-
-function open(file: string): Readable {
-  const next = 'Name a file that "tender backup" wrote.';
-  if (file === '-') {
-    if (process.stdin.isTTY) throw badInput('stdin is a terminal', next);
-    return process.stdin;
-  }
-  try {
-    const fd = openSync(file, 'r');
-    if (fstatSync(fd).isDirectory()) throw new Error('it is a folder');
-    return createReadStream(file, { fd });
-  } catch (error) {
-    throw badInput(
-      `cannot read ${file}: ${codeOf(error) === 'ENOENT' ? 'there is no such file' : messageOf(error)}`,
-      next,
-    );
-  }
 }

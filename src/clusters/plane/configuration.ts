@@ -1,6 +1,7 @@
 // What each program is told. Paths are relative to the cluster's folder, where the programs run,
 // so that a socket's name stays short however long the path of the home is.
 import { createPublicKey } from 'node:crypto';
+import { HOUR } from '../../host/clock.ts';
 import type { CONTROL_PLANE_PROGRAMS } from '../../host/install/ensure.ts';
 import { APISERVER, SERVICE_CIDR } from '../../kinds/node-network.ts';
 import { issue, type Subject } from '../../vault/certificates.ts';
@@ -14,6 +15,8 @@ export type PlaneProgram = (typeof CONTROL_PLANE_PROGRAMS)[number];
 export const RUN = 'run';
 export const EGRESS_SOCKET = 'egress.sock';
 export const KUBELET_CLIENT = 'tender:apiserver';
+
+const CERTIFICATE_LIFE = 365 * 24 * HOUR;
 
 const SERVICE = 'kubernetes.default.svc';
 const SERVICE_NAMES = ['kubernetes', 'kubernetes.default', SERVICE, `${SERVICE}.cluster.local`];
@@ -133,12 +136,13 @@ export async function runFiles(
   now: number,
 ): Promise<Record<string, string>> {
   const { ca, etcdCa, serviceAccountKey } = identity;
+  const expires = now + CERTIFICATE_LIFE;
   const pair = async (file: string, issuer: typeof ca, subject: Subject) => {
-    const { cert, key } = await issue(issuer, subject, now);
+    const { cert, key } = await issue(issuer, { ...subject, expires }, now);
     return { [`${file}.crt`]: cert, [`${file}.key`]: key };
   };
   const kubeconfig = async (user: string) =>
-    kubeconfigText('local', urlAt(ports.api), ca.cert, await issue(ca, client(user), now));
+    kubeconfigText('local', urlAt(ports.api), ca.cert, await issue(ca, { ...client(user), expires }, now));
   const hosts = [LOOPBACK, 'localhost', APISERVER.address, ...SERVICE_NAMES];
   return {
     'ca.crt': ca.cert,

@@ -96,7 +96,9 @@ export class ControlPlanes {
         nodes,
       }));
     this.#planes.set(keyText(metadata), plane);
-    return plane.advance();
+    if (runtime.clock.now() < plane.renewalDue) return plane.advance();
+    await this.#halt(cluster);
+    return { ...STARTING, message: 'starting again, with new certificates' };
   }
 
   async #remove(cluster: Cluster): Promise<Result> {

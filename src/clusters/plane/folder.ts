@@ -1,4 +1,5 @@
-import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { X509Certificate } from 'node:crypto';
+import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { SECOND } from '../../host/clock.ts';
 import { type PlaneProgram, RUN } from './configuration.ts';
@@ -33,6 +34,12 @@ export class PlaneFolder {
   writeRunFiles(files: Record<string, string>): void {
     for (const [name, content] of Object.entries(files))
       writeFileSync(join(this.dir, RUN, name), content, { mode: 0o600 });
+  }
+
+  /** When a third of the life of its programs' certificates is left. All are made at once. */
+  renewalDue(): number {
+    const { validFrom, validTo } = new X509Certificate(readFileSync(join(this.dir, RUN, 'apiserver.crt')));
+    return (Date.parse(validFrom) + 2 * Date.parse(validTo)) / 3;
   }
 
   /** Ends the processes and takes the keys off the disk. The data stays. */

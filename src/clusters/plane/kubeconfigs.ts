@@ -12,7 +12,7 @@ import type { Secrets } from '../../vault/vault.ts';
 import { bind, ClusterRoleBinding, kubeconfigText, openAsAdministrator, WRITER } from './access.ts';
 import { identityOf } from './identity.ts';
 
-const ID_LABEL = `tender.${GROUP}/kubeconfig`;
+export const ID_LABEL = `tender.${GROUP}/kubeconfig`;
 const EXPIRY_ANNOTATION = `tender.${GROUP}/expires`;
 const REVIEWS = 12;
 

@@ -19,6 +19,7 @@ import { caRefOf, identityOf } from './identity.ts';
 import { installNodeServices } from './node-services.ts';
 import { keptPorts, LOOPBACK, type Ports, urlAt } from './ports.ts';
 import { Programs } from './programs.ts';
+import { forgetForerunner, takeSnapshot } from './restored.ts';
 import { awaitsSnapshot, loadSnapshot } from './snapshot.ts';
 
 const CHECK_TIMEOUT = 5 * SECOND;
@@ -52,6 +53,8 @@ interface Opened {
 export class Plane {
   readonly cluster: Cluster;
   readonly url: string;
+  /** When it has to be started afresh, with new certificates. */
+  readonly renewalDue: number;
   readonly #parts: Surroundings & Opened;
   readonly #programs: Programs;
   /** The programs that have exited since it was last ready. */
@@ -63,6 +66,7 @@ export class Plane {
   static async open(cluster: Cluster, surroundings: Surroundings): Promise<Plane> {
     const { clock, secrets, nodes, folder } = surroundings;
     const now = clock.now();
+    takeSnapshot(cluster, folder.dir);
     folder.create();
     const [identity, ports] = await Promise.all([
       identityOf(secrets, cluster.metadata.name, now),
@@ -81,6 +85,7 @@ export class Plane {
   private constructor(cluster: Cluster, parts: Surroundings & Opened) {
     this.cluster = cluster;
     this.url = urlAt(parts.ports.api);
+    this.renewalDue = parts.folder.renewalDue();
     this.#parts = parts;
     this.#programs = new Programs(parts.clock);
   }
@@ -124,6 +129,7 @@ export class Plane {
     if (servers.length > 0) return this.#start(servers);
     try {
       await store.checkReady(AbortSignal.timeout(CHECK_TIMEOUT));
+      await forgetForerunner(store, folder.dir);
       // Started sooner, the others would only take the processor from the API server, and then sleep.
       if (down.length > 0) return await this.#start(down);
       this.#detach ??= await this.#attach();

@@ -1,13 +1,15 @@
+import { symlinkSync } from 'node:fs';
 import { APISERVER, THIS_NODE } from '../../../kinds/node-network.ts';
 import { writePrivate } from './programs.ts';
 
 export const CA_FILE = '/etc/kubernetes/ca.crt';
-const CREDENTIAL_FILE = '/etc/kubernetes/kubelet.pem';
+/** The link that the kubelet moves when it renews its certificate. The other programs read it again by themselves. */
+const CREDENTIAL_FILE = '/var/lib/kubelet/pki/kubelet-client-current.pem';
 
-/** `credential` is the node's client certificate with its key. The kubelet renews its own copy. */
+/** `credential` is the node's client certificate with its key. */
 export function storeCredentials(ca: string, credential: string): void {
   writePrivate(CA_FILE, ca);
-  writePrivate(CREDENTIAL_FILE, credential);
+  symlinkSync(writePrivate(CREDENTIAL_FILE.replace('current', 'first'), credential), CREDENTIAL_FILE);
 }
 
 /** Writes a kubeconfig that acts as the node, through the listener at `address`, and returns its path. */
