@@ -5,13 +5,14 @@ import { join } from 'node:path';
 import { api } from './api.ts';
 import { clusters } from './clusters.ts';
 import { show } from './measure.ts';
+import { pods } from './pods.ts';
 import { renting } from './rent.ts';
 import { scaler } from './scaler.ts';
 import { streams } from './streams.ts';
 import { tunnel } from './tunnel.ts';
 import { vms } from './vms.ts';
 
-const PARTS = { renting, vms, clusters, scaler, streams, tunnel, api };
+const PARTS = { renting, vms, clusters, pods, scaler, streams, tunnel, api };
 
 const wanted = process.argv.slice(2);
 const dir = mkdtempSync(join(tmpdir(), 'tender-bench-'));

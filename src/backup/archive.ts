@@ -20,7 +20,15 @@ import { codeOf, messageOf, TenderError } from '../host/errors.ts';
 import { freeDisk } from '../host/files.ts';
 import { packageVersion } from '../host/package.ts';
 import { formatSize, MiB } from '../kinds/quantity.ts';
-import { badArchive, FORMAT, MANIFEST, type Manifest, MAX_MANIFEST_BYTES, quoted, readManifest } from './manifest.ts';
+import {
+  badArchive,
+  FORMAT,
+  MANIFEST,
+  type Manifest,
+  MAX_MANIFEST_BYTES,
+  quoted,
+  readManifest,
+} from './manifest.ts';
 
 // A backup is a gzipped tar of plain files: the manifest, and then those that it lists.
 
@@ -39,7 +47,12 @@ export async function writeArchive(
   output: Writable,
   signal: AbortSignal,
 ): Promise<Manifest> {
-  const manifest: Manifest = { version: FORMAT, tender: packageVersion(), takenAt: timestamp(takenAt), files: [] };
+  const manifest: Manifest = {
+    version: FORMAT,
+    tender: packageVersion(),
+    takenAt: timestamp(takenAt),
+    files: [],
+  };
   for (const path of paths) {
     const hash = createHash('sha256');
     for await (const chunk of createReadStream(join(dir, path), { signal })) hash.update(chunk as Buffer);
@@ -56,7 +69,12 @@ export async function writeArchive(
  * Unpacks a backup into the empty folder `dir`, and throws unless it is whole and holds just what it lists.
  * tar only parses: every file is made here, at a path that has been checked, so no entry can be a link or lead out.
  */
-export async function readArchive(input: Readable, dir: string, expect: Expect, signal: AbortSignal): Promise<Manifest> {
+export async function readArchive(
+  input: Readable,
+  dir: string,
+  expect: Expect,
+  signal: AbortSignal,
+): Promise<Manifest> {
   const unpacker = new Unpacker(dir, expect);
   try {
     await pipeline(

@@ -187,6 +187,15 @@ test.each([
   expect(readdirSync(dir)).toEqual([]);
 });
 
+/** Some bits change nothing: gzip's own notes, or which of two equal runs of bytes is repeated. */
+function unpacksTo(tar, archive) {
+  try {
+    return gunzipSync(archive).equals(tar);
+  } catch {
+    return false;
+  }
+}
+
 test('no truncation is taken for a whole archive, nor is one with a flipped bit', async () => {
   const files = { 'store.json': STORE.content, 'vault/key': 'k'.repeat(700) };
   const archive = await save(write(scratch(), files));
@@ -194,8 +203,8 @@ test('no truncation is taken for a whole archive, nor is one with a flipped bit'
   const damaged = [];
   for (let at = 1; at < archive.length; at += 17) {
     damaged.push(archive.subarray(0, -at));
-    // The first ten bytes are gzip's own notes, such as the time.
-    if (at >= 10) damaged.push(Buffer.from(archive).fill(archive[at] ^ 4, at, at + 1));
+    const flipped = Buffer.from(archive).fill(archive[at] ^ 4, at, at + 1);
+    if (!unpacksTo(tar, flipped)) damaged.push(flipped);
   }
   for (let at = 100; at < tar.length - 1500; at += 211) damaged.push(gzipSync(tar.subarray(0, at)));
   const dir = scratch();

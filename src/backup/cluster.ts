@@ -24,10 +24,12 @@ export async function backUpCluster(
   const { name, uid } = cluster.metadata;
   const draft = newDraft(home);
   try {
-    await saveSnapshot(join(home.path('clusters'), uid), join(draft, SNAPSHOT), signal).catch((error: unknown) => {
-      signal.throwIfAborted();
-      throw noSnapshot(name, messageOf(error));
-    });
+    await saveSnapshot(join(home.path('clusters'), uid), join(draft, SNAPSHOT), signal).catch(
+      (error: unknown) => {
+        signal.throwIfAborted();
+        throw noSnapshot(name, messageOf(error));
+      },
+    );
     if (!existsSync(join(draft, SNAPSHOT))) throw noSnapshot(name, 'this home has none');
     mkdirSync(join(draft, 'images'));
     const images = [...new Set(imagesOf(cluster))].filter((path) => linkOrCopy(home.dir, draft, path));
@@ -49,7 +51,11 @@ export interface UnpackedCluster {
   takenAt: string;
 }
 
-export async function unpackCluster(home: Home, input: Readable, signal: AbortSignal): Promise<UnpackedCluster> {
+export async function unpackCluster(
+  home: Home,
+  input: Readable,
+  signal: AbortSignal,
+): Promise<UnpackedCluster> {
   home.prepare();
   const dir = newDraft(home);
   try {

@@ -1,4 +1,13 @@
-import { createReadStream, createWriteStream, existsSync, fstatSync, openSync, renameSync, rmSync, statSync } from 'node:fs';
+import {
+  createReadStream,
+  createWriteStream,
+  existsSync,
+  fstatSync,
+  openSync,
+  renameSync,
+  rmSync,
+  statSync,
+} from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { Readable, Writable } from 'node:stream';
 import type { Manifest } from '../backup/manifest.ts';
@@ -55,7 +64,9 @@ export async function saveBackup(
   const draft = `${file}.${process.pid}.new`;
   const fd = create(draft, file);
   try {
-    const manifest = await interruptible((signal) => write(() => createWriteStream(draft, { fd, flush: true }), signal));
+    const manifest = await interruptible((signal) =>
+      write(() => createWriteStream(draft, { fd, flush: true }), signal),
+    );
     renameSync(draft, file);
     syncFolder(dirname(file));
     return { file, manifest };

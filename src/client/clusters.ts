@@ -27,7 +27,12 @@ export async function liveClusters(api: Api): Promise<Cluster[]> {
   return (await clustersOf(api).list({ allWorkspaces: true })).items.filter((cluster) => !isStopped(cluster));
 }
 
-export async function createCluster(api: Api, name: string, options: ClusterOptions, annotations?: Record<string, string>): Promise<Cluster> {
+export async function createCluster(
+  api: Api,
+  name: string,
+  options: ClusterOptions,
+  annotations?: Record<string, string>,
+): Promise<Cluster> {
   const { preload: files = [], ...limits } = options;
   const staged: StagedArchive[] = [];
   try {

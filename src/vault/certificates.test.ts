@@ -10,7 +10,8 @@ const YEAR = 365 * 24 * HOUR;
 test('an authority near its end is extended once, and each version of it verifies what the other issued', async () => {
   const vault = new LocalVault(scratch());
   onTestFinished(() => vault.close());
-  const at = (years) => authority(vault.workspace('default'), 'ca', 'test', Date.now() + years * YEAR, 5 * YEAR);
+  const at = (years) =>
+    authority(vault.workspace('default'), 'ca', 'test', Date.now() + years * YEAR, 5 * YEAR);
   const first = await at(0);
   expect(await at(14)).toEqual(first);
   const second = await at(16);
@@ -22,7 +23,9 @@ test('an authority near its end is extended once, and each version of it verifie
     [first, after],
     [second, before],
   ]) {
-    const leaf = new X509Certificate((await issue(issuer, { name: 'me', uses: ['clientAuth'] }, Date.now())).cert);
+    const leaf = new X509Certificate(
+      (await issue(issuer, { name: 'me', uses: ['clientAuth'] }, Date.now())).cert,
+    );
     expect(leaf.checkIssued(verifier) && leaf.verify(verifier.publicKey)).toBe(true);
   }
 });

@@ -21,7 +21,12 @@ test('a control plane gets new certificates when a third of their year is left',
   const clock = { ...systemClock, now: () => Date.now() - behind };
   const vault = new LocalVault(join(dir, 'vault'));
   const nodes = { attach: async () => async () => {}, onChange() {} };
-  const planes = new ControlPlanes({ runtime: { store, clock, log }, vault, dir: join(dir, 'clusters'), nodes });
+  const planes = new ControlPlanes({
+    runtime: { store, clock, log },
+    vault,
+    dir: join(dir, 'clusters'),
+    nodes,
+  });
   const { metadata } = await store.create(Cluster, { metadata: key('demo'), spec: { running: true } }, ME);
   onTestFinished(async () => {
     await planes.stop();
@@ -57,13 +62,20 @@ describe.runIf(canRunNodes)('a cluster', () => {
       readFileSync(join(demo.home, 'clusters', cluster.metadata.uid, 'run', name), 'utf8'),
     );
     const subject = { name: 'system:node:demo-node1', group: 'system:nodes', uses: ['clientAuth'] };
-    const old = await issue({ cert, key: caKey }, { ...subject, expires: Date.now() + 10 * MINUTE }, Date.now() - DAY);
+    const old = await issue(
+      { cert, key: caKey },
+      { ...subject, expires: Date.now() + 10 * MINUTE },
+      Date.now() - DAY,
+    );
 
-    const onNode = (script, input) => demo.ok(['ssh', contract.metadata.name, '--', 'sh', '-c', script], { input });
+    const onNode = (script, input) =>
+      demo.ok(['ssh', contract.metadata.name, '--', 'sh', '-c', script], { input });
     const file = (await onNode('cat /etc/kubernetes/coredns.kubeconfig')).match(/"client-key":"(.*?)"/)[1];
-    const restartKubelet = 'for p in /proc/[0-9]*; do if grep -qx kubelet $p/comm; then kill ${p#/proc/}; fi; done';
+    const restartKubelet =
+      'for p in /proc/[0-9]*; do if grep -qx kubelet $p/comm; then kill ${p#/proc/}; fi; done';
     await onNode(`cat > ${file}; ${restartKubelet}`, old.cert + old.key);
-    const left = async () => Date.parse(new X509Certificate(await onNode(`cat ${file}`)).validTo) - Date.now();
+    const left = async () =>
+      Date.parse(new X509Certificate(await onNode(`cat ${file}`)).validTo) - Date.now();
     await demo.eventually(left).toBeGreaterThan(300 * DAY);
     expect(await demo.sold()).toBe(1);
   });
@@ -98,12 +110,15 @@ describe.runIf(canRunNodes)('a cluster', () => {
     writeFileSync(join(other.cwd, 'kubeconfig'), await other.ok('cluster kubeconfig copy'));
     expect(atob(await other.kubectl('get secret password -o jsonpath={.data.is}'))).toBe('swordfish');
     await other.eventually(other.running).toEqual(['copy-node1']);
-    await other.eventually(async () => (await other.start('exec deploy/web -- timeout 5 wget -qO- web')).stdout).toMatch(/^web-/);
+    await other
+      .eventually(async () => (await other.start('exec deploy/web -- timeout 5 wget -qO- web')).stdout)
+      .toMatch(/^web-/);
     expect((await other.tenant('nodes')).map(({ metadata }) => metadata.name)).toEqual(['copy-node1']);
     const { spec, status } = await other.json('get cluster copy');
     expect(spec).toEqual((await demo.json('get cluster demo')).spec);
     const withOldKey = await demo.start(`--server ${status.URL} get secrets`);
     expect(withOldKey.stderr).toContain('certificate');
-    for (const { home } of [demo, other]) expect(readdirSync(home).filter((name) => name.startsWith('.'))).toEqual([]);
+    for (const { home } of [demo, other])
+      expect(readdirSync(home).filter((name) => name.startsWith('.'))).toEqual([]);
   });
 });

@@ -22,5 +22,8 @@ async function save({ home }: Api, given: string, { force = false, clusterData =
     backUp(home, open, { clusterData, signal }),
   );
   if (file) print(`${file} holds ${summaryOf(manifest)}.`);
-  note(...limitsOf(manifest), ...(file ? ["It is not encrypted, and whoever has it has this home's keys."] : []));
+  note(
+    ...limitsOf(manifest),
+    ...(file ? ["It is not encrypted, and whoever has it has this home's keys."] : []),
+  );
 }

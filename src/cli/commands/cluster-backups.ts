@@ -23,7 +23,9 @@ export async function backUp(api: Api, name: string, given: string, { force = fa
 export async function restore(api: Api, file: string, chosenName: string | undefined): Promise<Cluster> {
   const input = openBackup(file, 'cluster backup');
   const { unpackCluster } = await import('../../backup/cluster.ts');
-  const { dir, cluster, images, takenAt } = await interruptible((signal) => unpackCluster(api.home, input, signal));
+  const { dir, cluster, images, takenAt } = await interruptible((signal) =>
+    unpackCluster(api.home, input, signal),
+  );
   const name = chosenName ?? cluster.metadata.name;
   try {
     if (await clustersOf(api).find(name)) {

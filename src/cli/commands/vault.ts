@@ -1,4 +1,3 @@
-import { Command } from 'commander';
 import { DEFAULT_PLACE } from '../../kinds/vault-choice.ts';
 import { vaultPolicy } from '../../vault/policy.ts';
 import { command } from '../command.ts';
@@ -12,6 +11,6 @@ const policy = command('policy', 'Print the least that Tender needs of OpenBao o
   .option('--prefix <path>', "the home's folder in it", vaultPath, DEFAULT_PLACE.prefix)
   .action((place: typeof DEFAULT_PLACE) => print(vaultPolicy(place).trimEnd()));
 
-export const vault = new Command('vault')
-  .description('Prepare OpenBao or Vault for "tender up --vault"')
-  .addCommand(policy);
+export const vault = command('vault', 'Prepare OpenBao or Vault for "tender up --vault"', {
+  'See what Tender needs there': 'tender vault policy',
+}).addCommand(policy);

@@ -40,7 +40,10 @@ export async function forgetForerunner(store: Store, dir: string): Promise<void>
       await store.delete(kind, metadata, { gracePeriodSeconds: 0 }).catch(unlessWebhook);
   };
   await remove(TenantNode, nodes.items);
-  await remove(Pod, pods.items.filter((pod) => pod.spec.nodeName && !isFinished(pod)));
+  await remove(
+    Pod,
+    pods.items.filter((pod) => pod.spec.nodeName && !isFinished(pod)),
+  );
   await remove(ClusterRoleBinding, grants.items);
   rmSync(join(dir, MARK));
 }
