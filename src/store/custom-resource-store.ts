@@ -1,12 +1,10 @@
-import type * as z from 'zod';
 import type { Clock } from '../host/clock.ts';
-import { hasReason, messageOf, TenderError } from '../host/errors.ts';
+import { hasReason, TenderError } from '../host/errors.ts';
 import type { Log } from '../host/log.ts';
 import { Event } from '../kinds/event.ts';
 import type { Draft, Key, Kind, Resource } from '../kinds/kind.ts';
-import { API_VERSION, FAULT_ANNOTATION } from '../kinds/names.ts';
-import { invalid, validate } from '../kinds/validate.ts';
-import { asStored } from './json.ts';
+import { API_VERSION } from '../kinds/names.ts';
+import { admitted, check, isCustom, reworded } from './admission.ts';
 import { explained } from './kubernetes-checks.ts';
 import { statusOf } from './kubernetes-client.ts';
 import type { KubernetesStore } from './kubernetes-store.ts';
@@ -25,18 +23,9 @@ import {
   type WriteOptions,
 } from './store.ts';
 
-/** Kubernetes has rules of its own for metadata, and more fields in it. */
-const PLAIN_METADATA = {
-  uid: '',
-  resourceVersion: '',
-  generation: 1,
-  creationTimestamp: '2000-01-01T00:00:00Z',
-};
-
 /**
- * Tender's own objects on an API server, behaving as they do in the embedded store. A CRD cannot hold the
- * defaults and checks that are written as code, so they are applied here: to what is written, and, since kubectl
- * writes past us, to what is read. Kinds that are not Tender's pass through.
+ * Tender's own objects on an API server, behaving as they do in the embedded store. What is read is checked as
+ * well as what is written, since kubectl writes past us. Kinds that are not Tender's pass through.
  */
 export class CustomResourceStore implements Store {
   readonly #server: KubernetesStore;
@@ -205,21 +194,6 @@ export class CustomResourceStore implements Store {
   }
 }
 
-function isCustom({ apiVersion }: Kind): boolean {
-  return apiVersion === API_VERSION;
-}
-
-/** A refusal by the CRD, in the words of the embedded store. */
-function reworded(kind: Kind, { name }: Key, error: unknown): unknown {
-  const causes = statusOf(error).details?.causes;
-  if (!hasReason(error, 'Invalid') || !causes) return error;
-  const problems = causes.map(({ field = '', message = '' }) => ({
-    field,
-    message: message.replace(/^Invalid value: ("(\\.|[^"\\])*"|\S+): /, ''),
-  }));
-  return invalid(kind, name, problems);
-}
-
 /** Most of a cluster's events are about pods and the like. */
 function narrowed(kind: Kind, selector: Selector): Selector {
   if (kind !== Event) return selector;
@@ -227,32 +201,4 @@ function narrowed(kind: Kind, selector: Selector): Selector {
     ...selector,
     fields: [`involvedObject.apiVersion=${API_VERSION}`, selector.fields ?? []].flat().join(),
   };
-}
-
-/** Throws `Invalid`, or returns the object with its defaults. It looks at neither the metadata nor the status. */
-function check<T extends Resource>(kind: Kind<T>, object: Draft<unknown>): Draft<unknown> {
-  if (!isCustom(kind)) return object;
-  const { namespace, name } = object.metadata;
-  const metadata = { ...PLAIN_METADATA, namespace, name };
-  return validate(
-    kind,
-    asStored({ apiVersion: kind.apiVersion, kind: kind.kind, ...object, metadata, status: undefined }),
-  );
-}
-
-/** An object that fails the checks is still there to be seen, mended or deleted. It is marked, and no controller acts on it. */
-function admitted<T extends Resource>(kind: Kind<T>, object: T): T {
-  if (!isCustom(kind)) return object;
-  const { metadata } = object;
-  // A mark may have been written back, with the fault mended.
-  delete metadata.annotations?.[FAULT_ANNOTATION];
-  // A wrong status is no fault, since only a controller that goes on can put it right.
-  const { status: written } = object as { status?: unknown };
-  const status = (kind.schema as unknown as z.ZodObject).shape.status?.safeParse(written).data ?? written;
-  try {
-    return { ...(check(kind, object) as T), metadata, status };
-  } catch (error) {
-    const annotations = { ...metadata.annotations, [FAULT_ANNOTATION]: messageOf(error) };
-    return { ...object, metadata: { ...metadata, annotations }, status };
-  }
 }
