@@ -30,7 +30,13 @@ export function clusterKeyOf({ metadata, spec }: OfCluster): Key {
 
 /** Such a node keeps its machine, and its place in the cluster, even while it has no claim. */
 export function isInService(node: Node | undefined): boolean {
-  return node?.status.phase === 'Running' && !node.metadata.deletionTimestamp;
+  return !!node?.status.receipt && !node.status.ending && !node.metadata.deletionTimestamp;
+}
+
+/** When a node's contract ends, once it has one. */
+export function expiryOf({ rentalsOf }: NodeContext, node: Key): number | undefined {
+  const { expiresAt } = rentalsOf(node)[0]?.status ?? {};
+  return expiresAt === undefined ? undefined : Date.parse(expiresAt);
 }
 
 /** Whether the cluster still wants what was made for it. Another cluster of the same name does not. */

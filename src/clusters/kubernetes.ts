@@ -65,6 +65,8 @@ export interface PodSpec {
   hostNetwork?: boolean;
   nodeName?: string;
   nodeSelector?: Labels;
+  priority?: number;
+  terminationGracePeriodSeconds?: number;
   schedulerName?: string;
   schedulingGates?: { name: string }[];
   tolerations?: (Partial<Taint> & { operator?: string })[];

@@ -78,6 +78,7 @@ export class Nodes implements NodeSide {
     const view = new TenantView(runtime, tenant);
     const parts = [
       ...view.caches,
+      view.vigil,
       csrApprover(this.#context, key, view),
       gatekeeper(runtime.store, key, view),
     ];
@@ -88,6 +89,15 @@ export class Nodes implements NodeSide {
     };
     for (const cache of view.caches) cache.listen(() => this.#scaler.wake(key));
     this.#host.follow(view.nodes, ({ metadata: { name } }) => ({ ...key, name }));
+    const ifDraining = (name = '') => {
+      const { metadata, spec, status } = this.#host.cache.get({ ...key, name }) ?? {};
+      return spec?.drain || status?.drain ? metadata : undefined;
+    };
+    this.#host.follow(view.pods, ({ spec }) => ifDraining(spec.nodeName));
+    view.budgets.listen(() => {
+      for (const { metadata } of this.#recordsOf(key))
+        if (ifDraining(metadata.name)) this.#host.wake(metadata);
+    });
 
     try {
       // The caches first, since the controllers act on what they hold.

@@ -2,6 +2,7 @@ import type { Duplex } from 'node:stream';
 import type { Cluster } from '../kinds/cluster.ts';
 import type { SecretRef } from '../kinds/fields.ts';
 import type { Store } from '../store/store.ts';
+import type { Pod } from './kubernetes.ts';
 
 /** A cluster's own Kubernetes, while it is serving. */
 export interface Tenant {
@@ -9,6 +10,8 @@ export interface Tenant {
   store: Store;
   /** Where the vault has the certificate of its CA. */
   caRef: SecretRef;
+  /** Asks its Eviction API to end a pod. Resolves to the refusal, if there is one. */
+  evict(pod: Pod, gracePeriodSeconds: number): Promise<string | undefined>;
   /** A new connection to its API server, for a node. TLS is the caller's. */
   dial(): Promise<Duplex>;
 }

@@ -26,6 +26,17 @@ const drainReason = z.enum(['Idle', 'Underused', 'Expiring']);
 /** Why a node that has work is drained. */
 export type DrainReason = Exclude<z.output<typeof drainReason>, 'Idle'>;
 
+const drain = z.strictObject({
+  reason: z.enum([...drainReason.options, 'Deleted']),
+  since: time.describe('When the node was cordoned.'),
+  blockedSince: time.optional().describe('Since when every eviction has been refused.'),
+  daemons: z
+    .array(z.string())
+    .optional()
+    .describe('The uids of the DaemonSet pods to end, once the work has gone.'),
+});
+export type Drain = z.output<typeof drain>;
+
 export const Node = defineKind({
   kind: 'Node',
   plural: 'nodes',
@@ -41,12 +52,15 @@ export const Node = defineKind({
       .strictObject({
         phase: z.enum(['Pending', 'Running', 'Ended', 'Draining']).default('Pending'),
         ...commonStatus,
+        reason: z.string().optional(),
+        next: z.string().optional().describe('What a person can do about it.'),
         claimed: z.boolean().optional().describe('Whether its claim has been written.'),
         joinedAt: time.optional(),
         receipt: strongRef
           .optional()
           .describe('The receipt that it joined under. Only that rental can be adopted.'),
         ending: ending.optional().describe('Why it failed, or was lost.'),
+        drain: drain.optional().describe('How far its pods have been moved off it.'),
         drainFailure: z
           .strictObject({ message: z.string(), at: time })
           .optional()
@@ -59,6 +73,7 @@ export const Node = defineKind({
     Cluster: ({ spec }) => spec.clusterRef.name,
     Phase: ({ status }) => status.phase,
     Size: ({ spec: { size } }) => `${size.cpus}cpu/${size.mem}/${size.disk}`,
+    Reason: ({ status }) => status.reason,
     Message: ({ status }) => status.message,
   },
 });

@@ -110,7 +110,7 @@ export async function isAlive(party: Party, bidder: string): Promise<boolean> {
   return isFresh(heartbeat?.value, party.clock.now());
 }
 
-function isFresh(heartbeat: Listing['heartbeat'], now: number): boolean {
+export function isFresh(heartbeat: Listing['heartbeat'], now: number): boolean {
   return heartbeat !== undefined && now - Date.parse(heartbeat.createdAt) <= HEARTBEAT_LIFE;
 }
 

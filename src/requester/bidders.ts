@@ -2,6 +2,7 @@ import { hasReason, TenderError } from '../host/errors.ts';
 import { usesCalls } from '../kinds/delivery.ts';
 import {
   endpointOf,
+  isFresh,
   judgeListing,
   type Listing,
   readListing,
@@ -21,6 +22,8 @@ export interface Offer {
   maxCpus?: number;
   maxMem?: string;
   maxDisk?: string;
+  /** Whether its heartbeat is fresh. One that the user named is on offer without. */
+  isAlive: boolean;
 }
 
 /** A size that exceeds no bidder's limits. */
@@ -64,7 +67,8 @@ export class Bidders {
         now: runtime.clock.now(),
       });
       const { maxCpus, maxMem, maxDisk } = listing.offering ?? {};
-      return usable ? [{ did, maxCpus, maxMem, maxDisk }] : [];
+      const isAlive = isFresh(listing.heartbeat, runtime.clock.now());
+      return usable ? [{ did, maxCpus, maxMem, maxDisk, isAlive }] : [];
     };
     const near = this.discovery.near().map(({ leads }) => leads.catch(nothing));
     const found = await Promise.all([...near, this.discovery.far()]);

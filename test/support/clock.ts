@@ -24,6 +24,12 @@ export class FakeClock {
     return [...this.#timers].map((timer) => timer.at - this.#now).toSorted((a, b) => a - b);
   }
 
+  /** As when the host sleeps: the wall clock moves on, and no timer comes any nearer. */
+  sleep(ms) {
+    this.#now += ms;
+    for (const timer of this.#timers) timer.at += ms;
+  }
+
   /** Fires each timer that falls due, in order, with a turn of the event loop after each. */
   async advance(ms) {
     const end = this.#now + ms;

@@ -22,11 +22,11 @@ export function gatekeeper(store: Store, cluster: Key, view: TenantView): Contro
       if (claim && isAdmitted(claim)) return;
       if (isInService(await store.get(Node, key))) return;
       view.runtime.log.warn({ cluster: cluster.name, node: name }, 'removing a node that no claim admits');
-      await view.evict(name);
+      await view.removeNode(name);
     },
-    removed: ({ name }) => (isNodeName(cluster, name) ? view.evictPods(name) : undefined),
+    removed: ({ name }) => (isNodeName(cluster, name) ? view.removePods(name) : undefined),
   });
-  // An eviction that was cut short leaves pods that seem to run, on a node that is gone.
+  // A removal that was cut short leaves pods that seem to run, on a node that is gone.
   controller.follow(view.pods, ({ spec, status }) => {
     const node = { namespace: '', name: spec.nodeName ?? '' };
     return status?.phase === 'Running' && node.name && !view.nodes.get(node) ? node : undefined;

@@ -42,16 +42,25 @@ test('a node that is not Ready is given up after a minute, counted only while it
   expect(step(joined, { ...sick, now: 1_500_000, linkedSince: undefined }).do).toBe('wait');
   expect(step(joined, { ...sick, now: 1_500_000, linkedSince: 1_490_000 })).toMatchObject({
     do: 'wait',
-    after: 50_000,
+    after: 30_000,
   });
+  expect(step(joined, { ...sick, now: 1_549_999, linkedSince: 1_490_000 }).do).toBe('wait');
+  expect(step(joined, { ...sick, now: 1_550_000, linkedSince: 1_490_000 }).do).toBe('end');
 });
 
-test('a node whose link stays down, or keeps dropping, is given up after ten minutes of watching', () => {
-  const sick = { claim: claim('Running'), registered: kubelet('Unknown'), linkedSince: undefined };
+test('a node whose link stays down, or keeps dropping, is given up after ten minutes in which ours works', () => {
+  const sick = {
+    claim: claim('Running'),
+    registered: kubelet('Unknown'),
+    linkedSince: undefined,
+    outlook: { onlineSince: 0 },
+  };
   expect(step(joined, { ...sick, now: 1_599_999 })).toMatchObject({ do: 'wait', after: 1 });
   expect(step(joined, { ...sick, now: 1_600_000 }).do).toBe('end');
   expect(step(joined, { ...sick, now: 1_600_000, linkedSince: 1_599_000 }).do).toBe('end');
   expect(step(joined, { ...sick, now: 9_000_000, watchedSince: 9_000_000 }).do).toBe('wait');
+  expect(step(joined, { ...sick, now: 9_000_000, steadySince: 9_000_000 }).do).toBe('wait');
+  expect(step(joined, { ...sick, now: 9_000_000, outlook: {} }).do).toBe('wait');
 });
 
 test("the time to join counts from the end of a bidder's preparing", () => {

@@ -9,6 +9,7 @@ import { defineKind } from '../../kinds/kind.ts';
 import { dialPublic } from '../../net/guard.ts';
 import type { KubernetesStore } from '../../store/kubernetes-store.ts';
 import type { Secrets } from '../../vault/vault.ts';
+import { requestEviction } from '../drain/eviction.ts';
 import type { NodeSide } from '../tenant.ts';
 import { bind, openAsAdministrator } from './access.ts';
 import { argumentsOf, EGRESS_SOCKET, KUBELET_CLIENT, type PlaneProgram, runFiles } from './configuration.ts';
@@ -173,6 +174,7 @@ export class Plane {
     return nodes.attach(this.cluster, {
       store,
       caRef: caRefOf(this.cluster.metadata.name),
+      evict: (pod, gracePeriodSeconds) => requestEviction(store.client, pod, gracePeriodSeconds),
       async dial() {
         const socket = connect({ host: LOOPBACK, port: ports.api, allowHalfOpen: true, noDelay: true });
         await once(socket, 'connect');

@@ -3,13 +3,11 @@ import { SECOND } from '../../host/clock.ts';
 import { Cluster, type ScalerState } from '../../kinds/cluster.ts';
 import { ownedBy } from '../../kinds/kind.ts';
 import { Node } from '../../kinds/node.ts';
-import { unlessExists } from '../../store/store.ts';
-import { isInService, type NodeContext } from '../context.ts';
+import { unlessExists, unlessGone } from '../../store/store.ts';
+import type { NodeContext } from '../context.ts';
 import { NODE_FINALIZER } from '../host/controller.ts';
 import { selectorFor } from '../names.ts';
-import type { TenantView } from '../tenant-view.ts';
-import { cordonIfEmpty, uncordon } from './cordon.ts';
-import { decide } from './decide.ts';
+import { decide, type Decision } from './decide.ts';
 import { observe } from './observe.ts';
 import { PodEvents } from './pod-events.ts';
 import { setbacksOf } from './setbacks.ts';
@@ -21,7 +19,7 @@ const OFFER_INTERVAL = 5 * SECOND;
 /** The longest that a node which has ended is kept, with its claim, to say why. */
 const EPITAPH = 60 * SECOND;
 
-/** Rents and releases each cluster's nodes, by creating and deleting their Node records. */
+/** Rents and releases each cluster's nodes, by creating their Node records and marking them to be drained. */
 export function scaler(context: NodeContext): Controller<Cluster> {
   const { store, clock } = context.runtime;
   const controller = new Controller(context.runtime, Cluster, { name: 'scaler', workers: 4, reconcile });
@@ -51,9 +49,7 @@ export function scaler(context: NodeContext): Controller<Cluster> {
       const own = { ...names, ownerReferences: [ownedBy(cluster)], finalizers: [NODE_FINALIZER] };
       return store.create(Node, { metadata: own, spec: placement }, write).catch(unlessExists);
     });
-    const tended = nodes.map((node) =>
-      decision.release.includes(node.metadata.name) ? release(view, node) : keep(view, node),
-    );
+    const tended = nodes.map((node) => mark(node, decision));
     await Promise.all([...created, ...tended]);
     const epitaphs = await Promise.all(nodes.map((node) => retire(cluster, node)));
     if (await podEvents.tell(view, decision.waiting)) return AGAIN;
@@ -65,13 +61,15 @@ export function scaler(context: NodeContext): Controller<Cluster> {
     if (after < Infinity) return { after };
   }
 
-  async function release(view: TenantView, { metadata }: Node): Promise<void> {
-    if (await cordonIfEmpty(view, metadata.name)) await store.delete(Node, metadata, { uid: metadata.uid });
-  }
-
-  async function keep(view: TenantView, record: Node): Promise<void> {
-    const node = view.nodes.get({ namespace: '', name: record.metadata.name });
-    if (node && isInService(record)) await uncordon(view, node);
+  /** The node host does the draining. A record that has changed meanwhile causes another decision. */
+  async function mark({ metadata, spec }: Node, { drain, release }: Decision): Promise<void> {
+    const { name, resourceVersion, deletionTimestamp } = metadata;
+    const reason =
+      drain.find((each) => each.name === name)?.reason ?? (release.includes(name) ? 'Idle' : undefined);
+    if (deletionTimestamp || reason === spec.drain) return;
+    await store
+      .patch(Node, metadata, { metadata: { resourceVersion }, spec: { drain: reason ?? null } }, write)
+      .catch(unlessGone);
   }
 
   /** Deletes the record of a node that has ended, when it is time. Resolves to how long that is. */

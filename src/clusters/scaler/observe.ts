@@ -5,10 +5,10 @@ import type { Cluster, ScalerState } from '../../kinds/cluster.ts';
 import type { Node } from '../../kinds/node.ts';
 import { bytesOf, parseSize } from '../../kinds/quantity.ts';
 import { VM_DEFAULTS } from '../../market/offering.ts';
-import type { NodeContext } from '../context.ts';
+import { expiryOf, type NodeContext } from '../context.ts';
+import { asIfOpen } from '../drain/cordon.ts';
 import { isWork } from '../kubernetes.ts';
 import type { TenantView } from '../tenant-view.ts';
-import { isCordonedByUs } from './cordon.ts';
 import type { Observed, Offer, RentedNode, Why } from './types.ts';
 
 /** A burst of pods makes many decisions, and each need not ask the market. */
@@ -38,18 +38,19 @@ export async function observe(
 
   const rented = nodes.flatMap(({ metadata: key, spec: { size, drain }, status }): RentedNode[] => {
     const leaving = key.deletionTimestamp !== undefined || status.phase === 'Ended';
-    if (leaving && context.rentalsOf(key).length === 0) return [];
+    const expiresAt = expiryOf(context, key);
+    // A seller that is dark may never confirm a release, and must not hold a place under the limits for ever.
+    if (leaving && (context.rentalsOf(key).length === 0 || clock.now() >= (expiresAt ?? Infinity))) return [];
     const node = view.nodes.get({ namespace: '', name: key.name });
     return [
       {
         name: key.name,
         size: { cpus: size.cpus, mem: bytesOf(size.mem), disk: bytesOf(size.disk) },
-        state: leaving ? 'Leaving' : status.phase === 'Running' ? 'Joined' : 'Coming',
-        // Our own cordon is lifted if the node is needed, so it is no reason to rent another.
-        node: node && isCordonedByUs(node) ? { ...node, spec: { ...node.spec, unschedulable: false } } : node,
+        state: leaving ? 'Leaving' : status.joinedAt ? 'Joined' : 'Coming',
+        node: node && asIfOpen(node),
         idleSince: timeOf(state.idleSince[key.name]),
         draining: drain === 'Idle' ? undefined : drain,
-        expiresAt: timeOf(context.rentalsOf(key)[0]?.status.expiresAt),
+        expiresAt,
         drainFailedAt: timeOf(status.drainFailure?.at),
       },
     ];
