@@ -43,7 +43,7 @@ describe.runIf(canRunNodes)('a cluster', () => {
 
   test('wakes from zero for a CronJob, whose first call finds a Service, and returns', async () => {
     const demo = await cluster();
-    const { spec } = deployment('job', { script: 'nc -z -w 20 kube-dns.kube-system 53' }).spec.template;
+    const { spec } = deployment('job', { script: 'nc -w 20 kube-dns.kube-system 53 -e true' }).spec.template;
     const job = { backoffLimit: 0, template: { spec: { ...spec, restartPolicy: 'Never' } } };
     await demo.apply({
       apiVersion: 'batch/v1',

@@ -1,20 +1,24 @@
-import { join } from 'node:path';
+import { mkdirSync, mkdtempSync, renameSync, rmSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { condaSource } from '../../src/host/install/conda.ts';
 import { cacheDir } from '../../src/host/install/ensure.ts';
-import { install } from '../../src/host/install/install.ts';
-import { findProgram, isProgram } from '../../src/host/programs.ts';
+import { isProgram } from '../../src/host/programs.ts';
 
-const BUNDLE = { name: 'helm', programs: ['helm'], conda: ['kubernetes-helm'], release: () => [] };
-const folder = join(cacheDir(), 'test-peers', `${process.platform}-${process.arch}`, BUNDLE.name);
-const program = join(folder, 'helm');
+const program = join(cacheDir(), 'test-peers', `${process.platform}-${process.arch}`, 'helm');
+const source = condaSource({ conda: ['kubernetes-helm'] });
 
 /** For `skipIf`. In CI nothing is skipped. */
-export const noHelm =
-  !process.env.CI &&
-  !isProgram(program) &&
-  !['micromamba', 'mamba', 'conda'].some((name) => findProgram(name));
+export const noHelm = !process.env.CI && !isProgram(program) && !source;
 
 export async function findHelm() {
-  if (!isProgram(program))
-    await install(BUNDLE, folder, { signal: new AbortController().signal, onProgress() {} });
-  return program;
+  if (isProgram(program)) return program;
+  mkdirSync(dirname(program), { recursive: true });
+  const work = mkdtempSync(`${program}.`);
+  try {
+    const [bin] = await source.fetch({ work, signal: new AbortController().signal });
+    renameSync(join(bin, 'helm'), program);
+    return program;
+  } finally {
+    rmSync(work, { recursive: true, force: true });
+  }
 }
