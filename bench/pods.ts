@@ -5,7 +5,7 @@ import { packageFile } from '../src/host/package.ts';
 import { withHome } from './home.ts';
 import { ENV, type Figure, medians, run } from './measure.ts';
 
-const MIB = 256;
+const MIB = 128;
 const ROUNDS = 5;
 const PORT = 9000;
 
