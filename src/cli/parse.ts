@@ -30,6 +30,10 @@ export function duration(text: string): number {
   return expect(parseDuration(text), 'Give a time such as 90s, 30m, 2h or 1h30m.');
 }
 
+export function durationOrNone(text: string): number {
+  return /^0[smh]?$/.test(text) ? 0 : duration(text);
+}
+
 export function did(text: string): string {
   return expect(
     DID_PATTERN.test(text) && text,

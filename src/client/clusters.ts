@@ -10,9 +10,7 @@ import type { Api } from './api.ts';
 import type { StagedArchive } from './image-archive.ts';
 import { type Objects, objectsOf } from './objects.ts';
 
-export type ClusterOptions = Partial<
-  Pick<Cluster['spec'], 'isolation' | 'maxNodes' | 'idleHoldSeconds' | 'joinTimeoutSeconds'>
-> & {
+export type ClusterOptions = Partial<Omit<Cluster['spec'], 'running' | 'preload'>> & {
   /** Image archives that have passed `checkArchive`, each with the name to show for it. */
   preload?: { name: string; file: string }[];
 };

@@ -32,7 +32,7 @@ export interface Account {
   bids?: BidderAnswer[];
   entries?: EntryStatus[];
   /** Of a cluster: the pods that wait, and what holds back the renting of nodes. */
-  scaler?: Pick<ScalerState, 'waiting' | 'backoffUntil' | 'denials'>;
+  scaler?: Pick<ScalerState, 'waiting' | 'notices' | 'backoffUntil' | 'denials'>;
   warnings?: string[];
   sandbox?: Progress['sandbox'];
   backends?: BackendStatus[];
@@ -101,7 +101,12 @@ function accountOf(object: Explained, depth: number, events: Event[]): Account {
     timeline: contract?.timestamps,
     bids,
     entries: isInfra(object) ? object.status.contracts : undefined,
-    scaler: scaler && { waiting: scaler.waiting, backoffUntil: scaler.backoffUntil, denials: scaler.denials },
+    scaler: scaler && {
+      waiting: scaler.waiting,
+      notices: scaler.notices,
+      backoffUntil: scaler.backoffUntil,
+      denials: scaler.denials,
+    },
     warnings: contract?.warnings,
     sandbox: contract?.sandbox,
     backends: kind === 'Bidder' ? (object as Bidder).status.backends : undefined,

@@ -61,7 +61,7 @@ export interface PodSpec {
   resources?: Resources;
   overhead?: Quantities;
   resourceClaims?: { name: string }[];
-  volumes?: { name: string; persistentVolumeClaim?: { claimName: string } }[];
+  volumes?: { name: string; persistentVolumeClaim?: { claimName: string }; hostPath?: object }[];
   hostNetwork?: boolean;
   nodeName?: string;
   nodeSelector?: Labels;
@@ -177,4 +177,9 @@ export function daemonSetOf({ metadata }: Pod): string | undefined {
 /** Whether a pod is a reason to have a node. The pods that come with every node are not. */
 export function isWork(pod: Pod): boolean {
   return !isFinished(pod) && !daemonSetOf(pod) && !pod.metadata.annotations?.['kubernetes.io/config.mirror'];
+}
+
+/** As `kubectl taint` takes one. */
+export function taintText({ key, value, effect }: Taint): string {
+  return `${key}${value ? `=${value}` : ''}:${effect}`;
 }

@@ -7,7 +7,7 @@ import { bytesOf } from '../kinds/quantity.ts';
 import { contractNameOf, ENTRY_LABEL, KIND_LABEL, NAME_LABEL } from './names.ts';
 
 const LONGEST_LABEL = 63;
-const MOST_DENIED = 256;
+export const MOST_DENIED = 256;
 
 export type ChildDraft = Draft<{ spec: ContractSpecInput }>;
 

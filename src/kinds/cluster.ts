@@ -2,7 +2,8 @@ import * as z from 'zod';
 import { isolation } from './compute-contract.ts';
 import { commonStatus, did, explanation, name, seconds, time } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
-import { MAX_CLUSTER_NAME, MAX_NODES } from './node-network.ts';
+import { MAX_CLUSTER_NAME } from './node-network.ts';
+import { isConsistent, nodePool } from './node-pool.ts';
 
 const scaler = z.strictObject({
   nextNode: z
@@ -14,6 +15,10 @@ const scaler = z.strictObject({
   backoffUntil: time.optional(),
   counted: z.array(z.string()).default([]).describe('The ended nodes that the figures above have taken in.'),
   idleSince: z.record(z.string(), time).default({}).describe('By node.'),
+  underusedSince: z.record(z.string(), time).default({}).describe('By node.'),
+  drainingSince: z.record(z.string(), time).default({}).describe('By node.'),
+  consolidatedAt: time.optional().describe('When the drain of an underused node last began.'),
+  consolidationPausedUntil: time.optional().describe('Set when a node was needed soon after that.'),
   refused: z
     .record(z.string(), time)
     .default({})
@@ -23,6 +28,10 @@ const scaler = z.strictObject({
     .array(explanation.extend({ pod: z.string(), node: z.string().optional() }))
     .default([])
     .describe('Some of the pods that do not run yet, and what each waits for.'),
+  notices: z
+    .array(explanation)
+    .default([])
+    .describe('Why nodes that should come or go do not, where no pod waits for them.'),
 });
 export type ScalerState = z.output<typeof scaler>;
 
@@ -41,7 +50,7 @@ export const Cluster = defineKind({
           .boolean()
           .default(false)
           .describe('When false, its nodes are released and its data stays.'),
-        maxNodes: z.int().min(0).max(MAX_NODES).default(10),
+        ...nodePool,
         isolation: isolation.optional().describe('Rent only nodes with a kernel of their own.'),
         idleHoldSeconds: z
           .int()
@@ -58,6 +67,7 @@ export const Cluster = defineKind({
           .default([])
           .describe('Image archives in the home, which each node loads before it joins.'),
       })
+      .check(isConsistent)
       .prefault({}),
     status: z
       .strictObject({

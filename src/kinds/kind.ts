@@ -2,14 +2,14 @@ import * as z from 'zod';
 import { dnsLabel, name, time } from './fields.ts';
 import { API_VERSION } from './names.ts';
 
-const qualifiedName = z
+export const qualifiedName = z
   .string()
   .regex(
     /^([a-z0-9.-]{1,253}\/)?[a-z0-9]([-\w.]{0,61}[a-z0-9])?$/i,
     'expected a name such as example.com/key',
   );
 
-const labelValue = z
+export const labelValue = z
   .string()
   .regex(/^([a-z0-9]([-\w.]{0,61}[a-z0-9])?)?$/i, 'use up to 63 letters, digits, "-", "_" and "."');
 

@@ -1,5 +1,14 @@
 const MIB = 1024 * 1024;
 
+/** Whole CPUs, and bytes. */
+export interface Size {
+  cpus: number;
+  mem: number;
+  disk: number;
+}
+
+export const SMALLEST: Size = { cpus: 1, mem: 1024 * MIB, disk: 10 * 1024 * MIB };
+
 export const MAX_PODS = 110;
 
 /** What a node keeps from its pods, for its own programs and images. */
@@ -12,7 +21,7 @@ const FILESYSTEM_SHARE = 0.03;
  * What pods can request on a node that was rented with `cpus`, and with `mem` and `disk` in bytes.
  * The result's `cpu` is in millicores. The real node never reports less.
  */
-export function allocatableOf({ cpus, mem, disk }: { cpus: number; mem: number; disk: number }): {
+export function allocatableOf({ cpus, mem, disk }: Size): {
   cpu: number;
   mem: number;
   disk: number;

@@ -49,9 +49,9 @@ export class Bidders {
     this.discovery = new Discovery(options.party, options.relayUrls);
   }
 
-  async offers(flavor?: string, isolation?: string): Promise<Offer[]> {
+  async offers(flavor?: string, isolation?: string, pinned: string[] = []): Promise<Offer[]> {
     const { object, runtime, iroh } = this.#options;
-    const named = object.spec.bidderDIDs;
+    const named = pinned.length > 0 ? pinned : object.spec.bidderDIDs;
     const failures: unknown[] = [];
     const nothing = (error: unknown) => {
       if (!hasReason(error, 'InvalidRecord', 'UnknownIdentity', 'Blocked')) failures.push(error);
@@ -70,8 +70,8 @@ export class Bidders {
       const isAlive = isFresh(listing.heartbeat, runtime.clock.now());
       return usable ? [{ did, maxCpus, maxMem, maxDisk, isAlive }] : [];
     };
-    const near = this.discovery.near().map(({ leads }) => leads.catch(nothing));
-    const found = await Promise.all([...near, this.discovery.far()]);
+    const near = () => this.discovery.near().map(({ leads }) => leads.catch(nothing));
+    const found = pinned.length > 0 ? [] : await Promise.all([...near(), this.discovery.far()]);
     const dids = [...new Set([...named, ...ranked(found.flat()).keys()])].slice(0, MAX_BIDDERS);
     const offers = (await Promise.all(dids.map((did) => offerOf(did).catch(nothing)))).flat();
     if (offers.length === 0 && failures.length > 0) throw failures[0];

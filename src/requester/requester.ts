@@ -30,7 +30,7 @@ export interface RequesterInstance extends Instance {
   /** A stream to a port of a held machine. */
   dial(contract: ComputeContract, port: number): Promise<Duplex>;
   /** The bidders that are online and sell `flavor` with `isolation`. Throws rather than say "none" when they cannot be looked for. */
-  offers(flavor?: string, isolation?: string): Promise<Offer[]>;
+  offers(flavor?: string, isolation?: string, pinned?: string[]): Promise<Offer[]>;
   /** Stores the secrets of a contract that waits for them from its client. They are removed when it ends. */
   deposit(contract: ComputeContract, files: SecretFile[]): Promise<void>;
   endForgotten(restoredAt: number, signal: AbortSignal): Promise<void>;
@@ -99,7 +99,7 @@ export async function startRequester(given: RequesterOptions): Promise<Requester
     status: shown,
     trouble: () => introduction.trouble(),
     dial: (contract, port) => dialGuest({ tunnels, iroh, sshKey }, contract, port),
-    offers: (flavor, isolation) => bidders.offers(flavor, isolation),
+    offers: (...wanted) => bidders.offers(...wanted),
     deposit: (contract, files) => bundles.deposit(contract, files),
     endForgotten: (restoredAt, signal) => releaseForgotten(options, bidders, restoredAt, signal),
     drain: async () => void (await controller.cache.until(() => finished(false).length === 0)),

@@ -16,12 +16,13 @@ import { TenderError } from '../../host/errors.ts';
 import { findProgram } from '../../host/programs.ts';
 import type { Cluster } from '../../kinds/cluster.ts';
 import { MAX_KUBECONFIG_SECONDS } from '../../kinds/local-api.ts';
-import { MAX_CLUSTER_NAME, MAX_NODES } from '../../kinds/node-network.ts';
+import { MAX_CLUSTER_NAME } from '../../kinds/node-network.ts';
 import { commandIn } from '../advice.ts';
 import { action, command } from '../command.ts';
 import { badInput } from '../failure.ts';
 import { columns, type Format, formatOption, note, print, printData } from '../output.ts';
 import * as parse from '../parse.ts';
+import { poolOf, poolOptions } from '../pool-options.ts';
 import { Progress } from '../progress.ts';
 import { backUp, restore } from './cluster-backups.ts';
 import { show } from './get.ts';
@@ -31,7 +32,6 @@ const DEFAULT_TTL = 8 * 3600;
 interface CreateOptions {
   vm?: boolean;
   idleHold?: number;
-  maxNodes?: number;
   joinTimeout?: number;
   preload?: string[];
 }
@@ -39,25 +39,21 @@ interface CreateOptions {
 const ofOne = (name: string, summary: string, examples: Record<string, string>): Command =>
   command(name, summary, examples).argument('<name>', 'the cluster', parse.name);
 
+const creation = ofOne('create', 'Make a cluster with no nodes, and wait until it takes pods', {
+  'With an image that needs no registry': 'tender cluster create demo --preload app.tar',
+  'Always one node, and never over 16 CPUs': 'tender cluster create demo --min-nodes 1 --max-cpus 16',
+})
+  .option('--vm', 'rent only nodes with a kernel of their own')
+  .option('--idle-hold <time>', 'how long a node with no work is kept (default: 2m)', parse.durationOrNone)
+  .option('--join-timeout <time>', 'how long a machine may take to join (default: 5m)', parse.duration)
+  .option('--preload <image.tar>', 'an OCI or docker archive for each node to load', parse.repeated(String));
+for (const option of poolOptions) creation.addOption(option);
+
 export const cluster = command('cluster', 'Run Kubernetes clusters that rent nodes when pods need them', {
   'Make one': 'tender cluster create demo',
   'Use it': 'tender cluster kubeconfig demo > demo.yaml && kubectl --kubeconfig demo.yaml get pods',
 })
-  .addCommand(
-    ofOne('create', 'Make a cluster with no nodes, and wait until it takes pods', {
-      'With an image that needs no registry': 'tender cluster create demo --preload app.tar',
-    })
-      .option('--vm', 'rent only nodes with a kernel of their own')
-      .option('--idle-hold <time>', 'how long a node with no work is kept (default: 2m)', hold)
-      .option('--max-nodes <count>', 'the most nodes to rent (default: 10)', parse.whole(0, MAX_NODES))
-      .option('--join-timeout <time>', 'how long a machine may take to join (default: 5m)', parse.duration)
-      .option(
-        '--preload <image.tar>',
-        'an OCI or docker archive for each node to load',
-        parse.repeated(String),
-      )
-      .action(action(create)),
-  )
+  .addCommand(creation.action(action(create)))
   .addCommand(
     command('list', 'List clusters', { 'With all that is known': 'tender cluster list -o yaml' })
       .option('-A, --all-namespaces', 'in every workspace')
@@ -118,18 +114,16 @@ export const cluster = command('cluster', 'Run Kubernetes clusters that rent nod
     }).action(action(remove)),
   );
 
-/** Unlike other times, a hold may be none. */
-function hold(text: string): number {
-  return /^0[smh]?$/.test(text) ? 0 : parse.duration(text);
-}
-
-async function create(
-  api: Api,
-  name: string,
-  { vm, idleHold, maxNodes, joinTimeout, preload = [] }: CreateOptions,
-) {
+async function create(api: Api, name: string, given: CreateOptions) {
+  const { vm, idleHold, joinTimeout, preload = [] } = given;
   expectLinux();
   clusterName(name);
+  const spec = {
+    ...(await poolOf(given)),
+    isolation: vm ? ('vm' as const) : undefined,
+    idleHoldSeconds: idleHold,
+    joinTimeoutSeconds: joinTimeout,
+  };
   for (const file of preload) await (await import('../../client/image-archive.ts')).checkArchive(file);
   // A VM's image has its own.
   const nodesUseOurPrograms = process.getuid?.() === 0 && !vm;
@@ -139,15 +133,8 @@ async function create(
       next: `Use it (${lineFor(api, 'start', name)}), remove it (${lineFor(api, 'delete', name)}), or pick another name.`,
     });
   }
-  const isolation = vm ? ('vm' as const) : undefined;
-  const options = {
-    isolation,
-    idleHoldSeconds: idleHold,
-    maxNodes,
-    joinTimeoutSeconds: joinTimeout,
-    preload: preload.map((file) => ({ name: basename(file), file })),
-  };
-  await announceWhenReady(api, await createCluster(api, name, options));
+  const archives = preload.map((file) => ({ name: basename(file), file }));
+  await announceWhenReady(api, await createCluster(api, name, { ...spec, preload: archives }));
   sayHowToUse(api, name);
 }
 

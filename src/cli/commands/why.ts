@@ -105,11 +105,20 @@ function backendRows({ name, state, routeOut, message, next }: BackendStatus): s
   return [['backend', `${name} ${verdict}${message ? `: ${message}` : ''}`], ...(next ? [['', next]] : [])];
 }
 
-function scalerRows({ waiting, backoffUntil, denials }: NonNullable<Account['scaler']>): string[][] {
+function scalerRows({
+  waiting,
+  notices = [],
+  backoffUntil,
+  denials,
+}: NonNullable<Account['scaler']>): string[][] {
   const left = (time: string) => Date.parse(time) - Date.now();
   return [
     ...waiting.flatMap(({ pod, reason, message, next }) => [
       ['waiting', `pod/${pod} (${reason}): ${message}`],
+      ...(next ? [['', next]] : []),
+    ]),
+    ...notices.flatMap(({ reason, message, next }) => [
+      ['nodes', `(${reason}) ${message}`],
       ...(next ? [['', next]] : []),
     ]),
     ...(backoffUntil && left(backoffUntil) > 0

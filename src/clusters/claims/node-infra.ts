@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { MOST_DENIED } from '../../infra/child.ts';
 import type { Cluster } from '../../kinds/cluster.ts';
 import { USUAL_READY_SECONDS } from '../../kinds/compute-contract.ts';
 import { Infra } from '../../kinds/infra.ts';
@@ -23,9 +24,13 @@ export function declareEntry(
   store: Store,
   claim: NodeClaim,
   place: Place,
-  { isolation, joinTimeoutSeconds }: Cluster['spec'],
+  { isolation, joinTimeoutSeconds, nodeTtlSeconds, bidderDids, denyBidderDids = [] }: Cluster['spec'],
 ): Promise<void> {
-  const { clusterRef, nodeName, size, denyBidderDids } = claim.spec;
+  const { clusterRef, nodeName, size } = claim.spec;
+  const denied = [...new Set([...denyBidderDids, ...(claim.spec.denyBidderDids ?? [])])].slice(
+    0,
+    MOST_DENIED,
+  );
   const cluster = clusterKeyOf(claim);
   const { contract } = place;
   const entry = {
@@ -36,7 +41,9 @@ export function declareEntry(
     isolation,
     // An emulated VM can need longer than a contract's usual time.
     vmReadyTimeoutSec: joinTimeoutSeconds > USUAL_READY_SECONDS ? joinTimeoutSeconds : undefined,
-    denyBidderDids,
+    ttlSeconds: nodeTtlSeconds,
+    bidderDids,
+    denyBidderDids: denied.length > 0 ? denied : undefined,
     userData: NODE_USER_DATA,
   };
   const node = { contract, nodeClaimRef: refTo(claim), nodeJoin: { clusterRef } };

@@ -1,9 +1,11 @@
 import { Controller } from '../../control/controller.ts';
+import { Cluster } from '../../kinds/cluster.ts';
 import type { Key } from '../../kinds/kind.ts';
 import { NodeClaim } from '../../kinds/node.ts';
 import type { NodeContext } from '../context.ts';
 import { idOf } from '../host/join-token.ts';
 import { CertificateSigningRequest } from '../kubernetes.ts';
+import { prepareNode } from '../marks.ts';
 import { AS_TENDER, type TenantView } from '../tenant-view.ts';
 import { nodeOf, objection, type Request, SIGNERS } from './verdict.ts';
 
@@ -21,7 +23,13 @@ export function csrApprover(
     const found = await runtime.store.get(NodeClaim, { namespace, name: nodeOf(request) ?? '' });
     const claim = found?.spec.clusterRef.name === cluster.name ? found : undefined;
     const token = claim && (await vault.workspace(namespace).get(claim.spec.tokenRef));
-    return objection(request, claim, token && idOf(token));
+    const fault = objection(request, claim, token && idOf(token));
+    // With its first certificate the kubelet can register.
+    if (!fault && claim?.status.phase === 'Joining' && request.signer === SIGNERS.client) {
+      const { spec = {} } = (await runtime.store.get(Cluster, cluster)) ?? {};
+      await prepareNode(view, claim.spec.nodeName, spec);
+    }
+    return fault;
   }
 
   return new Controller(view.runtime, CertificateSigningRequest, {

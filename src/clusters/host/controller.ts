@@ -13,6 +13,7 @@ import { clusterKeyOf, expiryOf, isWantedBy, type NodeContext, type OfCluster } 
 import { isClosedByUs, reopen } from '../drain/cordon.ts';
 import { advanceDrain } from '../drain/drain.ts';
 import { isReady } from '../kubernetes.ts';
+import { ifRegistered } from '../marks.ts';
 import { CLUSTER_LABEL, labelsFor, linkKey, tokenRef } from '../names.ts';
 import type { TenantView } from '../tenant-view.ts';
 import { issueToken, revokeToken } from './join-token.ts';
@@ -64,7 +65,7 @@ export function nodeHost(context: NodeContext): Controller<Node> {
     const { steadySince } = vault.health;
     const tokenLife = cluster.spec.joinTimeoutSeconds * SECOND + TOKEN_MARGIN;
     const registered =
-      view.nodes.get({ namespace: '', name: metadata.name }) ??
+      ifRegistered(view.nodes.get({ namespace: '', name: metadata.name })) ??
       (status.receipt && (await view.findNode(metadata.name)));
     if (spec.drain && !status.receipt && !registered) return remove(node);
     const isSick = status.receipt && registered && !isReady(registered);

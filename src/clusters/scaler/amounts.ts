@@ -45,6 +45,11 @@ export function fits(need: Amounts, room: Amounts): boolean {
   return need.cpu <= room.cpu && need.mem <= room.mem && need.disk <= room.disk && need.pods <= room.pods;
 }
 
+/** The larger of the parts of a node's CPU and memory that `need` takes. */
+export function shareOf(need: Amounts, room: Amounts): number {
+  return Math.max(need.cpu / room.cpu, need.mem / room.mem);
+}
+
 /** A limit stands in for a missing request. The API server fills that in for pods, but not for templates. */
 function requested({ resources }: { resources?: Resources }): Quantities {
   return { ...resources?.limits, ...resources?.requests };

@@ -20,27 +20,44 @@ export function labelsOfNewNode(name: string): Labels {
 export class Bin {
   readonly name: string;
   used = NOTHING;
+  /** How full it is by the scheduler's measure, from 0 to 1. */
+  load = 0;
   #free: Amounts;
+  readonly #room: Amounts;
   readonly #labels: Labels;
   readonly #taints: Taint[];
   readonly #residents: Demand[] = [];
   readonly #ports: HostPort[] = [];
-  readonly #avoided = new Set<Group>();
+  /** By how many of its pods each group is avoided. */
+  readonly #avoided = new Map<Group, number>();
   readonly #counts = new Map<Group, { seen: number; members: number }>();
 
-  constructor(name: string, room: Amounts, labels = labelsOfNewNode(name), taints: Taint[] = []) {
+  constructor(name: string, room: Amounts, labels: Labels, taints: Taint[]) {
     this.name = name;
-    this.#free = room;
+    this.#free = this.#room = room;
     this.#labels = labels;
     this.#taints = taints;
   }
 
   add(demand: Demand): void {
-    this.used = plus(this.used, demand.requests);
-    this.#free = plus(this.#free, demand.requests, -1);
     this.#residents.push(demand);
     this.#ports.push(...demand.ports);
-    for (const group of demand.avoids) this.#avoided.add(group);
+    this.#tally(demand, 1);
+  }
+
+  removeLast(): void {
+    const demand = this.#residents.pop();
+    if (!demand) return;
+    this.#ports.length -= demand.ports.length;
+    this.#counts.clear();
+    this.#tally(demand, -1);
+  }
+
+  #tally({ requests, avoids }: Demand, sign: number): void {
+    this.used = plus(this.used, requests, sign);
+    this.#free = plus(this.#free, requests, -sign);
+    this.load = (this.used.cpu / this.#room.cpu + this.used.mem / this.#room.mem) / 2;
+    for (const group of avoids) this.#avoided.set(group, (this.#avoided.get(group) ?? 0) + sign);
   }
 
   /** Sets room aside for those daemons that would run here. */
@@ -63,19 +80,27 @@ export class Bin {
     return selectsNode(spec, this.name, this.#labels) && nodeLabels.every((key) => key in this.#labels);
   }
 
+  hasRoomFor(requests: Amounts): boolean {
+    return fits(requests, this.#free);
+  }
+
+  taintAgainst({ spec }: Demand): Taint | undefined {
+    return this.#taints.find((taint) => !tolerates(spec, taint));
+  }
+
   /** Every rule that can be judged from this node alone. */
   takes(demand: Demand): boolean {
     return (
-      fits(demand.requests, this.#free) &&
+      this.hasRoomFor(demand.requests) &&
       !this.#conflictsWith(demand) &&
       this.hasLabelsFor(demand) &&
-      this.#taints.every((taint) => tolerates(demand.spec, taint))
+      !this.taintAgainst(demand)
     );
   }
 
   #conflictsWith(demand: Demand): boolean {
     if (demand.avoids.some((group) => this.count(group) > 0)) return true;
-    for (const group of this.#avoided) if (group(demand)) return true;
+    for (const [group, count] of this.#avoided) if (count > 0 && group(demand)) return true;
     return demand.ports.some((a) =>
       this.#ports.some((b) => a.port === b.port && (!a.address || !b.address || a.address === b.address)),
     );
@@ -85,6 +110,7 @@ export class Bin {
 /** Whether a bin can take a pod, given the pod's affinity and spread, which depend on `all` bins. */
 export function filterFor(demand: Demand, all: Bin[]): (bin: Bin) => boolean {
   const { joins, spreads } = demand;
+  if (joins.length + spreads.length === 0) return (bin) => bin.takes(demand);
   // The first of a group of pods that want to be together may go anywhere.
   const isFirst = joins.every((group) => group(demand) && all.every((bin) => bin.count(group) === 0));
   const ceilings = spreads.map(({ group, maxSkew, minDomains }) => {

@@ -6,10 +6,12 @@ import { Node } from '../../kinds/node.ts';
 import { unlessExists, unlessGone } from '../../store/store.ts';
 import type { NodeContext } from '../context.ts';
 import { NODE_FINALIZER } from '../host/controller.ts';
+import { markNode } from '../marks.ts';
 import { selectorFor } from '../names.ts';
 import { decide, type Decision } from './decide.ts';
 import { observe } from './observe.ts';
 import { PodEvents } from './pod-events.ts';
+import { awaitsOffer } from './reasons.ts';
 import { setbacksOf } from './setbacks.ts';
 import { startingPods } from './starting.ts';
 import { FRESH, ordersFor, stateAfter } from './state.ts';
@@ -32,14 +34,15 @@ export function scaler(context: NodeContext): Controller<Cluster> {
     const view = context.viewOf(metadata);
     if (metadata.deletionTimestamp) return;
     if (!view || !spec.running)
-      return earlier.waiting.length > 0 ? save(cluster, { ...earlier, waiting: [] }) : undefined;
+      return earlier.waiting.length + earlier.notices.length > 0
+        ? save(cluster, { ...earlier, waiting: [], notices: [] })
+        : undefined;
 
     // From the store: a cache that missed a node which was just made would have another rented.
     const nodes = (await store.list(Node, selectorFor(metadata))).items;
     const known = { ...earlier, ...setbacksOf(earlier, nodes, clock.now()) };
-    const { marketProblem, ...observed } = await observe(context, view, cluster, nodes, known);
+    const observed = await observe(context, view, cluster, nodes, known);
     const decision = decide(observed);
-    for (const each of decision.waiting) if (each.reason === 'NoBidders') Object.assign(each, marketProblem);
     const orders = ordersFor(cluster, decision, nodes, known);
     const waiting = [...decision.waiting, ...startingPods(observed.pods)];
     // First, so that a crash can skip a node's number but never give it out twice.
@@ -50,13 +53,12 @@ export function scaler(context: NodeContext): Controller<Cluster> {
       return store.create(Node, { metadata: own, spec: placement }, write).catch(unlessExists);
     });
     const tended = nodes.map((node) => mark(node, decision));
-    await Promise.all([...created, ...tended]);
+    const marked = nodes.map((node) => markNode(view, node.metadata.name, spec));
+    await Promise.all([...created, ...tended, ...marked]);
     const epitaphs = await Promise.all(nodes.map((node) => retire(cluster, node)));
     if (await podEvents.tell(view, decision.waiting)) return AGAIN;
 
-    const wantsOffers = decision.waiting.some(
-      ({ reason }) => reason === 'NoBidders' || reason === 'TooLarge',
-    );
+    const wantsOffers = [...decision.waiting, ...decision.notices].some(awaitsOffer);
     const after = Math.min(decision.after ?? Infinity, wantsOffers ? OFFER_INTERVAL : Infinity, ...epitaphs);
     if (after < Infinity) return { after };
   }

@@ -1,68 +1,28 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import {
+  avoiding,
+  coming,
+  cpusOf,
+  daemonSet,
+  EPOCH,
+  given,
+  HOLD,
+  HOUR,
+  joined,
+  joining,
+  ofDaemonSet,
+  OFFER,
+  pod,
+  reasonsOf,
+  replicas,
+  required,
+  SMALL,
+  spread,
+  TURNED_DOWN,
+} from '../../../test/support/scaler.ts';
 import { GiB } from '../../kinds/quantity.ts';
-import { decide } from './decide.ts';
 import { roomOf } from './sizes.ts';
-
-const HOLD = 120_000;
-const HOUR = 3_600_000;
-const HOSTNAME = 'kubernetes.io/hostname';
-const EPOCH = new Date(0).toISOString();
-const SMALL = { cpus: 1, mem: GiB, disk: 10 * GiB };
-const OFFER = { did: 'did:plc:large', cpus: 8, mem: 16 * GiB, disk: 100 * GiB };
-const TURNED_DOWN = { conditions: [{ type: 'PodScheduled', status: 'False', lastTransitionTime: EPOCH }] };
-
-function pod(name, { cpu = '100m', memory, requests, ports, app, metadata, status, ...spec } = {}) {
-  return {
-    metadata: {
-      name,
-      uid: name,
-      namespace: 'default',
-      creationTimestamp: EPOCH,
-      labels: { app },
-      ...metadata,
-    },
-    spec: { containers: [{ resources: { requests: { cpu, memory, ...requests } }, ports }], ...spec },
-    status,
-  };
-}
-const replicas = (count, options) => Array.from({ length: count }, (_, i) => pod(`p${i}`, options));
-const term = (app, rest) => ({ topologyKey: HOSTNAME, labelSelector: { matchLabels: { app } }, ...rest });
-const required = (kind, value) => ({
-  affinity: { [kind]: { requiredDuringSchedulingIgnoredDuringExecution: value } },
-});
-const avoiding = (app, rest) => required('podAntiAffinity', [term(app, rest)]);
-const joining = (app) => required('podAffinity', [term(app)]);
-const spread = (rest) => ({
-  app: 'web',
-  topologySpreadConstraints: [term('web', { maxSkew: 1, whenUnsatisfiable: 'DoNotSchedule', ...rest })],
-});
-const daemonSet = (options) => ({
-  metadata: { uid: 'ds', namespace: 'kube-system' },
-  spec: { template: { spec: pod('', options).spec } },
-});
-const ofDaemonSet = { ownerReferences: [{ kind: 'DaemonSet', uid: 'ds', controller: true }] };
-
-function joined(name, { size = SMALL, ready = true, allocatable, labels, idleSince, ...spec } = {}) {
-  const status = { allocatable, conditions: [{ type: 'Ready', status: ready ? 'True' : 'False' }] };
-  const node = { metadata: { name, labels, creationTimestamp: EPOCH }, spec, status };
-  return { name, size, state: 'Joined', idleSince, node };
-}
-const coming = (name, size = SMALL) => ({ name, size, state: 'Coming' });
-
-const given = (pods, rest) =>
-  decide({
-    now: 0,
-    pods,
-    daemonSets: [],
-    nodes: [],
-    offers: [OFFER],
-    maxNodes: 10,
-    idleHoldMs: HOLD,
-    ...rest,
-  });
-const cpusOf = ({ rent }) => rent.map(({ size }) => size.cpus);
-const reasonsOf = ({ waiting }) => waiting.map(({ reason }) => reason);
 
 /** Does with decisions what the controller does. */
 function cluster(settings) {

@@ -1,94 +1,103 @@
 import { keyText } from '../../kinds/kind.ts';
 import type { Pod } from '../kubernetes.ts';
-import { Packing, PATIENCE_MS, UNNAMED } from './packing.ts';
-import { why } from './reasons.ts';
-import { covers } from './sizes.ts';
-import { compare, type Pending, type Site, type Survey, survey } from './survey.ts';
+import { consolidate, isNeededAgain, mayEmpty, pauseOf } from './consolidation.ts';
+import { drainExpiring, expiringOf } from './expiry.ts';
+import { releaseIdle } from './idle.ts';
+import { Outcome } from './outcome.ts';
+import { PATIENCE_MS } from './packing.ts';
+import { type Plan, plan } from './plan.ts';
+import { notice, why } from './reasons.ts';
+import { type Pending, type Survey, survey, UNNAMED } from './survey.ts';
+import { hasTurn } from './turns.ts';
 import type { Decision, Observed, Why } from './types.ts';
 
 export type { Size } from './sizes.ts';
 export type { Decision, Observed, Offer, Refusals, RentedNode, Waiting } from './types.ts';
 
 const SHORTEST_REFUSAL_MS = 60 * 60_000;
-const MOST_ROUNDS = 12;
 
-/** Which nodes to rent and release, and what each pending pod waits for. */
+/** Which nodes to rent, drain and release, and what each pending pod waits for. */
 export function decide(observed: Observed): Decision {
-  const { now, offers, idleHoldMs, backoffUntil = 0 } = observed;
   const found = survey(observed);
-  const decision: Decision = { rent: [], release: [], drain: [], idle: [], refused: {}, waiting: [] };
-  const deadlines: number[] = [];
-  const explain = (pod: Pod, reason: Why) => decision.waiting.push({ pod, ...reason });
+  const outcome = new Outcome(observed.now);
+  const { decision } = outcome;
+  const pending = hopefulOf(observed, found, outcome);
 
-  for (const pod of found.strays) explain(pod, why.noSuchNode(pod.spec.nodeName ?? ''));
-  const hopeful = found.pending.filter(({ pod }) => {
-    const until = observed.refused?.[pod.metadata.uid] ?? 0;
-    if (until <= now) return true;
-    decision.refused[pod.metadata.uid] = until;
-    explain(pod, why.refused(pod, PATIENCE_MS));
-    return false;
-  });
+  // The plan does without the nodes that are on their way out. One that is only underused stays if it is missed.
+  const expiring = expiringOf(observed, found.sites, outcome);
+  const begun = found.sites.filter(
+    (site) => site.draining === 'Underused' && !expiring.includes(site) && mayEmpty(observed, site, outcome),
+  );
+  const trial = plan(observed, found, pending, [...expiring, ...begun]);
+  const emptying = begun.filter((site) => !isNeededAgain(observed, site, trial));
+  const closing = [...expiring, ...emptying];
+  const isMissed = emptying.length < begun.length;
+  const planned = isMissed ? plan(observed, found, pending, closing) : trial;
 
-  const packing = plan(observed, found, hopeful);
-  for (const [{ pod }, reason] of packing.unplaced) explain(pod, reason);
-  for (const { pod } of packing.refused) {
-    // A pause as long as the pod's age doubles each time, with no count to store.
-    const age = now - Date.parse(pod.metadata.creationTimestamp);
-    decision.refused[pod.metadata.uid] = now + Math.max(SHORTEST_REFUSAL_MS, age);
-  }
+  rent(observed, found, planned, outcome);
+  const without = (names: string[]) => {
+    const others = { ...observed, nodes: observed.nodes.filter(({ name }) => !names.includes(name)) };
+    return plan(others, found, pending, [
+      ...closing,
+      ...found.sites.filter(({ name }) => names.includes(name)),
+    ]);
+  };
+  releaseIdle(observed, planned, without, outcome);
 
-  for (const { site, pods } of packing.existing) {
-    const { name, size, ready, idleSince = now } = site;
-    if (name === UNNAMED) {
-      if (pods.length === 0) continue;
-      const bidders = offers.filter((offer) => covers(offer, size)).map(({ did }) => did);
-      decision.rent.push({
-        size,
-        bidders: bidders.toSorted(),
-        pods: pods.map(({ pod }) => keyText(pod.metadata)),
-      });
-      for (const { pod } of pods) explain(pod, why.renting(size));
-      continue;
-    }
-    for (const { pod, unschedulableSince } of pods) {
-      if (!ready) explain(pod, why.nodeComing(name));
-      else if (unschedulableSince !== undefined) explain(pod, why.scheduling(name));
-    }
-    if (!isIdle(site, pods)) continue;
-    decision.idle.push(name);
-    for (const { unschedulableSince = now } of pods)
-      deadlines.push(Math.max(idleSince, unschedulableSince) + PATIENCE_MS);
-    if (pods.length > 0) continue;
-    if (now >= idleSince + idleHoldMs) decision.release.push(name);
-    else deadlines.push(idleSince + idleHoldMs);
-  }
-
-  if (decision.waiting.some(({ reason }) => reason === 'Backoff')) deadlines.push(backoffUntil);
-  const next = [...deadlines, ...Object.values(decision.refused)].reduce((a, b) => Math.min(a, b), Infinity);
-  if (next < Infinity) decision.after = next - now;
-  decision.waiting.sort((a, b) => compare(a.pod.metadata.uid, b.pod.metadata.uid));
+  const grows = planned.placements.some(
+    ({ site, pods }) => site.name === UNNAMED && pods.some(({ from }) => !from),
+  );
+  decision.pausedUntil = pauseOf(observed, isMissed || grows);
+  for (const { name } of emptying) decision.drain.push({ name, reason: 'Underused' });
+  const mayBegin = () => hasTurn(observed, found.sites, outcome);
+  drainExpiring(observed, expiring, planned, mayBegin, outcome);
+  consolidate(observed, planned, mayBegin, outcome);
   return decision;
 }
 
-/**
- * Packs again with the new nodes as if they were on their way, until no more are needed. That is what the
- * next decision will see, so it finds room for the same pods and rents nothing more.
- */
-function plan(observed: Observed, { daemons, sites, siteOf }: Survey, pending: Pending[]): Packing {
-  let added: Site[] = [];
-  for (let round = 1; ; round++) {
-    const vacancies = observed.maxNodes - observed.nodes.length - added.length;
-    const packing = new Packing(observed, daemons, [...sites, ...added], vacancies).pack(pending);
-    const sizes = packing.newSizes();
-    // Even an empty node changes how pods spread, so the plan must hold without it.
-    const used = packing.existing.filter(({ site, pods }) => site.name === UNNAMED && pods.length > 0);
-    if ((sizes.length === 0 && used.length === added.length) || round === MOST_ROUNDS) return packing;
-    if (sizes.length === 0) added = used.map(({ site }) => site);
-    added.push(...sizes.map((size) => siteOf({ name: UNNAMED, size, state: 'Coming' })));
-  }
+/** The pending pods, but for those that an empty node has lately waited for in vain. */
+function hopefulOf({ refused }: Observed, { pending, strays }: Survey, outcome: Outcome): Pending[] {
+  const { decision } = outcome;
+  for (const pod of strays) decision.waiting.push({ pod, ...why.noSuchNode(pod.spec.nodeName ?? '') });
+  return pending.filter(({ pod }) => {
+    const until = refused?.[pod.metadata.uid] ?? -Infinity;
+    if (outcome.hasCome(until)) return true;
+    decision.refused[pod.metadata.uid] = until;
+    decision.waiting.push({ pod, ...why.refused(pod, PATIENCE_MS) });
+    return false;
+  });
 }
 
-/** The clock also runs while a ready node waits only for pods that the scheduler has turned down. */
-function isIdle({ busy, ready }: Site, planned: Pending[]): boolean {
-  return !busy && planned.every(({ unschedulableSince }) => ready && unschedulableSince !== undefined);
+/** Orders the plan's new nodes, and says what each pod waits for. */
+function rent(observed: Observed, { catalog }: Survey, planned: Plan, outcome: Outcome): void {
+  const { now, minNodes = 0, backoffUntil = 0 } = observed;
+  const { decision } = outcome;
+  function explain(pods: { pod: Pod; from?: string }[], reason: Why) {
+    for (const { pod, from } of pods) if (!from) decision.waiting.push({ pod, ...reason });
+  }
+
+  for (const { site, pods } of planned.placements) {
+    const { name, size, ready } = site;
+    if (name === UNNAMED) {
+      const names = pods.map(({ pod }) => keyText(pod.metadata));
+      decision.rent.push({ size, bidders: catalog.biddersOf(size), pods: names });
+      explain(pods, why.renting(size));
+    } else if (!ready) explain(pods, why.nodeComing(name));
+    else
+      explain(
+        pods.filter(({ unschedulableSince }) => unschedulableSince !== undefined),
+        why.scheduling(name),
+      );
+  }
+  for (const [pod, reason] of planned.unplaced) explain([pod], reason);
+  if (planned.shortage) decision.notices.push(notice.belowMinimum(minNodes, planned.shortage));
+  if ([...planned.unplaced.values(), planned.shortage].some((each) => each?.reason === 'Backoff'))
+    outcome.hasCome(backoffUntil);
+
+  for (const { metadata } of planned.refused.map(({ pod }) => pod)) {
+    // A pause as long as the pod's age doubles each time, with no count to store.
+    const until = now + Math.max(SHORTEST_REFUSAL_MS, now - Date.parse(metadata.creationTimestamp));
+    decision.refused[metadata.uid] = until;
+    outcome.hasCome(until);
+  }
 }

@@ -2,6 +2,7 @@ import { shorten } from '../../control/conditions.ts';
 import { SECOND } from '../../host/clock.ts';
 import { messageOf, TenderError } from '../../host/errors.ts';
 import type { Cluster, ScalerState } from '../../kinds/cluster.ts';
+import { sizeOf } from '../../kinds/node-pool.ts';
 import type { Node } from '../../kinds/node.ts';
 import { bytesOf, parseSize } from '../../kinds/quantity.ts';
 import { VM_DEFAULTS } from '../../market/offering.ts';
@@ -9,16 +10,13 @@ import { expiryOf, type NodeContext } from '../context.ts';
 import { asIfOpen } from '../drain/cordon.ts';
 import { isWork } from '../kubernetes.ts';
 import type { TenantView } from '../tenant-view.ts';
-import type { Observed, Offer, RentedNode, Why } from './types.ts';
+import { compare } from './survey.ts';
+import type { Observed, Offer, RentedNode, Settings } from './types.ts';
 
 /** A burst of pods makes many decisions, and each need not ask the market. */
 const OFFER_LIFE = SECOND;
 
-interface Market {
-  offers: Offer[];
-  /** Why the offers could not be read. Nothing is rented then, but idle and ended nodes must still go. */
-  marketProblem?: Pick<Why, 'message' | 'next'>;
-}
+type Market = Pick<Observed, 'offers' | 'marketProblem'>;
 
 const recentMarkets = new WeakMap<TenantView, { market: Market; readAt: number }>();
 
@@ -29,11 +27,12 @@ export async function observe(
   cluster: Cluster,
   nodes: Node[],
   state: ScalerState,
-): Promise<Observed & Market> {
+): Promise<Observed> {
   const { clock } = context.runtime;
-  const { spec } = cluster;
-  const isWaiting = view.pods.values().some((pod) => !pod.spec.nodeName && isWork(pod));
-  const market = isWaiting ? await marketFor(context, view, cluster) : { offers: [] };
+  const now = clock.now();
+  const market = mayRent(context, view, cluster, nodes, now)
+    ? await marketFor(context, view, cluster)
+    : { offers: [] };
   const timeOf = (text: string | undefined) => (text === undefined ? undefined : Date.parse(text));
 
   const rented = nodes.flatMap(({ metadata: key, spec: { size, drain }, status }): RentedNode[] => {
@@ -45,10 +44,13 @@ export async function observe(
     return [
       {
         name: key.name,
-        size: { cpus: size.cpus, mem: bytesOf(size.mem), disk: bytesOf(size.disk) },
+        size: sizeOf(size),
         state: leaving ? 'Leaving' : status.joinedAt ? 'Joined' : 'Coming',
         node: node && asIfOpen(node),
         idleSince: timeOf(state.idleSince[key.name]),
+        underusedSince: timeOf(state.underusedSince[key.name]),
+        drainingSince: timeOf(state.drainingSince[key.name]),
+        rentedAt: timeOf(key.creationTimestamp),
         draining: drain === 'Idle' ? undefined : drain,
         expiresAt,
         drainFailedAt: timeOf(status.drainFailure?.at),
@@ -57,19 +59,63 @@ export async function observe(
   });
 
   return {
-    now: clock.now(),
+    now,
     pods: view.pods.values(),
     daemonSets: view.daemonSets.values(),
     volumeClaims: view.volumeClaims.values(),
     budgets: view.budgets.values(),
-    nodes: rented,
+    nodes: rented.toSorted((a, b) => a.name.length - b.name.length || compare(a.name, b.name)),
     ...market,
-    maxNodes: spec.maxNodes,
-    idleHoldMs: spec.idleHoldSeconds * SECOND,
+    ...settingsOf(cluster),
+    consolidatedAt: timeOf(state.consolidatedAt),
+    pausedUntil: timeOf(state.consolidationPausedUntil),
     backoffUntil: timeOf(state.backoffUntil),
     refused: Object.fromEntries(
       Object.entries(state.refused).map(([uid, until]) => [uid, Date.parse(until)]),
     ),
+  };
+}
+
+/** The market is read only when a node could be wanted. */
+function mayRent(
+  context: NodeContext,
+  view: TenantView,
+  { spec }: Cluster,
+  nodes: Node[],
+  now: number,
+): boolean {
+  const soon = now + spec.replaceBeforeSeconds * SECOND;
+  const lasting = nodes.filter(
+    ({ metadata, status }) => !metadata.deletionTimestamp && status.phase !== 'Ended',
+  );
+  return (
+    view.pods.values().some((pod) => !pod.spec.nodeName && isWork(pod)) ||
+    lasting.length < spec.minNodes ||
+    lasting.some(
+      (node) => node.spec.drain === 'Expiring' || (expiryOf(context, node.metadata) ?? Infinity) <= soon,
+    )
+  );
+}
+
+function settingsOf({ spec }: Cluster): Settings {
+  const consolidation = {
+    below: spec.underusedPercent / 100,
+    afterMs: spec.consolidateAfterSeconds * SECOND,
+  };
+  return {
+    minNodes: spec.minNodes,
+    maxNodes: spec.maxNodes,
+    maxCpus: spec.maxCpus,
+    maxMem: spec.maxMem === undefined ? undefined : bytesOf(spec.maxMem),
+    sizes: spec.nodeSizes?.map(sizeOf),
+    bidders: spec.bidderDids,
+    denied: spec.denyBidderDids,
+    labels: spec.nodeLabels,
+    taints: spec.nodeTaints,
+    idleHoldMs: spec.idleHoldSeconds * SECOND,
+    replaceBeforeMs: spec.replaceBeforeSeconds * SECOND,
+    consolidation: spec.consolidate ? consolidation : undefined,
+    maxDraining: spec.maxDraining,
   };
 }
 
@@ -91,7 +137,9 @@ function unreadable(error: unknown): Market {
 }
 
 async function offersTo({ requesterOf }: NodeContext, { metadata, spec }: Cluster): Promise<Offer[]> {
-  const listed = await (await requesterOf(metadata.namespace)).offers('node', spec.isolation);
+  const listed = await (
+    await requesterOf(metadata.namespace)
+  ).offers('node', spec.isolation, spec.bidderDids);
   // A bidder that states no limit is taken to offer the protocol's default machine.
   return listed.map(({ did, maxCpus = VM_DEFAULTS.cpus, maxMem = '', maxDisk = '' }) => ({
     did,

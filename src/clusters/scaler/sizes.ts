@@ -1,15 +1,8 @@
-import { allocatableOf, MAX_PODS } from '../../kinds/node-resources.ts';
+import { allocatableOf, MAX_PODS, type Size, SMALLEST } from '../../kinds/node-resources.ts';
 import { GiB } from '../../kinds/quantity.ts';
 import type { Amounts } from './amounts.ts';
 
-/** Whole CPUs, and bytes. */
-export interface Size {
-  cpus: number;
-  mem: number;
-  disk: number;
-}
-
-export const SMALLEST: Size = { cpus: 1, mem: GiB, disk: 10 * GiB };
+export { type Size, SMALLEST };
 
 export function roomOf(size: Size): Amounts {
   return { ...allocatableOf(size), pods: MAX_PODS };

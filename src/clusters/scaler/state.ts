@@ -16,8 +16,11 @@ export const FRESH: ScalerState = {
   denials: [],
   counted: [],
   idleSince: {},
+  underusedSince: {},
+  drainingSince: {},
   refused: {},
   waiting: [],
+  notices: [],
 };
 
 /** The Node records for what a decision rents, as far as there are free slots. */
@@ -47,17 +50,28 @@ export function ordersFor(
 /** What the next decision needs to know of this one, and what `tender why` shows. */
 export function stateAfter(
   state: ScalerState,
-  { idle, refused, waiting }: Decision,
+  { idle, underused, drain, pausedUntil, refused, waiting, notices }: Decision,
   rented: number,
   now: number,
 ): ScalerState {
   // One pod for each reason comes first, so that a crowd hides no cause.
   const firsts = new Map(waiting.map((each) => [`${each.reason} ${each.node}`, each]));
   const listed = [...new Set([...firsts.values(), ...waiting])].slice(0, MAX_LISTED);
+  const timed = (names: string[], earlier: Record<string, string>) =>
+    Object.fromEntries(names.map((name) => [name, earlier[name] ?? timestamp(now)]));
+  const consolidates = drain.some(({ name, reason }) => reason === 'Underused' && !state.drainingSince[name]);
   return {
     ...state,
     nextNode: state.nextNode + rented,
-    idleSince: Object.fromEntries(idle.map((name) => [name, state.idleSince[name] ?? timestamp(now)])),
+    idleSince: timed(idle, state.idleSince),
+    underusedSince: timed(underused, state.underusedSince),
+    drainingSince: timed(
+      drain.map(({ name }) => name),
+      state.drainingSince,
+    ),
+    consolidatedAt: consolidates ? timestamp(now) : state.consolidatedAt,
+    consolidationPausedUntil: pausedUntil === undefined ? undefined : timestamp(pausedUntil),
+    notices: notices.slice(0, MAX_LISTED).map(({ reason, message, next }) => ({ reason, message, next })),
     refused: Object.fromEntries(Object.entries(refused).map(([uid, until]) => [uid, timestamp(until)])),
     waiting: listed.map(({ pod, reason, message, next, node }) => ({
       pod: keyText(pod.metadata),

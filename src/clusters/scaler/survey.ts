@@ -1,45 +1,70 @@
-import { daemonSetOf, isFinished, isReady, isWork, type Pod, type Taint } from '../kubernetes.ts';
-import { amountsOf } from './amounts.ts';
+import { keyText } from '../../kinds/kind.ts';
+import { daemonSetOf, isFinished, isReady, isWork, type Pod, type Taint, taintText } from '../kubernetes.ts';
+import { amountsOf, specialResourceOf } from './amounts.ts';
 import { Bin, labelsOfNewNode } from './bin.ts';
+import { Catalog } from './catalog.ts';
 import { type Demand, demandReader } from './demand.ts';
-import { roomOf } from './sizes.ts';
-import type { Observed, RentedNode } from './types.ts';
+import { why } from './reasons.ts';
+import { roomOf, type Size } from './sizes.ts';
+import type { Observed, RentedNode, Why } from './types.ts';
+
+/** No real node can have this name. */
+export const UNNAMED = '(new)';
 
 /** How long after registering a node's not-ready taint is taken to be passing. */
 const STARTING_MS = 2 * 60_000;
 const NOT_READY = 'node.kubernetes.io/not-ready';
 
+/** A pod that needs a node, or would if its own went. */
 export interface Pending extends Demand {
   pod: Pod;
+  /** The node that it is on now. */
+  from: string | undefined;
   /** Since when the scheduler has said that it cannot place the pod. */
   unschedulableSince: number | undefined;
+  /** What keeps it off every node. */
+  flaw: Why | undefined;
 }
 
 export interface Site extends RentedNode {
   ready: boolean;
-  /** Whether it has pods other than those that come with every node. */
+  /** Its pods, other than those that come with every node. */
+  work: Pod[];
   busy: boolean;
+  /** Those that would be made again elsewhere. */
+  movers: Pending[];
   cordoned: boolean;
-  taints: Taint[];
-  /** The node as it is now, to plan on. */
-  newBin(): Bin;
+  /** Those that the cluster does not put on every node. */
+  ownTaints: Taint[];
+  /** The node to plan on: as it is now, or with other `residents`. */
+  newBin(residents?: Demand[]): Bin;
 }
 
 export interface Survey {
-  /** In the order of packing. */
+  now: number;
+  catalog: Catalog;
   pending: Pending[];
   /** Pods that name a node which we do not have. */
   strays: Pod[];
-  daemons: Demand[];
   /** The nodes that are not leaving. */
   sites: Site[];
   siteOf(node: RentedNode): Site;
+  /** A node as it would be on arrival. */
+  newBin(size: Size): Bin;
 }
 
 /** Sorts what was observed into pods that need a node, and nodes that could take them. */
-export function survey({ now, pods, daemonSets, nodes }: Observed): Survey {
+export function survey(observed: Observed): Survey {
+  const { now, pods, daemonSets, nodes } = observed;
   const read = demandReader();
-  const demandOf = ({ metadata, spec }: Pod) => read(metadata.namespace, metadata.labels, spec);
+  const flawOf = flawFinder(observed);
+  const demandOf = (pod: Pod): Pending =>
+    Object.assign(read(pod.metadata.namespace, pod.metadata.labels, pod.spec), {
+      pod,
+      from: pod.spec.nodeName,
+      unschedulableSince: unschedulableSince(pod),
+      flaw: flawOf(pod),
+    });
   const daemons = daemonSets
     .filter(({ metadata }) => !metadata.deletionTimestamp)
     .toSorted((a, b) => compare(a.metadata.uid, b.metadata.uid))
@@ -47,6 +72,8 @@ export function survey({ now, pods, daemonSets, nodes }: Observed): Survey {
       uid,
       ...read(namespace, template.metadata?.labels, template.spec),
     }));
+  const common = (observed.taints ?? []).filter(isBinding);
+  const commonTexts = new Set(common.map(taintText));
 
   const bound = new Map(nodes.map(({ name }): [string, Pod[]] => [name, []]));
   const pending: Pending[] = [];
@@ -56,7 +83,7 @@ export function survey({ now, pods, daemonSets, nodes }: Observed): Survey {
     if (nodeName && bound.has(nodeName)) bound.get(nodeName)?.push(pod);
     else if (!isWaiting(pod)) continue;
     else if (nodeName) strays.push(pod);
-    else pending.push({ ...demandOf(pod), pod, unschedulableSince: unschedulableSince(pod) });
+    else pending.push(demandOf(pod));
   }
 
   function siteOf(rented: RentedNode): Site {
@@ -66,24 +93,47 @@ export function survey({ now, pods, daemonSets, nodes }: Observed): Survey {
     const present = new Set(residents.map(daemonSetOf));
     const absent = daemons.filter(({ uid }) => !present.has(uid));
     const room = amountsOf(node?.status?.allocatable, roomOf(size));
-    const labels = { ...labelsOfNewNode(name), ...node?.metadata.labels };
-    const taints = lastingTaints(rented, now);
+    const labels = { ...labelsOfNewNode(name), ...node?.metadata.labels, ...observed.labels };
+    const ownTaints = lastingTaints(rented, now).filter((taint) => !commonTexts.has(taintText(taint)));
+    const work = residents.filter(isWork);
     return {
       ...rented,
       ready: !!node && isReady(node),
-      busy: residents.some(isWork),
+      work,
+      busy: work.length > 0,
+      movers: demands.filter(({ pod }) => isMadeAgain(pod)),
       cordoned: node?.spec?.unschedulable ?? false,
-      taints,
-      newBin() {
-        const bin = new Bin(name, room, labels, taints);
-        for (const demand of demands) bin.add(demand);
+      ownTaints,
+      newBin(those: Demand[] = demands) {
+        const bin = new Bin(name, room, labels, [...common, ...ownTaints]);
+        for (const demand of those) bin.add(demand);
         return bin.reserve(absent);
       },
     };
   }
 
   const sites = nodes.filter(({ state }) => state !== 'Leaving').map(siteOf);
-  return { pending: pending.toSorted(packingOrder), strays, daemons, sites, siteOf };
+  const labels = { ...labelsOfNewNode(UNNAMED), ...observed.labels };
+  const newBin = (size: Size) => new Bin(UNNAMED, roomOf(size), labels, common).reserve(daemons);
+  return { now, catalog: new Catalog(observed), pending, strays, sites, siteOf, newBin };
+}
+
+function flawFinder({ volumeClaims }: Observed): (pod: Pod) => Why | undefined {
+  const usable =
+    volumeClaims &&
+    new Set(
+      volumeClaims
+        .filter(({ spec }) => spec.volumeName || spec.storageClassName)
+        .map(({ metadata }) => keyText(metadata)),
+    );
+  return ({ metadata: { namespace }, spec }) => {
+    const resource = specialResourceOf(spec);
+    if (resource) return why.specialResource(resource);
+    const claim = spec.volumes
+      ?.flatMap(({ persistentVolumeClaim }) => persistentVolumeClaim?.claimName ?? [])
+      .find((name) => usable?.has(keyText({ namespace, name })) === false);
+    return claim ? why.volume(claim) : undefined;
+  };
 }
 
 function isWaiting(pod: Pod): boolean {
@@ -97,28 +147,25 @@ function isWaiting(pod: Pod): boolean {
   );
 }
 
+/** A pod that is ending has its successor already, except in a StatefulSet, which waits for it to be gone. */
+function isMadeAgain(pod: Pod): boolean {
+  const owner = pod.metadata.ownerReferences?.find(({ controller }) => controller);
+  return isWork(pod) && !!owner && (!pod.metadata.deletionTimestamp || owner.kind === 'StatefulSet');
+}
+
 function unschedulableSince({ metadata, status }: Pod): number | undefined {
   const mark = status?.conditions?.find((each) => each.type === 'PodScheduled' && each.status === 'False');
   return mark && Date.parse(mark.lastTransitionTime ?? metadata.creationTimestamp);
 }
+
+const isBinding = ({ effect }: Taint) => effect !== 'PreferNoSchedule';
 
 function lastingTaints({ state, node }: RentedNode, now: number): Taint[] {
   if (!node) return [];
   const passing =
     state === 'Coming' || isReady(node) || now - Date.parse(node.metadata.creationTimestamp) < STARTING_MS;
   return (node.spec?.taints ?? []).filter(
-    ({ key, effect }) => effect !== 'PreferNoSchedule' && !(passing && key === NOT_READY),
-  );
-}
-
-/** Large pods first, which packs tighter, but those that follow other pods last. */
-function packingOrder(a: Pending, b: Pending): number {
-  return (
-    a.joins.length - b.joins.length ||
-    b.requests.cpu - a.requests.cpu ||
-    b.requests.mem - a.requests.mem ||
-    b.requests.disk - a.requests.disk ||
-    compare(a.pod.metadata.uid, b.pod.metadata.uid)
+    (taint) => isBinding(taint) && !(passing && taint.key === NOT_READY),
   );
 }
 

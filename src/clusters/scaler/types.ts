@@ -1,9 +1,11 @@
 import type { DrainReason } from '../../kinds/node.ts';
 import type {
   DaemonSet,
+  Labels,
   PersistentVolumeClaim,
   Pod,
   PodDisruptionBudget,
+  Taint,
   TenantNode,
 } from '../kubernetes.ts';
 import type { Size } from './sizes.ts';
@@ -16,9 +18,13 @@ export interface RentedNode {
   node?: TenantNode;
   /** Since when every decision has listed it as `idle`. */
   idleSince?: number;
+  /** The same for `underused`, and for `drain`. */
+  underusedSince?: number;
+  drainingSince?: number;
   /** Why its pods are being moved, if they are. */
   draining?: DrainReason;
-  /** When its contract ends. */
+  /** When it was asked for, and when its contract ends. */
+  rentedAt?: number;
   expiresAt?: number;
   /** When a drain of it was last backed out, for protected work or a budget that allowed nothing. */
   drainFailedAt?: number;
@@ -32,20 +38,43 @@ export interface Offer extends Size {
 /** By pod uid, the time until which nothing is rented or kept for a pod that an empty node did not get. */
 export type Refusals = Record<string, number>;
 
-export interface Observed {
+/** What the Cluster asks for. */
+export interface Settings {
+  minNodes?: number;
+  maxNodes: number;
+  maxCpus?: number;
+  maxMem?: number;
+  /** If there are any, only these sizes and these bidders will do. */
+  sizes?: readonly Size[];
+  bidders?: readonly string[];
+  denied?: readonly string[];
+  labels?: Labels;
+  taints?: readonly Taint[];
+  idleHoldMs: number;
+  replaceBeforeMs?: number;
+  /** A node is drained once its pods have requested `below` this share of it for `afterMs`. Absent if none is. */
+  consolidation?: { below: number; afterMs: number };
+  maxDraining?: number;
+}
+
+export interface Observed extends Settings {
   now: number;
   pods: readonly Pod[];
   daemonSets: readonly DaemonSet[];
   /** If unknown, a pod's volumes are left for the scheduler to judge. */
   volumeClaims?: readonly PersistentVolumeClaim[];
   budgets?: readonly PodDisruptionBudget[];
+  /** In the order in which they were rented. */
   nodes: readonly RentedNode[];
   offers: readonly Offer[];
-  maxNodes: number;
-  idleHoldMs: number;
+  /** Why the offers could not be read. Nothing is rented then, but idle and ended nodes must still go. */
+  marketProblem?: Pick<Why, 'message' | 'next'>;
   backoffUntil?: number;
-  /** From the last decision. */
+  /** When a decision last began to drain an underused node. */
+  consolidatedAt?: number;
+  /** These two are from the last decision. */
   refused?: Refusals;
+  pausedUntil?: number;
 }
 
 export interface Why {
@@ -71,9 +100,15 @@ export interface Decision {
   drain: { name: string; reason: DrainReason }[];
   /** Store `idleSince` for these if they have none, and clear it for all others. */
   idle: string[];
+  /** The nodes that the cluster could do without. Store `underusedSince` in the same way. */
+  underused: string[];
+  /** Until when no underused node is drained. */
+  pausedUntil?: number;
   /** Store this before releasing anything, and pass it to the next decision. */
   refused: Refusals;
   waiting: Waiting[];
+  /** Why nodes that should come or go do not. */
+  notices: Why[];
   /** Milliseconds after which time alone changes the decision. */
   after?: number;
 }
