@@ -34,14 +34,14 @@ test('packets arrive whole and in order, however the stream is cut up', async ()
   await fc.assert(property, { seed: 7, numRuns: 50 });
 });
 
-test("a node sends only from its own addresses, and only to its cluster's nodes", async () => {
+test("a node sends only from its own addresses, and only to its cluster's other nodes", async () => {
   const hub = new Switch();
   const [one, two, three] = [node(hub, 1), node(hub, 2), node(hub, 3)];
   const stranger = node(new Switch(), 2);
   const honest = packet('10.254.0.1', '10.254.0.2');
   await one.send(
     ...['10.244.3.5', '10.254.0.3', '10.254.1.1', '11.244.1.5'].map((from) => packet(from, '10.244.2.9')),
-    ...['10.244.4.1', '10.96.0.2', '10.254.1.2', '192.168.2.2'].map((to) => packet('10.244.1.5', to)),
+    ...['10.244.1.6', '10.244.4.1', '10.96.0.2', '10.254.1.2', '192.168.2.2'].map((to) => packet('10.244.1.5', to)),
     honest,
   );
   expect([one.got, two.got, three.got, stranger.got]).toEqual([[], [honest], [], []]);
@@ -54,6 +54,19 @@ test('a node that does not read costs a bounded queue, and stalls no other', asy
   await one.send(...flood, packet('10.244.1.5', '10.244.3.9'));
   expect(stuck.stream.writableLength).toBeLessThan(5_000_000);
   expect(three.got).toHaveLength(1);
+});
+
+test('tiny packets that wait are charged for the memory that they take', async () => {
+  const hub = new Switch();
+  const [one, stuck, three] = [node(hub, 1), node(hub, 2, { reads: false }), node(hub, 3)];
+  const flood = (to) => Buffer.alloc(20 * 20_000, packet('10.244.1.5', to));
+  await one.send(flood('10.244.2.9'));
+  expect(stuck.stream.writableLength / 20).toBeLessThan(10_000);
+
+  // What has been sent is charged no longer.
+  for (let round = 0; round < 100; round++) await one.send(packet('10.244.1.5', '10.244.3.9', 65_000));
+  expect(three.got).toHaveLength(100);
+  expect(three.got[0].buffer.byteLength).toBe(65_000);
 });
 
 test.each([
