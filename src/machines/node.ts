@@ -16,6 +16,7 @@ export { LINK_PORT } from './node-protocol.ts';
 
 const MAX_STREAMS = 512;
 const GREETING_DEADLINE = 30 * SECOND;
+const DIAL_DEADLINE = 30 * SECOND;
 
 /** Ends once the node's agent, which stays in the background, listens on `LINK_PORT`. */
 export const NODE_USER_DATA = `#!/bin/sh
@@ -40,7 +41,7 @@ export interface NodeLink {
   /** Resolves when the link ends, from either side. The node runs on: dial it again. */
   closed: Promise<void>;
   close(): void;
-  /** A connection to the node or to one of its pods. Rejects with `Refused` if nothing listens there. */
+  /** A connection to the node or to one of its pods. Rejects with `Refused` if nothing answers there. */
   dial(address: string, port: number): Promise<Duplex>;
 }
 
@@ -52,7 +53,7 @@ export async function serveNodeLink(stream: Duplex, services: NodeServices): Pro
   return {
     closed: mux.closed,
     close: () => mux.close('we hung up'),
-    dial: (address, port) => mux.open(dialTarget(address, port)),
+    dial: (address, port) => mux.open(dialTarget(address, port), AbortSignal.timeout(DIAL_DEADLINE)),
   };
 }
 

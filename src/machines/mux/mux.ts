@@ -61,12 +61,13 @@ export class Mux {
     return this.#failure !== undefined;
   }
 
-  /** Rejects with `Refused` or `ChannelClosed`. */
-  open(target: string): Promise<Duplex> {
+  /** Rejects with `Refused` or `ChannelClosed`. A peer that has not answered when `patience` aborts has refused. */
+  open(target: string, patience?: AbortSignal): Promise<Duplex> {
     if (this.#failure) return Promise.reject(this.#failure);
     const id = this.#nextId;
     this.#nextId += 2;
     const stream = this.#add(id);
+    patience?.addEventListener('abort', () => this.#awaitingAccept.has(id) && stream.destroy());
     return new Promise((resolve, reject) => {
       this.#awaitingAccept.set(id, () => resolve(stream));
       stream.once('close', () => {
@@ -102,8 +103,8 @@ export class Mux {
     if (this.#incoming >= this.#options.maxIncoming)
       return this.#send({ kind: Kind.reset, id, payload: EMPTY });
     this.#incoming++;
-    const stream = this.#add(id).once('close', () => this.#incoming--);
-    this.#options
+    const stream = this.#add(id);
+    const routed = this.#options
       .route(target)
       .then((take) => {
         if (!take) return void stream.destroy();
@@ -111,6 +112,8 @@ export class Mux {
         take(stream);
       })
       .catch(() => stream.destroy());
+    // It counts while its route is at work too, or a peer that opens and resets could start any number of dials.
+    stream.once('close', () => void routed.then(() => this.#incoming--));
   }
 
   #add(id: number): MuxStream {
