@@ -1,8 +1,10 @@
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { Readable } from 'node:stream';
+import { Hono } from 'hono';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { draft, key, ME, testRuntime, Widget } from '../../test/support/runtime.ts';
+import { TenderError } from '../host/errors.ts';
 import { Plc } from '../kinds/network.ts';
 import { listen } from '../net/listen.ts';
 import { createApiServer } from './apiserver.ts';
@@ -225,4 +227,12 @@ test('a watch marks the end of its initial events, and ends at its timeout', asy
     .toMatchObject([{ type: 'ADDED' }, { object: { metadata: { annotations } } }]);
   await clock.advance(5000);
   await ended;
+});
+
+test('a caller is turned away before its body is looked at', async () => {
+  const first = new Hono().use(() => Promise.reject(new TenderError('Unauthorized', 'no token')));
+  const request = { method: 'POST', headers: { 'content-length': String(2 ** 30) }, body: '{}' };
+  const statusWith = async (...more) =>
+    (await createApiServer(testRuntime(), [Widget], ...more).request('/api', request)).status;
+  expect([await statusWith(), await statusWith(first)]).toEqual([413, 401]);
 });

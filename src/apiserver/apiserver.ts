@@ -14,7 +14,7 @@ import { writes } from './writes.ts';
 
 /**
  * The store over HTTP, in Kubernetes' paths and shapes. Whoever can reach it may do anything.
- * The routes and middleware of `first` come before its own.
+ * The routes and middleware of `first` come before its own, and before any body is read.
  */
 export function createApiServer(runtime: Runtime, kinds: readonly Kind[], first = new Hono()): Hono {
   const app = new Hono();
@@ -26,13 +26,13 @@ export function createApiServer(runtime: Runtime, kinds: readonly Kind[], first 
   app.notFound((c) =>
     errorResponse(new TenderError('NotFound', `nothing is served at ${c.req.method} ${c.req.path}`)),
   );
+  app.route('/', first);
   app.use(
     limitBody(MAX_BODY_BYTES, () =>
       errorResponse(new TenderError('RequestEntityTooLarge', 'the body is over the limit of 3 MiB')),
     ),
   );
 
-  app.route('/', first);
   app.route('/', discoveryRoutes(kinds));
   const objects = objectHandler(runtime, kinds);
   return app.all('/api/*', objects).all('/apis/*', objects);
