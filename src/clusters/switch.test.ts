@@ -41,7 +41,9 @@ test("a node sends only from its own addresses, and only to its cluster's other 
   const honest = packet('10.254.0.1', '10.254.0.2');
   await one.send(
     ...['10.244.3.5', '10.254.0.3', '10.254.1.1', '11.244.1.5'].map((from) => packet(from, '10.244.2.9')),
-    ...['10.244.1.6', '10.244.4.1', '10.96.0.2', '10.254.1.2', '192.168.2.2'].map((to) => packet('10.244.1.5', to)),
+    ...['10.244.1.6', '10.244.4.1', '10.96.0.2', '10.254.1.2', '192.168.2.2'].map((to) =>
+      packet('10.244.1.5', to),
+    ),
     honest,
   );
   expect([one.got, two.got, three.got, stranger.got]).toEqual([[], [honest], [], []]);

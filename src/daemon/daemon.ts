@@ -1,5 +1,4 @@
 import { rmSync } from 'node:fs';
-import { destination, pino, stdTimeFunctions } from 'pino';
 import { createApiServer } from '../apiserver/apiserver.ts';
 import { Nodes } from '../clusters/nodes.ts';
 import { ControlPlanes } from '../clusters/plane/control-planes.ts';
@@ -7,7 +6,6 @@ import { tidyImages } from '../clusters/plane/images.ts';
 import { SECOND, systemClock as clock, timestamp } from '../host/clock.ts';
 import type { Home } from '../host/home.ts';
 import { boundLog } from '../host/log-bounds.ts';
-import type { Log } from '../host/log.ts';
 import { packageVersion } from '../host/package.ts';
 import { shortSocketPath } from '../host/socket-path.ts';
 import { Infras } from '../infra/infras.ts';
@@ -29,13 +27,14 @@ import { keepDiskReserve } from './disk-reserve.ts';
 import { invitationRoutes } from './invitation-routes.ts';
 import { kubectlRoutes } from './kubectl-routes.ts';
 import { Lifetime } from './lifetime.ts';
+import { openLog } from './log.ts';
 import { loginRoutes } from './login-routes.ts';
 import { Markets } from './markets.ts';
 import { tidyWhenQuiet } from './memory.ts';
 import { addChecks } from './monitor/checks.ts';
 import { Monitor } from './monitor/monitor.ts';
 import { openStore } from './open-store.ts';
-import { openVault } from './open-vault.ts';
+import { openVault, takeCredentials } from './open-vault.ts';
 import { onlyReplica } from './replicas/replica.ts';
 import { sharedReplica } from './replicas/shared-replica.ts';
 import { daemonRoutes } from './routes.ts';
@@ -45,15 +44,20 @@ import { Sessions } from './sessions.ts';
 import { requesterIn, unservedContracts } from './unserved.ts';
 import { usageRoutes } from './usage-routes.ts';
 
+export interface DaemonOptions {
+  foreground: boolean;
+  storeChoice?: StoreChoice;
+  vaultWish?: VaultWish;
+}
+
 /** Wires everything together, and resolves once clients are served. The caller holds the home's lock. */
 export async function runDaemon(
   home: Home,
-  {
-    foreground,
-    storeChoice,
-    vaultWish,
-  }: { foreground: boolean; storeChoice?: StoreChoice; vaultWish?: VaultWish },
+  { foreground, storeChoice, vaultWish }: DaemonOptions,
 ): Promise<void> {
+  // First, since opening the store may run a credential plugin.
+  const env = takeCredentials();
+  let leaving = false;
   const socketFile = home.path('daemon.sock');
   rmSync(socketFile, { force: true });
   const settings = readSettings(home);
@@ -66,14 +70,22 @@ export async function runDaemon(
   if (settings.monitor) await monitor.listen(settings.monitor);
   keepDiskReserve(home, clock, log);
   boundLog(home.path('daemon.log'), clock);
+
+  // Where objects and secrets are, and which of them are this daemon's to act on.
   const { store, kubernetes } = await openStore({ home, clock, log }, storeChoice);
-  const { vault, report: reportVault } = await openVault(home, { store, clock, log }, vaultWish);
+  const {
+    vault,
+    ids: vaultIds,
+    report: reportVault,
+  } = await openVault(home, { store, clock, log }, env, vaultWish);
   const given = { store, clock, log, activity: monitor.activity };
   const replica = kubernetes
-    ? sharedReplica(given, home, { ...settings, ...kubernetes, sharesVault: !!reportVault() })
+    ? sharedReplica(given, home, { ...settings, ...kubernetes, vaultIds })
     : onlyReplica(given, home);
   await replica.start();
   const { runtime, host, leading } = replica;
+
+  // The parts, each after those that it needs.
   const backends = openBackends(host, vault, home);
   const components = superviseComponents(replica, vault, backends, home.path('components'));
   monitor.components = components;
@@ -81,15 +93,14 @@ export async function runDaemon(
   monitor.health.add('leases', replica.trouble, 'readyz');
   const market = new Markets(runtime, vault, components, home, replica.standing);
   const unserved = unservedContracts(leading.requester, components, market);
-  const infras = new Infras(leading.infra, unserved.cache, (workspace) =>
-    requesterIn(workspace, components, market),
-  );
+  const requesterOf = (workspace: string) => requesterIn(workspace, components, market);
+  const infras = new Infras(leading.infra, unserved.cache, requesterOf);
   const nodes = new Nodes({
     runtime: host,
     vault,
     contracts: unserved.cache,
     imagesDir: home.path('images'),
-    requesterOf: (workspace) => requesterIn(workspace, components, market),
+    requesterOf,
   });
   const planes = new ControlPlanes({ runtime: host, vault, dir: home.path('clusters'), nodes });
   const sessions = new Sessions(host);
@@ -105,6 +116,7 @@ export async function runDaemon(
   tidyImages(planes.controller.cache, home.path('images'), clock);
   await kubectl.start();
 
+  // What keeps the daemon from leaving.
   const listener = await listen({ path: shortSocketPath(socketFile).path });
   const finished = unserved.cache.index(isFinished);
   const stopped = planes.controller.cache.index(isStopped);
@@ -123,6 +135,8 @@ export async function runDaemon(
       infras.any(),
     leave: () => void leave(),
   });
+
+  // What clients see.
   const startedAt = timestamp(clock.now());
   const version = packageVersion();
   const info = () => ({
@@ -156,6 +170,7 @@ export async function runDaemon(
     },
     upgrade,
   });
+
   const tidy = tidyWhenQuiet(clock);
   unserved.cache.listen(() => {
     lifetime.touch();
@@ -168,7 +183,6 @@ export async function runDaemon(
   monitor.state = 'serving';
   log.info({ version, home: home.dir, monitor: monitor.url }, 'daemon ready');
 
-  let leaving = false;
   async function leave(): Promise<void> {
     if (leaving) return;
     leaving = true;
@@ -194,20 +208,4 @@ export async function runDaemon(
       process.exit(0);
     }
   }
-}
-
-function openLog(): Log {
-  const output = destination({ fd: 1, sync: true });
-  // A full disk must not stop a release.
-  output.on('error', () => {});
-  const formatters = { level: (level: string) => ({ level }) };
-  return pino(
-    {
-      level: process.env.TENDER_DEBUG ? 'debug' : 'info',
-      base: null,
-      timestamp: stdTimeFunctions.isoTime,
-      formatters,
-    },
-    output,
-  );
 }

@@ -15,8 +15,16 @@ import { ServerVault } from '../vault/server/server-vault.ts';
 import type { Vault } from '../vault/vault.ts';
 import { readVaultChoice, type VaultChoice, writeVaultChoice } from './vault-file.ts';
 
+/** Of vaults on servers. A home's own has none. */
+export interface VaultIds {
+  now?: string;
+  /** Where the secrets were before this start. */
+  before?: string;
+}
+
 export interface HomeVault {
   vault: Vault;
+  ids: VaultIds;
   report(): DaemonInfo['vault'];
 }
 
@@ -27,15 +35,15 @@ export interface HomeVault {
 export async function openVault(
   home: Home,
   { store, clock, log }: Runtime,
+  env: NodeJS.ProcessEnv,
   wish: VaultWish = {},
 ): Promise<HomeVault> {
-  const env = takeCredentials();
   const [file, dir] = [home.path('vault.json'), home.path('vault')];
   const open = async (server?: VaultServer, id?: string) =>
     server ? ServerVault.open({ server, id, env, clock, log }) : new LocalVault(dir);
   const now = readVaultChoice(file);
   const server = serverAfter(now?.server, wish);
-  if (isDeepStrictEqual(server, now?.server)) return homeVault(await open(server, now?.id), server);
+  if (isDeepStrictEqual(server, now?.server)) return homeVault(await open(server, now?.id), now, now);
 
   const vault = await open(server);
   const next = server && vault instanceof ServerVault && vault.id ? { server, id: vault.id } : undefined;
@@ -54,7 +62,7 @@ export async function openVault(
   writeVaultChoice(file, next);
   // A server keeps its copy, since replicas may be using it.
   if (!now) rmSync(dir, { recursive: true, force: true });
-  return homeVault(vault, server);
+  return homeVault(vault, next, now);
 }
 
 /** Replicas share both objects and secrets. Homes that shared only secrets would each sweep away the other's. */
@@ -65,7 +73,8 @@ async function expectNoStranger(vault: Vault, store: Store): Promise<void> {
     throw new TenderError('Conflict', "that prefix holds another home's secrets");
 }
 
-function homeVault(vault: Vault, server: VaultServer | undefined): HomeVault {
+function homeVault(vault: Vault, choice?: VaultChoice, before?: VaultChoice): HomeVault {
+  const server = choice?.server;
   function report() {
     const { outage } = vault.health;
     return (
@@ -75,7 +84,7 @@ function homeVault(vault: Vault, server: VaultServer | undefined): HomeVault {
       }
     );
   }
-  return { vault, report };
+  return { vault, ids: { now: choice?.id, before: before?.id }, report };
 }
 
 function notMoved(error: unknown, now: VaultChoice | undefined, toMakeRoom: string): unknown {
@@ -85,7 +94,7 @@ function notMoved(error: unknown, now: VaultChoice | undefined, toMakeRoom: stri
 }
 
 /** The environment as it was. Its credentials are taken out, so that no program which we start has them. */
-function takeCredentials(): NodeJS.ProcessEnv {
+export function takeCredentials(): NodeJS.ProcessEnv {
   const env = { ...process.env };
   for (const name of Object.keys(env)) if (CREDENTIAL_VARIABLES.test(name)) delete process.env[name];
   return env;

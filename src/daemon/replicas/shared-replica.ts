@@ -7,6 +7,7 @@ import { messageOf } from '../../host/errors.ts';
 import type { Home } from '../../host/home.ts';
 import { replicaOf, type Role, ROLES } from '../../kinds/names.ts';
 import { StandingFile } from '../market-file.ts';
+import type { VaultIds } from '../open-vault.ts';
 import { replicaName } from './identity.ts';
 import { placers, placing } from './placement.ts';
 import { presenceOf, reap } from './reaper.ts';
@@ -16,7 +17,7 @@ import { SharedStanding } from './shared-standing.ts';
 export interface ReplicaOptions {
   /** Where the leases are. */
   namespace: string;
-  sharesVault: boolean;
+  vaultIds: VaultIds;
   roles?: Role[];
   leaseSeconds?: number;
 }
@@ -64,7 +65,7 @@ export function sharedReplica(given: Runtime, home: Home, options: ReplicaOption
     },
     standing,
     async start() {
-      await standing.start(options);
+      await standing.start(options.vaultIds);
       await leases.start();
       await Promise.all(controllers.map((controller) => controller.start()));
       void keepReaping(given, stopping.signal);

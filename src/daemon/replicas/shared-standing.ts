@@ -6,12 +6,14 @@ import type { Key } from '../../kinds/kind.ts';
 import { GROUP, MARKET_CONFIG_MAP as NAME } from '../../kinds/names.ts';
 import { retryOnConflict } from '../../store/store.ts';
 import { parseStanding, type Standing, type StandingRecord } from '../market-file.ts';
+import type { VaultIds } from '../open-vault.ts';
 
 const WRITE = { manager: `${GROUP}/replicas` };
 
 /**
  * The market that all replicas are in, kept in a ConfigMap. Beside the standing, `host` names the replica that runs its
- * servers and bidders, if it has any, and `secrets` the one whose home holds the vault, if that is not shared.
+ * servers and bidders, if it has any. `vault` is the id of the vault that they share, or else `secrets` names the replica
+ * whose home holds it.
  */
 export class SharedStanding implements StandingRecord {
   readonly #runtime: Runtime;
@@ -38,17 +40,19 @@ export class SharedStanding implements StandingRecord {
     return this.host === this.#replica ? undefined : this.host;
   }
 
-  async start({ sharesVault }: { sharesVault: boolean }): Promise<void> {
+  async start({ now: vault, before }: VaultIds): Promise<void> {
     const { store } = this.#runtime;
-    const secrets = sharesVault ? undefined : this.#replica;
+    const secrets = vault ? undefined : this.#replica;
     await retryOnConflict(async () => {
       const found = await store.get(ConfigMap, this.#key);
-      const data = { ...this.#dataOf(this.current), secrets };
+      const data = { ...this.#dataOf(this.current), secrets, vault };
       this.#adopt(found ?? (await store.create(ConfigMap, { metadata: this.#key, data }, WRITE)));
-      const keeper = this.#map?.data?.secrets;
-      if (keeper === secrets) return;
-      if (keeper !== this.#replica) throw otherVault(keeper);
-      await this.#update({ secrets });
+      const { secrets: keeper, vault: shared } = this.#map?.data ?? {};
+      if (keeper === secrets && shared === vault) return;
+      // With other secrets it would lead under other keys, and could release nothing that the others had rented.
+      const hasMovedThem = keeper ? keeper === this.#replica : shared ? shared === before : !!vault;
+      if (!hasMovedThem) throw otherVault(keeper, vault);
+      await this.#update({ secrets, vault });
     });
     this.#cache.listen((_, now) => {
       // The watch may lag behind our own write.
@@ -86,10 +90,10 @@ function revisionOf(map: ConfigMap | undefined): number {
   return Number(map?.data?.revision ?? 0);
 }
 
-function otherVault(keeper: string | undefined): TenderError {
+function otherVault(keeper: string | undefined, ours: string | undefined): TenderError {
   const message = keeper
     ? `this API server's secrets are in the home of the replica ${keeper}, where no other can read them`
-    : "this API server's secrets are in a Vault, and this home uses its own";
+    : `this API server's secrets are in a Vault, and this home uses ${ours ? 'another server or prefix' : 'its own'}`;
   const where = keeper ? `on ${keeper}, and then here` : 'with the same address and prefix as the others';
   return new TenderError('VaultNotShared', message, { next: `Run "tender up --vault URL" ${where}.` });
 }
