@@ -14,10 +14,10 @@ async function slowPeer(maxIncoming) {
   await Promise.all([near.ready, far.ready]);
   async function openAndGiveUp() {
     const patience = new AbortController();
-    const refused = expect(near.open('x', patience.signal)).rejects.toMatchObject({ reason: 'Refused' });
+    const outcome = near.open('x', patience.signal).catch((error) => error.reason);
     await turn();
     patience.abort();
-    await refused;
+    expect(await outcome).toBe('Refused');
     await turn();
   }
   return { near, routes, openAndGiveUp };
