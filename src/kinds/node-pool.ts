@@ -88,6 +88,10 @@ export const nodePool = {
 };
 export type NodePool = z.output<z.ZodObject<typeof nodePool>>;
 
+const schema = z.object(nodePool);
+
+export const usualPool = (): NodePool => schema.parse({});
+
 export function sizeOf({ cpus, mem, disk }: z.output<typeof nodeSize>): Size {
   return { cpus, mem: bytesOf(mem), disk: bytesOf(disk) };
 }
@@ -133,7 +137,7 @@ export const isConsistent: z.core.CheckFn<NodePool> = ({ value: pool, issues }) 
 
 /** What is wrong with these fields, for a client to say before it does anything else. */
 export function faultsOf(pool: Partial<NodePool>): { field: string; message: string }[] {
-  const { error } = z.object(nodePool).check(isConsistent).safeParse(pool);
+  const { error } = schema.check(isConsistent).safeParse(pool);
   return (error?.issues ?? []).map((issue) => ({
     field: String(issue.path[0]),
     message: (issue.code === 'invalid_key' && issue.issues[0]?.message) || issue.message,

@@ -1,8 +1,12 @@
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { nodeWorld } from '../../../test/support/nodes.ts';
+import { nodeWorld, OFFER } from '../../../test/support/nodes.ts';
 import { key, ME, quiet } from '../../../test/support/runtime.ts';
 import { TenderError } from '../../host/errors.ts';
+import { Cluster } from '../../kinds/cluster.ts';
+import { ComputeContract } from '../../kinds/compute-contract.ts';
 import { Node } from '../../kinds/node.ts';
+import { ObjectTable } from '../../store/object-table.ts';
 import { Pod, TenantNode } from '../kubernetes.ts';
 
 const isCordoned = async (world) => (await world.all(TenantNode))[0].spec?.unschedulable ?? false;
@@ -83,4 +87,43 @@ test("a kubelet's long words do not stop the scaler", async () => {
   await expect
     .poll(async () => (await world.waiting()).map(({ reason }) => reason.length))
     .toEqual([256, 256, 256, 256]);
+});
+
+const change = (world, spec) => world.store.patch(Cluster, world.cluster, { spec }, ME);
+
+test("minNodes rents with the cluster's size, lifetime and bidders, and lets go when it is lowered", async () => {
+  const lists = { bidderDids: [OFFER.did], denyBidderDids: ['did:plc:other'] };
+  const world = await nodeWorld({ minNodes: 1, nodeTtlSeconds: 3600, ...lists });
+  await world.join();
+  expect(await world.all(ComputeContract)).toMatchObject([{ spec: { ttlSeconds: 3600, ...lists } }]);
+  await expect(change(world, { maxNodes: 0 })).rejects.toThrow('spec.minNodes: 1 is more than maxNodes (0)');
+  await change(world, { minNodes: 0 });
+  await expect.poll(() => world.all(Node)).toEqual([]);
+});
+
+test("labels and taints follow the cluster's, and an administrator's stay", async () => {
+  const [ours, theirs] = ['ours', 'theirs'].map((name) => ({ key: name, effect: 'NoSchedule' }));
+  const world = await nodeWorld({ minNodes: 1, nodeLabels: { ours: 'a' }, nodeTaints: [ours] });
+  const node = key(await world.join({ labels: { theirs: 'b' } }), '');
+  const marks = () => world.tenant.get(TenantNode, node).then(({ metadata, spec }) => [metadata.labels, spec?.taints]);
+  await expect.poll(marks).toEqual([{ ours: 'a', theirs: 'b' }, [ours]]);
+  await world.tenant.patch(TenantNode, node, { spec: { taints: [theirs] } }, ME);
+  await expect.poll(marks).toEqual([{ ours: 'a', theirs: 'b' }, [theirs, ours]]);
+  await change(world, { nodeLabels: { ours: null, next: 'c' }, nodeTaints: null });
+  await expect.poll(marks).toEqual([{ next: 'c', theirs: 'b' }, [theirs]]);
+});
+
+test('a cluster that was stored before it had a minimum or notices still scales', async () => {
+  const world = await nodeWorld();
+  await world.run();
+  await world.crash();
+  const table = new ObjectTable(join(world.dir, 'store.db'));
+  const now = table.get(Cluster.kind, world.cluster);
+  const { notices: _, underusedSince: _since, drainingSince: _draining, ...scaler } = now.status.scaler;
+  const spec = { running: true, maxNodes: 10, idleHoldSeconds: 0, joinTimeoutSeconds: 300, preload: [] };
+  await table.db.write(() => table.save(now, { ...now, spec, status: { ...now.status, scaler } }));
+  table.db.close();
+  await world.start();
+  await world.tenant.delete(Pod, key('web'));
+  await expect.poll(() => world.all(Node)).toEqual([]);
 });

@@ -2,6 +2,7 @@ import { AGAIN, Controller, type Result } from '../../control/controller.ts';
 import { SECOND } from '../../host/clock.ts';
 import { Cluster, type ScalerState } from '../../kinds/cluster.ts';
 import { ownedBy } from '../../kinds/kind.ts';
+import { usualPool } from '../../kinds/node-pool.ts';
 import { Node } from '../../kinds/node.ts';
 import { unlessExists, unlessGone } from '../../store/store.ts';
 import type { NodeContext } from '../context.ts';
@@ -28,9 +29,11 @@ export function scaler(context: NodeContext): Controller<Cluster> {
   const write = { manager: controller.manager };
   const podEvents = new PodEvents();
 
-  async function reconcile(cluster: Cluster): Promise<Result> {
+  async function reconcile(stored: Cluster): Promise<Result> {
+    // One that an older release stored lacks the newer fields.
+    const cluster = { ...stored, spec: { ...usualPool(), ...stored.spec } };
     const { metadata, spec, status } = cluster;
-    const earlier = status.scaler ?? FRESH;
+    const earlier = { ...FRESH, ...status.scaler };
     const view = context.viewOf(metadata);
     if (metadata.deletionTimestamp) return;
     if (!view || !spec.running)
