@@ -18,13 +18,13 @@ const key = qualifiedName.refine(
   'what comes before "/" must be a domain, in lower case',
 );
 
-const atLeast = (bytes: number) =>
-  size.refine((value) => (parseSize(value) ?? bytes) >= bytes, `a node needs at least ${formatSize(bytes)}`);
+const atLeast = (bytes: number, of: string) =>
+  size.refine((value) => (parseSize(value) ?? bytes) >= bytes, `a node needs at least ${formatSize(bytes)} of ${of}`);
 
 const nodeSize = z.strictObject({
-  cpus: z.int().min(SMALLEST.cpus).max(4096),
-  mem: atLeast(SMALLEST.mem),
-  disk: atLeast(SMALLEST.disk).default(DEFAULT_SIZE.disk),
+  cpus: z.int().min(SMALLEST.cpus, 'a node needs at least 1 CPU').max(4096, 'a node has up to 4096 CPUs'),
+  mem: atLeast(SMALLEST.mem, 'memory'),
+  disk: atLeast(SMALLEST.disk, 'disk').default(DEFAULT_SIZE.disk),
 });
 
 const taint = z.strictObject({
@@ -40,7 +40,7 @@ export const nodePool = {
   minNodes: z.int().min(0).max(MAX_NODES).default(0).describe('Kept even with no pods.'),
   maxNodes: z.int().min(0).max(MAX_NODES).default(10),
   maxCpus: z.int().min(SMALLEST.cpus).optional().describe('Of all its nodes together.'),
-  maxMem: atLeast(SMALLEST.mem).optional().describe('Of all its nodes together.'),
+  maxMem: atLeast(SMALLEST.mem, 'memory').optional().describe('Of all its nodes together.'),
   nodeSizes: z
     .array(nodeSize)
     .max(32)
