@@ -23,6 +23,9 @@ test.each([
 });
 
 test('limits that are just met are taken', () => {
-  const nodeSizes = [{ cpus: 2, mem: '4G' }, { cpus: 4, mem: '8G' }];
+  const nodeSizes = [
+    { cpus: 2, mem: '4G' },
+    { cpus: 4, mem: '8G' },
+  ];
   expect(faultsOf({ minNodes: 2, maxNodes: 2, maxCpus: 4, maxMem: '8G', nodeSizes })).toEqual([]);
 });

@@ -19,7 +19,10 @@ const key = qualifiedName.refine(
 );
 
 const atLeast = (bytes: number, of: string) =>
-  size.refine((value) => (parseSize(value) ?? bytes) >= bytes, `a node needs at least ${formatSize(bytes)} of ${of}`);
+  size.refine(
+    (value) => (parseSize(value) ?? bytes) >= bytes,
+    `a node needs at least ${formatSize(bytes)} of ${of}`,
+  );
 
 const nodeSize = z.strictObject({
   cpus: z.int().min(SMALLEST.cpus, 'a node needs at least 1 CPU').max(4096, 'a node has up to 4096 CPUs'),

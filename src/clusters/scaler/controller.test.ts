@@ -105,7 +105,8 @@ test("labels and taints follow the cluster's, and an administrator's stay", asyn
   const [ours, theirs] = ['ours', 'theirs'].map((name) => ({ key: name, effect: 'NoSchedule' }));
   const world = await nodeWorld({ minNodes: 1, nodeLabels: { ours: 'a' }, nodeTaints: [ours] });
   const node = key(await world.join({ labels: { theirs: 'b' } }), '');
-  const marks = () => world.tenant.get(TenantNode, node).then(({ metadata, spec }) => [metadata.labels, spec?.taints]);
+  const marks = () =>
+    world.tenant.get(TenantNode, node).then(({ metadata, spec }) => [metadata.labels, spec?.taints]);
   await expect.poll(marks).toEqual([{ ours: 'a', theirs: 'b' }, [ours]]);
   await world.tenant.patch(TenantNode, node, { spec: { taints: [theirs] } }, ME);
   await expect.poll(marks).toEqual([{ ours: 'a', theirs: 'b' }, [theirs, ours]]);
