@@ -2,16 +2,17 @@ import * as z from 'zod';
 import { dnsLabel, name, time } from './fields.ts';
 import { API_VERSION } from './names.ts';
 
+// A CRD takes these patterns without their flags, so they spell out both cases.
 export const qualifiedName = z
   .string()
   .regex(
-    /^([a-z0-9.-]{1,253}\/)?[a-z0-9]([-\w.]{0,61}[a-z0-9])?$/i,
+    /^([a-zA-Z0-9.-]{1,253}\/)?[a-zA-Z0-9]([-\w.]{0,61}[a-zA-Z0-9])?$/,
     'expected a name such as example.com/key',
   );
 
 export const labelValue = z
   .string()
-  .regex(/^([a-z0-9]([-\w.]{0,61}[a-z0-9])?)?$/i, 'use up to 63 letters, digits, "-", "_" and "."');
+  .regex(/^([a-zA-Z0-9]([-\w.]{0,61}[a-zA-Z0-9])?)?$/, 'use up to 63 letters, digits, "-", "_" and "."');
 
 const ownerReference = z.strictObject({
   apiVersion: z.string(),
