@@ -61,6 +61,8 @@ export async function nodeWorld(spec = {}) {
     all,
     key: (object) => key(object, WORKSPACE),
     intercept: (_call) => {},
+    /** What every eviction is refused with, as by a webhook. */
+    refusal: undefined,
 
     async start({ serving = true } = {}) {
       const life = { over: false };
@@ -81,7 +83,7 @@ export async function nodeWorld(spec = {}) {
       if (serving) await world.serve();
     },
     async serve() {
-      const { evict } = guarded(daemon.life, { evict: (pod) => evictFrom(tenant, pod) }, 'tenant');
+      const { evict } = guarded(daemon.life, { evict: (pod) => world.refusal ?? evictFrom(tenant, pod) }, 'tenant');
       const served = { store: guarded(daemon.life, tenant, 'tenant'), evict, caRef: { path: 'ca' } };
       daemon.parts.push({ stop: await daemon.nodes.attach(await store.get(Cluster, cluster), served) });
     },
@@ -102,7 +104,7 @@ export async function nodeWorld(spec = {}) {
       await tenant.patch(Pod, key(pod), { status }, STATUS);
     },
     /** Registers the node whose claim is Joining, once there is one. Resolves to its name. */
-    async join(metadata = {}) {
+    async join(metadata = {}, reported = {}) {
       const joining = async () => (await all(NodeClaim)).find(({ status }) => status.phase === 'Joining');
       await eventually(joining).toBeDefined();
       const node = key((await joining()).metadata.name, '');
@@ -110,7 +112,7 @@ export async function nodeWorld(spec = {}) {
       await tenant.patch(
         TenantNode,
         node,
-        { status: { conditions: [{ type: 'Ready', status: 'True' }] } },
+        { status: { conditions: [{ type: 'Ready', status: 'True' }], ...reported } },
         STATUS,
       );
       await eventually(async () => (await store.get(NodeClaim, world.key(node.name))).status.phase).toBe(

@@ -90,9 +90,10 @@ function whyStays(pod: Pod, { reason, since }: Situation): string | undefined {
 }
 
 function moveWork(work: Pod[], stays: Stay[], { since, expiresAt = Infinity, now }: Situation): Moves {
-  const end = expiresAt - LAST_MOMENT;
+  const time = expiresAt - Date.parse(since);
+  const end = expiresAt - Math.min(LAST_MOMENT, time / 4);
   // However long a pod's grace period, its budget or protection holds for half of the time that there was.
-  const halfway = (Date.parse(since) + expiresAt) / 2;
+  const halfway = Date.parse(since) + time / 2;
   const moves = waitingFor(work);
   for (const pod of work.filter((each) => !isEnding(each))) {
     const lastCall = Math.max(end - graceOf(pod) * SECOND, halfway);
