@@ -1,6 +1,7 @@
 // What only a real cluster can show of a drain: the Eviction API, budgets, hooks and signals.
 import { describe, expect, test } from 'vitest';
 import { Pod } from '../../src/clusters/kubernetes.ts';
+import { API_VERSION, apiPath } from '../../src/kinds/names.ts';
 import { KubernetesStore } from '../../src/store/kubernetes-store.ts';
 import { canRunNodes, clusterUser, deployment } from '../support/cluster.ts';
 
@@ -73,7 +74,7 @@ describe.runIf(canRunNodes)('a drain', () => {
     const daemonsEnd = ['logs deleted', 'logs exited 0', 'network deleted', 'network exited 0'];
 
     let endings = await watchEndings(demo);
-    const deleted = demo.ok('delete node demo-node1');
+    await demo.api.json(`${apiPath(API_VERSION)}/namespaces/default/nodes/demo-node1`, { method: 'DELETE' });
     const held =
       /pod default\/web-\S+ is held by the PodDisruptionBudget web-floor \(healthy pods: 1, needed: 1\)/;
     await demo.eventually(() => demo.ok('get nodes')).toMatch(held);
@@ -82,7 +83,7 @@ describe.runIf(canRunNodes)('a drain', () => {
     expect(why).toMatch(/node\/demo-node1 is Draining \(Deleted\).*\n.*tender delete nodeclaim demo-node1/);
 
     await demo.killDaemon();
-    await deleted.catch(() => {});
+    await demo.ok('up');
     await demo.apply(budget('web-too', 'web'));
     await demo.eventually(() => demo.ok('get nodes')).toContain('more than one PodDisruptionBudget (web-floor, web-too)');
     await demo.kubectl('delete pdb web-floor web-too');

@@ -76,7 +76,7 @@ const DELETIONS = {
 };
 const cases = Object.keys(DELETIONS).flatMap((what) => Object.keys(PHASES).map((phase) => [what, phase]));
 
-test.each(cases)('a %s that is deleted while its machine is %s goes with no hand edit', async (what, phase) => {
+test.each(cases)('the %s that is deleted while its machine is %s goes with no hand edit', async (what, phase) => {
   const world = await nodeWorld({ idleHoldSeconds: 60 });
   world.market.stopAt = phase === 'joined' ? undefined : phase;
   await (phase === 'joined' ? nodeFor(world, 'web') : place(world, 'web'));
@@ -133,7 +133,7 @@ test('a node may join until the deadline that was set, and misses back off and s
     expect(Date.parse((await scalerOf(world)).backoffUntil) - world.clock.now()).toBe(pause * SECOND);
     await world.pass(pause * SECOND, MINUTE);
   }
-  expect((await world.all(Event)).filter(({ reason }) => reason === 'NodeFailed')).toMatchObject([{ count: 3 }]);
+  expect((await world.store.list(Event)).items.filter(({ reason }) => reason === 'NodeFailed')).toMatchObject([{ count: 3 }]);
   await statusOf(world, 'demo-node4', NodeClaim).toMatchObject({ phase: 'Joining' });
   await world.pass(20 * MINUTE - 1, 10 * MINUTE);
   expect(await world.join()).toBe('demo-node4');

@@ -3,9 +3,9 @@ import { Pod, PodDisruptionBudget, TenantNode } from '../../src/clusters/kuberne
 import { STATUS } from './nodes.ts';
 import { key, ME } from './runtime.ts';
 
-/** The store would collect a pod whose owner it does not have, so the owner is one of these. */
+/** The store would collect a pod whose owner it does not have, so a budget that covers nothing stands in. */
 async function ownerOf({ tenant }, kind) {
-  const draft = { metadata: key(kind.toLowerCase(), 'owners'), spec: {} };
+  const draft = { metadata: key(kind.toLowerCase()), spec: {} };
   const { metadata } = await tenant.apply(PodDisruptionBudget, draft, ME);
   return { apiVersion: 'apps/v1', kind, name: 'owner', uid: metadata.uid, controller: true };
 }
