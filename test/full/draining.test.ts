@@ -7,7 +7,7 @@ import { canRunNodes, clusterUser, deployment } from '../support/cluster.ts';
 
 /** Exits with 0 only if it is asked to end, and after its hook has run to the end. */
 function polite(name, hookSeconds, more = {}) {
-  const made = deployment(name, { script: 'trap "test -e /hooked; exit" TERM; sleep 3600 & wait' });
+  const made = deployment(name, { script: "trap 'test -e /hooked; exit $?' TERM; sleep 3600 & wait" });
   const { spec } = made.spec.template;
   Object.assign(spec, { terminationGracePeriodSeconds: 60, ...more });
   const command = ['sh', '-c', `sleep ${hookSeconds}; touch /hooked`];
@@ -46,7 +46,9 @@ async function watchEndings(demo) {
       if (!metadata.deletionTimestamp || !items.some((pod) => pod.metadata.uid === metadata.uid)) continue;
       const isEvicted = status.conditions.some(({ reason }) => reason === 'EvictionByEvictionAPI');
       const exit = status.containerStatuses[0].state.terminated?.exitCode;
-      story.add(`${metadata.labels.app} ${exit === undefined ? (isEvicted ? 'evicted' : 'deleted') : `exited ${exit}`}`);
+      story.add(
+        `${metadata.labels.app} ${exit === undefined ? (isEvicted ? 'evicted' : 'deleted') : `exited ${exit}`}`,
+      );
     }
   })();
   return async () => {
@@ -85,7 +87,9 @@ describe.runIf(canRunNodes)('a drain', () => {
     await demo.killDaemon();
     await demo.ok('up');
     await demo.apply(budget('web-too', 'web'));
-    await demo.eventually(() => demo.ok('get nodes')).toContain('more than one PodDisruptionBudget (web-floor, web-too)');
+    await demo
+      .eventually(() => demo.ok('get nodes'))
+      .toContain('more than one PodDisruptionBudget (web-floor, web-too)');
     await demo.kubectl('delete pdb web-floor web-too');
     await demo.eventually(demo.running).toEqual(Array(3).fill('demo-node2'));
     expect(await endings()).toEqual(['web evicted', 'web exited 0', ...daemonsEnd]);

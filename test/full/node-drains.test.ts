@@ -30,20 +30,23 @@ const MOMENTS = {
   'the end of its DaemonSets': ({ method, args: [kind] }) => method === 'delete' && kind === Pod,
 };
 
-test.each(Object.keys(MOMENTS))('a Job that lands on an idle node just before %s keeps it, and finishes', async (moment) => {
-  const world = await nodeWorld();
-  const node = await nodeFor(world, 'web');
-  await place(world, 'logs', node, { kind: 'DaemonSet' });
-  const landed = before(world, MOMENTS[moment], () => place(world, 'job', node, { kind: 'Job' }));
-  await world.tenant.delete(Pod, key('web'));
-  await landed;
-  await world.pass(10 * MINUTE, 5 * MINUTE);
-  await eventually(() => isOpen(world, node)).toBe(true);
-  await statusOf(world, node).toMatchObject({ phase: 'Running' });
-  expect(await podsOf(world)).toContain('job');
-  await world.bind('job', node, { phase: 'Succeeded' });
-  await eventually(world.remains).toEqual([]);
-});
+test.each(Object.keys(MOMENTS))(
+  'a Job that lands on an idle node just before %s keeps it, and finishes',
+  async (moment) => {
+    const world = await nodeWorld();
+    const node = await nodeFor(world, 'web');
+    await place(world, 'logs', node, { kind: 'DaemonSet' });
+    const landed = before(world, MOMENTS[moment], () => place(world, 'job', node, { kind: 'Job' }));
+    await world.tenant.delete(Pod, key('web'));
+    await landed;
+    await world.pass(10 * MINUTE, 5 * MINUTE);
+    await eventually(() => isOpen(world, node)).toBe(true);
+    await statusOf(world, node).toMatchObject({ phase: 'Running' });
+    expect(await podsOf(world)).toContain('job');
+    await world.bind('job', node, { phase: 'Succeeded' });
+    await eventually(world.remains).toEqual([]);
+  },
+);
 
 test('a Job that lands as the record is deleted still finishes', async () => {
   const world = await nodeWorld();
@@ -53,7 +56,10 @@ test('a Job that lands as the record is deleted still finishes', async () => {
   await world.tenant.delete(Pod, key('web'));
   await landed;
   await world.pass(MINUTE);
-  expect([await podsOf(world), await world.all(NodeClaim)]).toMatchObject([['job'], [{ status: { phase: 'Running' } }]]);
+  expect([await podsOf(world), await world.all(NodeClaim)]).toMatchObject([
+    ['job'],
+    [{ status: { phase: 'Running' } }],
+  ]);
   await world.bind('job', node, { phase: 'Succeeded' });
   await eventually(world.remains).toEqual([]);
 });
@@ -63,7 +69,10 @@ test('a pod that arrives while the DaemonSets of an idle node are ending gets th
   const node = await nodeFor(world, 'web');
   await place(world, 'logs', node, { kind: 'DaemonSet', slow: true });
   await world.tenant.delete(Pod, key('web'));
-  await statusOf(world, node).toMatchObject({ reason: 'Idle', message: 'waiting for pod default/logs to end' });
+  await statusOf(world, node).toMatchObject({
+    reason: 'Idle',
+    message: 'waiting for pod default/logs to end',
+  });
   await place(world, 'next');
   await eventually(() => isOpen(world, node)).toBe(true);
   expect(world.market.rentals).toBe(1);
@@ -175,7 +184,10 @@ test('an underused node whose evictions are refused for five minutes is kept, an
   const message = 'pod default/web cannot be evicted: admission webhook "guard" denied the request';
   await statusOf(world, node).toMatchObject({ reason: 'Underused', message });
   await world.pass(5 * MINUTE, MINUTE);
-  await statusOf(world, node).toMatchObject({ phase: 'Running', drainFailure: { message: `for 5m, ${message}` } });
+  await statusOf(world, node).toMatchObject({
+    phase: 'Running',
+    drainFailure: { message: `for 5m, ${message}` },
+  });
   world.refusal = undefined;
   await world.pass(10 * MINUTE, MINUTE);
   expect([await isOpen(world, node), await podsOf(world)]).toEqual([true, ['big', 'web']]);

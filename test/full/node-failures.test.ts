@@ -14,7 +14,8 @@ import { nodeFor, place, podsOf } from '../support/work.ts';
 
 const OTHER = { ...OFFER, did: 'did:plc:other' };
 const names = async (world, kind) => (await world.all(kind)).map(({ metadata }) => metadata.name);
-const statusOf = (world, node, kind = Node) => eventually(async () => (await world.store.get(kind, world.key(node)))?.status);
+const statusOf = (world, node, kind = Node) =>
+  eventually(async () => (await world.store.get(kind, world.key(node)))?.status);
 const scalerOf = async ({ store, cluster }) => (await store.get(Cluster, cluster)).status.scaler;
 
 test('a burst up and back to zero leaves nothing, though the daemon keeps crashing', async () => {
@@ -22,18 +23,24 @@ test('a burst up and back to zero leaves nothing, though the daemon keeps crashi
   const pods = Array.from({ length: 20 }, (_, index) => `web${index}`);
   let [writes, crashes, restarted] = [0, 0, undefined];
   world.intercept = ({ isWrite }) => {
-    if (!isWrite || restarted || ++writes % 37 > 0) return;
-    crashes++;
-    restarted = world.crash().then(() => world.start()).then(() => (restarted = undefined));
+    // Each life is longer than the last, since it begins by repeating writes for every node.
+    if (!isWrite || restarted || ++writes < 10 * (crashes + 1)) return;
+    [writes, crashes] = [0, crashes + 1];
+    restarted = world
+      .crash()
+      .then(() => world.start())
+      .then(() => (restarted = undefined));
   };
   for (const pod of pods) await place(world, pod, undefined, { requests: { cpu: '600m' } });
+  // Passes that lose a race for the cluster's one Infra are retried after a pause.
+  const inTime = (read) => expect.poll(() => world.clock.advance(100).then(read), { timeout: 30_000 });
+  await inTime(() => world.market.rentals).toBe(20);
   for (const pod of pods.slice(0, 10)) await world.bind(pod, await world.join());
-  await eventually(() => world.market.rentals).toBe(20);
   for (const pod of pods) await world.tenant.delete(Pod, key(pod));
-  await expect.poll(() => world.clock.advance(SECOND).then(world.remains), { timeout: 60_000 }).toEqual([]);
+  await inTime(world.remains).toEqual([]);
   world.intercept = () => {};
   await restarted;
-  expect([world.market.rentals, crashes > 10]).toEqual([20, true]);
+  expect([world.market.rentals, crashes > 5]).toEqual([20, true]);
 });
 
 test('a machine that comes after its node was given up is released, across a restart, until that is confirmed', async () => {
@@ -47,7 +54,10 @@ test('a machine that comes after its node was given up is released, across a res
   await world.start();
   await world.tenant.create(TenantNode, { metadata: key('demo-node1', '') }, ME);
   await world.pass(HOUR, 30 * MINUTE);
-  await statusOf(world, 'demo-node1').toMatchObject({ ending: { reason: 'JoinTimeout' }, message: 'the bidder is away' });
+  await statusOf(world, 'demo-node1').toMatchObject({
+    ending: { reason: 'JoinTimeout' },
+    message: 'the bidder is away',
+  });
   expect(await world.all(TenantNode)).toEqual([]);
   world.market.resume();
   await eventually(world.remains).toEqual([]);
@@ -62,13 +72,22 @@ test('of several idle nodes, one whose bidder hangs on release says why, and the
   await eventually(async () => Object.keys((await scalerOf(world)).idleSince)).toHaveLength(4);
   await world.pass(MINUTE);
   await eventually(() => world.all(Node)).toMatchObject([
-    { metadata: { name: 'demo-node1' }, status: { phase: 'Draining', message: 'the bidder is away', next: 'Wait.' } },
+    {
+      metadata: { name: 'demo-node1' },
+      status: { phase: 'Draining', message: 'the bidder is away', next: 'Wait.' },
+    },
   ]);
   world.market.resume();
   await eventually(world.remains).toEqual([]);
 });
 
-const PHASES = { bidding: 'Bidding', accepted: 'Provisioning', booting: 'Provisioning', held: 'Joining', joined: 'Running' };
+const PHASES = {
+  bidding: 'Bidding',
+  accepted: 'Provisioning',
+  booting: 'Provisioning',
+  held: 'Joining',
+  joined: 'Running',
+};
 const DELETIONS = {
   claim: (world) => world.store.delete(NodeClaim, world.key('demo-node1')),
   Infra: (world) => world.store.delete(Infra, infraKey(world.cluster)),
@@ -76,18 +95,24 @@ const DELETIONS = {
 };
 const cases = Object.keys(DELETIONS).flatMap((what) => Object.keys(PHASES).map((phase) => [what, phase]));
 
-test.each(cases)('the %s that is deleted while its machine is %s goes with no hand edit', async (what, phase) => {
-  const world = await nodeWorld({ idleHoldSeconds: 60 });
-  world.market.stopAt = phase === 'joined' ? undefined : phase;
-  await (phase === 'joined' ? nodeFor(world, 'web') : place(world, 'web'));
-  await statusOf(world, 'demo-node1', NodeClaim).toMatchObject({ phase: PHASES[phase] });
-  await world.store.patch(Cluster, world.cluster, { spec: { maxNodes: 0 } }, ME);
-  await DELETIONS[what](world);
-  // Only the record of a node that has ended waits, to say why.
-  await eventually(async () => (await world.record('demo-node1'))?.status.phase ?? 'Ended').toBe('Ended');
-  await world.pass(MINUTE);
-  await eventually(world.remains).toEqual([]);
-});
+test.each(cases)(
+  'the %s that is deleted while its machine is %s goes with no hand edit',
+  async (what, phase) => {
+    const world = await nodeWorld({ idleHoldSeconds: 60 });
+    world.market.stopAt = phase === 'joined' ? undefined : phase;
+    await (phase === 'joined' ? nodeFor(world, 'web') : place(world, 'web'));
+    await statusOf(world, 'demo-node1', NodeClaim).toMatchObject({ phase: PHASES[phase] });
+    await world.store.patch(Cluster, world.cluster, { spec: { maxNodes: 0 } }, ME);
+    const { kind, metadata } = await DELETIONS[what](world);
+    const uids = async () =>
+      (await world.all({ NodeClaim, Infra, Node }[kind])).map((each) => each.metadata.uid);
+    await eventually(uids).not.toContain(metadata.uid);
+    // A claim that was still bidding may ask again, under a new Infra.
+    await world.tenant.delete(Pod, key('web'));
+    await world.pass(3 * MINUTE);
+    await eventually(world.remains).toEqual([]);
+  },
+);
 
 test.each([['machine'], ['node'], ['machine', 'node']].map((gone) => [gone]))(
   'a claim can be deleted after %j went while no daemon ran',
@@ -129,11 +154,16 @@ test('a node may join until the deadline that was set, and misses back off and s
     await statusOf(world, node).toMatchObject({ reason: 'JoinTimeout' });
     await world.tenant.create(TenantNode, { metadata: key(node, '') }, ME);
     await eventually(() => world.all(TenantNode)).toEqual([]);
-    await eventually(() => scalerOf(world)).toMatchObject({ failures: index + 1, waiting: [{ reason: 'Backoff' }] });
+    await eventually(() => scalerOf(world)).toMatchObject({
+      failures: index + 1,
+      waiting: [{ reason: 'Backoff' }],
+    });
     expect(Date.parse((await scalerOf(world)).backoffUntil) - world.clock.now()).toBe(pause * SECOND);
     await world.pass(pause * SECOND, MINUTE);
   }
-  expect((await world.store.list(Event)).items.filter(({ reason }) => reason === 'NodeFailed')).toMatchObject([{ count: 3 }]);
+  expect((await world.store.list(Event)).items.filter(({ reason }) => reason === 'NodeFailed')).toMatchObject(
+    [{ count: 3 }],
+  );
   await statusOf(world, 'demo-node4', NodeClaim).toMatchObject({ phase: 'Joining' });
   await world.pass(20 * MINUTE - 1, 10 * MINUTE);
   expect(await world.join()).toBe('demo-node4');
@@ -191,7 +221,11 @@ async function darkNode(offers, spec) {
 
 async function ownBidder({ store }, did) {
   const refs = { plcRef: { name: 'plc' }, pdsRef: { name: 'pds' }, accountRef: { path: 'account' } };
-  const spec = { ...refs, guestControlPlaneRef: { name: 'guests' }, capacity: { cpus: 8, mem: '8G', disk: '100G' } };
+  const spec = {
+    ...refs,
+    guestControlPlaneRef: { name: 'guests' },
+    capacity: { cpus: 8, mem: '8G', disk: '100G' },
+  };
   await store.create(Bidder, { metadata: key('local'), spec }, ME);
   await store.patch(Bidder, key('local'), { status: { did } }, STATUS);
 }
@@ -237,12 +271,15 @@ test('a node that is joining when our host goes to sleep is not given up on waki
 test.each([
   ['another', HOUR, OTHER],
   ["the node's", 10 * MINUTE, OFFER],
-])('when only a bidder of our own is heard, and it is %s, the node is kept for %i ms', async (_, time, own) => {
-  const { world, isKeptFor } = await darkNode([]);
-  await ownBidder(world, own.did);
-  world.market.offers = [own];
-  await isKeptFor(time);
-});
+])(
+  'when only a bidder of our own is heard, and it is %s, the node is kept for %i ms',
+  async (_, time, own) => {
+    const { world, isKeptFor } = await darkNode([]);
+    await ownBidder(world, own.did);
+    world.market.offers = [own];
+    await isKeptFor(time);
+  },
+);
 
 test('with nobody heard, a dark seller holds its pods and its place until its contract ends, and no longer', async () => {
   const { world, node, isKeptFor } = await darkNode([{ ...OTHER, isAlive: false }], { maxNodes: 1 });

@@ -83,7 +83,11 @@ export async function nodeWorld(spec = {}) {
       if (serving) await world.serve();
     },
     async serve() {
-      const { evict } = guarded(daemon.life, { evict: (pod) => world.refusal ?? evictFrom(tenant, pod) }, 'tenant');
+      const { evict } = guarded(
+        daemon.life,
+        { evict: (pod) => world.refusal ?? evictFrom(tenant, pod) },
+        'tenant',
+      );
       const served = { store: guarded(daemon.life, tenant, 'tenant'), evict, caRef: { path: 'ca' } };
       daemon.parts.push({ stop: await daemon.nodes.attach(await store.get(Cluster, cluster), served) });
     },

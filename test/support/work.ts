@@ -23,7 +23,8 @@ export async function place(world, name, node, { kind = 'ReplicaSet', slow, requ
   if (node) await world.bind(name, node);
 }
 
-export const finish = ({ tenant }, pod) => tenant.patch(Pod, key(pod), { metadata: { finalizers: null } }, ME);
+export const finish = ({ tenant }, pod) =>
+  tenant.patch(Pod, key(pod), { metadata: { finalizers: null } }, ME);
 
 /** Rents a node for a pod that fills most of it, and runs the pod there. */
 export async function nodeFor(world, name, more) {
@@ -43,7 +44,9 @@ export async function allow({ tenant }, app, disruptionsAllowed) {
 
 /** The pods' names, each with a `-` after it once it has been told to end. */
 export async function podsOf(world) {
-  return (await world.all(Pod)).map(({ metadata }) => metadata.name + (metadata.deletionTimestamp ? '-' : '')).toSorted();
+  return (await world.all(Pod))
+    .map(({ metadata }) => metadata.name + (metadata.deletionTimestamp ? '-' : ''))
+    .toSorted();
 }
 
 export async function isOpen({ tenant }, node) {

@@ -69,7 +69,10 @@ test('an empty node waits for a binding that may be under way, also after a rest
 });
 
 test('each DaemonSet pod is ended once, and critical ones last', () => {
-  const [logs, network] = [pod('logs', 'DaemonSet'), pod('network', 'DaemonSet', { spec: { priority: 2e9 } })];
+  const [logs, network] = [
+    pod('logs', 'DaemonSet'),
+    pod('network', 'DaemonSet', { spec: { priority: 2e9 } }),
+  ];
   const { uids: daemons } = plan('Idle', [logs, network]);
   expect(uids(plan('Idle', [logs, network], { daemons }).stop)).toEqual(['logs']);
   expect(uids(plan('Idle', [pod('new', 'DaemonSet'), network], { daemons }).stop)).toEqual(['network']);
@@ -80,12 +83,15 @@ test.each([
   [900, 30, 855, 30],
   [900, 3600, 450, 435],
   [20, 30, 10, 5],
-])('with %i s left, a protected pod with %i s of grace is ended after %i s, and gets %i', (left, grace, due, gets) => {
-  const pods = [pod('job', 'Job', { spec: { terminationGracePeriodSeconds: grace } })];
-  const when = (now) => plan('Expiring', pods, { expiresAt: left * 1000, now });
-  expect(when(due * 1000 - 1)).toMatchObject({ overdue: [], until: due * 1000 });
-  expect(when(due * 1000).overdue).toMatchObject([{ graceSeconds: gets }]);
-});
+])(
+  'with %i s left, a protected pod with %i s of grace is ended after %i s, and gets %i',
+  (left, grace, due, gets) => {
+    const pods = [pod('job', 'Job', { spec: { terminationGracePeriodSeconds: grace } })];
+    const when = (now) => plan('Expiring', pods, { expiresAt: left * 1000, now });
+    expect(when(due * 1000 - 1)).toMatchObject({ overdue: [], until: due * 1000 });
+    expect(when(due * 1000).overdue).toMatchObject([{ graceSeconds: gets }]);
+  },
+);
 
 test('no plan evicts protected work, ends a DaemonSet before the work, or releases a node that has any', () => {
   const anyPod = fc.record({
