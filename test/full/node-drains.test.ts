@@ -5,11 +5,11 @@ import { HOUR, MINUTE, SECOND } from '../../src/host/clock.ts';
 import { Cluster } from '../../src/kinds/cluster.ts';
 import { Event } from '../../src/kinds/event.ts';
 import { Node, NodeClaim } from '../../src/kinds/node.ts';
-import { eventually, nodeWorld } from '../support/nodes.ts';
+import { eventually as expectSoon, nodeWorld } from '../support/nodes.ts';
 import { key, ME, quiet } from '../support/runtime.ts';
 import { allow, finish, isOpen, nodeFor, place, podsOf } from '../support/work.ts';
 
-const statusOf = (world, node) => eventually(async () => (await world.record(node))?.status);
+const expectStatus = (world, node) => expectSoon(async () => (await world.record(node))?.status);
 const warnings = async ({ store }, reason) =>
   (await store.list(Event)).items.flatMap((event) => (event.reason === reason ? event.message : []));
 
@@ -40,11 +40,11 @@ test.each(Object.keys(MOMENTS))(
     await world.tenant.delete(Pod, key('web'));
     await landed;
     await world.pass(10 * MINUTE, 5 * MINUTE);
-    await eventually(() => isOpen(world, node)).toBe(true);
-    await statusOf(world, node).toMatchObject({ phase: 'Running' });
+    await expectSoon(() => isOpen(world, node)).toBe(true);
+    await expectStatus(world, node).toMatchObject({ phase: 'Running' });
     expect(await podsOf(world)).toContain('job');
     await world.bind('job', node, { phase: 'Succeeded' });
-    await eventually(world.remains).toEqual([]);
+    await expectSoon(world.remains).toEqual([]);
   },
 );
 
@@ -61,7 +61,7 @@ test('a Job that lands as the record is deleted still finishes', async () => {
     [{ status: { phase: 'Running' } }],
   ]);
   await world.bind('job', node, { phase: 'Succeeded' });
-  await eventually(world.remains).toEqual([]);
+  await expectSoon(world.remains).toEqual([]);
 });
 
 test('a pod that arrives while the DaemonSets of an idle node are ending gets that node', async () => {
@@ -69,12 +69,12 @@ test('a pod that arrives while the DaemonSets of an idle node are ending gets th
   const node = await nodeFor(world, 'web');
   await place(world, 'logs', node, { kind: 'DaemonSet', slow: true });
   await world.tenant.delete(Pod, key('web'));
-  await statusOf(world, node).toMatchObject({
+  await expectStatus(world, node).toMatchObject({
     reason: 'Idle',
     message: 'waiting for pod default/logs to end',
   });
   await place(world, 'next');
-  await eventually(() => isOpen(world, node)).toBe(true);
+  await expectSoon(() => isOpen(world, node)).toBe(true);
   expect(world.market.rentals).toBe(1);
 });
 
@@ -85,8 +85,8 @@ test('a deleted node waits for its budget and its Job, says so, and holds up no 
   await place(world, 'job', stuck, { kind: 'Job' });
   await place(world, 'logs', stuck, { kind: 'DaemonSet' });
   for (const node of [stuck, other]) await world.store.delete(Node, world.key(node));
-  await statusOf(world, other).toBeUndefined();
-  await statusOf(world, stuck).toMatchObject({
+  await expectStatus(world, other).toBeUndefined();
+  await expectStatus(world, stuck).toMatchObject({
     phase: 'Draining',
     message:
       'pod default/db is held by the PodDisruptionBudget db-floor (healthy pods: 1, needed: 1); pod default/job runs the Job owner',
@@ -97,9 +97,9 @@ test('a deleted node waits for its budget and its Job, says so, and holds up no 
   await world.pass(10 * MINUTE, 5 * MINUTE);
   await world.serve();
   await allow(world, 'db', 1);
-  await eventually(() => podsOf(world)).toEqual(['job', 'logs']);
+  await expectSoon(() => podsOf(world)).toEqual(['job', 'logs']);
   await world.bind('job', stuck, { phase: 'Succeeded' });
-  await eventually(world.remains).toEqual([]);
+  await expectSoon(world.remains).toEqual([]);
 });
 
 const OVERRIDES = {
@@ -114,9 +114,9 @@ test.each(Object.keys(OVERRIDES))('a stuck drain ends at once when %s', async (h
   const world = await nodeWorld();
   const node = await nodeFor(world, 'job', { kind: 'Job' });
   await world.store.delete(Node, world.key(node));
-  await statusOf(world, node).toMatchObject({ phase: 'Draining' });
+  await expectStatus(world, node).toMatchObject({ phase: 'Draining' });
   await OVERRIDES[how](world, node);
-  await statusOf(world, node).toBeUndefined();
+  await expectStatus(world, node).toBeUndefined();
   expect(await world.all(NodeClaim)).toEqual([]);
 });
 
@@ -130,8 +130,8 @@ test('before a contract ends, what its budget or protection still holds is ended
   await place(world, 'logs', node, { kind: 'DaemonSet' });
   await world.pass(45 * MINUTE, 15 * MINUTE);
   await world.join();
-  await eventually(() => podsOf(world)).toEqual(['db', 'job', 'logs']);
-  await statusOf(world, node).toMatchObject({
+  await expectSoon(() => podsOf(world)).toEqual(['db', 'job', 'logs']);
+  await expectStatus(world, node).toMatchObject({
     reason: 'Expiring',
     message: expect.stringMatching(/db-floor.*runs the Job/),
     next: expect.stringContaining('ended shortly before the contract is'),
@@ -143,11 +143,11 @@ test('before a contract ends, what its budget or protection still holds is ended
   world.intercept = ({ method, args: [kind, , options] }) =>
     method === 'delete' && kind === Pod && graces.push(options.gracePeriodSeconds);
   await world.pass(SECOND);
-  await eventually(() => podsOf(world)).toEqual(['db-', 'logs']);
+  await expectSoon(() => podsOf(world)).toEqual(['db-', 'logs']);
   expect(graces).toEqual([30, 30]);
   expect(await warnings(world, 'DrainOverdue')).toEqual([expect.stringMatching(/db-floor.*runs the Job/)]);
   await finish(world, 'db');
-  await statusOf(world, node).toBeUndefined();
+  await expectStatus(world, node).toBeUndefined();
 });
 
 /** Two nodes, of which the first has only a small pod that fits on the second. `prepare` runs before it is found so. */
@@ -163,7 +163,7 @@ async function underused(prepare) {
 
 test('an underused node is emptied and released', async () => {
   const { world, node } = await underused();
-  await statusOf(world, node).toBeUndefined();
+  await expectStatus(world, node).toBeUndefined();
   expect(await podsOf(world)).toEqual(['big']);
 });
 
@@ -171,9 +171,9 @@ test('an underused node is kept, with all its pods, if protected work lands just
   const { world, node } = await underused((own, name) => {
     void before(own, MOMENTS['the cordon'], () => place(own, 'job', name, { kind: 'Job' }));
   });
-  await eventually(() => podsOf(world)).toEqual(['big', 'job', 'web']);
+  await expectSoon(() => podsOf(world)).toEqual(['big', 'job', 'web']);
   await quiet();
-  await eventually(() => isOpen(world, node)).toBe(true);
+  await expectSoon(() => isOpen(world, node)).toBe(true);
   expect(await podsOf(world)).toEqual(['big', 'job', 'web']);
 });
 
@@ -182,9 +182,9 @@ test('an underused node whose evictions are refused for five minutes is kept, an
     own.refusal = 'admission webhook "guard" denied the request';
   });
   const message = 'pod default/web cannot be evicted: admission webhook "guard" denied the request';
-  await statusOf(world, node).toMatchObject({ reason: 'Underused', message });
+  await expectStatus(world, node).toMatchObject({ reason: 'Underused', message });
   await world.pass(5 * MINUTE, MINUTE);
-  await statusOf(world, node).toMatchObject({
+  await expectStatus(world, node).toMatchObject({
     phase: 'Running',
     drainFailure: { message: `for 5m, ${message}` },
   });
@@ -207,13 +207,13 @@ async function drainWithCrash(fatal) {
   };
   await world.store.delete(Node, world.key(node));
   for (const pods of [['logs', 'web-'], ['logs-']]) {
-    await eventually(() => podsOf(world)).toEqual(pods);
+    await expectSoon(() => podsOf(world)).toEqual(pods);
     await restarted;
     await quiet();
     expect([await podsOf(world), await isOpen(world, node)], `write ${fatal}`).toEqual([pods, false]);
     await finish(world, pods.at(-1).slice(0, -1));
   }
-  await eventually(world.remains).toEqual([]);
+  await expectSoon(world.remains).toEqual([]);
   world.intercept = () => {};
   await restarted;
   await world.crash();

@@ -8,14 +8,14 @@ import { Event } from '../../src/kinds/event.ts';
 import { Infra } from '../../src/kinds/infra.ts';
 import { Node, NodeClaim } from '../../src/kinds/node.ts';
 import { Bidder } from '../../src/kinds/parties.ts';
-import { eventually, nodeWorld, OFFER, STATUS } from '../support/nodes.ts';
+import { eventually as expectSoon, nodeWorld, OFFER, STATUS } from '../support/nodes.ts';
 import { key, ME, quiet } from '../support/runtime.ts';
 import { nodeFor, place, podsOf } from '../support/work.ts';
 
 const OTHER = { ...OFFER, did: 'did:plc:other' };
 const names = async (world, kind) => (await world.all(kind)).map(({ metadata }) => metadata.name);
-const statusOf = (world, node, kind = Node) =>
-  eventually(async () => (await world.store.get(kind, world.key(node)))?.status);
+const expectStatus = (world, node, kind = Node) =>
+  expectSoon(async () => (await world.store.get(kind, world.key(node)))?.status);
 const scalerOf = async ({ store, cluster }) => (await store.get(Cluster, cluster)).status.scaler;
 
 test('a burst up and back to zero leaves nothing, though the daemon keeps crashing', async () => {
@@ -47,20 +47,20 @@ test('a machine that comes after its node was given up is released, across a res
   const world = await nodeWorld({ joinTimeoutSeconds: 60, maxNodes: 1 });
   Object.assign(world.market, { stopAt: 'booting', stalled: true });
   await world.addPod();
-  await statusOf(world, 'demo-node1', NodeClaim).toMatchObject({ phase: 'Provisioning' });
+  await expectStatus(world, 'demo-node1', NodeClaim).toMatchObject({ phase: 'Provisioning' });
   await world.pass(MINUTE);
   await world.tenant.delete(Pod, key('web'));
   await world.crash();
   await world.start();
   await world.tenant.create(TenantNode, { metadata: key('demo-node1', '') }, ME);
   await world.pass(HOUR, 30 * MINUTE);
-  await statusOf(world, 'demo-node1').toMatchObject({
+  await expectStatus(world, 'demo-node1').toMatchObject({
     ending: { reason: 'JoinTimeout' },
     message: 'the bidder is away',
   });
   expect(await world.all(TenantNode)).toEqual([]);
   world.market.resume();
-  await eventually(world.remains).toEqual([]);
+  await expectSoon(world.remains).toEqual([]);
 });
 
 test('of several idle nodes, one whose bidder hangs on release says why, and the rest go on time', async () => {
@@ -69,16 +69,16 @@ test('of several idle nodes, one whose bidder hangs on release says why, and the
   for (const pod of pods) await nodeFor(world, pod);
   world.market.stalled = 'demo-node1';
   for (const pod of pods) await world.tenant.delete(Pod, key(pod));
-  await eventually(async () => Object.keys((await scalerOf(world)).idleSince)).toHaveLength(4);
+  await expectSoon(async () => Object.keys((await scalerOf(world)).idleSince)).toHaveLength(4);
   await world.pass(MINUTE);
-  await eventually(() => world.all(Node)).toMatchObject([
+  await expectSoon(() => world.all(Node)).toMatchObject([
     {
       metadata: { name: 'demo-node1' },
       status: { phase: 'Draining', message: 'the bidder is away', next: 'Wait.' },
     },
   ]);
   world.market.resume();
-  await eventually(world.remains).toEqual([]);
+  await expectSoon(world.remains).toEqual([]);
 });
 
 const PHASES = {
@@ -101,16 +101,16 @@ test.each(cases)(
     const world = await nodeWorld({ idleHoldSeconds: 60 });
     world.market.stopAt = phase === 'joined' ? undefined : phase;
     await (phase === 'joined' ? nodeFor(world, 'web') : place(world, 'web'));
-    await statusOf(world, 'demo-node1', NodeClaim).toMatchObject({ phase: PHASES[phase] });
+    await expectStatus(world, 'demo-node1', NodeClaim).toMatchObject({ phase: PHASES[phase] });
     await world.store.patch(Cluster, world.cluster, { spec: { maxNodes: 0 } }, ME);
     const { kind, metadata } = await DELETIONS[what](world);
     const uids = async () =>
       (await world.all({ NodeClaim, Infra, Node }[kind])).map((each) => each.metadata.uid);
-    await eventually(uids).not.toContain(metadata.uid);
+    await expectSoon(uids).not.toContain(metadata.uid);
     // A claim that was still bidding may ask again, under a new Infra.
     await world.tenant.delete(Pod, key('web'));
     await world.pass(3 * MINUTE);
-    await eventually(world.remains).toEqual([]);
+    await expectSoon(world.remains).toEqual([]);
   },
 );
 
@@ -124,7 +124,7 @@ test.each([['machine'], ['node'], ['machine', 'node']].map((gone) => [gone]))(
     if (gone.includes('node')) await world.tenant.delete(TenantNode, key(node, ''));
     await world.store.delete(NodeClaim, world.key(node));
     await world.start();
-    await eventually(world.remains).toEqual([]);
+    await expectSoon(world.remains).toEqual([]);
   },
 );
 
@@ -135,13 +135,13 @@ test.each([
   const world = await nodeWorld({ idleHoldSeconds: 60 });
   world.market.offers = [OFFER, OTHER];
   await world.addPod();
-  await statusOf(world, 'demo-node1', NodeClaim).toMatchObject({ phase: 'Joining', winner: OFFER.did });
+  await expectStatus(world, 'demo-node1', NodeClaim).toMatchObject({ phase: 'Joining', winner: OFFER.did });
   await fail(world);
-  await statusOf(world, 'demo-node1').toMatchObject({ phase: 'Ended', reason });
-  await eventually(world.waiting).toMatchObject([{ reason: 'Backoff' }]);
+  await expectStatus(world, 'demo-node1').toMatchObject({ phase: 'Ended', reason });
+  await expectSoon(world.waiting).toMatchObject([{ reason: 'Backoff' }]);
   await world.pass(MINUTE);
   expect(await world.join()).toBe('demo-node2');
-  await eventually(() => world.all(NodeClaim)).toMatchObject([{ status: { winner: OTHER.did } }]);
+  await expectSoon(() => world.all(NodeClaim)).toMatchObject([{ status: { winner: OTHER.did } }]);
 });
 
 test('a node may join until the deadline that was set, and misses back off and show on the cluster', async () => {
@@ -149,12 +149,12 @@ test('a node may join until the deadline that was set, and misses back off and s
   await world.addPod();
   for (const [index, pause] of [15, 30, 60].entries()) {
     const node = `demo-node${index + 1}`;
-    await statusOf(world, node, NodeClaim).toMatchObject({ phase: 'Joining' });
+    await expectStatus(world, node, NodeClaim).toMatchObject({ phase: 'Joining' });
     await world.pass(20 * MINUTE, 10 * MINUTE);
-    await statusOf(world, node).toMatchObject({ reason: 'JoinTimeout' });
+    await expectStatus(world, node).toMatchObject({ reason: 'JoinTimeout' });
     await world.tenant.create(TenantNode, { metadata: key(node, '') }, ME);
-    await eventually(() => world.all(TenantNode)).toEqual([]);
-    await eventually(() => scalerOf(world)).toMatchObject({
+    await expectSoon(() => world.all(TenantNode)).toEqual([]);
+    await expectSoon(() => scalerOf(world)).toMatchObject({
       failures: index + 1,
       waiting: [{ reason: 'Backoff' }],
     });
@@ -164,7 +164,7 @@ test('a node may join until the deadline that was set, and misses back off and s
   expect((await world.store.list(Event)).items.filter(({ reason }) => reason === 'NodeFailed')).toMatchObject(
     [{ count: 3 }],
   );
-  await statusOf(world, 'demo-node4', NodeClaim).toMatchObject({ phase: 'Joining' });
+  await expectStatus(world, 'demo-node4', NodeClaim).toMatchObject({ phase: 'Joining' });
   await world.pass(20 * MINUTE - 1, 10 * MINUTE);
   expect(await world.join()).toBe('demo-node4');
 });
@@ -178,7 +178,7 @@ test.each([{ 'ephemeral-storage': '10Gi' }, { memory: '1Gi' }, { cpu: '1' }])(
   async (requests) => {
     const world = await nodeWorld();
     await place(world, 'web', undefined, { requests });
-    await eventually(() => eventsOf(world)).toContain('TooLarge');
+    await expectSoon(() => eventsOf(world)).toContain('TooLarge');
     await world.pass(MINUTE);
     expect(world.market.rentals).toBe(0);
   },
@@ -209,14 +209,14 @@ async function darkNode(offers, spec) {
   const node = await nodeFor(world, 'web');
   world.market.offers = offers;
   await world.setReady(node, 'Unknown');
-  await statusOf(world, node).toMatchObject({ reason: 'NotReady' });
-  async function isKeptFor(ms) {
+  await expectStatus(world, node).toMatchObject({ reason: 'NotReady' });
+  async function expectKeptFor(ms) {
     await world.pass(ms - MINUTE, MINUTE);
     expect(await podsOf(world)).toEqual(['web']);
     await world.pass(3 * MINUTE);
-    await eventually(() => podsOf(world)).toEqual([]);
+    await expectSoon(() => podsOf(world)).toEqual([]);
   }
-  return { world, node, isKeptFor };
+  return { world, node, expectKeptFor };
 }
 
 async function ownBidder({ store }, did) {
@@ -231,37 +231,37 @@ async function ownBidder({ store }, did) {
 }
 
 test("a dark seller's node is given up after ten minutes, while another seller is heard", async () => {
-  const { world, node, isKeptFor } = await darkNode([OTHER]);
-  await statusOf(world, node).toMatchObject({ message: expect.stringContaining('while ours works') });
-  await isKeptFor(10 * MINUTE);
+  const { world, node, expectKeptFor } = await darkNode([OTHER]);
+  await expectStatus(world, node).toMatchObject({ message: expect.stringContaining('while ours works') });
+  await expectKeptFor(10 * MINUTE);
 });
 
 test('a node outlasts our own outage, and has its whole time again afterwards', async () => {
-  const { world, node, isKeptFor } = await darkNode([OTHER]);
+  const { world, node, expectKeptFor } = await darkNode([OTHER]);
   await world.pass(5 * MINUTE);
   world.market.problem = new Error('no route to host');
   await world.pass(70 * MINUTE, MINUTE);
-  await statusOf(world, node).toMatchObject({
+  await expectStatus(world, node).toMatchObject({
     phase: 'Running',
     message: expect.stringContaining('The fault may be ours: the market cannot be read (no route to host)'),
   });
   world.market.problem = undefined;
-  await isKeptFor(10 * MINUTE);
+  await expectKeptFor(10 * MINUTE);
 });
 
 test.each(['sleep', 'restart'])('a node has its whole time again after our %s', async (how) => {
-  const { world, isKeptFor } = await darkNode([OTHER]);
+  const { world, expectKeptFor } = await darkNode([OTHER]);
   await world.pass(9 * MINUTE);
   if (how === 'restart') await world.crash();
   world.clock.sleep(HOUR);
   if (how === 'restart') await world.start();
-  await isKeptFor(10 * MINUTE);
+  await expectKeptFor(10 * MINUTE);
 });
 
 test('a node that is joining when our host goes to sleep is not given up on waking', async () => {
   const world = await nodeWorld();
   await world.addPod();
-  await statusOf(world, 'demo-node1', NodeClaim).toMatchObject({ phase: 'Joining' });
+  await expectStatus(world, 'demo-node1', NodeClaim).toMatchObject({ phase: 'Joining' });
   await world.pass(59 * SECOND);
   world.clock.sleep(HOUR);
   await world.pass(50 * SECOND, 10 * SECOND);
@@ -274,18 +274,18 @@ test.each([
 ])(
   'when only a bidder of our own is heard, and it is %s, the node is kept for %i ms',
   async (_, time, own) => {
-    const { world, isKeptFor } = await darkNode([]);
+    const { world, expectKeptFor } = await darkNode([]);
     await ownBidder(world, own.did);
     world.market.offers = [own];
-    await isKeptFor(time);
+    await expectKeptFor(time);
   },
 );
 
 test('with nobody heard, a dark seller holds its pods and its place until its contract ends, and no longer', async () => {
-  const { world, node, isKeptFor } = await darkNode([{ ...OTHER, isAlive: false }], { maxNodes: 1 });
+  const { world, node, expectKeptFor } = await darkNode([{ ...OTHER, isAlive: false }], { maxNodes: 1 });
   world.market.stalled = true;
-  await isKeptFor(2 * HOUR);
-  await statusOf(world, node).toMatchObject({ ending: { reason: 'Expired' } });
+  await expectKeptFor(2 * HOUR);
+  await expectStatus(world, node).toMatchObject({ ending: { reason: 'Expired' } });
   await world.addPod('next');
   expect(await world.join()).toBe('demo-node2');
 });

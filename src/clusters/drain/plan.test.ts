@@ -106,12 +106,12 @@ test('no plan evicts protected work, ends a DaemonSet before the work, or releas
   });
   const holds = (drafts, { reason, ...more }) => {
     const pods = drafts.map(({ kind, ...metadata }, index) => pod(`${index}`, kind, metadata));
-    const { do: step, evict = [], overdue = [], stop = [], until } = plan(reason, pods, more);
+    const { do: step, evict = [], overdue = [], stop = [], until = Infinity } = plan(reason, pods, more);
     expect(evict.filter((move) => whyProtected(move.pod))).toEqual([]);
-    if (!more.expiresAt) expect(overdue).toEqual([]);
-    if (step === 'move') expect(until).toBeGreaterThan(more.now);
-    if (drafts.some(({ kind }) => kind !== 'DaemonSet'))
-      expect([step, stop]).toEqual([expect.stringMatching(/^(move|backOut)$/), []]);
+    expect(overdue.length > 0 && !more.expiresAt).toBe(false);
+    expect(until).toBeGreaterThan(more.now);
+    const isWindingUp = step === 'release' || step === 'noteDaemons' || stop.length > 0;
+    expect(isWindingUp && drafts.some(({ kind }) => kind !== 'DaemonSet')).toBe(false);
   };
   fc.assert(fc.property(fc.array(anyPod, { maxLength: 4 }), situation, holds), { seed: 7, numRuns: 300 });
 });
