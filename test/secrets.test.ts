@@ -110,6 +110,7 @@ test("secrets are set, listed without values and deleted, and Tender's own are o
   const refused = [
     ['secret delete piped', 1, 'no secret named'],
     ['secret delete accounts/me', 2, "Tender's own"],
+    ['secret delete network/authority', 2, "Tender's own"],
     ['secret set pds/local /a=token', 2, "Tender's own"],
     ['secret set x/../pds/local /a=token', 2, 'cannot be the name'],
     ['secret set x -f token', 2, 'not a JSON array'],
