@@ -204,8 +204,10 @@ export async function runDaemon(
       vault.close();
       store.close();
       log.info({}, 'daemon stopped');
-    } finally {
       process.exit(0);
+    } catch (error) {
+      log.error({ err: error }, 'daemon stopped before all of its parts had');
+      process.exit(1);
     }
   }
 }
