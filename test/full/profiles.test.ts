@@ -76,7 +76,7 @@ test('a home goes back and forth between markets, and loses nothing', async () =
 });
 
 // Made by that commit, with: run --hold --name dev; release dev; up --bidders 2; secret set keys /token=FILE; down
-const OLD_HOME = join(checkout, `test/fixtures/home-${RELEASED}.tgz`);
+const OLD_HOME = join(checkout, `test/fixtures/home-${RELEASED}.tar.gz`);
 
 // Its services come back at the ports that they had, so it needs a network where those are free.
 test.runIf(canMakeHosts())('a stored home of the released version opens whole, and can move', async () => {
