@@ -45,6 +45,11 @@ export function fits(need: Amounts, room: Amounts): boolean {
   return need.cpu <= room.cpu && need.mem <= room.mem && need.disk <= room.disk && need.pods <= room.pods;
 }
 
+/** The least of each resource. */
+export function leastOf(all: Amounts[]): Amounts {
+  return all.reduce((a, b) => combine(a, b, Math.min), all[0] ?? NOTHING);
+}
+
 /** The larger of the parts of a node's CPU and memory that `need` takes. */
 export function shareOf(need: Amounts, room: Amounts): number {
   return Math.max(need.cpu / room.cpu, need.mem / room.mem);

@@ -1,4 +1,4 @@
-import { fits } from './amounts.ts';
+import { fits, leastOf, NOTHING } from './amounts.ts';
 import { type Bin, filterFor } from './bin.ts';
 import { canShare, type Demand, type Group } from './demand.ts';
 import type { Order } from './order.ts';
@@ -30,12 +30,14 @@ export class Packing {
   readonly #opened: (Slot & { size: Size })[] = [];
   readonly #bins: Bin[];
   /** Those that may take more pods, in the order of filling. */
-  readonly #open: (Slot & { site?: Site })[];
+  #open: (Slot & { site?: Site })[];
   readonly #survey: Survey;
   readonly #order: Order;
   /** Empty nodes, as they are and as they were promised. */
   readonly #empty: { slot: Placement; real: Bin; promised: Bin }[];
   readonly #groupExists = new Map<Group, boolean>();
+  /** A node with no room for this takes none of the pods, and need not be tried for each. */
+  #least = NOTHING;
 
   constructor(survey: Survey, sites: Site[], order: Order) {
     this.#survey = survey;
@@ -50,6 +52,7 @@ export class Packing {
   }
 
   pack(pending: Pending[]): this {
+    this.#least = leastOf(pending.map(({ requests }) => requests));
     let left = pending;
     for (let round = 0; round < CHAIN; round++) {
       const tried = left.length;
@@ -99,6 +102,7 @@ export class Packing {
     if ('reason' in target) return target;
     if (!short) target.bin.add(demand);
     target.pods.push(demand);
+    if (!target.bin.hasRoomFor(this.#least)) this.#open = this.#open.filter((each) => each !== target);
     return undefined;
   }
 
