@@ -1,12 +1,12 @@
 import type { Bid } from '../kinds/bid.ts';
-import { describeSkew, type Reading } from '../kinds/clocks.ts';
-import type { Cluster, ScalerState } from '../kinds/cluster.ts';
-import type { BidderAnswer, ComputeContract, Progress } from '../kinds/compute-contract.ts';
+import { describeSkew } from '../kinds/clocks.ts';
+import type { Cluster } from '../kinds/cluster.ts';
+import type { ComputeContract } from '../kinds/compute-contract.ts';
 import type { Event } from '../kinds/event.ts';
 import type { Condition } from '../kinds/fields.ts';
-import type { EntryStatus } from '../kinds/infra.ts';
 import type { Resource } from '../kinds/kind.ts';
-import type { BackendStatus, Bidder } from '../kinds/parties.ts';
+import type { Bidder } from '../kinds/parties.ts';
+import type { Account } from '../kinds/why.ts';
 import type { Api } from './api.ts';
 import { readClocks } from './clocks.ts';
 import { daemonStatus } from './daemon.ts';
@@ -14,36 +14,6 @@ import { isInfra } from './entries.ts';
 import { linksOf } from './links.ts';
 import { Objects } from './objects.ts';
 import { whyUnattended } from './replicas.ts';
-
-/** What one object has to say about its state. */
-export interface Account {
-  kind: string;
-  name: string;
-  /** How many links lead to it from the object that was asked about. */
-  depth: number;
-  phase?: string;
-  reason?: string;
-  message?: string;
-  next?: string;
-  /** The finalizers that hold it, if it is being deleted. */
-  deleting?: string[];
-  /** When each step of a rental was done. */
-  timeline?: Record<string, string>;
-  bids?: BidderAnswer[];
-  entries?: EntryStatus[];
-  /** Of a cluster: the pods that wait, and what holds back the renting of nodes. */
-  scaler?: Pick<ScalerState, 'waiting' | 'notices' | 'backoffUntil' | 'denials'>;
-  warnings?: string[];
-  sandbox?: Progress['sandbox'];
-  backends?: BackendStatus[];
-  /** Of a Bidder. */
-  drained?: boolean;
-  /** Those of our PDS and of the other party that differ from ours enough to matter. */
-  clocks?: Reading[];
-  /** Why no replica acts on it, if none does. */
-  unattended?: string;
-  events: Pick<Event, 'reason' | 'message' | 'count' | 'lastTimestamp'>[];
-}
 
 type Explained = Resource & {
   status?: Pick<Account, 'phase' | 'reason' | 'message' | 'next'> & { conditions?: Condition[] };
