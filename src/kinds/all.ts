@@ -3,6 +3,7 @@ import { Cluster } from './cluster.ts';
 import { ComputeContract } from './compute-contract.ts';
 import { ComputeVM } from './compute-vm.ts';
 import { Event } from './event.ts';
+import { GatewayAPI } from './gateway.ts';
 import { EphemeralInfra, Infra } from './infra.ts';
 import { DispatcherTLS, Exposure, IngressProxy } from './ingress.ts';
 import type { Kind } from './kind.ts';
@@ -36,5 +37,6 @@ export const KINDS: readonly Kind[] = [
   IngressProxy,
   DispatcherTLS,
   Exposure,
+  GatewayAPI,
   Event,
 ];

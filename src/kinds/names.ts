@@ -6,6 +6,9 @@ export const API_VERSION = `${GROUP}/${VERSION}`;
 
 export const DEFAULT_WORKSPACE = 'default';
 
+/** The workspace of a gateway's member is named by a hash of its DID. The home's owner never rents in one. */
+export const MEMBER_WORKSPACE_PATTERN = /^member-[0-9a-f]{32}$/;
+
 export const CONTRACT_FINALIZER = `computecontract.${GROUP}/release`;
 
 /** On a contract that ends with its client: the id of the connection which that client keeps open. */

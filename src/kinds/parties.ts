@@ -34,6 +34,11 @@ export const party = {
   iroh: irohSettings.optional(),
 };
 
+export const bidderSources = {
+  relayRefs: z.array(serviceRef).max(16).default([]).describe('Where to look for bidders.'),
+  bidderDIDs: z.array(did).max(256).default([]).describe('Bidders to ask, beside those that are found.'),
+};
+
 const columns = { ...componentColumns, DID: ({ status }: Component) => status.did };
 
 export const Requester = defineKind({
@@ -43,8 +48,13 @@ export const Requester = defineKind({
   fields: {
     spec: z.strictObject({
       ...party,
-      relayRefs: z.array(serviceRef).max(16).default([]).describe('Where to look for bidders.'),
-      bidderDIDs: z.array(did).max(256).default([]).describe('Bidders to ask, beside those that are found.'),
+      ...bidderSources,
+      memberUrl: z
+        .url()
+        .optional()
+        .describe(
+          "Where peers reach it through a gateway, which sets this for its members. Its PDS is then dialled only if a peer's would be.",
+        ),
       bidWindowSeconds: seconds.default(30).describe('The longest wait for bids. A free bid ends it.'),
       receiptTimeoutSeconds: seconds.default(300),
     }),

@@ -1,6 +1,7 @@
 import { Controller } from '../../control/controller.ts';
 import type { Runtime } from '../../control/runtime.ts';
 import { Cluster } from '../../kinds/cluster.ts';
+import { GatewayAPI } from '../../kinds/gateway.ts';
 import { DispatcherTLS, Exposure, IngressProxy } from '../../kinds/ingress.ts';
 import type { Draft, Kind, Resource } from '../../kinds/kind.ts';
 import { GROUP, REPLICA_LABEL, replicaOf, SESSION_ANNOTATION } from '../../kinds/names.ts';
@@ -21,6 +22,7 @@ const DECLARED: Kind[] = [
   Exposure,
   GuestControlPlane,
   Bidder,
+  GatewayAPI,
   Cluster,
   Node,
   NodeClaim,

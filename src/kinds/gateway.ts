@@ -1,0 +1,37 @@
+import * as z from 'zod';
+import { componentColumns, componentFacts } from './component.ts';
+import { policyFields, USUAL_TTL_SECONDS } from './compute-contract.ts';
+import { did, seconds, size } from './fields.ts';
+import { defineKind, type ObjectOf } from './kind.ts';
+import { bidderSources, party } from './parties.ts';
+
+const quotas = z.strictObject({
+  machines: z.int().min(0).default(4).describe("At one time, its clusters' nodes included."),
+  cpus: z.int().min(0).default(8),
+  mem: size.default('16G'),
+  clusters: z.int().min(0).default(1),
+  lifetimeSeconds: seconds.default(USUAL_TTL_SECONDS).describe('The longest that one machine is rented for.'),
+});
+export type Quotas = z.output<typeof quotas>;
+
+export const GatewayAPI = defineKind({
+  kind: 'GatewayAPI',
+  plural: 'gatewayapis',
+  shortNames: ['gateway', 'gateways'],
+  description: 'Rents machines and runs clusters for other people, each as their own account.',
+  fields: {
+    spec: z.strictObject({
+      ...party,
+      accountRef: party.accountRef.describe("The operator's account, for whom the policy decides."),
+      ...bidderSources,
+      ...policyFields,
+      policy: policyFields.policy.describe('Whom to admit.'),
+      maxMembers: z.int().min(0).default(100),
+      revoked: z.array(did).max(4096).default([]).describe('Accounts to shut out, whatever the policy says.'),
+      quotas: quotas.prefault({}).describe('The most that each member has.'),
+    }),
+    status: componentFacts.prefault({}),
+  },
+  columns: componentColumns,
+});
+export type GatewayAPI = ObjectOf<typeof GatewayAPI>;
