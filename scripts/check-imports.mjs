@@ -8,6 +8,7 @@ const LAYERS = [
   ['daemon'],
   ['backup'],
   ['gateway'],
+  ['explain', 'manifests'],
   ['clusters'],
   ['infra'],
   ['requester', 'bidder'],

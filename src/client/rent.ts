@@ -3,13 +3,13 @@ import type { ComputeContract, ContractSpecInput } from '../kinds/compute-contra
 import { expectMachine, isFinished } from '../kinds/contract-phase.ts';
 import { CONTRACT_FINALIZER, SESSION_ANNOTATION } from '../kinds/names.ts';
 import { bundleOf, RENTAL_BUNDLES, type SecretFile } from '../kinds/secret-bundle.ts';
+import { loadSsh } from '../requester/log-in.ts';
 import { Api, type ClientOptions } from './api.ts';
 import { type OnProgress, releaseContract, untilHeld } from './contracts.ts';
 import { contractNamed } from './entries.ts';
 import { Machine } from './machine.ts';
 import { contractsOf } from './objects.ts';
 import { openSession, type Session } from './session.ts';
-import { loadSsh } from './ssh.ts';
 
 type Template = Omit<ContractSpecInput, 'release' | 'releaseRequestedAt'>;
 

@@ -1,88 +1,21 @@
-import type { Bid } from '../kinds/bid.ts';
-import { describeSkew } from '../kinds/clocks.ts';
-import type { Cluster } from '../kinds/cluster.ts';
-import type { ComputeContract } from '../kinds/compute-contract.ts';
-import type { Event } from '../kinds/event.ts';
-import type { Condition } from '../kinds/fields.ts';
+import type { Reader, Where } from '../explain/reader.ts';
 import type { Resource } from '../kinds/kind.ts';
-import type { Bidder } from '../kinds/parties.ts';
-import type { Account } from '../kinds/why.ts';
+import { API_VERSION } from '../kinds/names.ts';
 import type { Api } from './api.ts';
 import { readClocks } from './clocks.ts';
 import { daemonStatus } from './daemon.ts';
-import { isInfra } from './entries.ts';
-import { linksOf } from './links.ts';
+import { kindNamed } from './kinds.ts';
 import { Objects } from './objects.ts';
-import { whyUnattended } from './replicas.ts';
 
-type Explained = Resource & {
-  status?: Pick<Account, 'phase' | 'reason' | 'message' | 'next'> & { conditions?: Condition[] };
-};
-
-/** The object's own account, then those of the objects that it leads to, depth first. None appears twice. */
-export async function explain(api: Api, object: Resource): Promise<Account[]> {
-  const events = await new Objects<Event>(api, { apiVersion: 'v1', plural: 'events' }).list({
-    allWorkspaces: true,
-  });
-  const { replicas } = (await daemonStatus(api)) ?? {};
-  const accounts = new Map<string, Account>();
-  const peers = new Map<string, string[]>();
-  async function visit(link: Resource, depth: number): Promise<void> {
-    if (accounts.has(link.metadata.uid)) return;
-    const unattended = replicas && whyUnattended(link, replicas);
-    accounts.set(link.metadata.uid, { ...accountOf(link, depth, events.items), unattended });
-    const dids = peersOf(link);
-    if (dids) peers.set(link.metadata.uid, dids);
-    for (const next of await linksOf(api, link)) await visit(next, depth + 1);
-  }
-  await visit(object, 0);
-  // An explanation is worth having without the clocks.
-  const readings = peers.size > 0 ? await readClocks(api, [...peers.values()].flat()).catch(() => []) : [];
-  const off = readings.filter(({ skewMs }) => describeSkew(skewMs));
-  return [...accounts].map(([uid, account]) => {
-    const dids = peers.get(uid);
-    const clocks = dids && off.filter(({ role, name }) => role === 'pds' || dids.includes(name));
-    return clocks?.length ? { ...account, clocks } : account;
-  });
-}
-
-/** The other parties of an object that acts on the market. Undefined for one that does not. */
-function peersOf(object: Resource): string[] | undefined {
-  if (object.kind === 'Bid') return [(object as Bid).spec.requesterDid];
-  if (object.kind !== 'ComputeContract')
-    return ['Bidder', 'Requester'].includes(object.kind) ? [] : undefined;
-  const { contract, bids = [] } = (object as ComputeContract).status;
-  return contract?.winner ? [contract.winner.did] : bids.map(({ did }) => did);
-}
-
-function accountOf(object: Explained, depth: number, events: Event[]): Account {
-  const { kind, metadata, status = {} } = object;
-  const { bids, contract } = kind === 'ComputeContract' ? (object as ComputeContract).status : {};
-  const { scaler } = kind === 'Cluster' ? (object as Cluster).status : {};
+/** What `explain` reads, through the daemon's API. */
+export function readerOf(api: Api): Reader {
   return {
-    kind,
-    name: metadata.name,
-    depth,
-    phase: status.phase,
-    reason: status.reason ?? status.conditions?.[0]?.reason,
-    message: status.message,
-    next: status.next,
-    deleting: metadata.deletionTimestamp ? metadata.finalizers : undefined,
-    timeline: contract?.timestamps,
-    bids,
-    entries: isInfra(object) ? object.status.contracts : undefined,
-    scaler: scaler && {
-      waiting: scaler.waiting,
-      notices: scaler.notices,
-      backoffUntil: scaler.backoffUntil,
-      denials: scaler.denials,
+    async list<T extends Resource>(plural: string, { namespace, name }: Where = {}) {
+      const kind = { apiVersion: plural === 'events' ? 'v1' : API_VERSION, plural };
+      return (await new Objects<T>(api, kind, namespace).list({ name, allWorkspaces: !namespace })).items;
     },
-    warnings: contract?.warnings,
-    sandbox: contract?.sandbox,
-    backends: kind === 'Bidder' ? (object as Bidder).status.backends : undefined,
-    drained: kind === 'Bidder' ? (object as Bidder).spec.suspendParticipation : undefined,
-    events: events
-      .filter(({ involvedObject }) => involvedObject.uid === metadata.uid)
-      .map(({ reason, message, count, lastTimestamp }) => ({ reason, message, count, lastTimestamp })),
+    pluralOf: async (kind) => (await kindNamed(api, kind).catch(() => undefined))?.plural,
+    replicas: async () => (await daemonStatus(api))?.replicas,
+    clocks: (peers) => readClocks(api, peers),
   };
 }

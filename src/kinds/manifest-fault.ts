@@ -19,12 +19,14 @@ export function describeFault({ place, field, message }: Fault): string {
 export class ManifestError extends TenderError {
   /** Each fault on a line, with its hint below it. */
   readonly lines: string[];
+  readonly faults: Fault[];
 
   constructor(faults: Fault[]) {
     super(
       'Invalid',
       `nothing was changed, because of ${faults.length === 1 ? 'this fault' : `these ${faults.length} faults`}:`,
     );
+    this.faults = faults;
     this.lines = faults
       .slice(0, MOST_SHOWN)
       .flatMap((fault) => [describeFault(fault), ...(fault.hint ? [`  ${fault.hint}`] : [])]);

@@ -1,5 +1,4 @@
 import { setMaxListeners } from 'node:events';
-import { isDeepStrictEqual } from 'node:util';
 import { type Command, Option } from 'commander';
 import type { Api } from '../../client/api.ts';
 import { missingArchives } from '../../client/clusters.ts';
@@ -7,16 +6,14 @@ import { isInfra, TO_RENT_AGAIN } from '../../client/entries.ts';
 import { Objects } from '../../client/objects.ts';
 import { isCurrent } from '../../client/readiness.ts';
 import { SECOND, systemClock } from '../../host/clock.ts';
-import { hasReason } from '../../host/errors.ts';
 import type { Cluster } from '../../kinds/cluster.ts';
-import type { Resource } from '../../kinds/kind.ts';
-import { describeFault, type Fault, ManifestError } from '../../kinds/manifest-fault.ts';
+import { describeFault } from '../../kinds/manifest-fault.ts';
+import { type Destination, type Rehearsal, rehearseAll } from '../../manifests/rehearse.ts';
 import { commandIn } from '../advice.ts';
 import { action, command } from '../command.ts';
 import { describeDrift } from '../entries.ts';
 import { report } from '../failure.ts';
 import { filenameOption, manifestsOf } from '../manifests/option.ts';
-import type { Manifest } from '../manifests/read.ts';
 import { note, print } from '../output.ts';
 import { duration } from '../parse.ts';
 import { labelOf, untilArrived } from '../wait.ts';
@@ -29,13 +26,7 @@ interface Options {
   dryRun?: boolean;
 }
 
-/** A manifest that the server has said it would take. */
-interface Rehearsed {
-  manifest: Manifest;
-  objects: Objects;
-  result: Resource;
-  change: 'created' | 'configured' | 'unchanged';
-}
+type Rehearsed = Rehearsal & { objects: Objects };
 
 export const apply = command('apply', 'Create or change objects to match manifests', {
   'Rent what a file declares, and wait for it': 'tender apply -f infra.yaml --wait',
@@ -64,7 +55,10 @@ async function applyAll(
   const manifests = await manifestsOf(api, self);
   for (const warning of manifests.flatMap(({ warnings }) => warnings))
     warn(describeFault(warning), warning.hint);
-  const rehearsed = await rehearseAll(api, manifests);
+  const rehearsed = (await rehearseAll(destinationOf(api), manifests)).map((each) => ({
+    ...each,
+    objects: new Objects(api, each.manifest.kind, each.manifest.key.namespace),
+  }));
   for (const each of rehearsed) warnOfMissingArchives(api, each);
   if (dryRun)
     return print(...rehearsed.map(({ result, change }) => `${labelOf(result)} ${change} (dry run)`));
@@ -77,38 +71,13 @@ async function applyAll(
   return wait ? waitForAll(api, rehearsed, timeout * SECOND) : 0;
 }
 
-/** The server sees every object before it stores any, so that one which it refuses changes nothing. */
-async function rehearseAll(api: Api, manifests: Manifest[]): Promise<Rehearsed[]> {
-  const [rehearsed, faults]: [Rehearsed[], Fault[]] = [[], []];
-  for (const manifest of manifests) {
-    const { kind, key, body, place } = manifest;
-    const objects = new Objects(api, kind, key.namespace);
-    const before = await objects.find(key.name);
-    const remove = before && commandIn(key.namespace, `delete ${labelOf(before)}`);
-    if (before?.metadata.deletionTimestamp) {
-      faults.push({
-        place,
-        message: `${labelOf(before)} is being deleted`,
-        hint: `Wait for that with: ${remove}`,
-      });
-    }
-    try {
-      const result = await objects.apply(key.name, body, { dryRun: true });
-      rehearsed.push({ manifest, objects, result, change: changeOf(before, result) });
-    } catch (error) {
-      if (!hasReason(error, 'Invalid', 'BadRequest', 'RequestEntityTooLarge')) throw error;
-      const replace = remove && `To replace it, first run: ${remove}`;
-      faults.push({ place, message: error.message, hint: error.next ?? replace });
-    }
-  }
-  if (faults.length > 0) throw new ManifestError(faults);
-  return rehearsed;
-}
-
-function changeOf(before: Resource | undefined, after: Resource): Rehearsed['change'] {
-  const declared = ({ metadata }: Resource) => [metadata.generation, metadata.labels, metadata.annotations];
-  if (!before) return 'created';
-  return isDeepStrictEqual(declared(before), declared(after)) ? 'unchanged' : 'configured';
+function destinationOf(api: Api): Destination {
+  return {
+    find: ({ kind, key }) => new Objects(api, kind, key.namespace).find(key.name),
+    rehearse: ({ kind, key, body }) =>
+      new Objects(api, kind, key.namespace).apply(key.name, body, { dryRun: true }),
+    removal: (object) => commandIn(object.metadata.namespace, `delete ${labelOf(object)}`),
+  };
 }
 
 /** An archive goes with the last cluster that names it, so a saved manifest can outlive it. */

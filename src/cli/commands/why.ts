@@ -2,7 +2,8 @@ import type { Api } from '../../client/api.ts';
 import { daemonStatus } from '../../client/daemon.ts';
 import { kindNamed } from '../../client/kinds.ts';
 import { Objects } from '../../client/objects.ts';
-import { explain } from '../../client/why.ts';
+import { readerOf } from '../../client/why.ts';
+import { explain } from '../../explain/explain.ts';
 import { describeSkew, TO_SET_CLOCK } from '../../kinds/clocks.ts';
 import type { BackendStatus } from '../../kinds/parties.ts';
 import { formatDuration } from '../../kinds/quantity.ts';
@@ -27,7 +28,7 @@ export const why = command('why', 'Explain the state of an object, and what to d
 
 async function tell(api: Api, first: string, second: string | undefined, { output }: { output?: Format }) {
   const { kind, name = '' } = objectName(first, second, 'contract');
-  const accounts = await explain(api, await new Objects(api, await kindNamed(api, kind)).get(name));
+  const accounts = await explain(readerOf(api), await new Objects(api, await kindNamed(api, kind)).get(name));
   const { vault } = (await daemonStatus(api)) ?? {};
   if (output) return printData({ items: accounts, vaultOutage: vault?.outage }, output);
   print(

@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
 import type { Api } from '../../client/api.ts';
+import type { Manifest } from '../../manifests/read.ts';
 import { repeated } from '../parse.ts';
-import type { Manifest } from './read.ts';
 
 export const filenameOption = () =>
   new Option(

@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import type { Kind } from '../../kinds/kind.ts';
-import { fieldPath } from '../../kinds/validate.ts';
+import type { Kind } from '../kinds/kind.ts';
+import { fieldPath } from '../kinds/validate.ts';
 import { nearest, suggestion } from './suggest.ts';
 
 /** A fault that has not been given its line yet. */

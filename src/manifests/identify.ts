@@ -1,7 +1,7 @@
-import { KINDS } from '../../kinds/all.ts';
-import type { Kind } from '../../kinds/kind.ts';
-import { API_VERSION, GROUP } from '../../kinds/names.ts';
-import type { JsonObject } from '../../store/json.ts';
+import { KINDS } from '../kinds/all.ts';
+import type { Kind } from '../kinds/kind.ts';
+import { API_VERSION, GROUP } from '../kinds/names.ts';
+import type { JsonObject } from '../store/json.ts';
 import type { FieldFault } from './schema-faults.ts';
 import { nearest, suggestion } from './suggest.ts';
 

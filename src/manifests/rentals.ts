@@ -1,8 +1,8 @@
-import { hasReason } from '../../host/errors.ts';
-import { limitFault } from '../../infra/record-limits.ts';
-import { isPlaceholder } from '../../kinds/ssh-public-key.ts';
-import { composeUserData } from '../../requester/user-data.ts';
-import { isJsonObject } from '../../store/json.ts';
+import { hasReason } from '../host/errors.ts';
+import { limitFault } from '../infra/record-limits.ts';
+import { isPlaceholder } from '../kinds/ssh-public-key.ts';
+import { composeUserData } from '../requester/user-data.ts';
+import { isJsonObject } from '../store/json.ts';
 import type { FieldFault } from './schema-faults.ts';
 import { suggestion } from './suggest.ts';
 
