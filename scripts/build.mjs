@@ -4,6 +4,7 @@ import { execFileSync } from 'node:child_process';
 import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { build } from 'rolldown';
+import { buildWeb } from './build-web.mjs';
 
 process.chdir(join(import.meta.dirname, '..'));
 
@@ -70,7 +71,7 @@ function notices(results) {
 }
 
 rmSync('dist', { recursive: true, force: true });
-const results = await Promise.all(bundles.map((bundle) => build({ ...common, ...bundle })));
+const results = await Promise.all([...bundles.map((bundle) => build({ ...common, ...bundle })), buildWeb()]);
 chmodSync('dist/tender.cjs', 0o755);
 execFileSync('node_modules/.bin/tsc', ['-p', 'tsconfig.types.json'], { stdio: 'inherit' });
 // Written last, so that it also marks a finished build.

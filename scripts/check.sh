@@ -4,6 +4,7 @@ set -eu
 oxlint --deny-warnings
 oxfmt --check
 tsc
+tsc -p web
 node scripts/check-imports.mjs
 
 generated() { cat docs/kinds.md $(find src/market/generated -type f | sort) | cksum; }

@@ -24,10 +24,10 @@ if (!hasTools || changedAt('node_modules/.package-lock.json') < changedAt('packa
   run('Installing dependencies', 'npm', 'ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund');
 }
 
-const sources = readdirSync(join(root, 'src'), { recursive: true }).filter(
-  (path) => !path.endsWith('.test.ts'),
-);
-const inputs = [...sources.map((path) => join('src', path)), 'scripts/build.mjs', 'package-lock.json'];
+const sources = ['src', 'web']
+  .flatMap((folder) => readdirSync(join(root, folder), { recursive: true }).map((path) => join(folder, path)))
+  .filter((path) => !path.endsWith('.test.ts'));
+const inputs = [...sources, 'scripts/build.mjs', 'scripts/build-web.mjs', 'package-lock.json'];
 if (inputs.some((path) => changedAt(path) > changedAt('dist/THIRD-PARTY-NOTICES'))) {
   run('Building', process.execPath, 'scripts/build.mjs');
 }
