@@ -18,6 +18,7 @@ import { guests } from './commands/guests.ts';
 import { image } from './commands/image.ts';
 import { invite } from './commands/invite.ts';
 import { join } from './commands/join.ts';
+import { keys } from './commands/keys.ts';
 import { kubeconfig } from './commands/kubeconfig.ts';
 import { kubectl } from './commands/kubectl.ts';
 import { login } from './commands/login.ts';
@@ -49,7 +50,7 @@ import { printable } from './output.ts';
 const GROUPS = {
   'Rent:': [run, sandbox, ssh, cp, proxy, sshConfig, release],
   'Sell:': [guests, evict, drain, resume],
-  'Sign in:': [login, logout, whoami],
+  'Sign in:': [login, logout, whoami, keys],
   'Look and change:': [
     apply,
     get,

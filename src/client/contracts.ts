@@ -1,7 +1,6 @@
 import { TenderError } from '../host/errors.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
-import { isFinished, wantsRelease } from '../kinds/contract-phase.ts';
-import { NO_REQUESTER } from '../kinds/names.ts';
+import { isFinished, obstacleOf, wantsRelease } from '../kinds/contract-phase.ts';
 import { unlessGone } from '../store/store.ts';
 import type { Api } from './api.ts';
 import { contractsOf } from './objects.ts';
@@ -40,16 +39,4 @@ export async function untilHeld(
     if (state.status.phase === 'Held') return state;
   }
   throw new TenderError('NotFound', `the contract "${contract.metadata.name}" was deleted`);
-}
-
-/** Why the contract has no machine to use and will get none, if that is so. */
-export function obstacleOf(contract: ComputeContract): TenderError | undefined {
-  const { failure, reason, message = '', next } = contract.status;
-  if (failure) return new TenderError(failure.reason, failure.message, failure);
-  if (reason === NO_REQUESTER) return new TenderError(reason, message, { next });
-  if (!isFinished(contract) && !wantsRelease(contract)) return undefined;
-  const cause = isFinished(contract) ? message : 'it is being released';
-  return new TenderError('Released', `the machine "${contract.metadata.name}" is gone: ${cause}`, {
-    next: (isFinished(contract) && next) || 'Rent another with: tender run',
-  });
 }

@@ -1,13 +1,12 @@
 import { TenderError } from '../host/errors.ts';
 import type { Cluster } from '../kinds/cluster.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
-import { isFinished } from '../kinds/contract-phase.ts';
+import { isFinished, obstacleOf } from '../kinds/contract-phase.ts';
 import type { Condition } from '../kinds/fields.ts';
 import type { AnyInfra, EntryStatus, EphemeralInfra } from '../kinds/infra.ts';
 import type { Resource } from '../kinds/kind.ts';
 import { NO_REQUESTER } from '../kinds/names.ts';
 import { describeEnding, type SandboxEnding } from '../kinds/sandbox.ts';
-import { obstacleOf } from './contracts.ts';
 import { isInfra, TO_RENT_AGAIN } from './entries.ts';
 
 export type Observed = Resource & {

@@ -1,4 +1,5 @@
 import { generateKeyPairSync } from 'node:crypto';
+import { sha256 } from './hash.ts';
 import { sized, uint32 } from './ssh-wire.ts';
 
 export interface SshKey {
@@ -26,4 +27,9 @@ export function generateSshKey(): SshKey {
     publicKey: blob.toString('base64'),
     privateKey: `-----BEGIN ${label}-----\n${file.toString('base64')}\n-----END ${label}-----\n`,
   };
+}
+
+/** As `ssh-keygen -l` prints it. */
+export function fingerprintOf(blob: Buffer): string {
+  return `SHA256:${sha256(blob).toString('base64').replace(/=+$/, '')}`;
 }

@@ -1,5 +1,6 @@
 import { TenderError } from '../host/errors.ts';
 import type { ComputeContract } from './compute-contract.ts';
+import { NO_REQUESTER } from './names.ts';
 
 /** A finished contract has no machine, and never will. */
 export function isFinished({ status }: ComputeContract): boolean {
@@ -27,4 +28,16 @@ export function expectMachine({ spec, metadata: { name } }: ComputeContract): vo
       next: `See its output with: tender why contract/${name}`,
     },
   );
+}
+
+/** Why the contract has no machine to use and will get none, if that is so. */
+export function obstacleOf(contract: ComputeContract): TenderError | undefined {
+  const { failure, reason, message = '', next } = contract.status;
+  if (failure) return new TenderError(failure.reason, failure.message, failure);
+  if (reason === NO_REQUESTER) return new TenderError(reason, message, { next });
+  if (!isFinished(contract) && !wantsRelease(contract)) return undefined;
+  const cause = isFinished(contract) ? message : 'it is being released';
+  return new TenderError('Released', `the machine "${contract.metadata.name}" is gone: ${cause}`, {
+    next: (isFinished(contract) && next) || 'Rent another with: tender run',
+  });
 }

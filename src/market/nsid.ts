@@ -31,6 +31,7 @@ export const NSID = {
   signature: 'network.attested.signature',
   strongRef: 'com.atproto.repo.strongRef',
   vouch: 'sh.tangled.graph.vouch',
+  sshKey: 'sh.tangled.publicKey',
   endorsement: 'link.ident.endorsement',
   rbac: 'com.fedproxy.rbac',
   policy: 'computer.socialweb.temp.policy.ghalite',

@@ -4,6 +4,7 @@ import { NSID } from './nsid.ts';
 const COLLECTIONS = [
   NSID.keyBinding,
   NSID.vouch,
+  NSID.sshKey,
   NSID.relays,
   NSID.endorsement,
   NSID.association,
