@@ -19,6 +19,7 @@ const SORTS: Record<HomeEntry, 'state' | 'data' | 'local'> = {
   components: 'state',
   clusters: 'data',
   images: 'data',
+  'console.html': 'local',
   'daemon.sock': 'local',
   'daemon.log': 'local',
   lock: 'local',

@@ -37,6 +37,7 @@ import { service } from './commands/service.ts';
 import { sshConfig } from './commands/ssh-config.ts';
 import { ssh } from './commands/ssh.ts';
 import { status } from './commands/status.ts';
+import { ui } from './commands/ui.ts';
 import { up } from './commands/up.ts';
 import { usage } from './commands/usage.ts';
 import { vault } from './commands/vault.ts';
@@ -52,6 +53,7 @@ const GROUPS = {
   'Sell:': [guests, evict, drain, resume],
   'Sign in:': [login, logout, whoami, keys],
   'Look and change:': [
+    ui,
     apply,
     get,
     remove,

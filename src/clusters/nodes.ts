@@ -12,9 +12,11 @@ import { claimController } from './claims/controller.ts';
 import { entrySweeper } from './claims/sweep.ts';
 import { clusterKeyOf, type NodeContext } from './context.ts';
 import { csrApprover } from './csr/approver.ts';
+import { Histories } from './history.ts';
 import { nodeHost } from './host/controller.ts';
 import { gatekeeper } from './host/gatekeeper.ts';
 import { tidyTokens } from './host/join-token.ts';
+import type { Pod } from './kubernetes.ts';
 import { Links } from './link.ts';
 import { infraKey, linkKey } from './names.ts';
 import { scaler } from './scaler/controller.ts';
@@ -34,6 +36,7 @@ export interface NodesOptions extends Pick<NodeContext, 'runtime' | 'vault' | 'r
  *     pod -> scaler -> Node -> NodeClaim -> an entry of the cluster's Infra -> ComputeContract
  */
 export class Nodes implements NodeSide {
+  readonly histories: Histories;
   readonly #context: NodeContext;
   readonly #views = new Map<string, TenantView>();
   readonly #claims: Controller<NodeClaim>;
@@ -61,7 +64,9 @@ export class Nodes implements NodeSide {
     this.#recordsOf = byCluster(this.#host.cache);
     this.#links = new Links(context, this.#claimsOf, imagesDir, (node) => this.#host.wake(node));
     this.#scaler = scaler(context);
+    this.histories = new Histories(options.runtime.clock);
     this.#connect();
+    this.#countNodes();
   }
 
   async start(): Promise<void> {
@@ -82,7 +87,14 @@ export class Nodes implements NodeSide {
       csrApprover(this.#context, key, view),
       gatekeeper(runtime.store, key, view),
     ];
+    let pending = 0;
+    const stopCounting = view.pods.listen((_, now, before) => {
+      pending += Number(isPending(now)) - Number(isPending(before));
+      this.histories.note(key, { pending });
+    });
     const detach = async () => {
+      stopCounting();
+      if (this.#scaler.cache.get(key)) this.histories.note(key, { pending: 0 });
       if (this.#views.get(keyText(key)) === view) this.#views.delete(keyText(key));
       this.#wakeAllOf(key);
       await Promise.all(parts.map((part) => part.stop()));
@@ -178,12 +190,30 @@ export class Nodes implements NodeSide {
     });
   }
 
+  #countNodes(): void {
+    const count = (cluster: Key) => {
+      if (!this.#scaler.cache.get(cluster)) return this.histories.forget(cluster);
+      const records = this.#recordsOf(cluster).filter(({ status }) => status.phase !== 'Ended');
+      const nodes = records.filter(({ status }) => status.joinedAt).length;
+      this.histories.note(cluster, { nodes, starting: records.length - nodes });
+    };
+    this.#scaler.cache.listen(count);
+    this.#host.cache.listen((_, now, before) => {
+      const node = now ?? before;
+      if (node) count(clusterKeyOf(node));
+    });
+  }
+
   #wakeAllOf(cluster: Key): void {
     for (const { metadata } of this.#recordsOf(cluster)) this.#host.wake(metadata);
     for (const { metadata } of this.#claimsOf(cluster)) this.#claims.wake(metadata);
     this.#links.controller.wake(linkKey(cluster));
     this.#scaler.wake(cluster);
   }
+}
+
+function isPending(pod: Pod | undefined): boolean {
+  return pod?.status?.phase === 'Pending' && !pod.metadata.deletionTimestamp;
 }
 
 function nodeOf({ metadata, spec }: ComputeContract): Key | undefined {

@@ -1,6 +1,7 @@
 import { type Context, Hono } from 'hono';
 import * as z from 'zod';
 import { readBody } from '../apiserver/body.ts';
+import type { Histories } from '../clusters/history.ts';
 import { Kubeconfigs } from '../clusters/plane/kubeconfigs.ts';
 import { isOurs, type Runtime } from '../control/runtime.ts';
 import { TenderError } from '../host/errors.ts';
@@ -15,8 +16,8 @@ const PATH = '/workspaces/:workspace/clusters/:name/kubeconfigs';
 
 const wish = z.strictObject({ ttlSeconds: seconds.max(MAX_KUBECONFIG_SECONDS) });
 
-/** What only a cluster's keys can do. */
-export function clusterRoutes(runtime: Runtime, vault: Vault): Hono {
+/** What only a cluster's keys can do, and what only its host has seen. */
+export function clusterRoutes(runtime: Runtime, vault: Vault, histories: Histories): Hono {
   const { store, clock } = runtime;
 
   async function answer(c: Context, act: (kubeconfigs: Kubeconfigs) => Promise<object>): Promise<Response> {
@@ -34,6 +35,7 @@ export function clusterRoutes(runtime: Runtime, vault: Vault): Hono {
   }
 
   return new Hono()
+    .get('/workspaces/:namespace/clusters/:name/history', (c) => c.json(histories.of(c.req.param())))
     .get(PATH, (c) => answer(c, async (kubeconfigs) => ({ items: await kubeconfigs.list() })))
     .post(PATH, async (c) => {
       const { ttlSeconds } = await readBody(c, wish);

@@ -17,12 +17,13 @@ import { LOCAL_API } from '../kinds/local-api.ts';
 import type { StoreChoice } from '../kinds/store-choice.ts';
 import type { VaultWish } from '../kinds/vault-choice.ts';
 import { loadAgent } from '../machines/agent.ts';
-import { listen } from '../net/listen.ts';
+import { listen, type Site } from '../net/listen.ts';
 import { backendRoutes } from './backend-routes.ts';
 import { openBackends } from './backends.ts';
 import { clockRoutes } from './clock-routes.ts';
 import { clusterRoutes } from './cluster-routes.ts';
 import { superviseComponents } from './components.ts';
+import { consoleRoutes } from './console-routes.ts';
 import { keepDiskReserve } from './disk-reserve.ts';
 import { invitationRoutes } from './invitation-routes.ts';
 import { kubectlRoutes } from './kubectl-routes.ts';
@@ -105,6 +106,12 @@ export async function runDaemon(
   const planes = new ControlPlanes({ runtime: host, vault, dir: home.path('clusters'), nodes });
   const sessions = new Sessions(host);
   const kubectl = kubectlRoutes(given, vault, home);
+  const consoles = consoleRoutes({
+    runtime,
+    vault,
+    requesterOf,
+    api: { fetch: (request) => api.fetch(request) },
+  });
 
   const collector = kubernetes && (await (await import('./api-server.ts')).collectGarbage(runtime));
   await Promise.all(backends.map(({ machines }) => machines.start()));
@@ -130,6 +137,7 @@ export async function runDaemon(
       listener.connections > 0 ||
       market.servesOthers ||
       kubectl.isWanted() ||
+      consoles.isWanted() ||
       shelves.some((shelf) => shelf(true).length > 0) ||
       backends.some(({ preparations }) => preparations.busy) ||
       infras.any(),
@@ -151,18 +159,19 @@ export async function runDaemon(
     kubernetes,
   });
   const { app, upgrade } = daemonRoutes({ runtime, components, market, sessions, lifetime, info });
-  const api = createApiServer(runtime, KINDS)
+  const api: Site = createApiServer(runtime, KINDS)
     .route('/', monitor.routes())
     .route(LOCAL_API, app)
     .route(LOCAL_API, backendRoutes(backends, market))
     .route(LOCAL_API, clockRoutes(runtime, components))
     .route(LOCAL_API, invitationRoutes(components, market, vault))
     .route(LOCAL_API, kubectl.app)
+    .route(LOCAL_API, consoles.app)
     .route(LOCAL_API, secretRoutes(vault))
     .route(LOCAL_API, loginRoutes({ clock, vault, components, market }))
     .route(LOCAL_API, salesRoutes(runtime, components))
     .route(LOCAL_API, usageRoutes(runtime, components))
-    .route(LOCAL_API, clusterRoutes(host, vault));
+    .route(LOCAL_API, clusterRoutes(host, vault, nodes.histories));
   listener.serve({
     fetch(request) {
       lifetime.touch();
@@ -190,6 +199,7 @@ export async function runDaemon(
     // From here on a new client starts the next daemon, which waits for our lock.
     rmSync(socketFile, { force: true });
     try {
+      await consoles.stop();
       await kubectl.stop();
       await sessions.stop();
       await nodes.stop();

@@ -7,6 +7,7 @@ import { refuseNewerHome } from './formats.ts';
 export type HomeEntry =
   | 'daemon.sock'
   | 'daemon.log'
+  | 'console.html'
   | 'lock'
   | 'config.yaml'
   | 'market.json'

@@ -1,4 +1,3 @@
-import { spawn } from 'node:child_process';
 import { createInterface } from 'node:readline';
 import type { Identity } from '../../atproto/identify.ts';
 import type { Credential } from '../../atproto/session/credential.ts';
@@ -8,6 +7,7 @@ import { hasReason, TenderError } from '../../host/errors.ts';
 import { OAUTH_SCOPES } from '../../market/scopes.ts';
 import type { Http } from '../../net/http.ts';
 import { type Listener, listen } from '../../net/listen.ts';
+import { openBrowser } from '../browser.ts';
 import { note } from '../output.ts';
 
 const PATIENCE = 10 * MINUTE;
@@ -28,7 +28,8 @@ export async function signInByBrowser(
       `  ${url}`,
       'If the browser is on another machine, it will end at a page that does not load. Paste the address of that page here.',
     );
-    if (open) openBrowser(url);
+    // The address comes from the server, which must not get to name a file or another program's scheme.
+    if (open && url.startsWith('https://')) openBrowser(url);
     return await finish(await redirected);
   } catch (error) {
     if (!hasReason(error, 'NoOAuth', 'OAuthFailed')) throw error;
@@ -69,15 +70,4 @@ function awaitRedirect(listener: Listener, state: string): Promise<URLSearchPara
     pasted.close();
     process.stdin.destroy();
   });
-}
-
-function openBrowser(url: string): void {
-  const { BROWSER, DISPLAY, WAYLAND_DISPLAY } = process.env;
-  const usual = process.platform === 'darwin' ? 'open' : (DISPLAY || WAYLAND_DISPLAY) && 'xdg-open';
-  const program = BROWSER || usual;
-  // The address comes from the server, which must not get to name a file or another program's scheme.
-  if (!program || !url.startsWith('https://')) return;
-  spawn(program, [url], { stdio: 'ignore', detached: true })
-    .on('error', () => {})
-    .unref();
 }

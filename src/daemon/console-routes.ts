@@ -1,0 +1,35 @@
+import { Hono } from 'hono';
+import type { LocalConsole } from '../gateway/console/local.ts';
+import type { Premises } from '../gateway/context.ts';
+import { TenderError } from '../host/errors.ts';
+import { DNS_LABEL_PATTERN } from '../kinds/names.ts';
+
+/** What `tender ui` calls. A workspace's console is loaded, and listens, only once it has been asked for. */
+export function consoleRoutes(premises: Premises) {
+  const starts = new Map<string, Promise<LocalConsole>>();
+  const running: LocalConsole[] = [];
+
+  async function start(workspace: string): Promise<LocalConsole> {
+    try {
+      const started = await (await import('../gateway/console/local.ts')).localConsole(premises, workspace);
+      running.push(started);
+      return started;
+    } catch (error) {
+      starts.delete(workspace);
+      throw error;
+    }
+  }
+
+  return {
+    app: new Hono().post('/workspaces/:workspace/console-links', async (c) => {
+      const workspace = c.req.param('workspace');
+      if (!DNS_LABEL_PATTERN.test(workspace))
+        throw new TenderError('BadRequest', 'that is not the name of a workspace');
+      const starting = starts.get(workspace) ?? start(workspace);
+      starts.set(workspace, starting);
+      return c.json({ url: (await starting).link() });
+    }),
+    isWanted: () => running.some((each) => each.isWanted()),
+    stop: () => Promise.all(running.map((each) => each.stop())),
+  };
+}

@@ -1,0 +1,109 @@
+import { Hono } from 'hono';
+import * as z from 'zod';
+import { readBody } from '../../apiserver/body.ts';
+import { hasReason, TenderError } from '../../host/errors.ts';
+import type { Applied, Remark } from '../../kinds/console.ts';
+import type { Resource } from '../../kinds/kind.ts';
+import { type Fault, ManifestError } from '../../kinds/manifest-fault.ts';
+import { type Manifest, parseManifests } from '../../manifests/read.ts';
+import { type Rehearsal, rehearseAll } from '../../manifests/rehearse.ts';
+import { type Store, unlessGone } from '../../store/store.ts';
+import type { Admitted, Caller } from './caller.ts';
+import { AS_USER } from './objects.ts';
+
+/** So that a place reads `line:3`. */
+const FILE = 'line';
+const MAX_OBJECTS = 1000;
+const MAX_REMARKS = 100;
+
+const wish = z.strictObject({ yaml: z.string(), dryRun: z.boolean().default(false) });
+
+export const applyRoutes = new Hono<Admitted>().post('/apply', async (c) => {
+  const { yaml, dryRun } = await readBody(c, wish);
+  const { store } = c.var.caller;
+  let warnings: Remark[] = [];
+  try {
+    const manifests = manifestsIn(yaml, c.var.caller);
+    warnings = remarksOf(manifests.flatMap((each) => each.warnings));
+    const rehearsed = await rehearseAll(
+      { find: ({ kind, key }) => store.get(kind, key), rehearse: (manifest) => write(store, manifest, true) },
+      manifests,
+    );
+    const { stored, faults } = dryRun ? { stored: rehearsed, faults: [] } : await storeAll(store, rehearsed);
+    const results = stored.map(({ manifest: { kind, key }, change }) => ({
+      kind: kind.kind,
+      name: key.name,
+      change,
+    }));
+    return c.json({ results, warnings, faults: remarksOf(faults) } satisfies Applied);
+  } catch (error) {
+    if (!(error instanceof ManifestError)) throw error;
+    return c.json({ results: [], warnings, faults: remarksOf(error.faults) } satisfies Applied);
+  }
+});
+
+function manifestsIn(text: string, { workspace }: Caller): Manifest[] {
+  const manifests = parseManifests([{ name: FILE, text }], { workspace, pinned: false });
+  const faults: Fault[] = manifests
+    .filter(({ key }) => key.namespace !== workspace)
+    .map(({ place }) => ({
+      place,
+      field: 'metadata.namespace',
+      message: `differs from this page's workspace, ${workspace}`,
+      hint: 'Leave it out.',
+    }));
+  if (manifests.length === 0)
+    faults.push({
+      place: '',
+      message: 'there is no object',
+      hint: 'A manifest has apiVersion, kind, metadata and spec.',
+    });
+  if (manifests.length > MAX_OBJECTS)
+    faults.push({
+      place: '',
+      message: `there are over ${MAX_OBJECTS} objects`,
+      hint: 'Apply them in parts.',
+    });
+  if (faults.length > 0) throw new ManifestError(faults);
+  return manifests;
+}
+
+async function write(store: Store, { kind, body }: Manifest, dryRun: boolean): Promise<Resource> {
+  try {
+    return await store.apply(kind, body as Resource, { ...AS_USER, force: true, dryRun });
+  } catch (error) {
+    // What a member may not have is a fault of that manifest, with its line.
+    if (!hasReason(error, 'Forbidden', 'OverQuota')) throw error;
+    throw new TenderError('Invalid', error.message, { next: error.next });
+  }
+}
+
+/** Objects that each fit a quota may not fit it together. What was made by then is deleted again. */
+async function storeAll(
+  store: Store,
+  rehearsed: Rehearsal[],
+): Promise<{ stored: Rehearsal[]; faults: Fault[] }> {
+  const isNew = ({ change }: Rehearsal) => change === 'created';
+  const stored: Rehearsal[] = [];
+  // The new ones first, since only they can be taken back.
+  for (const each of [...rehearsed.filter(isNew), ...rehearsed.filter((other) => !isNew(other))]) {
+    try {
+      stored.push({ ...each, result: await write(store, each.manifest, false) });
+    } catch (error) {
+      for (const { manifest, result } of stored.filter(isNew))
+        await store.delete(manifest.kind, manifest.key, { uid: result.metadata.uid }).catch(unlessGone);
+      if (!(error instanceof TenderError)) throw error;
+      const fault = { place: each.manifest.place, message: error.message, hint: error.next };
+      return { stored: stored.filter(({ change }) => change === 'configured'), faults: [fault] };
+    }
+  }
+  return { stored: rehearsed, faults: [] };
+}
+
+function remarksOf(faults: Fault[]): Remark[] {
+  return faults.slice(0, MAX_REMARKS).map(({ place, message, ...rest }) => ({
+    line: Number(place.slice(FILE.length + 1)) || undefined,
+    message: message.replace(` at ${FILE}:`, ' at line '),
+    ...rest,
+  }));
+}
