@@ -1,5 +1,6 @@
 import type { ComponentChildren } from 'preact';
 import type { Identity, Session } from '../src/kinds/console.ts';
+import { ContractPage } from './machines/contract.tsx';
 import { MachinesPage } from './machines/list.tsx';
 import type { IconName } from './ui/icon.tsx';
 import { EmptyState } from './ui/states.tsx';
@@ -17,6 +18,7 @@ export interface Route {
 /** The first is the home page. */
 export const ROUTES: Route[] = [
   { path: '/machines', page: () => <MachinesPage />, nav: { label: 'Machines', icon: 'machine' } },
+  { path: '/machines/:name', page: ({ name }) => <ContractPage name={name} /> },
 ];
 
 /** The whole window, for someone who is not signed in. */

@@ -47,6 +47,13 @@ export function followObjects(): Feed {
   };
 }
 
+/** Lists an object that was just made, so that its page can open before the feed tells of it. */
+export function remember<P extends Plural>(plural: P, item: Objects[P]): void {
+  const list = lists[plural];
+  if (list.current?.every(({ metadata }) => metadata.uid !== item.metadata.uid))
+    list.set([item, ...list.current]);
+}
+
 /** Live, the newest first. Undefined until they are known. */
 export function useObjects<P extends Plural>(plural: P): Objects[P][] | undefined {
   return useValue(lists[plural]);

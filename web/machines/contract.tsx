@@ -1,0 +1,135 @@
+import { useState } from 'preact/hooks';
+import { commandIn } from '../../src/cli/advice.ts';
+import type { ComputeContract, Progress } from '../../src/kinds/compute-contract.ts';
+import { isFinished } from '../../src/kinds/contract-phase.ts';
+import { describeEnding } from '../../src/kinds/sandbox.ts';
+import { useObjects } from '../data/live.ts';
+import { useSession } from '../data/session.ts';
+import { StatusBadge } from '../ui/badge.tsx';
+import { Button, LinkButton } from '../ui/button.tsx';
+import { Command } from '../ui/copy.tsx';
+import { Card, Facts, PageHeader } from '../ui/page.tsx';
+import { EmptyState, Loading, Notice, sentence } from '../ui/states.tsx';
+import { RelativeTime } from '../ui/time.tsx';
+import { Bids } from './bids.tsx';
+import { RecordChain } from './chain.tsx';
+import { ReleaseButton } from './release.tsx';
+import { TerminalPanel } from './terminal.tsx';
+import { Timeline } from './timeline.tsx';
+import { Why } from './why.tsx';
+import { phaseOf, sizeText } from './words.ts';
+
+const PARENT = { href: '/machines', label: 'Machines' };
+
+export function ContractPage({ name }: { name: string }) {
+  const contracts = useObjects('computecontracts');
+  if (!contracts) return <Loading />;
+  const contract = contracts.find(({ metadata }) => metadata.name === name);
+  if (contract) return <Contract key={contract.metadata.uid} contract={contract} />;
+  return (
+    <>
+      <PageHeader title={name} parent={PARENT} />
+      <Card flush>
+        <EmptyState
+          icon="machine"
+          title="There is no such machine"
+          actions={<LinkButton href="/machines">See your machines</LinkButton>}
+        >
+          It may have been deleted. A rental that has ended is usually kept for eight days.
+        </EmptyState>
+      </Card>
+    </>
+  );
+}
+
+function Contract({ contract }: { contract: ComputeContract }) {
+  const { metadata, spec, status } = contract;
+  const [terminal, setTerminal] = useState(false);
+  const phase = phaseOf(contract);
+  const usable = phase === 'Held' && spec.computeKind === 'vm';
+  const actions = (
+    <>
+      {!isFinished(contract) && phase !== 'Releasing' && <ReleaseButton contract={contract} />}
+      {usable && !terminal && (
+        <Button variant="primary" icon="terminal" onClick={() => setTerminal(true)}>
+          Open a terminal
+        </Button>
+      )}
+    </>
+  );
+  return (
+    <>
+      <PageHeader
+        title={metadata.name}
+        parent={PARENT}
+        badge={<StatusBadge phase={phase} />}
+        actions={actions}
+      />
+      {status.phase !== 'Held' && (
+        <Notice
+          tone={phase === 'Failed' ? 'bad' : isFinished(contract) ? 'neutral' : 'busy'}
+          title={sentence(status.message ?? 'waiting to start')}
+        >
+          {status.next}
+        </Notice>
+      )}
+      {terminal && <TerminalPanel contract={contract} usable={usable} onClose={() => setTerminal(false)} />}
+      {status.contract?.sandbox && <SandboxOutput result={status.contract.sandbox} />}
+      <div class="contract">
+        <div class="stack">
+          <Timeline contract={contract} />
+          <Bids contract={contract} />
+          <RecordChain contract={contract} />
+        </div>
+        <div class="stack">
+          <Details contract={contract} usable={usable} />
+          <Why plural="computecontracts" name={metadata.name} version={metadata.resourceVersion} />
+        </div>
+      </div>
+    </>
+  );
+}
+
+function Details({
+  contract: { metadata, spec, status },
+  usable,
+}: {
+  contract: ComputeContract;
+  usable: boolean;
+}) {
+  const { mode } = useSession();
+  const [owner] = metadata.ownerReferences ?? [];
+  const { expiresAt, finishedAt } = status;
+  return (
+    <Card title="Details">
+      <Facts
+        facts={{
+          CPUs: spec.cpus,
+          Memory: sizeText(spec.mem),
+          Disk: spec.computeKind === 'vm' ? sizeText(spec.disk) : undefined,
+          Kind:
+            spec.computeKind === 'deno' ? 'Deno sandbox' : spec.isolation || spec.flavor ? 'VM' : 'Machine',
+          Created: <RelativeTime time={metadata.creationTimestamp} />,
+          Expires: expiresAt && !finishedAt ? <RelativeTime time={expiresAt} /> : undefined,
+          Ended: finishedAt && <RelativeTime time={finishedAt} />,
+          Policy: spec.policy,
+          'Belongs to': owner && `${owner.kind} ${owner.name}`,
+        }}
+      />
+      {usable && mode === 'local' && <Command text={commandIn(metadata.namespace, `ssh ${metadata.name}`)} />}
+    </Card>
+  );
+}
+
+function SandboxOutput({ result }: { result: NonNullable<Progress['sandbox']> }) {
+  return (
+    <Card title="Output" description={sentence(describeEnding(result))}>
+      {(['stdout', 'stderr'] as const).map((stream) => (
+        <figure key={stream} class="stack tight">
+          <figcaption class="muted small">{result[stream] ? stream : `Nothing on ${stream}`}</figcaption>
+          {result[stream] && <pre class="output">{result[stream]}</pre>}
+        </figure>
+      ))}
+    </Card>
+  );
+}

@@ -1,0 +1,62 @@
+import type { ComputeContract } from '../../src/kinds/compute-contract.ts';
+import { Link } from '../router.tsx';
+import { StatusBadge } from '../ui/badge.tsx';
+import { sentence } from '../ui/states.tsx';
+import { type Column, Table } from '../ui/table.tsx';
+import { RelativeTime } from '../ui/time.tsx';
+import { phaseOf, sizeText } from './words.ts';
+
+function Name({ contract }: { contract: ComputeContract }) {
+  const { metadata, status } = contract;
+  const [owner] = metadata.ownerReferences ?? [];
+  const plain = status.phase === 'Held' || status.reason === 'Released';
+  const note = plain ? owner && `${owner.kind} ${owner.name}` : status.message && sentence(status.message);
+  return (
+    <>
+      <Link href={`/machines/${metadata.name}`} class="row-link">
+        <span class="truncate">{metadata.name}</span>
+      </Link>
+      {note && <span class="truncate muted small">{note}</span>}
+    </>
+  );
+}
+
+const COLUMNS: Column<ComputeContract>[] = [
+  { heading: 'Name', cell: (contract) => <Name contract={contract} /> },
+  { heading: 'Status', width: '128px', cell: (contract) => <StatusBadge phase={phaseOf(contract)} /> },
+  {
+    heading: 'Size',
+    width: '22%',
+    wideOnly: true,
+    cell: ({ spec }) =>
+      spec.computeKind === 'deno'
+        ? `Sandbox · ${sizeText(spec.mem)}`
+        : `${spec.cpus} CPU · ${sizeText(spec.mem)} · ${sizeText(spec.disk)}`,
+  },
+  {
+    heading: 'Expires',
+    width: '12%',
+    wideOnly: true,
+    cell: ({ status }) =>
+      status.expiresAt && !status.finishedAt ? (
+        <RelativeTime time={status.expiresAt} />
+      ) : (
+        <span class="muted">–</span>
+      ),
+  },
+  {
+    heading: 'Created',
+    width: '12%',
+    wideOnly: true,
+    align: 'end',
+    cell: ({ metadata }) => (
+      <span class="muted">
+        <RelativeTime time={metadata.creationTimestamp} />
+      </span>
+    ),
+  },
+];
+
+export function MachinesTable({ contracts }: { contracts: readonly ComputeContract[] }) {
+  return <Table label="Machines" columns={COLUMNS} rows={contracts} keyOf={({ metadata }) => metadata.uid} />;
+}
