@@ -1,9 +1,8 @@
 import { shortHash } from '../host/hash.ts';
+import { CLUSTER_LABEL } from '../infra/names.ts';
 import type { Key } from '../kinds/kind.ts';
-import { GROUP } from '../kinds/names.ts';
 
-/** On a cluster's Node records, its claims and its Infra. */
-export const CLUSTER_LABEL = `infra.${GROUP}/cluster`;
+export { CLUSTER_LABEL };
 
 export const labelsFor = (cluster: Key) => ({ [CLUSTER_LABEL]: cluster.name });
 

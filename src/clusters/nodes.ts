@@ -187,6 +187,7 @@ export class Nodes implements NodeSide {
     clusters.follow(host.cache, clusterKeyOf);
     clusters.cache.listen((key, now, before) => {
       if (now?.metadata.generation !== before?.metadata.generation) this.#wakeAllOf(key);
+      if (now?.spec.publishInfra !== before?.spec.publishInfra) sweeper.wake(infraKey(key));
     });
   }
 

@@ -12,6 +12,7 @@ import {
 } from '../market/infra-record.ts';
 import { NSID } from '../market/nsid.ts';
 import { asStored } from '../store/json.ts';
+import { CLUSTER_LABEL } from './names.ts';
 import { isEphemeral } from './plan.ts';
 
 // Between an object's spec and a record's declaration. Only what is named here is ever published.
@@ -41,8 +42,10 @@ export function collectionFor(infra: AnyInfra): InfraCollection {
 
 /** With defaults filled in and sizes in one form, so that two which mean the same are equal. */
 export function declarationOf(infra: AnyInfra): Declaration {
+  // A cluster's own Infra has nothing but nodes, and has a record only if the cluster asks for them to be published.
+  const showsNodes = infra.spec.record?.sync === 'Publish' && infra.metadata.labels?.[CLUSTER_LABEL];
   const contracts = infra.spec.contracts
-    .filter((entry) => !isNode(infra, entry))
+    .filter((entry) => showsNodes || !isNode(infra, entry))
     .map((entry) => ({
       ...shared(entry),
       name: entry.name,

@@ -11,6 +11,9 @@ export const INFRA_FINALIZER = `infra.${GROUP}/release`;
 /** Only on an object that has, or had, `spec.record`. */
 export const RECORD_FINALIZER = `infra.${GROUP}/record`;
 
+/** On a cluster's Node records, its claims and its Infra. */
+export const CLUSTER_LABEL = `infra.${GROUP}/cluster`;
+
 /** On the contract of an entry, for people to select by. Tender itself goes by the owner's UID. */
 export const KIND_LABEL = `infra.${GROUP}/kind`;
 export const NAME_LABEL = `infra.${GROUP}/name`;

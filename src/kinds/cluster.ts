@@ -66,6 +66,10 @@ export const Cluster = defineKind({
           .max(64)
           .default([])
           .describe('Image archives in the home, which each node loads before it joins.'),
+        publishInfra: z
+          .boolean()
+          .optional()
+          .describe("List its nodes' rentals in an Infra record in the Requester's repo, which is public."),
       })
       .check(isConsistent)
       .prefault({}),

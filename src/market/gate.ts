@@ -28,6 +28,8 @@ export const RATES = {
   bids: CALLS,
   /** Those that we make, each of which is a write to our PDS. */
   offers: { known: [1000, 200 * SECOND], stranger: [10, 10 * MINUTE], strangers: [60, 20 * MINUTE] },
+  /** Calls of a gateway's cluster methods. */
+  calls: { ...CALLS, known: [200, 10 * SECOND] },
   /** Of the DID that a token claims. A forger can use up another's, but only by filling the cache for it. */
   lookups: { known: [10, 10 * SECOND], stranger: [10, 10 * SECOND], strangers: [100, 10 * SECOND] },
 } satisfies Record<string, Rates>;

@@ -1,6 +1,5 @@
 import { Agent as PlainAgent, type IncomingMessage, type OutgoingHttpHeaders, request } from 'node:http';
 import { Agent, request as secureRequest } from 'node:https';
-import { text } from 'node:stream/consumers';
 import { delay, SECOND, systemClock } from '../host/clock.ts';
 import { codeOf, messageOf, TenderError } from '../host/errors.ts';
 
@@ -37,6 +36,8 @@ export interface KubernetesAccess {
   credential?: (refused?: Credential) => Promise<Credential>;
   /** How long a connection may say nothing before it counts as lost. Default: 30 s. */
   silenceMs?: number;
+  /** For a server that is not trusted. A longer reply fails as `TooLarge`. It does not limit `lines`. */
+  maxReplyBytes?: number;
 }
 
 export interface Call {
@@ -61,9 +62,11 @@ export class KubernetesClient {
   readonly silenceMs: number;
   readonly #agent: PlainAgent;
   readonly #credential: KubernetesAccess['credential'];
+  readonly #maxReplyBytes: number;
   #closed = false;
 
-  constructor({ url, silenceMs = 30 * SECOND, credential, ...tls }: KubernetesAccess) {
+  constructor({ url, silenceMs = 30 * SECOND, credential, maxReplyBytes, ...tls }: KubernetesAccess) {
+    this.#maxReplyBytes = maxReplyBytes ?? Infinity;
     this.url = url;
     this.silenceMs = silenceMs;
     this.#credential = credential;
@@ -73,7 +76,7 @@ export class KubernetesClient {
 
   async text(path: string, call: Call = {}): Promise<string> {
     try {
-      return await text(await this.#send(path, call));
+      return await this.#read(await this.#send(path, call));
     } catch (error) {
       throw this.unreachable(error);
     }
@@ -115,7 +118,7 @@ export class KubernetesClient {
       const response = await this.#exchange(credential, path, call);
       const { statusCode: code = 0, headers } = response;
       if (code < 300) return response;
-      const reply = (await text(response)).trim();
+      const reply = (await this.#read(response)).trim();
       const wait = code === 429 ? Number(headers['retry-after']) * SECOND : NaN;
       if (code === 401 && credential && attempt === 1) credential = await this.#credential?.(credential);
       else if (attempt * wait <= LONGEST_WAIT && attempt < MAX_ATTEMPTS)
@@ -162,6 +165,17 @@ export class KubernetesClient {
         })
         .end(payload);
     });
+  }
+
+  async #read(response: AsyncIterable<Buffer>): Promise<string> {
+    const chunks: Buffer[] = [];
+    let bytes = 0;
+    for await (const chunk of response) {
+      if ((bytes += chunk.length) > this.#maxReplyBytes)
+        throw new TenderError('TooLarge', `the API server's reply is over ${this.#maxReplyBytes} bytes`);
+      chunks.push(chunk);
+    }
+    return Buffer.concat(chunks).toString();
   }
 
   #parse(reply: string): unknown {

@@ -7,7 +7,7 @@ export const MAX_FRAME_BYTES = 5_000_000;
 export type EventType = '#commit' | '#sync' | '#identity' | '#account';
 
 /** A frame is two CBOR values back to back: a header, then a body. */
-export function messageFrame(type: EventType | '#info', body: object): Buffer {
+export function messageFrame(type: `#${string}`, body: object): Buffer {
   return Buffer.concat([encode({ op: 1, t: type }), encode(body)]);
 }
 

@@ -100,6 +100,12 @@ export async function dropEntries(store: Store, infra: Infra, names: string[]): 
   });
 }
 
+export async function setPublished(store: Store, { metadata, spec }: Infra, wanted: boolean): Promise<void> {
+  if (wanted === (spec.record !== undefined)) return;
+  const record = wanted ? { sync: 'Publish' as const } : null;
+  await store.patch(Infra, metadata, { metadata: { uid: metadata.uid }, spec: { record } }, WRITE);
+}
+
 function edit(
   store: Store,
   claim: NodeClaim,

@@ -1,16 +1,20 @@
 import { Controller, type Result } from '../../control/controller.ts';
 import { MINUTE } from '../../host/clock.ts';
 import { contractNameOf } from '../../infra/names.ts';
+import { Cluster } from '../../kinds/cluster.ts';
 import { Infra } from '../../kinds/infra.ts';
 import type { Key } from '../../kinds/kind.ts';
 import { Node, NodeClaim } from '../../kinds/node.ts';
 import { isInService, type NodeContext } from '../context.ts';
 import { bundleRef, CLUSTER_LABEL } from '../names.ts';
-import { dropEntries } from './node-infra.ts';
+import { dropEntries, setPublished } from './node-infra.ts';
 
 const INTERVAL = 5 * MINUTE;
 
-/** Drops the entries that no claim answers for, which releases their machines, and then an Infra that is empty. */
+/**
+ * Drops the entries that no claim answers for, which releases their machines, and then an Infra that is empty.
+ * It also gives the Infra a record for as long as its cluster wants one.
+ */
 export function entrySweeper({ runtime, vault }: NodeContext): Controller<Infra> {
   const { store } = runtime;
 
@@ -38,6 +42,8 @@ export function entrySweeper({ runtime, vault }: NodeContext): Controller<Infra>
       orphans.push(contract);
     }
     if (orphans.length > 0) await dropEntries(store, infra, orphans);
+    const cluster = await store.get(Cluster, { namespace, name: spec.clusterRef.name });
+    if (cluster) await setPublished(store, infra, cluster.spec.publishInfra ?? false);
     return { after: INTERVAL };
   }
 
