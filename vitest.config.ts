@@ -11,7 +11,7 @@ export default defineConfig({
     // Most tests wait on other processes for much of their time.
     maxWorkers: 3,
     projects: [
-      { test: { ...limits, name: 'quick', include: ['src/**/*.test.ts', 'test/*.test.ts'] } },
+      { test: { ...limits, name: 'quick', include: ['{src,web}/**/*.test.ts', 'test/*.test.ts'] } },
       { test: { ...limits, name: 'full', include: ['test/full/*.test.ts'], testTimeout: 600_000 } },
       {
         test: {

@@ -2,8 +2,11 @@ import type { ComponentChildren } from 'preact';
 import type { Identity, Session } from '../src/kinds/console.ts';
 import { ContractPage } from './machines/contract.tsx';
 import { MachinesPage } from './machines/list.tsx';
+import { ApplyPage } from './pages/apply/page.tsx';
+import { InfraListPage } from './pages/infra/list.tsx';
+import { InfraPage } from './pages/infra/page.tsx';
+import { SignedOutPage } from './pages/sign-in/signed-out.tsx';
 import type { IconName } from './ui/icon.tsx';
-import { EmptyState } from './ui/states.tsx';
 
 export interface Route {
   /** May have a `:name` part. */
@@ -19,9 +22,13 @@ export interface Route {
 export const ROUTES: Route[] = [
   { path: '/machines', page: () => <MachinesPage />, nav: { label: 'Machines', icon: 'machine' } },
   { path: '/machines/:name', page: ({ name }) => <ContractPage name={name} /> },
+  { path: '/infra', page: () => <InfraListPage />, nav: { label: 'Infra', icon: 'infra' } },
+  { path: '/infra/:name', page: ({ name }) => <InfraPage plural="infras" name={name} /> },
+  { path: '/infra/ephemeral/:name', page: ({ name }) => <InfraPage plural="ephemeralinfras" name={name} /> },
+  { path: '/apply', page: () => <ApplyPage />, nav: { label: 'Apply YAML', icon: 'file' } },
 ];
 
 /** The whole window, for someone who is not signed in. */
-export function signedOutPage(_session: Session): ComponentChildren {
-  return <EmptyState icon="account" title="You are not signed in" />;
+export function signedOutPage(session: Session): ComponentChildren {
+  return <SignedOutPage session={session} />;
 }

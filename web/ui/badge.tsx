@@ -7,10 +7,25 @@ export function Badge({ tone = 'neutral', children }: { tone?: Tone; children: C
 }
 
 const PHASES: [Tone, string[]][] = [
-  ['good', ['Held', 'Ready', 'Running', 'Won']],
-  ['busy', ['Pending', 'Requesting', 'Booting', 'Starting', 'Provisioning', 'Offered', 'Reserved']],
-  ['warn', ['Releasing', 'Deleting', 'Terminating', 'Draining', 'Degraded']],
-  ['bad', ['Failed', 'Lost', 'Refused', 'Error']],
+  ['good', ['Held', 'Ready', 'Running', 'Won', 'Deployed', 'Selling']],
+  [
+    'busy',
+    [
+      'Pending',
+      'Requesting',
+      'Booting',
+      'Starting',
+      'Provisioning',
+      'Offered',
+      'Reserved',
+      'Deploying',
+      'Bidding',
+      'Joining',
+      'Adopting',
+    ],
+  ],
+  ['warn', ['Releasing', 'Deleting', 'Terminating', 'Draining', 'Degraded', 'Ending', 'Stopping']],
+  ['bad', ['Failed', 'Lost', 'Refused', 'Error', 'Unavailable', 'Down']],
 ];
 
 /** The phase of any kind of object. */
