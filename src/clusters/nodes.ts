@@ -1,6 +1,7 @@
 import type { Duplex } from 'node:stream';
 import type { Cache } from '../control/cache.ts';
 import type { Controller } from '../control/controller.ts';
+import { TenderError } from '../host/errors.ts';
 import type { Cluster } from '../kinds/cluster.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
 import { isFinished } from '../kinds/contract-phase.ts';
@@ -130,6 +131,13 @@ export class Nodes implements NodeSide {
 
   dial(cluster: Cluster, address: string, port: number): Promise<Duplex> | undefined {
     return isClusterAddress(address) ? this.#links.dial(cluster.metadata, address, port) : undefined;
+  }
+
+  /** A stream to a ready pod of a Service, through its node's link. */
+  async dialService(cluster: Key, service: Key, port: number): Promise<Duplex> {
+    const view = this.#context.viewOf(cluster);
+    if (!view) throw new TenderError('ClusterNotServing', `the cluster "${cluster.name}" is not serving`);
+    return view.services.dial(service, port, (to) => this.#links.dial(cluster, to.address, to.port));
   }
 
   remainsOf({ metadata }: Cluster): string | undefined {

@@ -3,6 +3,7 @@ import type { Runtime } from '../control/runtime.ts';
 import { GROUP } from '../kinds/names.ts';
 import { type Patch, retryOnConflict, unlessGone } from '../store/store.ts';
 import { DaemonSet, PersistentVolumeClaim, Pod, PodDisruptionBudget, TenantNode } from './kubernetes.ts';
+import { Services } from './services.ts';
 import { Switch } from './switch.ts';
 import type { Tenant } from './tenant.ts';
 import { Vigil } from './vigil.ts';
@@ -14,6 +15,7 @@ export class TenantView {
   readonly tenant: Tenant;
   readonly runtime: Runtime;
   readonly vigil: Vigil;
+  readonly services: Services;
   readonly pods: Cache<Pod>;
   readonly nodes: Cache<TenantNode>;
   readonly daemonSets: Cache<DaemonSet>;
@@ -28,6 +30,7 @@ export class TenantView {
     this.tenant = tenant;
     this.runtime = { ...runtime, store: tenant.store, duty: undefined };
     this.vigil = new Vigil(runtime.clock);
+    this.services = new Services(this.runtime);
     this.pods = new Cache(this.runtime, Pod);
     this.nodes = new Cache(this.runtime, TenantNode);
     this.daemonSets = new Cache(this.runtime, DaemonSet);

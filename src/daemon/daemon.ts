@@ -18,6 +18,7 @@ import type { StoreChoice } from '../kinds/store-choice.ts';
 import type { VaultWish } from '../kinds/vault-choice.ts';
 import { loadAgent } from '../machines/agent.ts';
 import { listen, type Site } from '../net/listen.ts';
+import { addressRoutes } from './address-routes.ts';
 import { backendRoutes } from './backend-routes.ts';
 import { openBackends } from './backends.ts';
 import { clockRoutes } from './clock-routes.ts';
@@ -110,6 +111,7 @@ export async function runDaemon(
     runtime,
     vault,
     requesterOf,
+    dialService: (...to) => nodes.dialService(...to),
     api: { fetch: (request) => api.fetch(request) },
   });
 
@@ -165,6 +167,7 @@ export async function runDaemon(
     .route(LOCAL_API, backendRoutes(backends, market))
     .route(LOCAL_API, clockRoutes(runtime, components))
     .route(LOCAL_API, invitationRoutes(components, market, vault))
+    .route(LOCAL_API, addressRoutes({ runtime, requesterOf }))
     .route(LOCAL_API, kubectl.app)
     .route(LOCAL_API, consoles.app)
     .route(LOCAL_API, secretRoutes(vault))

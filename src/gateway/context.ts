@@ -1,8 +1,10 @@
+import type { Duplex } from 'node:stream';
 import type { Directory } from '../atproto/directory.ts';
 import type { Identity } from '../atproto/identify.ts';
 import type { Repos } from '../atproto/repos.ts';
 import type { Runtime } from '../control/runtime.ts';
 import type { GatewayAPI } from '../kinds/gateway.ts';
+import type { Key } from '../kinds/kind.ts';
 import type { Http } from '../net/http.ts';
 import type { Site } from '../net/listen.ts';
 import type { RequesterInstance } from '../requester/requester.ts';
@@ -17,6 +19,8 @@ export interface Premises {
   api: Site;
   /** Throws, saying why, if it does not run. */
   requesterOf(workspace: string): Promise<RequesterInstance>;
+  /** A stream to a ready pod of a cluster's Service. */
+  dialService(cluster: Key, service: Key, port: number): Promise<Duplex>;
 }
 
 /** An account that has signed in at a gateway, and is admitted. */

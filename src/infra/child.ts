@@ -37,7 +37,13 @@ export function driftOf(
   child: ComputeContract,
   avoid: string[] = [],
 ): string[] {
-  const { release: _, releaseRequestedAt: _at, ttlSecondsAfterFinished: _kept, ...asked } = child.spec;
+  const {
+    expose: _ports,
+    release: _,
+    releaseRequestedAt: _at,
+    ttlSecondsAfterFinished: _kept,
+    ...asked
+  } = child.spec;
   const [before, after] = [comparable(asked), comparable(specOf(infra, entry, avoid))];
   return Object.keys({ ...before, ...after }).filter(
     (field) => !isDeepStrictEqual(before[field], after[field]),

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { exposedServices } from './address.ts';
 import { isolation } from './compute-contract.ts';
 import { commonStatus, did, explanation, name, seconds, time } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
@@ -61,6 +62,7 @@ export const Cluster = defineKind({
         joinTimeoutSeconds: seconds
           .default(300)
           .describe('How long a machine may take to become a ready node.'),
+        expose: exposedServices,
         preload: z
           .array(z.strictObject({ name: z.string().max(255), sha256: z.string().regex(/^[0-9a-f]{64}$/) }))
           .max(64)

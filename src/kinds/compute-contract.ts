@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { exposedPorts } from './address.ts';
 import {
   commonStatus,
   did,
@@ -191,6 +192,7 @@ export const ComputeContract = defineKind({
             'The least to settle for if no bidder sells `ttlSeconds`. Default: any if that is a day, and otherwise no less.',
           ),
         nodeJoin: nodeJoin.optional().describe('The machine is to be a Kubernetes node.'),
+        expose: exposedPorts,
         release: z.boolean().optional().describe('Give the machine back. This cannot be undone.'),
         releaseRequestedAt: time.optional().describe('Changing it retries a release at once.'),
         ttlSecondsAfterFinished: z
@@ -239,7 +241,7 @@ export const ComputeContract = defineKind({
       .prefault({}),
   },
   unserved: UNSERVED_IN_TEMPLATE.map((field) => `spec.${field}`),
-  mutable: ['release', 'releaseRequestedAt', 'ttlSecondsAfterFinished'],
+  mutable: ['expose', 'release', 'releaseRequestedAt', 'ttlSecondsAfterFinished'],
   columns: {
     Phase: ({ status }) => status.phase,
     Size: ({ spec }) => `${spec.cpus}cpu/${spec.mem}/${spec.disk}`,

@@ -3,6 +3,7 @@
 // Every path is under `ConsoleApi`, and is about the caller's one workspace. Bodies are JSON. An error is a `Failure`.
 // The page of `tender ui` is opened at `/#key=KEY`: it keeps that in localStorage, and adds `?key=KEY` to every call
 // and WebSocket, since a browser gives the cookie to every port of the host. A gateway's page has no key.
+import type { Address, Exposed } from './address.ts';
 import type { Cluster } from './cluster.ts';
 import type { ComputeContract, ContractSpecInput } from './compute-contract.ts';
 import type { EphemeralInfra, Infra } from './infra.ts';
@@ -47,6 +48,11 @@ export interface Routes {
     reply: Grant & { kubeconfig: string };
   };
   'DELETE /clusters/:name/kubeconfigs/:id': { reply: Nothing };
+
+  'GET /addresses': { reply: { items: Address[] } };
+  /** Fails with `NoGateway` if nothing could serve it. */
+  'POST /addresses': { body: Exposed; reply: Address };
+  'POST /addresses/remove': { body: Exposed; reply: Nothing };
 
   /** The ssh keys that the account claims in its repo. */
   'GET /keys': { reply: { items: ClaimedKey[] } };

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { componentColumns, componentFacts } from './component.ts';
 import { policyFields, USUAL_TTL_SECONDS } from './compute-contract.ts';
-import { did, seconds, size } from './fields.ts';
+import { did, name, seconds, size } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 import { bidderSources, party } from './parties.ts';
 
@@ -26,6 +26,11 @@ export const GatewayAPI = defineKind({
       ...bidderSources,
       ...policyFields,
       policy: policyFields.policy.describe('Whom to admit.'),
+      exposeDomain: name
+        .max(189)
+        .regex(/(^|\.)[a-z][^.]*$/, 'expected a domain, such as apps.example')
+        .optional()
+        .describe('Exposed ports get host names under it. Default: `localhost`, for a gateway on loopback.'),
       maxMembers: z.int().min(0).default(100),
       revoked: z.array(did).max(4096).default([]).describe('Accounts to shut out, whatever the policy says.'),
       quotas: quotas.prefault({}).describe('The most that each member has.'),

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { exposedEntries } from './address.ts';
 import { contractTemplate, fitsComputeKind, nodeJoin, UNSERVED_IN_TEMPLATE } from './compute-contract.ts';
 import {
   commonStatus,
@@ -40,6 +41,7 @@ const spec = {
     .check(uniqueBy('contract'))
     .optional()
     .describe('Files for the guest of an entry.'),
+  expose: exposedEntries,
   nodes: z
     .array(
       z.strictObject({

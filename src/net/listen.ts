@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { createServer, type IncomingMessage, type Server } from 'node:http';
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import { createServer as createTlsServer, Server as TlsServer } from 'node:https';
 import { type AddressInfo, isIPv6, type ListenOptions } from 'node:net';
 import type { Duplex } from 'node:stream';
@@ -11,6 +11,12 @@ export interface Site {
   fetch(request: Request, env?: object): Response | Promise<Response>;
   /** Takes over a connection that asked to switch protocols, as a WebSocket does. */
   upgrade?(request: IncomingMessage, socket: Duplex, head: Buffer): void;
+}
+
+/** A site that passes some requests on byte for byte, which `fetch` cannot. */
+export interface Interceptor extends Required<Site> {
+  /** Sees each of a listener's requests first, and says whether it has taken it. */
+  intercept(request: IncomingMessage, response: ServerResponse): boolean;
 }
 
 export interface Listener {
@@ -90,7 +96,13 @@ export function currentSite(site: () => Site): Required<Site> {
 
 function serving(server: Server, site: () => Site): Server {
   const { fetch, upgrade } = currentSite(site);
-  return server.on('request', getRequestListener(fetch)).on('upgrade', (request, socket, head) => {
+  const answer = getRequestListener(fetch);
+  server.on(
+    'request',
+    (request, response) =>
+      (site() as Partial<Interceptor>).intercept?.(request, response) || answer(request, response),
+  );
+  return server.on('upgrade', (request, socket, head) => {
     socket.on('error', () => socket.destroy());
     upgrade(request, socket, head);
   });

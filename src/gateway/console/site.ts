@@ -8,6 +8,7 @@ import type { ConsoleApi, Session } from '../../kinds/console.ts';
 import { limitBody } from '../../net/limit-body.ts';
 import { refuseUpgrade, type Site } from '../../net/listen.ts';
 import type { Premises } from '../context.ts';
+import { addressRoutes } from './addresses.ts';
 import { applyRoutes } from './apply.ts';
 import type { Admitted, Caller, Door } from './caller.ts';
 import { clusterRoutes } from './clusters.ts';
@@ -70,6 +71,7 @@ export function consoleSite(premises: Premises, door: Door, entrance = new Hono(
     .route('/', applyRoutes)
     .route('/', contractRoutes(premises))
     .route('/', clusterRoutes(premises))
+    .route('/', addressRoutes(premises, door))
     .route('/', keyRoutes(premises))
     .route('/', sellingRoutes(premises))
     .all('*', (c) => c.notFound());
