@@ -15,7 +15,7 @@ import { expectOwner, salesOf } from './selling.ts';
 const BATCH_MS = 50;
 const SALES_BATCH_MS = 250;
 /** A reader that is further behind gets the list again. */
-export const MAX_BEHIND = 2000;
+const MAX_BEHIND = 2000;
 
 type Socket = Pick<WebSocket, 'send'>;
 
@@ -23,7 +23,7 @@ type Socket = Pick<WebSocket, 'send'>;
  * Throws unless the caller may follow `kinds`. The function that it returns tells a socket of them until `signal` aborts.
  * A message waits for the last to be written, and tells only of each object's latest state, so a slow reader costs no more.
  */
-export function liveFeed(premises: Premises, caller: Caller, kinds: string[]) {
+export function liveFeed(premises: Premises, caller: Caller, kinds: string[], maxBehind = MAX_BEHIND) {
   const runtime = { ...premises.runtime, store: caller.store };
   const wanted = new Set(kinds);
   const wantsSales = wanted.delete('sales');
@@ -48,7 +48,7 @@ export function liveFeed(premises: Premises, caller: Caller, kinds: string[]) {
       cache.listen((_, now, before) => {
         if (before) news?.set(before.metadata.uid, undefined);
         if (now) news?.set(now.metadata.uid, now);
-        if (news && news.size > MAX_BEHIND) news = undefined;
+        if (news && news.size > maxBehind) news = undefined;
       });
       while (!signal.aborted) {
         const told = news && [...news];
