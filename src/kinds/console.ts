@@ -41,7 +41,7 @@ export interface Routes {
   'PATCH /clusters/:name': { body: { running: boolean }; reply: Cluster };
   /** Cheap enough to ask for every two seconds. */
   'GET /clusters/:name/history': { reply: History };
-  'GET /clusters/:name/kubeconfigs': { reply: { items: Grant[] } };
+  'GET /clusters/:name/kubeconfigs': { reply: { items: ListedGrant[] } };
   /** `kubeconfig` is the text of the file. Default: 8 hours. */
   'POST /clusters/:name/kubeconfigs': {
     body: { ttlSeconds?: number };
@@ -68,6 +68,9 @@ export interface Routes {
   /** Times are ISO 8601. It reads signed records, so it can take many seconds. */
   'POST /usage': { body: { since?: string; until?: string; by?: 'day' | 'month' }; reply: Usage };
 }
+
+/** One that was made through XRPC may never expire. */
+export type ListedGrant = Omit<Grant, 'expiresAt'> & Partial<Grant>;
 
 /** Kubernetes' Status. `details.next` says what a person can do about it. */
 export interface Failure {

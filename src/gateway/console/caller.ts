@@ -1,4 +1,4 @@
-import type { Identity, Session } from '../../kinds/console.ts';
+import type { Identity, ListedGrant, Session } from '../../kinds/console.ts';
 import type { Grant } from '../../kinds/local-api.ts';
 import type { Store } from '../../store/store.ts';
 
@@ -12,7 +12,7 @@ export interface Caller {
   ended: AbortSignal;
   identity(): Promise<Omit<Identity, 'workspace'>>;
   kubeconfigs(cluster: string): {
-    list(): Promise<Grant[]>;
+    list(): Promise<ListedGrant[]>;
     issue(ttlSeconds: number): Promise<Grant & { kubeconfig: string }>;
     revoke(id: string): Promise<unknown>;
   };
