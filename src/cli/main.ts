@@ -26,6 +26,7 @@ import { login } from './commands/login.ts';
 import { logout } from './commands/logout.ts';
 import { logs } from './commands/logs.ts';
 import { manifests } from './commands/manifests.ts';
+import { members } from './commands/members.ts';
 import { proxy } from './commands/proxy.ts';
 import { prune } from './commands/prune.ts';
 import { relays } from './commands/relays.ts';
@@ -68,7 +69,7 @@ const GROUPS = {
     associate,
     relays,
   ],
-  'Share with friends:': [invite, join],
+  'Share with friends:': [invite, join, members],
   'Run Kubernetes:': [cluster, kubectl],
   'Look after Tender:': [
     up,

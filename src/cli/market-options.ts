@@ -3,6 +3,7 @@ import { type Command, InvalidArgumentError, Option } from 'commander';
 import { MAX_LOCAL_BIDDERS, MAX_WARM } from '../kinds/local-api.ts';
 import {
   ALLOWED_HOST,
+  canCombine,
   IROH_MODES,
   MACHINE_BACKENDS,
   type Profile,
@@ -18,8 +19,10 @@ import * as parse from './parse.ts';
 export function profiles(text: string, earlier: Profile[] = []): Profile[] {
   const named = text.split(',').map((word) => PROFILES.find((profile) => profile === word.trim()));
   const all = [...new Set([...earlier, ...named])];
-  if (all.includes(undefined) || (all.includes('local') && all.length > 1))
-    throw new InvalidArgumentError('Give local, or any of requester, bidder and network, with commas.');
+  if (all.includes(undefined) || !canCombine(all as Profile[]))
+    throw new InvalidArgumentError(
+      'Give local, or any of requester, bidder and network, with commas. gateway goes with any.',
+    );
   return all as Profile[];
 }
 

@@ -55,6 +55,12 @@ function limitRows({
 
 const counted = (count: number, noun: string) => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
+export function gatewayLines({ components }: DaemonStatus): string[] {
+  const at = (kind: string) => components.find((each) => each.kind === kind)?.status.endpoint;
+  const addresses = [at('GatewayAPI'), at('SshServer')].filter(Boolean).join(' and ');
+  return addresses ? [`The gateway is at ${addresses}`, 'To admit someone: tender members add WHO'] : [];
+}
+
 /** What others have to be able to reach, if anything. */
 export function firewallLines({ components }: DaemonStatus): string[] {
   const open = components.flatMap(({ kind, spec, status: { port } }) => {

@@ -23,14 +23,18 @@ export interface Network {
   clock: Clock;
 }
 
-/** The servers that the operator named are allowed, whatever their addresses. */
+/** The servers that the operator named are allowed, whatever their addresses. A gateway's member names its own PDS. */
 export function openNetwork(
   clock: Clock,
   servers: { plcUrl: string; pdsUrl: string; others?: string[] },
-  { allowedHosts = [], caBundle }: { allowedHosts?: string[]; caBundle?: string } = {},
+  {
+    allowedHosts = [],
+    caBundle,
+    memberUrl,
+  }: { allowedHosts?: string[]; caBundle?: string; memberUrl?: string } = {},
 ): Network {
   const { plcUrl, pdsUrl, others = [] } = servers;
-  const named = [plcUrl, pdsUrl, ...others].map((url) => new URL(url).host);
+  const named = [plcUrl, ...(memberUrl ? [] : [pdsUrl]), ...others].map((url) => new URL(url).host);
   const openHttp = () => guardedHttp([...allowedHosts, ...named], { ca: caBundle });
   const http = openHttp();
   const directory = new Directory({ http, clock, plcUrl });
@@ -43,6 +47,7 @@ export async function openParty(
   secrets: Secrets,
   path: string,
   logins?: Logins,
+  signInAt?: string,
 ): Promise<Party> {
   const [password = '', signingKey, did] = await Promise.all(
     ACCOUNT_KEYS.map((key) => secrets.get({ path, key })),
@@ -52,7 +57,7 @@ export async function openParty(
       next: 'Check spec.accountRef.',
     });
   }
-  const session = await logins?.sessionOf({ did, signingKey, password });
+  const session = await logins?.sessionOf({ did, signingKey, password, signInAt });
   const account = new Account({
     ...network,
     ...(session ? { session } : { credentials: { did, password } }),

@@ -3,6 +3,7 @@ import { Hono } from 'hono';
 import { readBody } from '../apiserver/body.ts';
 import { linesResponse } from '../apiserver/lines.ts';
 import { TenderError } from '../host/errors.ts';
+import { profilesMeant } from '../kinds/names.ts';
 import { type MarketSettings, upRequest } from '../kinds/settings.ts';
 import type { Backend } from '../machines/backend.ts';
 import type { Markets } from './markets.ts';
@@ -12,7 +13,8 @@ import { backendsFor } from './sale-spec.ts';
 export function backendRoutes(backends: Backend[], market: Markets): Hono {
   async function neededFor(settings: MarketSettings): Promise<Backend | undefined> {
     const { bidders, backend, warm } = settings;
-    const profile = settings.profile ?? settings.configured?.profile ?? market.current().profiles;
+    const { profiles } = market.current();
+    const profile = profilesMeant(settings.profile ?? settings.configured?.profile ?? profiles, profiles);
     if (!profile.includes('local') && !profile.includes('bidder')) return undefined;
     const names = backend ? backendsFor(backend) : await market.backends(profile);
     const listed = names.flatMap((name) => backends.filter((each) => each.name === name));

@@ -3,11 +3,13 @@ import { Exposures } from '../components/exposures.ts';
 import type { Instance, Service } from '../components/service.ts';
 import { Supervisor } from '../components/supervisor.ts';
 import { isOurs, type Runtime } from '../control/runtime.ts';
+import type { Premises } from '../gateway/context.ts';
 import { hasReason } from '../host/errors.ts';
 import type { Component } from '../kinds/component.ts';
 import type { Resource } from '../kinds/kind.ts';
-import { isParked } from '../kinds/names.ts';
+import { isParked, MEMBER_WORKSPACE_PATTERN } from '../kinds/names.ts';
 import type { Backend } from '../machines/backend.ts';
+import type { Site } from '../net/listen.ts';
 import type { Vault } from '../vault/vault.ts';
 import { mindingRestores } from './after-restore.ts';
 import { Logins } from './logins.ts';
@@ -18,10 +20,19 @@ import { defineServices } from './services.ts';
 export type Components = ReturnType<typeof superviseComponents>;
 
 /** A supervisor for each kind of component, started in the order in which they need each other. */
-export function superviseComponents(replica: Replica, vault: Vault, backends: Backend[], dir: string) {
+export function superviseComponents(
+  replica: Replica,
+  vault: Vault,
+  backends: Backend[],
+  dir: string,
+  premises: Premises,
+) {
   const { runtime } = replica;
   const logins = new Logins(runtime.clock, vault);
-  const services = defineServices(replica, vault, backends, logins);
+  const services = defineServices(replica, vault, backends, logins, {
+    premises,
+    siteIn: (workspace): Site | undefined => components.requester.running(workspace)[0]?.instance.site,
+  });
   const peers = new Map<string, Supervisor>();
   const exposures = new Exposures(runtime);
   const expiry = expiryController(replica.host, backends);
@@ -36,7 +47,7 @@ export function superviseComponents(replica: Replica, vault: Vault, backends: Ba
     }
   }
 
-  return {
+  const components = {
     logins,
     plc: supervise(services.plc),
     pds: supervise(services.pds),
@@ -48,6 +59,7 @@ export function superviseComponents(replica: Replica, vault: Vault, backends: Ba
     // Before the requester, so that a contract which is resumed finds its bidders there.
     bidder: supervise(mindingRestores(services.bidder, dir, runtime.clock)),
     requester: supervise(mindingRestores(services.requester, dir, runtime.clock), replica.leading.requester),
+    gateway: supervise(services.gateway),
 
     /** A service that fails is left to its restart policy, unless its data is damaged: no restart mends that. */
     async start(): Promise<void> {
@@ -70,18 +82,25 @@ export function superviseComponents(replica: Replica, vault: Vault, backends: Ba
       await logins.settled();
     },
 
-    troubles: () => [...peers.values()].flatMap((supervisor) => supervisor.troubles()),
+    troubles: () =>
+      [...peers.values()].flatMap((supervisor) => supervisor.troubles()).filter(([each]) => !isMembers(each)),
 
     of: ({ kind }: Component) => peers.get(kind) as Supervisor,
 
-    /** Every component that is not parked, with those that others need first. */
+    /** Every component of the home's own that is not parked, with those that others need first. */
     async list(): Promise<Component[]> {
       const lists = await Promise.all(
         [...peers.values()].map(({ service }) => runtime.store.list(service.kind)),
       );
-      return lists.flatMap(({ items }) => items.filter((each) => !isParked(each)));
+      return lists.flatMap(({ items }) => items.filter((each) => !isParked(each) && !isMembers(each)));
     },
   };
+  return components;
+}
+
+/** A member's PDS or sign-in says nothing of this daemon's health. `tender members` shows how each fares. */
+function isMembers({ metadata }: Resource): boolean {
+  return MEMBER_WORKSPACE_PATTERN.test(metadata.namespace);
 }
 
 /** An Exposure runs beside what it exposes, and so a Requester's moves with the leader. */

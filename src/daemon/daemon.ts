@@ -3,6 +3,7 @@ import { createApiServer } from '../apiserver/apiserver.ts';
 import { Nodes } from '../clusters/nodes.ts';
 import { ControlPlanes } from '../clusters/plane/control-planes.ts';
 import { tidyImages } from '../clusters/plane/images.ts';
+import type { Premises } from '../gateway/context.ts';
 import { SECOND, systemClock as clock, timestamp } from '../host/clock.ts';
 import type { Home } from '../host/home.ts';
 import { boundLog } from '../host/log-bounds.ts';
@@ -17,7 +18,8 @@ import { LOCAL_API } from '../kinds/local-api.ts';
 import type { StoreChoice } from '../kinds/store-choice.ts';
 import type { VaultWish } from '../kinds/vault-choice.ts';
 import { loadAgent } from '../machines/agent.ts';
-import { listen, type Site } from '../net/listen.ts';
+import { currentSite, listen, type Site, unavailable } from '../net/listen.ts';
+import type { RequesterInstance } from '../requester/requester.ts';
 import { addressRoutes } from './address-routes.ts';
 import { backendRoutes } from './backend-routes.ts';
 import { openBackends } from './backends.ts';
@@ -32,6 +34,7 @@ import { Lifetime } from './lifetime.ts';
 import { openLog } from './log.ts';
 import { loginRoutes } from './login-routes.ts';
 import { Markets } from './markets.ts';
+import { memberRoutes } from './member-routes.ts';
 import { tidyWhenQuiet } from './memory.ts';
 import { addChecks } from './monitor/checks.ts';
 import { Monitor } from './monitor/monitor.ts';
@@ -89,13 +92,22 @@ export async function runDaemon(
 
   // The parts, each after those that it needs.
   const backends = openBackends(host, vault, home);
-  const components = superviseComponents(replica, vault, backends, home.path('components'));
+  let served: Site = unavailable('the daemon is starting');
+  const requesterOf = (workspace: string): Promise<RequesterInstance> =>
+    requesterIn(workspace, components, market);
+  const premises: Premises = {
+    runtime,
+    vault,
+    requesterOf,
+    dialService: (...to) => nodes.dialService(...to),
+    api: currentSite(() => served),
+  };
+  const components = superviseComponents(replica, vault, backends, home.path('components'), premises);
   monitor.components = components;
   addChecks(monitor.health, { runtime, vault, components, home });
   monitor.health.add('leases', replica.trouble, 'readyz');
   const market = new Markets(runtime, vault, components, home, replica.standing);
   const unserved = unservedContracts(leading.requester, components, market);
-  const requesterOf = (workspace: string) => requesterIn(workspace, components, market);
   const infras = new Infras(leading.infra, unserved.cache, requesterOf);
   const nodes = new Nodes({
     runtime: host,
@@ -107,13 +119,7 @@ export async function runDaemon(
   const planes = new ControlPlanes({ runtime: host, vault, dir: home.path('clusters'), nodes });
   const sessions = new Sessions(host);
   const kubectl = kubectlRoutes(given, vault, home);
-  const consoles = consoleRoutes({
-    runtime,
-    vault,
-    requesterOf,
-    dialService: (...to) => nodes.dialService(...to),
-    api: { fetch: (request) => api.fetch(request) },
-  });
+  const consoles = consoleRoutes(premises);
 
   const collector = kubernetes && (await (await import('./api-server.ts')).collectGarbage(runtime));
   await Promise.all(backends.map(({ machines }) => machines.start()));
@@ -161,7 +167,7 @@ export async function runDaemon(
     kubernetes,
   });
   const { app, upgrade } = daemonRoutes({ runtime, components, market, sessions, lifetime, info });
-  const api: Site = createApiServer(runtime, KINDS)
+  const api = createApiServer(runtime, KINDS)
     .route('/', monitor.routes())
     .route(LOCAL_API, app)
     .route(LOCAL_API, backendRoutes(backends, market))
@@ -170,11 +176,13 @@ export async function runDaemon(
     .route(LOCAL_API, addressRoutes({ runtime, requesterOf }))
     .route(LOCAL_API, kubectl.app)
     .route(LOCAL_API, consoles.app)
+    .route(LOCAL_API, memberRoutes(runtime, vault, components))
     .route(LOCAL_API, secretRoutes(vault))
     .route(LOCAL_API, loginRoutes({ clock, vault, components, market }))
     .route(LOCAL_API, salesRoutes(runtime, components))
     .route(LOCAL_API, usageRoutes(runtime, components))
     .route(LOCAL_API, clusterRoutes(host, vault, nodes.histories));
+  served = api;
   listener.serve({
     fetch(request) {
       lifetime.touch();

@@ -8,6 +8,7 @@ import type { Key, Resource } from '../kinds/kind.ts';
 import { BIDDER_LABEL, DEFAULT_WORKSPACE, type Profile } from '../kinds/names.ts';
 import { StateSync } from '../kinds/state-sync.ts';
 import { NSID } from '../market/nsid.ts';
+import { GATEWAY } from './gateway-profile.ts';
 import { listed } from './lifetime.ts';
 import { EXPOSED, exposureOf, MARKET } from './outside-market.ts';
 import { NETWORK } from './private-network.ts';
@@ -27,6 +28,7 @@ function profilesOf({
     return exposed && profilesOf({ kind: exposed, metadata: { namespace, name: MARKET } });
   }
   if (namespace !== DEFAULT_WORKSPACE && kind !== 'Requester') return undefined;
+  if (kind === 'GatewayAPI' || kind === 'SshServer') return name === GATEWAY ? ['gateway'] : undefined;
   if (kind === 'Bidder' ? /^local-\d+$/.test(name) : name === 'local') return ['local'];
   if (['Plc', 'Pds', 'Relay', 'IngressProxy'].includes(kind))
     return name === NETWORK ? ['network'] : undefined;

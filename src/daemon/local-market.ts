@@ -13,7 +13,7 @@ import type { MarketParts } from './own-components.ts';
 import { QUICKEST_FIRST, saleSpec } from './sale-spec.ts';
 import { pdsSecretsPath } from './server-options.ts';
 
-const LOCAL = 'local';
+export const LOCAL = 'local';
 const LOCAL_BIDDER = /^local-(\d+)$/;
 const WRITE = { manager: `${GROUP}/local-market` };
 

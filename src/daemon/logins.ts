@@ -11,6 +11,8 @@ export interface StoredAccount {
   signingKey: string;
   /** Only an account that Tender made has one here. */
   password?: string;
+  /** The gateway whose member it is. */
+  signInAt?: string;
 }
 
 /** The session of each account, shared by every service and workspace of the home, and kept in its vault. */
@@ -41,11 +43,11 @@ export class Logins {
     await Promise.allSettled([...this.#sessions.values()].map(async (session) => (await session).settled()));
   }
 
-  async #open({ did, password }: StoredAccount, path: string): Promise<Session> {
+  async #open({ did, password, signInAt }: StoredAccount, path: string): Promise<Session> {
     const load = async () => parseCredential((await this.#secrets.get({ path })) ?? '');
     const store = (credential: Credential | undefined) =>
       credential ? this.#secrets.put({ path }, JSON.stringify(credential)) : this.#secrets.remove(path);
     const credential = (await load()) ?? (password ? passwordCredential(password) : undefined);
-    return new Session({ did, clock: this.#clock, credential, store, load });
+    return new Session({ did, clock: this.#clock, credential, signInAt, store, load });
   }
 }

@@ -1,11 +1,12 @@
 import { delay, SECOND } from '../host/clock.ts';
 import { hasReason } from '../host/errors.ts';
 import type { Component } from '../kinds/component.ts';
-import { DEFAULT_WORKSPACE, isParked } from '../kinds/names.ts';
+import { DEFAULT_WORKSPACE, isParked, MEMBER_WORKSPACE_PATTERN } from '../kinds/names.ts';
 import { Requester } from '../kinds/parties.ts';
 import type { MarketSettings } from '../kinds/settings.ts';
+import { openGateway } from './gateway-profile.ts';
 import { isOwn, isWanted } from './leaving.ts';
-import type { LocalMarket } from './local-market.ts';
+import { LOCAL, type LocalMarket } from './local-market.ts';
 import { importedCertificate, issuedCertificate, keptCertificate } from './market-certificates.ts';
 import { type BoundPlace, type Seat, seatOf, type Standing } from './market-file.ts';
 import { MARKET, OutsideMarket } from './outside-market.ts';
@@ -35,7 +36,10 @@ export class MarketLayout {
     const { profiles } = standing;
     const seat = seatOf(standing);
     await this.park((object) => !isWanted(object, profiles));
-    if (!seat) return this.#local.arrange(settings);
+    if (!seat) {
+      await this.#local.arrange(settings);
+      return profiles.includes('gateway') ? openGateway(this.#parts, LOCAL) : undefined;
+    }
 
     const certificate = await this.certificate(standing);
     if (certificate) onCertificate(certificate);
@@ -47,6 +51,7 @@ export class MarketLayout {
       .filter((each) => each.metadata.name === MARKET && !isParked(each))
       .map(({ metadata }) => metadata.namespace);
     await Promise.all([...new Set([DEFAULT_WORKSPACE, ...others])].map((each) => market.rentIn(each)));
+    if (profiles.includes('gateway')) await openGateway(this.#parts, MARKET, seat.place, certificate);
   }
 
   /** Gives a workspace with no Requester one. */
@@ -59,6 +64,7 @@ export class MarketLayout {
       (each) => !isParked(each) && (!isOwn(each) || isWanted(each, standing.profiles)),
     );
     if (existing) return void (await components.requester.settled(existing));
+    if (MEMBER_WORKSPACE_PATTERN.test(workspace)) return;
     if (!seat) return this.#local.rentIn(workspace);
     return this.#outside(standing, seat, await this.certificate(standing)).rentIn(workspace);
   }

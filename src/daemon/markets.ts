@@ -5,11 +5,12 @@ import type { Home } from '../host/home.ts';
 import { Turns } from '../host/turns.ts';
 import type { DaemonInfo } from '../kinds/local-api.ts';
 import type { Membership } from '../kinds/membership.ts';
-import { DEFAULT_WORKSPACE, type MachineBackend, type Profile } from '../kinds/names.ts';
+import { DEFAULT_WORKSPACE, type MachineBackend, type Profile, profilesMeant } from '../kinds/names.ts';
 import { Bidder } from '../kinds/parties.ts';
 import type { MarketSettings } from '../kinds/settings.ts';
 import type { Vault } from '../vault/vault.ts';
 import type { Components } from './components.ts';
+import { checkGatewayPlace } from './gateway-profile.ts';
 import { forgetOutbox, refuseUnfinished } from './leaving.ts';
 import { LocalMarket } from './local-market.ts';
 import { seatOf, type Standing, type StandingRecord } from './market-file.ts';
@@ -73,7 +74,7 @@ export class Markets {
 
   /** Whether other people count on this daemon being there. */
   get servesOthers(): boolean {
-    return this.#standing.profiles.some((profile) => profile === 'bidder' || profile === 'network');
+    return this.#standing.profiles.some((profile) => profile !== 'local' && profile !== 'requester');
   }
 
   /** Starts every component, and finishes a move that was cut short. Only `tender up` changes the profile or the place. */
@@ -140,7 +141,11 @@ export class Markets {
       this.#refuseToStrandMembers();
       const settings = { ...(flags.configured ?? this.#configured), ...flags };
       const sells = [...now.profiles, ...(settings.profile ?? [])].includes('bidder');
-      const profiles = flags.profile ?? [sells ? 'bidder' : 'requester'];
+      const usual: Profile[] = [
+        sells ? 'bidder' : 'requester',
+        ...now.profiles.filter((each) => each === 'gateway'),
+      ];
+      const profiles = profilesMeant(flags.profile ?? usual, usual);
       if (profiles.includes('local') || profiles.includes('network'))
         throw new TenderError('Invalid', "a market's members have the profiles requester and bidder");
       checkFlags(profiles, flags);
@@ -186,6 +191,8 @@ export class Markets {
     const { runtime } = this.#parts;
     const now = this.#standing;
     const place = seatOf(next)?.place;
+    if (place && next.profiles.includes('gateway'))
+      checkGatewayPlace(place, next.profiles.includes('network'));
     if (place) await this.#layout.certificateAt(place, next.profiles.includes('network'));
     const rentals = !isSameSeat(now, next);
     if (rentals || (now.profiles.includes('bidder') && !next.profiles.includes('bidder'))) {

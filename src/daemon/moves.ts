@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { TenderError } from '../host/errors.ts';
 import type { Membership } from '../kinds/membership.ts';
-import type { Profile } from '../kinds/names.ts';
+import { type Profile, profilesMeant } from '../kinds/names.ts';
 import { parsePorts } from '../kinds/quantity.ts';
 import { type MarketSettings, placeSettings, saleSettings } from '../kinds/settings.ts';
 import { type BoundPlace, seatOf, type Standing } from './market-file.ts';
@@ -11,7 +11,8 @@ import { changedPlace } from './place.ts';
 // What `tender up`, `join` and `login` do to a home's standing. Nothing here has an effect.
 
 /** The profiles that a request leads to. Who runs a market and has joined no other stays in that one. */
-export function profilesAfter({ profiles, joined, hosted }: Standing, asked = profiles): Profile[] {
+export function profilesAfter({ profiles, joined, hosted }: Standing, given = profiles): Profile[] {
+  const asked = profilesMeant(given, profiles);
   const staysHome = !asked.includes('local') && !joined && hosted;
   return [...new Set<Profile>([...(staysHome ? ['network' as const] : []), ...asked])];
 }

@@ -8,6 +8,7 @@ import { LIMITS } from '../bidder/capacity.ts';
 import { startGuestControlPlane } from '../bidder/guest-control-plane.ts';
 import type { Instance, Service, ServiceContext } from '../components/service.ts';
 import { freeDisk } from '../host/files.ts';
+import { GatewayAPI } from '../kinds/gateway.ts';
 import { Exposure, IngressProxy } from '../kinds/ingress.ts';
 import { GROUP } from '../kinds/names.ts';
 import { Pds, Plc, Relay } from '../kinds/network.ts';
@@ -19,14 +20,24 @@ import type { Vault } from '../vault/vault.ts';
 import { accountHolder } from './account-links.ts';
 import { type Network, openNetwork, openParty } from './accounts.ts';
 import { startExposure } from './exposure.ts';
+import type { GatewayInstance, GatewayParts } from './gateway-service.ts';
 import { dispatcherTlsService, ingressProxyService } from './ingress-services.ts';
 import type { Logins } from './logins.ts';
 import type { Replica } from './replicas/replica.ts';
 import { pdsOptions, pdsSecretsPath, plcOptions } from './server-options.ts';
 import { streamsOf, urlsOf } from './streams.ts';
 
+/** What a gateway needs of the rest of the daemon. */
+export type Lent = Pick<GatewayParts, 'premises' | 'siteIn'>;
+
 /** How each kind of component is run. */
-export function defineServices(replica: Replica, vault: Vault, backends: Backend[], logins: Logins) {
+export function defineServices(
+  replica: Replica,
+  vault: Vault,
+  backends: Backend[],
+  logins: Logins,
+  lent: Lent,
+) {
   const { clock } = replica.runtime;
 
   async function networkOf(
@@ -41,13 +52,15 @@ export function defineServices(replica: Replica, vault: Vault, backends: Backend
     return openNetwork(clock, servers, spec);
   }
 
-  async function partyOf(network: Network, { metadata, spec }: Bidder | Requester | Exposure) {
+  async function partyOf(network: Network, { metadata, spec }: Bidder | Requester | Exposure | GatewayAPI) {
     const { path } = spec.accountRef;
+    const memberUrl = 'memberUrl' in spec ? spec.memberUrl : undefined;
     return openParty(
       network,
       vault.workspace(await accountHolder(vault, metadata.namespace, path)),
       path,
       logins,
+      memberUrl && new URL(memberUrl).origin,
     );
   }
 
@@ -177,13 +190,26 @@ export function defineServices(replica: Replica, vault: Vault, backends: Backend
           runtime: { ...replica.runtime, log },
           leading: { ...replica.leading.requester, log },
         };
-        return startRequester({ ...options, ...runtimes, party, relayUrls, streams, changed });
+        const url = spec.memberUrl ?? context.url;
+        return startRequester({ ...options, ...runtimes, url, party, relayUrls, streams, changed });
       });
     },
   };
 
+  const gateway: Service<GatewayAPI, GatewayInstance> = {
+    kind: GatewayAPI,
+    adjustable: ['policy', 'policyArgs', 'maxMembers', 'revoked', 'quotas'],
+    async start(context) {
+      const { startGateway } = await import('./gateway-service.ts');
+      const network = await networkOf(context);
+      return using(network.http, async () =>
+        startGateway(context, { ...lent, network, logins, operator: await partyOf(network, context.object) }),
+      );
+    },
+  };
+
   const ingress = { ingressProxy: ingressProxyService(clock), dispatcherTls: dispatcherTlsService };
-  return { plc, pds, relay, ...ingress, exposure, guestControlPlane, bidder, requester };
+  return { plc, pds, relay, ...ingress, exposure, guestControlPlane, bidder, requester, gateway };
 }
 
 function instanceOf(server: Server): Instance {

@@ -55,6 +55,7 @@ export function trustRoutes(components: Components, market: Markets): Hono {
       const isAdding = c.req.method === 'PUT';
       const warning = await slipIn(party, subject, isAdding).catch(() => undefined);
       await (isAdding ? vouch : removeVouch)(party, subject);
+      for (const { instance } of components.gateway.running()) instance.roster.reviewAll();
       return c.json({ voucher: party.did, subject, warning });
     })
     .on(['GET', 'PUT'], '/workspaces/:workspace/relays', async (c) => {

@@ -49,6 +49,8 @@ export interface Gateway extends Premises {
   url: string;
   /** Its did:web, the audience of service tokens. */
   did: string;
+  /** The authority of its certificate, if that is a private one. */
+  ca?: string;
   members: Members;
   network: { http: Http; directory: Directory; repos: Repos };
   /** Aborts when the gateway stops. */

@@ -1,9 +1,33 @@
 import { Hono } from 'hono';
+import type { ResolveHandle } from '../atproto/identify.ts';
 import type { Site } from '../net/listen.ts';
+import { sameOrigin } from './console/guard.ts';
 import type { Gateway } from './context.ts';
+import { memberCalls } from './members/calls.ts';
+import type { Roster } from './members/roster.ts';
+import { signInRoutes } from './sign-in/routes.ts';
+
+export interface SiteParts {
+  roster: Roster;
+  resolveHandle: ResolveHandle;
+  /** Of the Requester that runs in a workspace. */
+  siteIn(workspace: string): Site | undefined;
+}
 
 /** Everything that is served on a gateway's one port. */
-export function gatewaySite(gateway: Gateway): Site {
-  const app = new Hono().get('/.well-known/did.json', (c) => c.json({ id: gateway.did }));
-  return { fetch: app.fetch };
+export function gatewaySite(gateway: Gateway, { roster, resolveHandle, siteIn }: SiteParts): Site {
+  const calls = memberCalls((workspace) => (roster.has(workspace) ? siteIn(workspace) : undefined));
+  const signIn = signInRoutes(gateway, roster, resolveHandle);
+  const app = new Hono()
+    .get('/.well-known/did.json', (c) => c.json(didDocument(gateway)))
+    .route('/', calls.app)
+    .use('/auth/*', sameOrigin(gateway.url, { navigable: true }))
+    .route('/', signIn.app);
+  return { fetch: app.fetch, upgrade: calls.upgrade };
+}
+
+/** With the service entry, a member's PDS can pass calls on to the gateway. */
+function didDocument({ did, url }: Gateway): object {
+  const service = [{ id: '#gateway', type: 'ComputeGateway', serviceEndpoint: url }];
+  return { '@context': ['https://www.w3.org/ns/did/v1'], id: did, service };
 }

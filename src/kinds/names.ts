@@ -41,9 +41,18 @@ export const MAX_PREPARING_MINUTES = 30;
 /** The reason of a contract that waits because nothing runs its workspace's contracts. */
 export const NO_REQUESTER = 'NoRequester';
 
-/** What a home runs. `local` stands alone, and the others combine. */
-export const PROFILES = ['local', 'requester', 'bidder', 'network'] as const;
+/** What a home runs. `local` combines only with `gateway`, and the others with each other. */
+export const PROFILES = ['local', 'requester', 'bidder', 'network', 'gateway'] as const;
 export type Profile = (typeof PROFILES)[number];
+
+export function canCombine(profiles: Profile[]): boolean {
+  return !profiles.includes('local') || profiles.every((each) => each === 'local' || each === 'gateway');
+}
+
+/** `gateway` alone names no market, and so is added to the profiles that a home has. */
+export function profilesMeant(asked: Profile[], now: Profile[]): Profile[] {
+  return asked.every((each) => each === 'gateway') ? [...new Set([...now, ...asked])] : asked;
+}
 
 /** On a component that is suspended because its profile is not in use, until that profile returns. */
 export const PARKED_ANNOTATION = `tender.${GROUP}/parked`;

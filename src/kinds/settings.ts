@@ -10,6 +10,7 @@ import { MAX_LOCAL_BIDDERS, MAX_WARM } from './local-api.ts';
 import { allow } from './machine.ts';
 import {
   ALLOWED_HOST,
+  canCombine,
   IROH_MODES,
   MACHINE_BACKENDS,
   type Profile,
@@ -36,7 +37,7 @@ function setting<T extends z.ZodType>(schema: T, example: string, text: string, 
 }
 
 const SELLING: Profile[] = ['local', 'bidder'];
-const OUTSIDE: Profile[] = ['requester', 'bidder', 'network'];
+const OUTSIDE: Profile[] = ['requester', 'bidder', 'network', 'gateway'];
 
 const count = (max: number) => z.int('expected a whole number').min(0).max(max);
 const orNone = <T extends z.ZodType>(schema: T, expected: string) =>
@@ -50,7 +51,17 @@ const port = z.int('expected a port').min(1).max(65_535);
 const areDistinct = (ports: object) => new Set(Object.values(ports)).size === Object.keys(ports).length;
 
 /** The services whose place on the network can be set. */
-const service = z.enum(['plc', 'pds', 'relay', 'ingress', 'requester', 'bidder', 'guestControlPlane']);
+const service = z.enum([
+  'plc',
+  'pds',
+  'relay',
+  'ingress',
+  'requester',
+  'bidder',
+  'guestControlPlane',
+  'gateway',
+  'ssh',
+]);
 export type ServiceName = z.output<typeof service>;
 
 export const INGRESS_PORTS = 256;
@@ -59,10 +70,7 @@ const PORT_RANGE = 'expected a range of ports, such as 7500-7599';
 const profile = z
   .array(z.enum(PROFILES))
   .min(1)
-  .refine(
-    (names) => !names.includes('local') || names.length === 1,
-    '"local" combines with no other profile',
-  );
+  .refine(canCombine, '"local" combines with no other profile but "gateway"');
 
 /** How a home is reached in an outside market, and how it hears from its peers. */
 export const placeSettings = z.strictObject({
@@ -207,7 +215,7 @@ export const marketSettings = z.strictObject({
   profile: setting(
     profile,
     '[network, bidder]',
-    'What "tender up" runs: local, or any of requester, bidder and network. Default: as before.',
+    'What "tender up" runs: local, or any of requester, bidder and network; gateway goes with any. Default: as before.',
   ),
   ...placeSettings.shape,
   bidders: setting(count(MAX_LOCAL_BIDDERS), '3', 'Bidders in the local market. Default: 1.', ['local']),

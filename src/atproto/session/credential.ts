@@ -19,8 +19,8 @@ export type PasswordCredential = z.infer<typeof PasswordCredential>;
 const OAuthCredential = z.object({
   ...common,
   method: z.literal('oauth'),
-  /** The two that a loopback client's id is made of. A token is renewed only for the client that it was given to. */
-  client: z.object({ redirectUri: z.string(), scope: z.string() }),
+  /** A token is renewed only for the client that it was given to. A loopback client has no `id` but the other two. */
+  client: z.object({ redirectUri: z.string(), scope: z.string(), id: z.string().optional() }),
   issuer: z.string(),
   /** What was granted. */
   scope: z.string(),
@@ -28,6 +28,7 @@ const OAuthCredential = z.object({
   tokens: z.object({ access: z.string(), refresh: z.string().optional() }),
 });
 export type OAuthCredential = z.infer<typeof OAuthCredential>;
+export type OAuthClient = OAuthCredential['client'];
 
 /** All that is needed to act as an account, as the vault holds it. */
 export const Credential = z.discriminatedUnion('method', [PasswordCredential, OAuthCredential]);

@@ -34,7 +34,7 @@ function serverKnowing(scopes, documents = DOCUMENTS) {
 }
 
 async function scopeAskedOf(server) {
-  const { url } = await authorize(server, subject, 'http://127.0.0.1:1/callback', SCOPES);
+  const { url } = await authorize(server, subject, { redirectUri: 'http://127.0.0.1:1/callback' }, SCOPES);
   return new URL(new URL(url).searchParams.get('client_id')).searchParams.get('scope');
 }
 

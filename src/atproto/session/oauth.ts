@@ -37,10 +37,10 @@ export interface Authorization {
 export async function authorize(
   http: Http,
   subject: Subject,
-  redirectUri: string,
+  as: Omit<OAuthCredential['client'], 'scope'>,
   [scope = 'atproto', ...broader]: readonly string[],
 ): Promise<Authorization> {
-  const { client, current } = open(http, subject, { redirectUri, scope });
+  const { client, current } = open(http, subject, { ...as, scope });
   try {
     const target = { type: 'account', identifier: subject.did as Did } as const;
     const { url, stateId } = await client.authorize({ target });
@@ -51,7 +51,7 @@ export async function authorize(
     return { url: url.href, state: stateId, finish };
   } catch (error) {
     const isUnknownScope = error instanceof OAuthResponseError && /^invalid_(scope|client)/.test(error.error);
-    if (isUnknownScope && broader.length > 0) return authorize(http, subject, redirectUri, broader);
+    if (isUnknownScope && broader.length > 0) return authorize(http, subject, as, broader);
     throw explained(error);
   }
 }
@@ -123,7 +123,7 @@ function open(http: Http, subject: Subject, id: OAuthCredential['client'], crede
   const sessions = new Map<Did, StoredSession>(credential && [[did, sessionOf(subject, credential)]]);
   const identity = { did, handle: subject.handle ?? 'handle.invalid', pds: subject.pdsUrl } as Identity;
   const client = new OAuthClient({
-    metadata: { redirect_uris: [id.redirectUri], scope: id.scope },
+    metadata: { ...(id.id && { client_id: id.id }), redirect_uris: [id.redirectUri], scope: id.scope },
     actorResolver: { resolve: async () => identity },
     fetch: fetchThrough(http),
     stores: {

@@ -25,6 +25,8 @@ export interface SessionOptions {
   did: string;
   clock: Clock;
   credential: Credential | undefined;
+  /** The gateway at which its owner signs in, if that is not done with the command. */
+  signInAt?: string;
   /** Resolves once it is on disk. Undefined means that there is none any more. */
   store?(credential: Credential | undefined): Promise<void>;
   /** What is stored now, which another process that shares the vault may have renewed or replaced. */
@@ -35,6 +37,7 @@ export interface SessionOptions {
 export class Session {
   readonly did: string;
   readonly #clock: Clock;
+  readonly #signInAt: string | undefined;
   readonly #store: SessionOptions['store'];
   readonly #load: SessionOptions['load'];
   readonly #calls: CallQueue;
@@ -46,7 +49,8 @@ export class Session {
   #renewing: Promise<void> | undefined;
   #dpop: ReturnType<typeof dpopSender> | undefined;
 
-  constructor({ did, clock, credential, store, load }: SessionOptions) {
+  constructor({ did, clock, credential, signInAt, store, load }: SessionOptions) {
+    this.#signInAt = signInAt;
     this.did = did;
     this.#clock = clock;
     this.#store = store;
@@ -193,13 +197,14 @@ export class Session {
     const { lapse, method } = this.#credential;
     if (!lapse) return undefined;
     const message = `the sign-in of ${this.did} has expired or was revoked (${lapse.message})`;
-    const next = `Sign in again: tender login ${this.did}${method === 'password' ? ' --app-password' : ''}`;
+    const command = `tender login ${this.did}${method === 'password' ? ' --app-password' : ''}`;
+    const next = `Sign in again: ${this.#signInAt ?? command}`;
     return new TenderError('SignInExpired', message, { next });
   }
 
   #signedOut(): TenderError {
     return new TenderError('SignedOut', `${this.did} is not signed in`, {
-      next: `Sign in: tender login ${this.did}`,
+      next: `Sign in: ${this.#signInAt ?? `tender login ${this.did}`}`,
     });
   }
 

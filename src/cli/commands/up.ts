@@ -7,7 +7,7 @@ import type { MarketSettings } from '../../kinds/settings.ts';
 import type { StoreChoice } from '../../kinds/store-choice.ts';
 import { action, command } from '../command.ts';
 import { profiles, withPlaceOptions, withSaleOptions } from '../market-options.ts';
-import { firewallLines, standingLines, warningLines } from '../market-report.ts';
+import { firewallLines, gatewayLines, standingLines, warningLines } from '../market-report.ts';
 import { note, print } from '../output.ts';
 import { warnOfPublicRepo } from '../public-repo.ts';
 import { storeChoiceOf, storeLines, withStoreOptions } from '../store-options.ts';
@@ -21,13 +21,14 @@ export const up = command('up', 'Start the daemon with a profile, and keep it ru
   'Let guests reach one host of the LAN': 'tender up --allow 192.168.1.20/32',
   'Run a market for friends, and sell this host on it': 'tender up --profile network,bidder',
   'Sell part of this host in the market that you have joined': 'tender up --profile bidder --cpus 4 --mem 8G',
+  'Rent machines and run clusters for other people': 'tender up --profile gateway',
   'Keep the objects on a Kubernetes API server': 'tender up --kubeconfig tender.kubeconfig',
   'Keep the secrets on OpenBao or Vault': 'tender up --vault https://vault.example.com:8200',
   'Go back to the local market': 'tender up --profile local',
 })
   .option(
     '--profile <profiles>',
-    'local, or any of requester, bidder and network (default: as before, or local)',
+    'local, or any of requester, bidder and network; gateway goes with any (default: as before, or local)',
     profiles,
   )
   .option('--foreground', 'stay attached, and log to stdout')
@@ -63,13 +64,19 @@ async function start(api: Api, { foreground, kubeconfig, context, ...given }: Fl
   if (attached) return attached.exited;
   const where = `(pid ${daemon.pid}, home ${api.home.dir})`;
   if (!daemon.market)
-    return print(`The local market is up ${where}.`, ...storeLines(daemon), ...vaultLines(daemon));
+    return print(
+      `The local market is up ${where}.`,
+      ...storeLines(daemon),
+      ...vaultLines(daemon),
+      ...gatewayLines(daemon),
+    );
   print(
     `Tender is up ${where}.`,
     ...storeLines(daemon),
     ...vaultLines(daemon),
     ...standingLines(daemon),
     ...firewallLines(daemon),
+    ...gatewayLines(daemon),
   );
   if (daemon.profiles?.includes('network')) print('To let someone in: tender invite');
 }

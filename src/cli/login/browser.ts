@@ -21,7 +21,7 @@ export async function signInByBrowser(
   const listener = await listen({ host: '127.0.0.1', port: 0 });
   try {
     const redirectUri = `${listener.url}/callback`;
-    const { url, state, finish } = await authorize(http, identity, redirectUri, OAUTH_SCOPES);
+    const { url, state, finish } = await authorize(http, identity, { redirectUri }, OAUTH_SCOPES);
     const redirected = awaitRedirect(listener, state);
     note(
       'To sign in, open this address in a browser:',

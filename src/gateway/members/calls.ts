@@ -1,0 +1,42 @@
+import { Hono } from 'hono';
+import * as z from 'zod';
+import { readBearerJwt } from '../../atproto/jwt.ts';
+import { XrpcError } from '../../atproto/xrpc.ts';
+import { NSID } from '../../market/nsid.ts';
+import { refuseUpgrade, type Site } from '../../net/listen.ts';
+import { keyOf } from './record.ts';
+
+// Bidders and guests reach each member's Requester through the gateway's port. The Requester checks who they are.
+
+const PREFIXED = /^\/members\/([^/]+)(\/.*)$/;
+const Addressed = z.object({ aud: z.string().max(2200) });
+
+export const memberUrl = (gateway: string, workspace: string) => `${gateway}/members/${workspace}`;
+
+/** `siteIn` gives the Requester of a member of this gateway, whatever their standing, since a release must still settle. */
+export function memberCalls(siteIn: (workspace: string) => Site | undefined) {
+  const absent = () => new XrpcError(404, 'NotFound', 'no Requester of that member runs here').response();
+
+  const app = new Hono()
+    .all('/members/*', (c) => {
+      const url = new URL(c.req.url);
+      const [, workspace = '', path = ''] = PREFIXED.exec(url.pathname) ?? [];
+      url.pathname = path;
+      return siteIn(workspace)?.fetch(new Request(url, c.req.raw), c.env as object) ?? absent();
+    })
+    // The protocol calls an origin, so only the token says whom a call is for.
+    .on('POST', [`/xrpc/${NSID.submitBid}`, `/xrpc/${NSID.submitEvent}`], (c) => {
+      const claims = Addressed.safeParse(readBearerJwt(c.req.header('authorization'))?.claims).data;
+      const [did = ''] = claims?.aud.split('#') ?? [];
+      return siteIn(keyOf(did).namespace)?.fetch(c.req.raw, c.env as object) ?? absent();
+    });
+
+  const upgrade: Required<Site>['upgrade'] = (request, socket, head) => {
+    const [, workspace = '', path] = PREFIXED.exec(request.url ?? '') ?? [];
+    const site = siteIn(workspace);
+    if (!site?.upgrade) return refuseUpgrade(socket, 404);
+    request.url = path;
+    site.upgrade(request, socket, head);
+  };
+  return { app, upgrade };
+}
