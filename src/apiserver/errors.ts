@@ -5,6 +5,7 @@ const CODES: Record<string, number> = {
   Unauthorized: 401,
   Forbidden: 403,
   NotAdmitted: 403,
+  OverQuota: 403,
   NotFound: 404,
   MethodNotAllowed: 405,
   AlreadyExists: 409,

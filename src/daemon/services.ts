@@ -177,6 +177,7 @@ export function defineServices(
     single: true,
     // So that any replica's clients and clusters can reach their machines, whichever leads.
     everywhere: true,
+    adjustable: ['quotas'],
     async start(context) {
       const { spec } = context.object;
       const options = optionsOf(context);

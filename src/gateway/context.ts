@@ -8,8 +8,8 @@ import type { Key } from '../kinds/kind.ts';
 import type { Http } from '../net/http.ts';
 import type { Site } from '../net/listen.ts';
 import type { RequesterInstance } from '../requester/requester.ts';
-import type { Store } from '../store/store.ts';
 import type { Vault } from '../vault/vault.ts';
+import type { ConfinedStore } from './confine/store.ts';
 
 /** What the daemon lends to a gateway and to the console. */
 export interface Premises {
@@ -27,7 +27,7 @@ export interface Premises {
 export interface Member extends Identity {
   workspace: string;
   /** Confined to the workspace, and held to the quotas. Every write for the member goes through it. */
-  store: Store;
+  store: ConfinedStore;
   /** Aborts once the member is revoked or no longer admitted, or the gateway stops. */
   gone: AbortSignal;
 }

@@ -51,8 +51,16 @@ export function quietFor({ status }: AnyInfra, now: number): number {
   return since < 0 ? 0 : Math.max(0, INTERVAL - since);
 }
 
-/** The next step for an object that has not ended. `found` is what a read that succeeded found at its key. */
-export function planSync(infra: AnyInfra, found: StoredRecord | undefined, now: number): Step {
+/**
+ * The next step for an object that has not ended. `found` is what a read that succeeded found at its key.
+ * Under a quota, a record may bring the object up to `mostEntries` and no further.
+ */
+export function planSync(
+  infra: AnyInfra,
+  found: StoredRecord | undefined,
+  now: number,
+  mostEntries = Infinity,
+): Step {
   const { cid, sync, declarationHash, pendingHash } = infra.status.record ?? {};
   // What befell the record while nobody looked at it must not take effect when Publish becomes Both.
   const obeys = infra.spec.record?.sync !== 'Publish' && sync !== 'Publish';
@@ -75,6 +83,12 @@ export function planSync(infra: AnyInfra, found: StoredRecord | undefined, now: 
   if (ours !== theirs) {
     // A write of ours whose outcome was never stored is no edit by someone else.
     if (!obeys || theirs === declarationHash || theirs === pendingHash) return push(theirs);
+    const entries = declared.spec.contracts.length;
+    if (entries > Math.max(mostEntries, infra.spec.contracts.length))
+      return {
+        type: 'invalid',
+        fault: `it has ${entries} entries, and the quota of machines is ${mostEntries}`,
+      };
     return { type: 'pull', declared, overrules: ours !== (declarationHash ?? pendingHash) };
   }
   const isBehind = !isDeepStrictEqual(record.value.status, status);

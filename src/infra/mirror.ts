@@ -12,6 +12,7 @@ import { hasReason, messageOf, TenderError } from '../host/errors.ts';
 import type { AnyInfra, EphemeralInfra, MirrorStatus } from '../kinds/infra.ts';
 import { keyText, type Kind } from '../kinds/kind.ts';
 import { GROUP } from '../kinds/names.ts';
+import type { Quotas } from '../kinds/quotas.ts';
 import { listing, unlisting } from '../market/infra-index.ts';
 import { statusIn } from '../market/infra-record.ts';
 import { fenced, type Party } from '../market/party.ts';
@@ -32,7 +33,7 @@ import { RECORD_FINALIZER } from './names.ts';
 import { OwnerRepo } from './owner-repo.ts';
 
 /** Throws, saying why, if the workspace's Requester does not run. */
-export type RequesterOf = (workspace: string) => Promise<{ party: Party }>;
+export type RequesterOf = (workspace: string) => Promise<{ party: Party; quotas?(): Quotas | undefined }>;
 
 /** How long until the next pass. Undefined: until the object changes. */
 type Wait = number | undefined;
@@ -130,10 +131,11 @@ export class Mirror {
       return quiet;
 
     const repo = await this.#repoOf(infra);
+    const { quotas } = await this.#requester(infra);
     const uri =
       status.record?.uri ?? (await repo.freeUri(collectionFor(infra), metadata.name, writerOf(infra)));
     const record = await repo.get(uri);
-    const step = planSync(infra, record, clock.now());
+    const step = planSync(infra, record, clock.now(), quotas?.()?.machines);
     let known: MirrorStatus = { ...status.record, uri };
     let cid = record?.cid;
     const hash = hashOf(step.type === 'pull' ? step.declared : infra);
@@ -241,10 +243,13 @@ export class Mirror {
     await repo.changeIndex(unlisting({ collection, rkey }, writerOf(infra), ending));
   }
 
-  async #repoOf({ metadata }: AnyInfra): Promise<OwnerRepo> {
-    const { signal } = this.#stop;
-    const { party } = await unlessAborted(signal, () => this.#requesterOf(metadata.namespace));
-    return new OwnerRepo(fenced(party, this.#runtime.duty?.check), signal);
+  #requester({ metadata }: AnyInfra): ReturnType<RequesterOf> {
+    return unlessAborted(this.#stop.signal, () => this.#requesterOf(metadata.namespace));
+  }
+
+  async #repoOf(infra: AnyInfra): Promise<OwnerRepo> {
+    const { party } = await this.#requester(infra);
+    return new OwnerRepo(fenced(party, this.#runtime.duty?.check), this.#stop.signal);
   }
 
   /** Stores the mirror's part of the status. Conditions that are not given stay, and new trouble is also left for `tender why`. */

@@ -25,6 +25,7 @@ export const USUAL_READY_SECONDS = 120;
 
 const DAY = 86_400;
 export const USUAL_TTL_SECONDS = DAY;
+export const USUAL_KEEP_SECONDS = 8 * DAY;
 
 const jsonObject = z.string().refine((text) => {
   try {
@@ -198,7 +199,7 @@ export const ComputeContract = defineKind({
         ttlSecondsAfterFinished: z
           .int()
           .min(0)
-          .default(8 * DAY)
+          .default(USUAL_KEEP_SECONDS)
           .describe('How long the contract is kept once it is Released or Failed.'),
       })
       .check(fitsComputeKind)

@@ -1,18 +1,10 @@
 import * as z from 'zod';
 import { componentColumns, componentFacts } from './component.ts';
-import { policyFields, USUAL_TTL_SECONDS } from './compute-contract.ts';
-import { did, name, seconds, size } from './fields.ts';
+import { policyFields } from './compute-contract.ts';
+import { did, name } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 import { bidderSources, party } from './parties.ts';
-
-const quotas = z.strictObject({
-  machines: z.int().min(0).default(4).describe("At one time, its clusters' nodes included."),
-  cpus: z.int().min(0).default(8),
-  mem: size.default('16G'),
-  clusters: z.int().min(0).default(1),
-  lifetimeSeconds: seconds.default(USUAL_TTL_SECONDS).describe('The longest that one machine is rented for.'),
-});
-export type Quotas = z.output<typeof quotas>;
+import { quotas } from './quotas.ts';
 
 export const GatewayAPI = defineKind({
   kind: 'GatewayAPI',

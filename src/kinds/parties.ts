@@ -16,6 +16,7 @@ import { defineKind, type ObjectOf } from './kind.ts';
 import { MAX_WARM } from './local-api.ts';
 import { allow } from './machine.ts';
 import { BACKENDS, MACHINE_BACKENDS } from './names.ts';
+import { quotas } from './quotas.ts';
 
 const peers = {
   plcRef: serviceRef,
@@ -55,6 +56,7 @@ export const Requester = defineKind({
         .describe(
           "Where peers reach it through a gateway, which sets this for its members. Its PDS is then dialled only if a peer's would be.",
         ),
+      quotas: quotas.optional().describe('The most that it rents. A gateway sets this for its members.'),
       bidWindowSeconds: seconds.default(30).describe('The longest wait for bids. A free bid ends it.'),
       receiptTimeoutSeconds: seconds.default(300),
     }),

@@ -14,6 +14,7 @@ import type { RequesterOptions } from './context.ts';
 import { Holding } from './holding.ts';
 import { nextStep, type Step } from './next-step.ts';
 import { type Outcome, patience } from './outcome.ts';
+import { Ration } from './ration.ts';
 import { explained, failed, finished, releasing, type Status, withConditions } from './transitions.ts';
 
 export const CANCELLED = { reason: 'Cancelled', message: 'it was released before anything was rented' };
@@ -24,7 +25,7 @@ export function contractController(
   sshKey: string,
   bundles: Bundles,
   introduction: Introduction,
-): { controller: Controller<ComputeContract>; bidding: Bidding; bidders: Bidders } {
+): { controller: Controller<ComputeContract>; bidding: Bidding; bidders: Bidders; ration: Ration } {
   const { runtime, object, party, secrets } = options;
   const { clock, log } = runtime;
   const controller = new Controller(runtime, ComputeContract, {
@@ -37,6 +38,7 @@ export function contractController(
     logFields: contractFields,
     standBy: ({ metadata }) => bidding.forget(metadata.name),
   });
+  const ration = new Ration(controller, object.spec.quotas);
   const bidders = new Bidders(options);
   const bidding = new Bidding(options, bidders, sshKey, (key) => controller.wake(key));
   const accepting = new Accepting(options, bidders, bidding);
@@ -75,13 +77,17 @@ export function contractController(
     return { after };
   }
 
-  /** Nothing is rented until the vault works, the guest's secrets are there for it, and peers know our key. */
+  /** Nothing is rented until the vault works, the guest's secrets are there for it, peers know our key, and the quotas have room. */
   async function begin(contract: ComputeContract): Promise<Outcome> {
-    const failure = forbiddenSecrets(contract);
+    const failure = forbiddenSecrets(contract) ?? ration.forbids(contract);
     if (failure) return { status: failed(contract.status, clock.now(), failure) };
     if (secrets.health.outage) throw secrets.health.outage;
     const { problem = introduction.made ? undefined : introduction.trouble() } = await bundles.read(contract);
-    if (!problem) return bidding.begin(contract);
+    if (!problem) {
+      const lack = ration.take(contract);
+      if (lack) return { status: explained(contract.status, lack), after: MINUTE };
+      return bidding.begin(ration.shortened(contract));
+    }
     // Only a secret that is set through this process wakes us. One set through another replica has to be looked for.
     const age = clock.now() - Date.parse(contract.metadata.creationTimestamp);
     const after = Math.min(MINUTE, Math.max(SECOND / 4, age / 4));
@@ -122,7 +128,7 @@ export function contractController(
     }
   }
 
-  return { controller, bidding, bidders };
+  return { controller, bidding, bidders, ration };
 }
 
 /** What names a contract in the log. The bidder's lines have the same `contract` and `rfp`. */

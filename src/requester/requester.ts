@@ -6,6 +6,7 @@ import type { ComputeContract } from '../kinds/compute-contract.ts';
 import { isFinished } from '../kinds/contract-phase.ts';
 import type { StreamStatus } from '../kinds/delivery.ts';
 import type { Requester } from '../kinds/parties.ts';
+import type { Quotas } from '../kinds/quotas.ts';
 import type { SecretFile } from '../kinds/secret-bundle.ts';
 import { Introduction } from '../market/introduce.ts';
 import { fenced, type Party } from '../market/party.ts';
@@ -27,6 +28,7 @@ export interface RequesterInstance extends Instance {
   party: Party;
   /** Every guest of this workspace lets it in as root. */
   sshKey: SshKey;
+  quotas(): Quotas | undefined;
   /** A stream to a port of a held machine. */
   dial(contract: ComputeContract, port: number): Promise<Duplex>;
   /** The bidders that are online and sell `flavor` with `isolation`. Throws rather than say "none" when they cannot be looked for. */
@@ -50,7 +52,7 @@ export async function startRequester(given: RequesterOptions): Promise<Requester
   ]);
   const sshKey = JSON.parse(stored) as SshKey;
   const introduction = new Introduction(party);
-  const { controller, bidding, bidders } = contractController(
+  const { controller, bidding, bidders, ration } = contractController(
     { ...options, runtime: leading, party: fenced(party, leading.duty?.check) },
     `${sshKey.type} ${sshKey.publicKey} tender`,
     bundles,
@@ -97,6 +99,8 @@ export async function startRequester(given: RequesterOptions): Promise<Requester
     sshKey,
     site: { fetch: site.fetch, upgrade: atTunnelPath(secretCalls) },
     status: shown,
+    quotas: () => ration.quotas,
+    adjust: async (latest: Requester) => ration.adjust(latest.spec.quotas),
     trouble: () => introduction.trouble(),
     dial: (contract, port) => dialGuest({ tunnels, iroh, sshKey }, contract, port),
     offers: (...wanted) => bidders.offers(...wanted),

@@ -19,15 +19,18 @@ export const requested = (name, more = {}) => ({
 export const soon = (read) => expect.poll(read, { interval: 5 });
 
 /** The controllers on a market of fake machines. Faults go into `reach`, the mirror's own way to the real Pds. */
-export async function startMirror({ kind = Infra, bidders = [] } = {}) {
-  const market = await startMarket({ bidders });
+export async function startMirror({ kind = Infra, bidders = [], requester } = {}) {
+  const market = await startMarket({ bidders, requester });
   const { store, party, did } = market.requester;
   const runtime = { store, clock: market.clock, log };
   const contracts = new Cache(runtime, ComputeContract);
   await contracts.start();
   const real = { get: party.repos.get.bind(party.repos), swap: party.account.swap.bind(party.account) };
   const reach = { get: vi.fn(real.get), swap: vi.fn(real.swap) };
-  const requesterOf = vi.fn(async () => ({ party: { ...party, repos: reach, account: reach } }));
+  const requesterOf = vi.fn(async () => ({
+    party: { ...party, repos: reach, account: reach },
+    quotas: market.requester.instance.quotas,
+  }));
   const collection = kind === Infra ? NSID.infra : NSID.ephemeralInfra;
   let infras;
   const world = {
