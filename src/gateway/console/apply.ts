@@ -1,6 +1,8 @@
 import { Hono } from 'hono';
 import * as z from 'zod';
 import { readBody } from '../../apiserver/body.ts';
+import { Allowance } from '../../host/allowance.ts';
+import { MINUTE, SECOND } from '../../host/clock.ts';
 import { hasReason, TenderError } from '../../host/errors.ts';
 import type { Applied, Remark } from '../../kinds/console.ts';
 import type { Resource } from '../../kinds/kind.ts';
@@ -8,6 +10,7 @@ import { type Fault, ManifestError } from '../../kinds/manifest-fault.ts';
 import { type Manifest, parseManifests } from '../../manifests/read.ts';
 import { type Rehearsal, rehearseAll } from '../../manifests/rehearse.ts';
 import { type Store, unlessGone } from '../../store/store.ts';
+import type { Premises } from '../context.ts';
 import type { Admitted, Caller } from './caller.ts';
 import { AS_USER } from './objects.ts';
 
@@ -15,15 +18,37 @@ import { AS_USER } from './objects.ts';
 const FILE = 'line';
 const MAX_OBJECTS = 1000;
 const MAX_REMARKS = 100;
+/** Checking YAML holds up the whole daemon, and so every other member. */
+const [MEMBER_BYTES, MEMBER_BYTES_A_MINUTE] = [128 * 2 ** 10, 2 ** 20];
 
 const wish = z.strictObject({ yaml: z.string(), dryRun: z.boolean().default(false) });
 
-export const applyRoutes = new Hono<Admitted>().post('/apply', async (c) => {
-  const { yaml, dryRun } = await readBody(c, wish);
-  const { store } = c.var.caller;
+export function applyRoutes({ runtime }: Premises) {
+  const allowance = new Allowance(runtime.clock, MEMBER_BYTES_A_MINUTE, MINUTE);
+
+  function ration(workspace: string, bytes: number): void {
+    if (bytes > MEMBER_BYTES)
+      throw new TenderError('RequestEntityTooLarge', 'that is over the limit of 128 KiB', { next: 'Apply it in parts.' });
+    const wait = allowance.take(workspace, bytes);
+    if (wait > 0) {
+      throw new TenderError('TooManyRequests', 'that is over the limit of 1 MiB of YAML a minute', {
+        next: `Try again in ${Math.ceil(wait / SECOND)} s.`,
+      });
+    }
+  }
+
+  return new Hono<Admitted>().post('/apply', async (c) => {
+    const [{ caller }, body] = [c.var, await readBody(c, wish)];
+    if (!caller.isOwner) ration(caller.workspace, Buffer.byteLength(body.yaml));
+    return c.json(await apply(caller, body));
+  });
+}
+
+async function apply(caller: Caller, { yaml, dryRun }: z.output<typeof wish>): Promise<Applied> {
+  const { store } = caller;
   let warnings: Remark[] = [];
   try {
-    const manifests = manifestsIn(yaml, c.var.caller);
+    const manifests = manifestsIn(yaml, caller);
     warnings = remarksOf(manifests.flatMap((each) => each.warnings));
     const rehearsed = await rehearseAll(
       { find: ({ kind, key }) => store.get(kind, key), rehearse: (manifest) => write(store, manifest, true) },
@@ -35,12 +60,12 @@ export const applyRoutes = new Hono<Admitted>().post('/apply', async (c) => {
       name: key.name,
       change,
     }));
-    return c.json({ results, warnings, faults: remarksOf(faults) } satisfies Applied);
+    return { results, warnings, faults: remarksOf(faults) };
   } catch (error) {
     if (!(error instanceof ManifestError)) throw error;
-    return c.json({ results: [], warnings, faults: remarksOf(error.faults) } satisfies Applied);
+    return { results: [], warnings, faults: remarksOf(error.faults) };
   }
-});
+}
 
 function manifestsIn(text: string, { workspace }: Caller): Manifest[] {
   const manifests = parseManifests([{ name: FILE, text }], { workspace, pinned: false });

@@ -68,7 +68,7 @@ export function consoleSite(premises: Premises, door: Door, entrance = new Hono(
       ),
     )
     .route('/', objectRoutes(premises))
-    .route('/', applyRoutes)
+    .route('/', applyRoutes(premises))
     .route('/', contractRoutes(premises))
     .route('/', clusterRoutes(premises))
     .route('/', addressRoutes(premises, door))

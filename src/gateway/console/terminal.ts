@@ -3,6 +3,8 @@ import type { WebSocket } from 'ws';
 import * as z from 'zod';
 import { checkBody } from '../../apiserver/body.ts';
 import { statusOf } from '../../apiserver/errors.ts';
+import { parseJson } from '../../atproto/json.ts';
+import { SECOND } from '../../host/clock.ts';
 import { TenderError } from '../../host/errors.ts';
 import { ComputeContract } from '../../kinds/compute-contract.ts';
 import type { TerminalMessage, TerminalRequest } from '../../kinds/console.ts';
@@ -16,6 +18,8 @@ import { objectOf } from './objects.ts';
 const WINDOW_BYTES = 256 * 2 ** 10;
 /** Input that the guest has not read yet. To stop reading the page would stop its acknowledgements too. */
 const MAX_UNREAD_BYTES = 4 * 2 ** 20;
+
+const LOGIN_TIME = 60 * SECOND;
 
 const cells = z.coerce.number().int().min(1).max(10_000);
 const opening = z.object({ cols: cells.default(80), rows: cells.default(24), uid: z.string().optional() });
@@ -52,15 +56,23 @@ export function terminal(premises: Premises, caller: Caller, name: string, query
 
   return async (socket: WebSocket, signal: AbortSignal): Promise<void> => {
     const tell = (message: TerminalMessage) => socket.send(JSON.stringify(message));
-    // What is typed during the login waits.
+    let cancel = () => {};
+    const late = new Promise<never>((_, reject) => {
+      const next = 'Open the terminal again.';
+      const error = new TenderError('Timeout', `"${name}" gave no shell within a minute`, { next });
+      cancel = premises.runtime.clock.after(LOGIN_TIME, () => reject(error));
+    });
+    // What is typed during the login waits. So does the news that the page has gone, hence the deadline.
     socket.pause();
     try {
-      const shell = await openShell(signal).finally(() => socket.resume());
+      const ending = carry(socket, await Promise.race([openShell(signal), late]).finally(cancel));
       tell({ type: 'ready' });
-      tell({ type: 'exit', ...(await carry(socket, shell)) });
+      socket.resume();
+      tell({ type: 'exit', ...(await ending) });
     } catch (error) {
       const { reason, message, details } = statusOf(error);
       tell({ type: 'error', reason, message, next: details.next });
+      socket.resume();
     }
   };
 }
@@ -92,7 +104,7 @@ function carry(socket: WebSocket, shell: ClientChannel): Promise<{ code?: number
         if (shell.writable) shell.write(data);
         return;
       }
-      const message = checkBody(JSON.parse(data.toString()), request);
+      const message = checkBody(parseJson(data.toString()), request);
       if (message.type === 'resize') return shell.setWindow(message.rows, message.cols, 0, 0);
       undrawn = Math.max(0, undrawn - message.bytes);
       flow();
