@@ -2,6 +2,7 @@ import { Hono } from 'hono';
 import type { ResolveHandle } from '../atproto/identify.ts';
 import type { Site } from '../net/listen.ts';
 import { sameOrigin } from './console/guard.ts';
+import { gatewayConsole } from './console/member.ts';
 import type { Gateway } from './context.ts';
 import { memberCalls } from './members/calls.ts';
 import type { Roster } from './members/roster.ts';
@@ -18,12 +19,20 @@ export interface SiteParts {
 export function gatewaySite(gateway: Gateway, { roster, resolveHandle, siteIn }: SiteParts): Site {
   const calls = memberCalls((workspace) => (roster.has(workspace) ? siteIn(workspace) : undefined));
   const signIn = signInRoutes(gateway, roster, resolveHandle);
+  const pages = gatewayConsole(gateway, signIn.signedIn);
   const app = new Hono()
     .get('/.well-known/did.json', (c) => c.json(didDocument(gateway)))
     .route('/', calls.app)
     .use('/auth/*', sameOrigin(gateway.url, { navigable: true }))
-    .route('/', signIn.app);
-  return { fetch: app.fetch, upgrade: calls.upgrade };
+    .route('/', signIn.app)
+    .all('*', (c) => pages.fetch(c.req.raw));
+  return {
+    fetch: app.fetch,
+    upgrade(request, socket, head) {
+      if (request.url?.startsWith('/console/')) return pages.upgrade(request, socket, head);
+      calls.upgrade(request, socket, head);
+    },
+  };
 }
 
 /** With the service entry, a member's PDS can pass calls on to the gateway. */

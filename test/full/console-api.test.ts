@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { canRunNodes, clusterUser, deployment } from '../support/cluster.ts';
 import { enter, knownFrom, pageAt, send } from '../support/console.ts';
+import { aGateway } from '../support/gateway.ts';
 import { checkout, isRunning, newUser } from '../support/tender.ts';
 
 const KEY = 'ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEB me@here';
@@ -253,6 +254,70 @@ test.runIf(canRunNodes)('a cluster is made, used by its kubeconfig and plotted',
   await demo.eventually(phase).not.toBe('Ready');
   await page.ok('DELETE /objects/clusters/demo');
   await demo.eventually(() => namesOf(page, 'clusters')).toEqual([]);
+});
+
+test("a gateway's member has the same console, within their workspace and quotas, until they sign out", async () => {
+  const gateway = await aGateway();
+  const alice = await gateway.member('alice');
+  const page = pageAt(gateway.url, alice.cookie);
+  await expectSignedOut(pageAt(gateway.url));
+  await expectGuarded(page);
+
+  // Each fits the quota of 8 CPUs, and together they do not.
+  const infra = (name, cpus) =>
+    manifest('Infra', name, `{contracts: [{name: a, state: Requested, cpus: ${cpus}}]}`);
+  const apply = (yaml) => page.call('POST /apply', { yaml });
+  expect((await apply(`${infra('one', 5)}---\n${infra('two', 5)}`)).json).toMatchObject({
+    results: [],
+    faults: [{ line: 7, message: expect.stringContaining('quota') }],
+  });
+  await expect.poll(() => namesOf(page, 'infras')).toEqual([]);
+  expect((await apply(manifest('Plc', 'mine'))).json.faults).toMatchObject([
+    { line: 1, message: expect.stringContaining('a member cannot') },
+  ]);
+  expect((await apply('#'.repeat(2 ** 17 + 1))).status).toBe(413);
+  const flood = await Promise.all(Array.from({ length: 12 }, () => apply('#'.repeat(2 ** 17))));
+  expect(new Set(flood.map(({ status }) => status))).toEqual(new Set([200, 429]));
+
+  const { live, contract } = await held(page, 'dev');
+  expect(contract().status.contract.requesterDid).toBe(alice.did);
+  expect(await page.ok('GET /session')).toMatchObject({
+    mode: 'gateway',
+    did: alice.did,
+    handle: alice.handle,
+    seller: false,
+    quotas: expect.arrayContaining([{ name: 'machines', unit: 'count', used: 1, limit: 4 }]),
+  });
+  expect((await page.ok('GET /objects/computecontracts/dev/why')).items).toMatchObject([{ phase: 'Held' }]);
+  expect((await page.ok('GET /contracts/dev/chain')).ok).toBe(true);
+  for (const route of [
+    'GET /sales',
+    'POST /usage',
+    'POST /sales/default/any/evict',
+    'PATCH /bidders/default/local-1',
+  ])
+    expect((await page.call(route)).status, route).toBe(403);
+  expect(await page.connect('/live?kinds=sales')).toEqual({ refused: 403 });
+  expect(await page.connect('/live?kinds=bids')).toEqual({ refused: 404 });
+
+  const shell = await shellIn(page, 'dev');
+  shell.type('echo $((6*7))-here');
+  await shell.shows('42-here');
+  const other = pageAt(gateway.url, await gateway.signIn(alice));
+  const otherLive = await other.connect('/live?kinds=clusters');
+  await gateway.post('/auth/sign-out', {}, { cookie: alice.cookie });
+  expect([await live.closed, await shell.closed]).toEqual([4401, 4401]);
+  await expectSignedOut(page);
+
+  // The other browser is still signed in, also after a restart.
+  await gateway.operator.ok('down --keep');
+  expect(await otherLive.closed).toBe(4503);
+  await gateway.operator.ok('up');
+  await expect.poll(async () => (await other.call('GET /session')).json.signedIn).toBe(true);
+  const last = await other.connect('/live?kinds=clusters');
+  await gateway.operator.ok(`members remove ${alice.did}`);
+  expect(await last.closed).toBe(4401);
+  await expectSignedOut(other);
 });
 
 test('an open page keeps the daemon from idling out', async () => {

@@ -28,7 +28,9 @@ export function applyRoutes({ runtime }: Premises) {
 
   function ration(workspace: string, bytes: number): void {
     if (bytes > MEMBER_BYTES)
-      throw new TenderError('RequestEntityTooLarge', 'that is over the limit of 128 KiB', { next: 'Apply it in parts.' });
+      throw new TenderError('RequestEntityTooLarge', 'that is over the limit of 128 KiB', {
+        next: 'Apply it in parts.',
+      });
     const wait = allowance.take(workspace, bytes);
     if (wait > 0) {
       throw new TenderError('TooManyRequests', 'that is over the limit of 1 MiB of YAML a minute', {

@@ -1,10 +1,8 @@
 import { MemberKubeconfigs } from '../clusters/kubeconfigs.ts';
-import type { Gateway, Member } from '../context.ts';
+import type { Gateway } from '../context.ts';
+import type { SignedInAs } from '../sign-in/routes.ts';
 import type { Caller } from './caller.ts';
 import { type ConsoleSite, consoleSite } from './site.ts';
-
-/** Finds whose session a Cookie header holds. */
-type SignedInAs = (cookie: string | undefined) => Promise<{ member: Member; ended: AbortSignal } | undefined>;
 
 /** The console as a gateway serves it. It answers every path, so it is mounted last. */
 export function gatewayConsole(gateway: Gateway, signedIn: SignedInAs): ConsoleSite {
@@ -19,7 +17,12 @@ export function gatewayConsole(gateway: Gateway, signedIn: SignedInAs): ConsoleS
       workspace: member.workspace,
       store: member.store,
       ended,
-      identity: async () => ({ did: member.did, handle: member.handle, seller: false, quotas: [] }),
+      identity: async () => ({
+        did: member.did,
+        handle: member.handle,
+        seller: false,
+        quotas: await member.store.usage(),
+      }),
       kubeconfigs: (cluster) => new MemberKubeconfigs(gateway, member, cluster),
     };
   }
