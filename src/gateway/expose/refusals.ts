@@ -31,7 +31,6 @@ export function refusalFor(error: unknown): Refusal {
 
 /** Answers with a page that says why. An answer that has begun can only be cut off. */
 export function refuse(response: ServerResponse, refusal: Refusal): void {
-  if (response.writableEnded) return;
   if (response.headersSent) return void response.destroy();
   const [status, ...lines] = PAGES[refusal];
   const body = `${lines.join('\n')}\n\nTender gateway: ${status} ${refusal}\n`;
