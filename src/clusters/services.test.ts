@@ -11,7 +11,13 @@ function start(endpoints) {
     { name: 'dns', port: 53, protocol: 'UDP' },
     { name: 'http', port: 80 },
   ];
-  const slice = { ports: [{ name: 'dns', port: 5353 }, { name: 'http', port: 8080 }], endpoints };
+  const slice = {
+    ports: [
+      { name: 'dns', port: 5353 },
+      { name: 'http', port: 8080 },
+    ],
+    endpoints,
+  };
   const store = { get: async () => ({ spec: { ports } }), list: async () => ({ items: [slice] }) };
   const services = new Services({ store, clock });
   const tried = [];

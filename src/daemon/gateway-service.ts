@@ -3,6 +3,8 @@ import { generateSecret } from '../atproto/keys.ts';
 import { revoke } from '../atproto/session/session.ts';
 import type { Instance, ServiceContext } from '../components/service.ts';
 import type { Gateway, Premises } from '../gateway/context.ts';
+import { AddressBook } from '../gateway/expose/book.ts';
+import { withAddresses } from '../gateway/expose/site.ts';
 import { gatewaySite } from '../gateway/gateway.ts';
 import { memberUrl } from '../gateway/members/calls.ts';
 import { Roster, type RosterOptions } from '../gateway/members/roster.ts';
@@ -71,12 +73,19 @@ export async function startGateway(
     siteIn,
     resolveHandle: askingPds(network.http, network.pdsUrl),
   });
-  await roster.start();
+  const book = new AddressBook(premises);
+  try {
+    await book.start();
+    await roster.start();
+  } catch (error) {
+    book.stop();
+    throw error;
+  }
   return {
     gateway,
     roster,
     operator,
-    site,
+    site: withAddresses(gateway, book, site),
     status: { did: gateway.did },
     async adjust(latest) {
       const isNew = latest.metadata.generation !== object.metadata.generation;
@@ -85,6 +94,7 @@ export async function startGateway(
     },
     async stop() {
       stopping.abort();
+      book.stop();
       await roster.stop();
     },
   };

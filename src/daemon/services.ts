@@ -199,7 +199,7 @@ export function defineServices(
 
   const gateway: Service<GatewayAPI, GatewayInstance> = {
     kind: GatewayAPI,
-    adjustable: ['policy', 'policyArgs', 'maxMembers', 'revoked', 'quotas'],
+    adjustable: ['policy', 'policyArgs', 'maxMembers', 'revoked', 'quotas', 'exposeDomain'],
     async start(context) {
       const { startGateway } = await import('./gateway-service.ts');
       const network = await networkOf(context);

@@ -236,8 +236,12 @@ test.each([
   const server = new WebSocketServer({ server: world.app });
   const client = world.socket();
   const [[peer], reply] = await Promise.all([once(server, 'connection'), world.open(), once(client, 'open')]);
-  const cut = expect(text(reply)).rejects.toThrow('aborted');
-  await Promise.all([once(client, 'close'), once(peer, 'close'), cut, end(world)]);
+  await Promise.all([
+    once(client, 'close'),
+    once(peer, 'close'),
+    expect(text(reply)).rejects.toThrow('aborted'),
+    end(world),
+  ]);
   expect((await world.ask()).status).toBe(404);
   expect(world.clock.pending).not.toContain(IDLE_DEADLINE);
 });

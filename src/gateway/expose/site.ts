@@ -1,6 +1,7 @@
 import { createServer, type IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { hasReason } from '../../host/errors.ts';
+import { MEMBER_WORKSPACE_PATTERN } from '../../kinds/names.ts';
 import { currentSite, type Interceptor, type Site } from '../../net/listen.ts';
 import type { Gateway } from '../context.ts';
 import type { AddressBook } from './book.ts';
@@ -44,7 +45,8 @@ export function withAddresses(gateway: Lent, book: Pick<AddressBook, 'find'>, ow
     if (!request.url?.startsWith('/')) return refuse(response, 'BadTarget');
     const { workspace, gone, dial } = destination;
     const signals = [gone];
-    if (isMemberWorkspace(workspace)) signals.push((await gateway.members.ofWorkspace(workspace)).gone);
+    if (MEMBER_WORKSPACE_PATTERN.test(workspace))
+      signals.push((await gateway.members.ofWorkspace(workspace)).gone);
     if (total >= MAX_IN_ALL || (open.get(workspace) ?? 0) >= MAX_PER_WORKSPACE)
       return refuse(response, 'Busy');
     const headers = requestHeaders(request, new URL(urlOf(address.base, address.label)));
@@ -92,8 +94,4 @@ export function withAddresses(gateway: Lent, book: Pick<AddressBook, 'find'>, ow
       serve({ request, response, isWebSocket: true });
     },
   };
-}
-
-function isMemberWorkspace(name: string): boolean {
-  return /^member-[0-9a-f]{32}$/.test(name);
 }
