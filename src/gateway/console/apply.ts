@@ -53,7 +53,7 @@ async function apply(caller: Caller, { yaml, dryRun }: z.output<typeof wish>): P
     const manifests = manifestsIn(yaml, caller);
     warnings = remarksOf(manifests.flatMap((each) => each.warnings));
     const rehearsed = await rehearseAll(
-      { find: ({ kind, key }) => store.get(kind, key), rehearse: (manifest) => write(store, manifest, true) },
+      { find: ({ kind, key }) => store.get(kind, key).catch(unlessForbidden), rehearse: (manifest) => write(store, manifest, true) },
       manifests,
     );
     const { stored, faults } = dryRun ? { stored: rehearsed, faults: [] } : await storeAll(store, rehearsed);
@@ -93,6 +93,11 @@ function manifestsIn(text: string, { workspace }: Caller): Manifest[] {
     });
   if (faults.length > 0) throw new ManifestError(faults);
   return manifests;
+}
+
+/** The write is then refused too, and says why. */
+function unlessForbidden(error: unknown): undefined {
+  if (!hasReason(error, 'Forbidden')) throw error;
 }
 
 async function write(store: Store, { kind, body }: Manifest, dryRun: boolean): Promise<Resource> {
