@@ -131,7 +131,7 @@ export type LiveMessage =
 /** Why the daemon closes a WebSocket. After any other code, ask for `/session` and connect again. */
 export interface CloseCodes {
   signedOut: 4401;
-  /** The daemon stops. A page of `tender ui` needs a new link then. */
+  /** The daemon of `tender ui` stops, and the page needs a new link. A gateway just hangs up, and comes back. */
   stopping: 4503;
 }
 

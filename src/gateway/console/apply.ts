@@ -53,7 +53,10 @@ async function apply(caller: Caller, { yaml, dryRun }: z.output<typeof wish>): P
     const manifests = manifestsIn(yaml, caller);
     warnings = remarksOf(manifests.flatMap((each) => each.warnings));
     const rehearsed = await rehearseAll(
-      { find: ({ kind, key }) => store.get(kind, key).catch(unlessForbidden), rehearse: (manifest) => write(store, manifest, true) },
+      {
+        find: ({ kind, key }) => store.get(kind, key).catch(unlessForbidden),
+        rehearse: (manifest) => write(store, manifest, true),
+      },
       manifests,
     );
     const { stored, faults } = dryRun ? { stored: rehearsed, faults: [] } : await storeAll(store, rehearsed);
