@@ -9,7 +9,8 @@ const source = new URL('../lexicons/', import.meta.url);
 const target = new URL('../src/market/generated/', import.meta.url);
 
 const documents = readdirSync(source, { recursive: true })
-  .filter((name) => name.endsWith('.json'))
+  // A gateway's methods check their input with zod, and a test holds them to their lexicons.
+  .filter((name) => name.endsWith('.json') && !/\/(cluster|k8s)\//.test(name))
   .toSorted()
   .map((name) => JSON.parse(readFileSync(new URL(name, source), 'utf8')));
 

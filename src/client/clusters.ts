@@ -1,13 +1,13 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { TenderError } from '../host/errors.ts';
+import type { StagedArchive } from '../host/image-archive.ts';
 import { isStopped, reasonOf } from '../kinds/cluster-phase.ts';
 import type { Cluster } from '../kinds/cluster.ts';
 import type { Grant } from '../kinds/local-api.ts';
 import { API_VERSION } from '../kinds/names.ts';
 import type { Node } from '../kinds/node.ts';
 import type { Api } from './api.ts';
-import type { StagedArchive } from './image-archive.ts';
 import { type Objects, objectsOf } from './objects.ts';
 
 export type ClusterOptions = Partial<Omit<Cluster['spec'], 'running' | 'preload'>> & {
@@ -36,7 +36,9 @@ export async function createCluster(
   try {
     for (const { file } of files) {
       api.home.prepare();
-      staged.push(await (await import('./image-archive.ts')).stageArchive(file, api.home.path('images')));
+      staged.push(
+        await (await import('../host/image-archive.ts')).stageArchive(file, api.home.path('images')),
+      );
     }
     const preload = staged.map(({ sha256 }, index) => ({ name: files[index]?.name, sha256 }));
     const spec = { running: true, ...limits, preload };

@@ -1,5 +1,4 @@
 import { createReadStream } from 'node:fs';
-import { join } from 'node:path';
 import type { Duplex } from 'node:stream';
 import { shorten } from '../control/conditions.ts';
 import { Controller, type Result } from '../control/controller.ts';
@@ -14,6 +13,7 @@ import { unlessExists } from '../store/store.ts';
 import { isAdmitted } from './claims/phase.ts';
 import { clusterKeyOf, type NodeContext } from './context.ts';
 import { linkKey } from './names.ts';
+import { archivesFor } from './preload.ts';
 import type { TenantView } from './tenant-view.ts';
 
 /** One node's connection, kept up until it is stopped. */
@@ -131,12 +131,8 @@ export class Links {
     const { store, clock } = this.#context.runtime;
     const { view, stop } = line;
     const { metadata } = claim;
-    const { preload = [] } = (await store.get(Cluster, clusterKeyOf(claim)))?.spec ?? {};
-    const images = preload.map(
-      ({ sha256 }) =>
-        () =>
-          createReadStream(join(this.#imagesDir, `${sha256}.tar`)),
-    );
+    const archives = await archivesFor(store, clusterKeyOf(claim), this.#imagesDir);
+    const images = archives.map((file) => () => createReadStream(file));
     const stream = await this.#dial(claim, LINK_PORT);
     const hangUp = () => stream.destroy();
     stop.signal.addEventListener('abort', hangUp);

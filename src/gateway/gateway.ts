@@ -1,6 +1,7 @@
 import { Hono } from 'hono';
 import type { ResolveHandle } from '../atproto/identify.ts';
 import type { Site } from '../net/listen.ts';
+import { clustersSite } from './clusters/site.ts';
 import { sameOrigin } from './console/guard.ts';
 import { gatewayConsole } from './console/member.ts';
 import type { Gateway } from './context.ts';
@@ -20,9 +21,11 @@ export function gatewaySite(gateway: Gateway, { roster, resolveHandle, siteIn }:
   const calls = memberCalls((workspace) => (roster.has(workspace) ? siteIn(workspace) : undefined));
   const signIn = signInRoutes(gateway, roster, resolveHandle);
   const pages = gatewayConsole(gateway, signIn.signedIn);
+  const clusters = clustersSite(gateway);
   const app = new Hono()
     .get('/.well-known/did.json', (c) => c.json(didDocument(gateway)))
     .route('/', calls.app)
+    .on('ALL', ['/xrpc/*', '/k8s/*'], (c) => clusters.fetch(c.req.raw, c.env as object))
     .use('/auth/*', sameOrigin(gateway.url, { navigable: true }))
     .route('/', signIn.app)
     .all('*', (c) => pages.fetch(c.req.raw));
@@ -30,6 +33,7 @@ export function gatewaySite(gateway: Gateway, { roster, resolveHandle, siteIn }:
     fetch: app.fetch,
     upgrade(request, socket, head) {
       if (request.url?.startsWith('/console/')) return pages.upgrade(request, socket, head);
+      if (/^\/(xrpc|k8s)\//.test(request.url ?? '')) return clusters.upgrade(request, socket, head);
       calls.upgrade(request, socket, head);
     },
   };

@@ -23,6 +23,11 @@ export const GatewayAPI = defineKind({
         .regex(/(^|\.)[a-z][^.]*$/, 'expected a domain, such as apps.example')
         .optional()
         .describe('Exposed ports get host names under it. Default: `localhost`, for a gateway on loopback.'),
+      preload: z
+        .array(z.string().max(4096).startsWith('/', 'expected an absolute path'))
+        .max(64)
+        .optional()
+        .describe("Image archives on this host, which every node of every member's cluster loads."),
       maxMembers: z.int().min(0).default(100),
       revoked: z.array(did).max(4096).default([]).describe('Accounts to shut out, whatever the policy says.'),
       quotas: quotas.prefault({}).describe('The most that each member has.'),

@@ -124,7 +124,7 @@ async function create(api: Api, name: string, given: CreateOptions) {
     idleHoldSeconds: idleHold,
     joinTimeoutSeconds: joinTimeout,
   };
-  for (const file of preload) await (await import('../../client/image-archive.ts')).checkArchive(file);
+  for (const file of preload) await (await import('../../host/image-archive.ts')).checkArchive(file);
   // A VM's image has its own.
   const nodesUseOurPrograms = process.getuid?.() === 0 && !vm;
   const [existing] = await Promise.all([clustersOf(api).find(name), installPrograms(nodesUseOurPrograms)]);

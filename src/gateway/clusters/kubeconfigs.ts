@@ -90,9 +90,11 @@ export class MemberKubeconfigs {
         next: 'List its kubeconfigs to see their ids.',
       });
     }
-    // The vault tells its watchers of a write, but not of a removal.
-    await this.#secrets.put({ path: this.#pathOf(id) }, 'revoked');
-    await this.#secrets.remove(this.#pathOf(id));
+    await this.#end(this.#pathOf(id));
+  }
+
+  async revokeAll(): Promise<void> {
+    await Promise.all((await this.#secrets.list(this.#folder)).map(({ path }) => this.#end(path)));
   }
 
   /** The cluster, if the token opens it. Aborts `use` when it no longer does. The caller aborts `use` when done. */
@@ -109,6 +111,12 @@ export class MemberKubeconfigs {
     if (stored.expiresAt)
       undos.push(clock.after(Date.parse(stored.expiresAt) - clock.now(), () => use.abort()));
     return cluster;
+  }
+
+  async #end(path: string): Promise<void> {
+    // The vault tells its watchers of a write, but not of a removal.
+    await this.#secrets.put({ path }, 'revoked');
+    await this.#secrets.remove(path);
   }
 
   /** Undefined unless it works. */

@@ -26,10 +26,8 @@ export function forwardingSite(clock: Clock, connect: () => Promise<Duplex>): Re
       connect().then(
         (connection) => {
           if (socket.destroyed) return void connection.destroy();
-          connection.write(Buffer.concat([headOf(request), head]));
-          // A caller that never hangs up would otherwise keep the stream.
-          socket.once('finish', () => socket.destroy());
-          splice(socket, connection);
+          socket.unshift(head);
+          forwardUpgrade(clock, request, socket, connection);
         },
         (error: unknown) => refuseUpgrade(socket, 503, refusal(error)),
       );
@@ -92,9 +90,37 @@ function responseOf(reply: IncomingMessage, caller?: ServerResponse): Response {
   return new Response(Readable.toWeb(body) as globalThis.ReadableStream, { status, headers });
 }
 
-function headOf({ method, url, rawHeaders }: IncomingMessage): Buffer {
-  const fields = rawHeaders.map((text, index) => (index % 2 ? `${text}\r\n` : `${text}: `));
-  return Buffer.from(`${method} ${url} HTTP/1.1\r\n${fields.join('')}\r\n`, 'latin1');
+/**
+ * Joins the two only after a 101. After any other answer, a proxy in front would reuse the connection,
+ * and so send other people's requests to this server.
+ */
+function forwardUpgrade(clock: Clock, request: IncomingMessage, socket: Duplex, connection: Duplex): void {
+  const giveUp = () => connection.destroy();
+  const inTime = clock.after(EXCHANGE_DEADLINE, giveUp);
+  // A caller that never hangs up would otherwise keep the stream.
+  socket.once('finish', () => socket.destroy()).once('close', giveUp);
+  const { method, url: path, headers } = request;
+  httpRequest({ method, path, headers, createConnection: () => connection })
+    .on('upgrade', (reply, _, head) => {
+      socket.off('close', giveUp).write(headOf(reply, reply.headersDistinct));
+      connection.unshift(head);
+      splice(socket, connection);
+    })
+    .on('response', (reply) => {
+      const kept = Object.entries(reply.headersDistinct).filter(([name]) => !HOP_BY_HOP.has(name));
+      socket.write(headOf(reply, { ...Object.fromEntries(kept), connection: ['close'] }));
+      reply.on('error', () => socket.destroy()).pipe(socket);
+    })
+    .on('error', () => socket.destroy())
+    .on('close', inTime)
+    .end();
+}
+
+function headOf({ statusCode, statusMessage }: IncomingMessage, headers: NodeJS.Dict<string[]>): Buffer {
+  const fields = Object.entries(headers).flatMap(([name, values = []]) =>
+    values.map((value) => `${name}: ${value}\r\n`),
+  );
+  return Buffer.from(`HTTP/1.1 ${statusCode} ${statusMessage}\r\n${fields.join('')}\r\n`, 'latin1');
 }
 
 function refusal(error: unknown): { error: string; message: string } {

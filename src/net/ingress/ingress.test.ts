@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
-import { get } from 'node:http';
+import { createServer as createHttpServer, get } from 'node:http';
 import { performServerHandshake } from 'node:http2';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
@@ -22,6 +22,7 @@ import { MAX_STRANGERS } from '../tunnel/links.ts';
 import { tunnelServer } from '../tunnel/server.ts';
 import { channelBinding, encrypt } from '../tunnel/tls.ts';
 import { reply, unpack } from '../tunnel/wire.ts';
+import { forwardingSite } from './forward.ts';
 import { REVIEW_INTERVAL, startIngress } from './ingress.ts';
 import { MAX_CARRIED, PICK_UP_DEADLINE } from './line.ts';
 import { stayRegistered } from './registrant.ts';
@@ -134,6 +135,24 @@ async function tunnelThrough(ingress, guest) {
 }
 
 describe('carrying', () => {
+  it('hangs up after an upgrade that is refused, so that no later request follows it there', async () => {
+    const asked = [];
+    const server = createHttpServer((request, response) => {
+      asked.push(request.url);
+      response.writeHead(403).end('no');
+    });
+    const behind = forwardingSite(new FakeClock(), async () => connect(server.address().port, '127.0.0.1'));
+    const front = await listen({ host: '127.0.0.1', port: 0 });
+    onTestFinished(() => (server.close(), front.close()));
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    front.serve(behind);
+    const caller = connect(front.port, '127.0.0.1');
+    caller.write('GET /first HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n');
+    caller.write('GET /second HTTP/1.1\r\nHost: a\r\n\r\n');
+    expect(await text(caller)).toMatch(/^HTTP\/1.1 403 .*connection: close\r\n\r\nno$/s);
+    expect(asked).toEqual(['/first']);
+  });
+
   it('passes on a call and its answer as they are', async () => {
     const site = new Hono()
       .post('/xrpc/echo', async (c) =>

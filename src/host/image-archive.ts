@@ -4,7 +4,7 @@ import { mkdir, open, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { list } from 'tar';
-import { codeOf, messageOf, TenderError } from '../host/errors.ts';
+import { codeOf, messageOf, TenderError } from './errors.ts';
 
 const NEXT = 'Give an uncompressed archive, as made by: docker save -o image.tar IMAGE';
 const GZIP = '1f8b';
