@@ -1,5 +1,6 @@
 import type { AnyInfra, Entry, EntryStatus } from '../../../src/kinds/infra.ts';
 import { useObjects } from '../../data/live.ts';
+import { sizeText } from '../../machines/words.ts';
 import { Link } from '../../router.tsx';
 import { StatusBadge } from '../../ui/badge.tsx';
 import { LinkButton } from '../../ui/button.tsx';
@@ -123,7 +124,9 @@ const COLUMNS: Column<Row>[] = [
 
 function sizeOf(entry?: Entry): string {
   if (!entry) return '';
-  return entry.computeKind === 'deno' ? 'Sandbox' : `${count(entry.cpus, 'CPU')} · ${entry.mem}`;
+  return entry.computeKind === 'deno'
+    ? 'Sandbox'
+    : `${entry.cpus} CPU · ${sizeText(entry.mem)} · ${sizeText(entry.disk)}`;
 }
 
 function Details({ status }: Row) {

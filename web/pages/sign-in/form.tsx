@@ -47,7 +47,7 @@ export function SignInForm() {
         required
         autocomplete="username"
         placeholder="alice.bsky.social"
-        hint={!asksPassword && 'Or your DID. Your own server then asks you to approve.'}
+        hint={!asksPassword && 'Your atproto handle, or your DID.'}
         value={typed}
         onInput={(value) => {
           setTyped(value);
@@ -61,7 +61,7 @@ export function SignInForm() {
           type="password"
           required
           autocomplete="current-password"
-          hint="Your server has no OAuth, so this gateway sees what you type. Use an app password if your server offers them."
+          hint="OAuth is not available here for this account, so the gateway gets the password. Use an app password, if your server has them."
           value={password}
           onInput={setPassword}
         />

@@ -38,7 +38,8 @@ function SignIn() {
         <SignInForm />
         <aside class="small">
           <strong>What you rent is public.</strong> Each request is a record in your own repo, where anyone
-          can read it, with its user data and ssh public keys. Put no secret in user data.
+          can read it, with its user data and ssh public keys. Put no secret in user data. Signing in also
+          publishes there that you vouch for this gateway's operator.
         </aside>
       </div>
     </>
