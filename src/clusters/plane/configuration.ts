@@ -23,11 +23,17 @@ const SERVICE_NAMES = ['kubernetes', 'kubernetes.default', SERVICE, `${SERVICE}.
 
 type Flags = Record<string, string | number | boolean>;
 
-export function argumentsOf(program: PlaneProgram, ports: Ports): string[] {
-  return Object.entries(FLAGS[program](ports)).map(([flag, value]) => `--${flag}=${value}`);
+export function argumentsOf(program: PlaneProgram, ports: Ports, isMembers = false): string[] {
+  return Object.entries(FLAGS[program](ports, isMembers)).map(([flag, value]) => `--${flag}=${value}`);
 }
 
-const FLAGS: Record<PlaneProgram, (ports: Ports) => Flags> = {
+/**
+ * These run volume plugins in the controller manager itself, on this host and past the egress socket. The hostPath
+ * plugin removes the folder that a released volume names, and Portworx's dials what a Service says.
+ */
+const VOLUME_CONTROLLERS = ['binder', 'expander', 'attach-detach'].map((job) => `persistentvolume-${job}-controller`);
+
+const FLAGS: Record<PlaneProgram, (ports: Ports, isMembers: boolean) => Flags> = {
   etcd: ({ etcd, etcdPeer }) => ({
     name: 'tender',
     'data-dir': 'etcd',
@@ -79,12 +85,12 @@ const FLAGS: Record<PlaneProgram, (ports: Ports) => Flags> = {
     profiling: false,
   }),
 
-  'kube-controller-manager': () => ({
+  'kube-controller-manager': (_, isMembers) => ({
     kubeconfig: `${RUN}/controller-manager.kubeconfig`,
     'leader-elect': false,
     'secure-port': 0,
     // Were requests approved unseen, one seller could become another's node.
-    controllers: '*,tokencleaner,-csrapproving',
+    controllers: ['*,tokencleaner', 'csrapproving', ...(isMembers ? VOLUME_CONTROLLERS : [])].join(',-'),
     'cluster-signing-cert-file': `${RUN}/ca.crt`,
     'cluster-signing-key-file': `${RUN}/ca.key`,
     'root-ca-file': `${RUN}/ca.crt`,

@@ -6,6 +6,7 @@ import { hasReason } from '../../host/errors.ts';
 import { CONTROL_PLANE_PROGRAMS } from '../../host/install/ensure.ts';
 import type { Cluster } from '../../kinds/cluster.ts';
 import { defineKind } from '../../kinds/kind.ts';
+import { MEMBER_WORKSPACE_PATTERN } from '../../kinds/names.ts';
 import { dialPublic } from '../../net/guard.ts';
 import type { KubernetesStore } from '../../store/kubernetes-store.ts';
 import type { Secrets } from '../../vault/vault.ts';
@@ -14,6 +15,7 @@ import type { NodeSide } from '../tenant.ts';
 import { bind, openAsAdministrator } from './access.ts';
 import { argumentsOf, EGRESS_SOCKET, KUBELET_CLIENT, type PlaneProgram, runFiles } from './configuration.ts';
 import { serveEgress } from './egress.ts';
+import { dialFenced } from './fence.ts';
 import type { PlaneFolder } from './folder.ts';
 import { type Health, healthOf } from './health.ts';
 import { caRefOf, identityOf } from './identity.ts';
@@ -36,6 +38,9 @@ export const ServiceAccount = defineKind({
   fields: {},
   columns: {},
 });
+
+/** The administrator of such a cluster has no rights on this host. */
+const isMembers = ({ metadata }: Cluster) => MEMBER_WORKSPACE_PATTERN.test(metadata.namespace);
 
 interface Surroundings {
   clock: Clock;
@@ -76,9 +81,10 @@ export class Plane {
     // Programs that are adopted go on reading the files that they were started with.
     if (folder.running() === 0) folder.writeRunFiles(await runFiles(identity, ports, now));
     const store = await openAsAdministrator(urlAt(ports.api), identity.ca, now);
+    const dialOut = isMembers(cluster) ? dialFenced : dialPublic;
     const closeEgress = await serveEgress(
       join(folder.dir, EGRESS_SOCKET),
-      (host, port) => nodes.dial(cluster, host, port) ?? dialPublic(host, port),
+      (host, port) => nodes.dial(cluster, host, port) ?? dialOut(host, port),
     );
     return new Plane(cluster, { ...surroundings, ports, store, closeEgress });
   }
@@ -153,7 +159,10 @@ export class Plane {
         return this.#programs.progress;
       }
       if (name === 'etcdctl') await loadSnapshot(folder.dir, path, ports);
-      else await folder.processes[name].startIfDue([path, ...argumentsOf(name, ports)], clock.now());
+      else {
+ const flags = argumentsOf(name, ports, isMembers(this.cluster));
+ await folder.processes[name].startIfDue([path, ...flags], clock.now());
+}
     }
     return `starting ${names.join(' and ')}`;
   }

@@ -32,11 +32,15 @@ function aMember(given = {}, wrap = (store) => store) {
   const runtime = testRuntime();
   const { store } = runtime;
   const limits = quotas.parse(given);
+  const leaving = new AbortController();
+  const confines = { workspace: 'alice', quotas: () => limits, gone: leaving.signal };
   return {
+    leaving,
+    confines,
     runtime,
     store,
     limits,
-    mine: confinedStore(wrap(store), 'alice', () => limits),
+    mine: confinedStore(wrap(store), confines),
     names: async (kind) => (await store.list(kind)).items.map(({ metadata }) => metadata.name),
     setStatus: (kind, name, status) =>
       store.patch(kind, key(name), { status }, { ...ME, subresource: 'status' }),
@@ -191,6 +195,17 @@ test('a part of the gateway writes the annotations that it names, and the member
   expect(await patch({ spec: { release: true } })).toBe('allowed');
 });
 
+test('one who is shut out can only give things up', async () => {
+  const { mine, leaving, names } = aMember();
+  for (const kind of [ComputeContract, Cluster]) await mine.create(kind, draft('a'), ME);
+  leaving.abort();
+  expect(await reasonOf(mine.create(ComputeContract, draft('b'), ME))).toBe('Forbidden');
+  expect(await reasonOf(mine.patch(Cluster, key('a'), { spec: { running: true } }, ME))).toBe('Forbidden');
+  await mine.patch(ComputeContract, key('a'), { spec: { release: true } }, ME);
+  await mine.delete(Cluster, key('a'));
+  expect(await names(Cluster)).toEqual([]);
+});
+
 test('a cluster gets VMs for nodes, and cannot give them up, also among replicas', async () => {
   const { mine } = aMember({}, (store) => placing(store, 'one'));
   const made = await mine.apply(Cluster, draft('demo'), ME);
@@ -247,8 +262,8 @@ describe('quotas', () => {
     [{ clusters: 3 }, Cluster, 'the quota of clusters is 3'],
     [{ objects: 3 }, Infra, 'the quota of stored objects is 3'],
   ])('%o holds when writes come at once, through two sign-ins', async (given, kind, message) => {
-    const { mine, store, limits, names } = aMember(given);
-    const stores = [mine, confinedStore(store, 'alice', () => limits)];
+    const { mine, store, confines, names } = aMember(given);
+    const stores = [mine, confinedStore(store, confines)];
     const writes = Array.from({ length: 8 }, (_, index) =>
       stores[index % 2][index % 3 ? 'create' : 'apply'](kind, draft(`n${index}`), ME),
     );

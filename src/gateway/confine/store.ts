@@ -14,7 +14,7 @@ import {
   type WriteOptions,
 } from '../../store/store.ts';
 import { expectAllowed, expectOwn, forbidden, refusal } from './rules.ts';
-import { objectsIn, spentAmong, useOf, WRITABLE, type Writable } from './use.ts';
+import { isContract, objectsIn, spentAmong, useOf, WRITABLE, type Writable } from './use.ts';
 import { isShown, READABLE, shown } from './view.ts';
 
 export interface ConfinedStore extends Store {
@@ -22,6 +22,14 @@ export interface ConfinedStore extends Store {
   usage(): Promise<Quota[]>;
   /** The same, for a part of the gateway that writes these annotations of Tender's itself. Never give it a caller's object. */
   annotating(...keys: string[]): ConfinedStore;
+}
+
+interface Confines {
+  workspace: string;
+  quotas(): Quotas;
+  /** From then on the member's things can only be given up. */
+  gone: AbortSignal;
+  marks?: string[];
 }
 
 /** A write, as one verb makes it. `metadata` goes over the caller's. */
@@ -37,12 +45,9 @@ const turns = new Turns();
  *
  * Each write is tried as a dry run, judged by its result, and then made on the version that was judged.
  */
-export function confinedStore(
-  store: Store,
-  workspace: string,
-  quotas: () => Quotas,
-  marks: string[] = [],
-): ConfinedStore {
+export function confinedStore(store: Store, confines: Confines): ConfinedStore {
+  const { workspace, quotas, gone, marks = [] } = confines;
+
   function inside<K extends { namespace?: string }>(kinds: Kind[], kind: Kind, key: K): K {
     if (!kinds.includes(kind)) {
       const verb = kinds === READABLE ? 'read' : 'write';
@@ -77,6 +82,9 @@ export function confinedStore(
       const labels = before ? after.metadata.labels : given.labels;
       expectAllowed(before, { ...after, metadata: { ...after.metadata, labels } }, quotas(), marks);
       const surplus = await roomFor(before, after);
+      // A request that was let in before a revocation can send its body after it.
+      if (gone.aborted && !(before && isContract(before)))
+        throw refusal(forbidden('this sign-in has ended', 'Sign in again.'));
       if (options.dryRun) return result;
       const written = await send(metadata, options);
       for (const { metadata: old } of surplus)
@@ -173,7 +181,7 @@ export function confinedStore(
       return deleted && shown(deleted);
     },
 
-    annotating: (...keys) => confinedStore(store, workspace, quotas, keys),
+    annotating: (...keys) => confinedStore(store, { ...confines, marks: keys }),
 
     async usage() {
       const limits = quotas();

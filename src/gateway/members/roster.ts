@@ -168,7 +168,7 @@ export class Roster implements Members {
       if (raced) return raced.member;
       const gone = new AbortController();
       setMaxListeners(0, gone.signal);
-      const store = confinedStore(runtime.store, workspace, () => object().spec.quotas);
+      const store = confinedStore(runtime.store, { workspace, quotas: () => object().spec.quotas, gone: gone.signal });
       const member = { ...record, store, gone: gone.signal };
       this.#present.set(workspace, { member, leave: () => (this.#present.delete(workspace), gone.abort()) });
       return member;
