@@ -5,7 +5,7 @@ import { afterOutage, messageOf, Outage, TenderError } from '../host/errors.ts';
 import { ComputeContract } from '../kinds/compute-contract.ts';
 import { isFinished, wantsRelease } from '../kinds/contract-phase.ts';
 import type { Explanation } from '../kinds/fields.ts';
-import { DNS_LABEL_PATTERN, NO_REQUESTER } from '../kinds/names.ts';
+import { DNS_LABEL_PATTERN, MEMBER_WORKSPACE_PATTERN, NO_REQUESTER } from '../kinds/names.ts';
 import { CANCELLED } from '../requester/contract-controller.ts';
 import type { RequesterInstance } from '../requester/requester.ts';
 import { explained, finished } from '../requester/transitions.ts';
@@ -34,7 +34,10 @@ export function unservedContracts(
       return AGAIN;
     }
     if (status.phase !== 'Held' || wantsRelease(contract)) {
-      await controller.setStatus(contract, explained(status, await whyUnserved(components, problem)));
+      await controller.setStatus(
+        contract,
+        explained(status, await whyUnserved(metadata.namespace, components, problem)),
+      );
     }
     return { after: 10 * SECOND };
   }
@@ -53,14 +56,30 @@ export async function requesterIn(
   if (components.requester.running(workspace).length === 0) await market.serve(workspace);
   const [running] = components.requester.running(workspace);
   if (running) return running.instance;
-  const { reason, message, next } = await whyUnserved(components);
+  const { reason, message, next } = await whyUnserved(workspace, components);
   throw new TenderError(reason, message, { next });
 }
 
 /** The first component that is down is the likeliest cause of the others' waiting. */
-async function whyUnserved(components: Components, problem?: unknown): Promise<Explanation> {
-  if (problem instanceof Outage) return problem.explanation;
-  const down = (await components.list()).find(({ kind, status }) => !status.ready && kind !== 'Bidder');
+async function whyUnserved(
+  workspace: string,
+  components: Components,
+  problem?: unknown,
+): Promise<Explanation> {
+  // A gateway's member hears of nobody else's components, and nobody else waits for a member's.
+  const isMembers = MEMBER_WORKSPACE_PATTERN.test(workspace);
+  const matters = (other: string) =>
+    isMembers ? other === workspace : !MEMBER_WORKSPACE_PATTERN.test(other);
+  if (problem instanceof Outage && !isMembers) return problem.explanation;
+  const down = (await components.list()).find(
+    ({ kind, metadata, status }) => !status.ready && kind !== 'Bidder' && matters(metadata.namespace),
+  );
+  if (!down && isMembers)
+    return {
+      reason: NO_REQUESTER,
+      message: 'the Requester is not running',
+      next: "Ask the gateway's operator.",
+    };
   if (!down)
     return {
       reason: NO_REQUESTER,

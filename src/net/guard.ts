@@ -41,10 +41,16 @@ export function checkedLookup(
 }
 
 /** A TCP connection to a host that a peer named. Failures are `Blocked` or `Unreachable`. */
-export async function dialPublic(host: string, port: number, resolve = systemResolve, isOutside: (address: string) => boolean = () => true): Promise<Socket> {
+export async function dialPublic(
+  host: string,
+  port: number,
+  resolve = systemResolve,
+  isOutside: (address: string) => boolean = () => true,
+): Promise<Socket> {
   const lookup = checkedLookup(host, resolve, (address) => {
     if (!isPublic(address)) throw new TenderError('Blocked', `${host} is not a public address`);
-    if (!isOutside(address)) throw new TenderError('Blocked', `${host} is IPv6, or on this host's own network`);
+    if (!isOutside(address))
+      throw new TenderError('Blocked', `${host} is IPv6, or on this host's own network`);
   });
   const socket = connect({ host, port, lookup, allowHalfOpen: true });
   try {

@@ -55,7 +55,12 @@ async function aCluster() {
 /** Two Services that lead to the listener: `named` by an external name, and `listed` by its endpoints. */
 async function services({ apply, port }) {
   const ports = [{ name: 'https', port }];
-  await apply('v1', 'Service', { name: 'named' }, { spec: { type: 'ExternalName', externalName: 'localhost', ports } });
+  await apply(
+    'v1',
+    'Service',
+    { name: 'named' },
+    { spec: { type: 'ExternalName', externalName: 'localhost', ports } },
+  );
   await apply('v1', 'Service', { name: 'listed' }, { spec: { ports } });
   await apply('v1', 'Endpoints', { name: 'listed' }, { subsets: [{ addresses: [{ ip: PUBLIC }], ports }] });
   return ['named', 'listed'].map((name) => ({ namespace: 'default', name, port }));
@@ -77,7 +82,12 @@ async function byWebhook(cluster) {
     admissionReviewVersions: ['v1'],
     sideEffects: 'None',
   }));
-  await apply('admissionregistration.k8s.io/v1', 'ValidatingWebhookConfiguration', { name: 'hook' }, { webhooks });
+  await apply(
+    'admissionregistration.k8s.io/v1',
+    'ValidatingWebhookConfiguration',
+    { name: 'hook' },
+    { webhooks },
+  );
   for (const index of configs.keys()) {
     const refusal = async () => (await kubectl(`create secret generic n${index} --dry-run=server`)).stderr;
     await expect.poll(refusal, { ...SLOW, message: JSON.stringify(configs[index]) }).toMatch(REFUSED);
@@ -100,9 +110,15 @@ async function byAggregatedApi(cluster) {
 /** A Node and a Pod that no kubelet stands behind, whose addresses are whatever their author says. */
 async function byNode({ apply, kubectl, setStatus, port }) {
   await apply('v1', 'Node', { name: 'made-up' });
-  await apply('v1', 'Pod', { name: 'pod' }, { spec: { nodeName: 'made-up', containers: [{ name: 'a', image: 'a' }] } });
+  await apply(
+    'v1',
+    'Pod',
+    { name: 'pod' },
+    { spec: { nodeName: 'made-up', containers: [{ name: 'a', image: 'a' }] } },
+  );
   await setStatus('pod/pod', { phase: 'Running', podIP: PUBLIC, podIPs: [{ ip: PUBLIC }] });
-  const refused = async (path) => expect((await kubectl(`get --raw /api/v1/${path}`)).stderr, path).toMatch(REFUSED);
+  const refused = async (path) =>
+    expect((await kubectl(`get --raw /api/v1/${path}`)).stderr, path).toMatch(REFUSED);
   await refused(`namespaces/default/pods/pod:${port}/proxy/`);
   for (const address of ['127.0.0.1', PUBLIC]) {
     const daemonEndpoints = { kubeletEndpoint: { Port: port } };

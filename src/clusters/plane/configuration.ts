@@ -31,7 +31,9 @@ export function argumentsOf(program: PlaneProgram, ports: Ports, isMembers = fal
  * These run volume plugins in the controller manager itself, on this host and past the egress socket. The hostPath
  * plugin removes the folder that a released volume names, and Portworx's dials what a Service says.
  */
-const VOLUME_CONTROLLERS = ['binder', 'expander', 'attach-detach'].map((job) => `persistentvolume-${job}-controller`);
+const VOLUME_CONTROLLERS = ['binder', 'expander', 'attach-detach'].map(
+  (job) => `persistentvolume-${job}-controller`,
+);
 
 const FLAGS: Record<PlaneProgram, (ports: Ports, isMembers: boolean) => Flags> = {
   etcd: ({ etcd, etcdPeer }) => ({

@@ -11,5 +11,10 @@ const resolveIPv4: Resolve = async (name) => (await systemResolve(name)).filter(
  */
 export function dialFenced(host: string, port: number): Promise<Socket> {
   const denied = fenceRules().deny.map(parseRange);
-  return dialPublic(host, port, resolveIPv4, (address) => isIPv4(address) && !contains(denied, parseAddress(address)));
+  return dialPublic(
+    host,
+    port,
+    resolveIPv4,
+    (address) => isIPv4(address) && !contains(denied, parseAddress(address)),
+  );
 }

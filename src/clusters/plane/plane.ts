@@ -160,9 +160,9 @@ export class Plane {
       }
       if (name === 'etcdctl') await loadSnapshot(folder.dir, path, ports);
       else {
- const flags = argumentsOf(name, ports, isMembers(this.cluster));
- await folder.processes[name].startIfDue([path, ...flags], clock.now());
-}
+        const flags = argumentsOf(name, ports, isMembers(this.cluster));
+        await folder.processes[name].startIfDue([path, ...flags], clock.now());
+      }
     }
     return `starting ${names.join(' and ')}`;
   }

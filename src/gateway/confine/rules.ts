@@ -40,14 +40,9 @@ export function expectOwn(object: Writable): void {
   throw refusal(forbidden(message, 'Change, stop or delete the cluster instead.'));
 }
 
-/** Throws if a member may not turn `before` into `after`. `marks` are let through, though they are Tender's. */
-export function expectAllowed(
-  before: Writable | undefined,
-  after: Writable,
-  quotas: Quotas,
-  marks: string[],
-): void {
-  const objections = [...ofMetadata(before?.metadata, after.metadata, marks), ofSize(before, after)];
+/** Throws if a member may not turn `before` into `after`. */
+export function expectAllowed(before: Writable | undefined, after: Writable, quotas: Quotas): void {
+  const objections = [...ofMetadata(before?.metadata, after.metadata), ofSize(before, after)];
   if (isCluster(after)) objections.push(...ofCluster(before as Cluster | undefined, after, quotas));
   else if (isContract(after))
     objections.push(...ofContract(before as ComputeContract | undefined, after, quotas));
@@ -56,13 +51,13 @@ export function expectAllowed(
   if (objection) throw refusal(objection);
 }
 
-function ofMetadata(before: Partial<Metadata> = {}, after: Metadata, allowed: string[]): Objection[] {
+function ofMetadata(before: Partial<Metadata> = {}, after: Metadata): Objection[] {
   const lists = (['finalizers', 'ownerReferences'] as const).map(
     (field) => !isDeepStrictEqual(before[field] ?? [], after[field] ?? []) && tenders(`metadata.${field}`),
   );
   const marks = (['labels', 'annotations'] as const).flatMap((field) =>
     Object.keys({ ...before[field], ...after[field] })
-      .filter((key) => !allowed.includes(key) && OWN_MARKS.some((prefix) => key.startsWith(prefix)))
+      .filter((key) => OWN_MARKS.some((prefix) => key.startsWith(prefix)))
       .map((key) => before[field]?.[key] !== after[field]?.[key] && tenders(`metadata.${field}["${key}"]`)),
   );
   return [...lists, ...marks];
@@ -140,7 +135,8 @@ function ofCluster(before: Cluster | undefined, { spec }: Cluster, quotas: Quota
 }
 
 function ofSecret({ path }: SecretRef): Objection {
-  return isReserved(path) && forbidden(`${path} is kept for Tender's own secrets`, 'Remove that secretsRef.');
+  const isOwn = isReserved(path) || path.startsWith('gateway/');
+  return isOwn && forbidden(`${path} is kept for Tender's own secrets`, 'Remove that secretsRef.');
 }
 
 function tenders(field: string): Explanation {

@@ -184,17 +184,6 @@ test.each([
   for (const verb of ['create', 'apply']) await expect(mine[verb](kind, object, ME)).rejects.toThrow(words);
 });
 
-test('a part of the gateway writes the annotations that it names, and the member can only leave them', async () => {
-  const { mine } = aMember();
-  const marked = (name, value = 'a') => ({ metadata: { ...key('a'), annotations: { [name]: value } } });
-  const ssh = mine.annotating(SESSION_ANNOTATION);
-  expect(await reasonOf(ssh.create(ComputeContract, marked(RESTORE_ANNOTATION), ME))).toBe('Forbidden');
-  await ssh.create(ComputeContract, marked(SESSION_ANNOTATION), ME);
-  const patch = (change) => reasonOf(mine.patch(ComputeContract, key('a'), change, ME));
-  expect(await patch(marked(SESSION_ANNOTATION, null))).toBe('Forbidden');
-  expect(await patch({ spec: { release: true } })).toBe('allowed');
-});
-
 test('one who is shut out can only give things up', async () => {
   const { mine, leaving, names } = aMember();
   for (const kind of [ComputeContract, Cluster]) await mine.create(kind, draft('a'), ME);

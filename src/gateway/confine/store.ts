@@ -20,8 +20,6 @@ import { isShown, READABLE, shown } from './view.ts';
 export interface ConfinedStore extends Store {
   /** What the member has asked for, against each quota. */
   usage(): Promise<Quota[]>;
-  /** The same, for a part of the gateway that writes these annotations of Tender's itself. Never give it a caller's object. */
-  annotating(...keys: string[]): ConfinedStore;
 }
 
 interface Confines {
@@ -29,7 +27,6 @@ interface Confines {
   quotas(): Quotas;
   /** From then on the member's things can only be given up. */
   gone: AbortSignal;
-  marks?: string[];
 }
 
 /** A write, as one verb makes it. `metadata` goes over the caller's. */
@@ -45,9 +42,7 @@ const turns = new Turns();
  *
  * Each write is tried as a dry run, judged by its result, and then made on the version that was judged.
  */
-export function confinedStore(store: Store, confines: Confines): ConfinedStore {
-  const { workspace, quotas, gone, marks = [] } = confines;
-
+export function confinedStore(store: Store, { workspace, quotas, gone }: Confines): ConfinedStore {
   function inside<K extends { namespace?: string }>(kinds: Kind[], kind: Kind, key: K): K {
     if (!kinds.includes(kind)) {
       const verb = kinds === READABLE ? 'read' : 'write';
@@ -80,7 +75,7 @@ export function confinedStore(store: Store, confines: Confines): ConfinedStore {
       const after = result as Resource as Writable;
       // The store may give a new object a label of Tender's, which is not the member's doing.
       const labels = before ? after.metadata.labels : given.labels;
-      expectAllowed(before, { ...after, metadata: { ...after.metadata, labels } }, quotas(), marks);
+      expectAllowed(before, { ...after, metadata: { ...after.metadata, labels } }, quotas());
       const surplus = await roomFor(before, after);
       // A request that was let in before a revocation can send its body after it.
       if (gone.aborted && !(before && isContract(before)))
@@ -180,8 +175,6 @@ export function confinedStore(store: Store, confines: Confines): ConfinedStore {
       const deleted = await store.delete(kind, key, { ...options, uid: options?.uid ?? found.metadata.uid });
       return deleted && shown(deleted);
     },
-
-    annotating: (...keys) => confinedStore(store, { ...confines, marks: keys }),
 
     async usage() {
       const limits = quotas();

@@ -168,7 +168,11 @@ export class Roster implements Members {
       if (raced) return raced.member;
       const gone = new AbortController();
       setMaxListeners(0, gone.signal);
-      const store = confinedStore(runtime.store, { workspace, quotas: () => object().spec.quotas, gone: gone.signal });
+      const store = confinedStore(runtime.store, {
+        workspace,
+        quotas: () => object().spec.quotas,
+        gone: gone.signal,
+      });
       const member = { ...record, store, gone: gone.signal };
       this.#present.set(workspace, { member, leave: () => (this.#present.delete(workspace), gone.abort()) });
       return member;
@@ -213,7 +217,7 @@ export class Roster implements Members {
 
   /** Resolves once the cache has it too. */
   async #write(record: MemberRecord): Promise<void> {
-    const { runtime, requesterSpec } = this.#options;
+    const { runtime, requesterSpec, object } = this.#options;
     const { did, handle, signedInAt, standing, workspace, pdsUrl } = record;
     const annotations = {
       [MARKS.did]: did,
@@ -222,7 +226,7 @@ export class Roster implements Members {
       [MARKS.standing]: standing,
     };
     const metadata = { ...keyIn(workspace), labels: { [GATEWAY_LABEL]: this.#label }, annotations };
-    const draft = { metadata, spec: requesterSpec(record) } as never;
+    const draft = { metadata, spec: { ...requesterSpec(record), quotas: object().spec.quotas } } as never;
     await runtime.store.apply(Requester, draft, { ...WRITE, force: true });
     const { cache } = this.#controller;
     await cache.until(
