@@ -1,14 +1,12 @@
 import { Option } from 'commander';
+import { printable } from '../host/printable.ts';
+
+export { printable };
 
 export type Format = 'json' | 'yaml';
 
 export const formatOption = () =>
   new Option('-o, --output <format>', 'print as data').choices(['json', 'yaml']);
-
-/** Much of what is shown comes from peers, who must not be able to steer a terminal or forge a line. */
-export function printable(text: string): string {
-  return text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, ' ');
-}
 
 export function linesOf(text: string): string[] {
   return text === '' ? [] : text.replace(/\r?\n$/, '').split(/\r?\n/);

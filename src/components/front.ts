@@ -21,6 +21,7 @@ export async function openFront(
   keptPort: number | undefined,
   secrets: Secrets,
   log: Log,
+  scheme?: string,
 ): Promise<Front> {
   const { host, tlsRef, publicUrl } = serve;
   const publicHost = serve.publicHost ?? (publicUrl && new URL(publicUrl).hostname.replace(/^\[|\]$/g, ''));
@@ -28,7 +29,7 @@ export async function openFront(
   const listeners: Listener[] = [];
 
   async function another(port: number): Promise<Listener> {
-    const listener = await listen({ host, port, publicHost, tls });
+    const listener = await listen({ host, port, publicHost, tls, scheme });
     listeners.push(listener);
     return listener;
   }
@@ -51,7 +52,8 @@ export async function openFront(
       );
     }
     if (codeOf(error) !== 'EADDRINUSE') throw error;
-    throw new TenderError('PortInUse', `another program has taken port ${port}, which signed records name`, {
+    const stake = scheme ? '' : ', which signed records name';
+    throw new TenderError('PortInUse', `another program has taken port ${port}${stake}`, {
       next: `Stop that program. To find it: ss -ltnp 'sport = :${port}'`,
     });
   });
@@ -63,7 +65,7 @@ export async function openFront(
     });
   return {
     listener,
-    url: new URL(publicUrl ?? listener.url).origin,
+    url: publicUrl ? new URL(publicUrl).origin : listener.url,
     listen: another,
     close() {
       unwatch?.();

@@ -170,6 +170,7 @@ export class Run<T extends Component, I extends Instance> {
       });
       if (signal.aborted) return undefined;
       if (instance.site) front?.listener.serve(instance.site);
+      if (instance.accept) front?.listener.accept(instance.accept);
       this.#report({ phase: 'Ready', instance, url, startedAt: timestamp(runtime.clock.now()) });
       const error = await exited;
       // Said before the teardown, which may be slow, and which ends a drain without finishing it.
@@ -189,10 +190,11 @@ export class Run<T extends Component, I extends Instance> {
 
   async #openFront(serve: ComponentSpec['serve']): Promise<Front> {
     const { secrets, runtime } = this.#host;
-    return openFront(serve, this.port, secrets, runtime.log).catch((error: unknown) => {
+    const { scheme } = this.#service;
+    return openFront(serve, this.port, secrets, runtime.log, scheme).catch((error: unknown) => {
       // The kept port may be that of another replica on this host.
       if (!this.#service.everywhere || !runtime.duty || !hasReason(error, 'PortInUse')) throw error;
-      return openFront(serve, undefined, secrets, runtime.log);
+      return openFront(serve, undefined, secrets, runtime.log, scheme);
     });
   }
 

@@ -1,3 +1,4 @@
+import type { Socket } from 'node:net';
 import type { Log } from '../host/log.ts';
 import type { Component, ComponentStatus, ServiceRef } from '../kinds/component.ts';
 import type { Explanation } from '../kinds/fields.ts';
@@ -7,6 +8,8 @@ import type { Listener, Site } from '../net/listen.ts';
 /** How to run the objects of one kind. */
 export interface Service<T extends Component, I extends Instance = Instance> {
   kind: Kind<T>;
+  /** Of a protocol other than HTTP, such as `ssh`. Its instances get each TCP connection through `accept`. */
+  scheme?: string;
   /** Holds a deleted object, and keeps its service running, until the instance has drained. */
   finalizer?: string;
   /** A workspace can have only one running, since two would do the same work twice. */
@@ -40,6 +43,7 @@ export interface ServiceContext<T> {
 
 export interface Instance {
   site?: Site;
+  accept?: (socket: Socket) => void;
   /** What it adds to its status. With a `phase`, it runs and yet is not ready. */
   status?: { reason?: string } & Pick<
     Partial<ComponentStatus>,

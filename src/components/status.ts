@@ -46,7 +46,7 @@ function describe(state: RunState<Instance>): Omit<ComponentStatus, 'ready'> & {
       return {
         phase,
         reason: 'Ready',
-        ...(url && { endpoint: url, endpoints: [{ name: 'http', url }] }),
+        ...(url && { endpoint: url, endpoints: [{ name: /^(?!http)\w+/.exec(url)?.[0] ?? 'http', url }] }),
         startedAt,
         ...instance.status,
         ...instance.trouble?.(),

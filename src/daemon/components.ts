@@ -3,7 +3,7 @@ import { Exposures } from '../components/exposures.ts';
 import type { Instance, Service } from '../components/service.ts';
 import { Supervisor } from '../components/supervisor.ts';
 import { isOurs, type Runtime } from '../control/runtime.ts';
-import type { Premises } from '../gateway/context.ts';
+import type { Gateway, Premises } from '../gateway/context.ts';
 import { hasReason } from '../host/errors.ts';
 import type { Component } from '../kinds/component.ts';
 import type { Resource } from '../kinds/kind.ts';
@@ -32,6 +32,9 @@ export function superviseComponents(
   const services = defineServices(replica, vault, backends, logins, {
     premises,
     siteIn: (workspace): Site | undefined => components.requester.running(workspace)[0]?.instance.site,
+    gatewayAt: (namespace, name): Gateway | undefined =>
+      components.gateway.running(namespace).find(({ object }) => object.metadata.name === name)?.instance
+        .gateway,
   });
   const peers = new Map<string, Supervisor>();
   const exposures = new Exposures(runtime);
@@ -60,6 +63,7 @@ export function superviseComponents(
     bidder: supervise(mindingRestores(services.bidder, dir, runtime.clock)),
     requester: supervise(mindingRestores(services.requester, dir, runtime.clock), replica.leading.requester),
     gateway: supervise(services.gateway),
+    sshServer: supervise(services.sshServer),
 
     /** A service that fails is left to its restart policy, unless its data is damaged: no restart mends that. */
     async start(): Promise<void> {

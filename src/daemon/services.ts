@@ -7,12 +7,15 @@ import { type BidderInstance, startBidder } from '../bidder/bidder.ts';
 import { LIMITS } from '../bidder/capacity.ts';
 import { startGuestControlPlane } from '../bidder/guest-control-plane.ts';
 import type { Instance, Service, ServiceContext } from '../components/service.ts';
+import type { Gateway } from '../gateway/context.ts';
+import { TenderError } from '../host/errors.ts';
 import { freeDisk } from '../host/files.ts';
 import { GatewayAPI } from '../kinds/gateway.ts';
 import { Exposure, IngressProxy } from '../kinds/ingress.ts';
 import { GROUP } from '../kinds/names.ts';
 import { Pds, Plc, Relay } from '../kinds/network.ts';
 import { Bidder, GuestControlPlane, Requester } from '../kinds/parties.ts';
+import { SshServer } from '../kinds/ssh-server.ts';
 import type { Backend } from '../machines/backend.ts';
 import { guardedHttp, type Http } from '../net/http.ts';
 import { type RequesterInstance, startRequester } from '../requester/requester.ts';
@@ -28,7 +31,9 @@ import { pdsOptions, pdsSecretsPath, plcOptions } from './server-options.ts';
 import { streamsOf, urlsOf } from './streams.ts';
 
 /** What a gateway needs of the rest of the daemon. */
-export type Lent = Pick<GatewayParts, 'premises' | 'siteIn'>;
+export type Lent = Pick<GatewayParts, 'premises' | 'siteIn'> & {
+  gatewayAt(namespace: string, name: string): Gateway | undefined;
+};
 
 /** How each kind of component is run. */
 export function defineServices(
@@ -209,8 +214,26 @@ export function defineServices(
     },
   };
 
+  const sshServer: Service<SshServer> = {
+    kind: SshServer,
+    scheme: 'ssh',
+    single: true,
+    async start({ object, log, resolve }) {
+      const [{ namespace }, { gatewayRef }] = [object.metadata, object.spec];
+      await resolve(GatewayAPI, gatewayRef);
+      const { startSshServer } = await import('../gateway/ssh/server.ts');
+      function gateway(): Gateway {
+        const running = lent.gatewayAt(namespace, gatewayRef.name);
+        if (running) return running;
+        throw new TenderError('Unavailable', 'the gateway is not running', { next: 'Try again later.' });
+      }
+      const runtime = { ...replica.runtime, log };
+      return startSshServer({ object, runtime, secrets: vault.workspace(namespace), gateway });
+    },
+  };
+
   const ingress = { ingressProxy: ingressProxyService(clock), dispatcherTls: dispatcherTlsService };
-  return { plc, pds, relay, ...ingress, exposure, guestControlPlane, bidder, requester, gateway };
+  return { plc, pds, relay, ...ingress, exposure, guestControlPlane, bidder, requester, gateway, sshServer };
 }
 
 function instanceOf(server: Server): Instance {

@@ -11,6 +11,7 @@ import { DenoSandbox, FirecrackerVM, NamespaceVM, QemuVM } from './machine.ts';
 import { Pds, Plc, Relay } from './network.ts';
 import { ClusterLink, Node, NodeClaim } from './node.ts';
 import { Bidder, GuestControlPlane, Requester } from './parties.ts';
+import { SshServer } from './ssh-server.ts';
 import { StateSync } from './state-sync.ts';
 
 export const KINDS: readonly Kind[] = [
@@ -38,5 +39,6 @@ export const KINDS: readonly Kind[] = [
   DispatcherTLS,
   Exposure,
   GatewayAPI,
+  SshServer,
   Event,
 ];

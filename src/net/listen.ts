@@ -1,7 +1,14 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import { createServer as createTlsServer, Server as TlsServer } from 'node:https';
-import { type AddressInfo, isIPv6, type ListenOptions } from 'node:net';
+import {
+  type AddressInfo,
+  createServer as createTcpServer,
+  isIPv6,
+  type ListenOptions,
+  type Server as TcpServer,
+  type Socket,
+} from 'node:net';
 import type { Duplex } from 'node:stream';
 import { getRequestListener } from '@hono/node-server';
 
@@ -27,6 +34,8 @@ export interface Listener {
   readonly connections: number;
   /** Requests get 503 until this is called, since most sites need to know their URL first. */
   serve(site: Site): void;
+  /** For one with a `scheme`. Connections are closed until this is called. */
+  accept(take: (socket: Socket) => void): void;
   /** New connections get this certificate. */
   renew(tls: NonNullable<Address['tls']>): void;
   /** Stops listening and ends every connection. */
@@ -37,11 +46,16 @@ export interface Address extends ListenOptions {
   /** The host of the listener's URL. Default: the address that is bound. */
   publicHost?: string;
   tls?: { cert: string; key: string };
+  /** Serve plain TCP in place of HTTP, with this as the scheme of the URL. */
+  scheme?: string;
 }
 
-export async function listen({ publicHost, tls, ...address }: Address): Promise<Listener> {
+export async function listen({ publicHost, tls, scheme, ...address }: Address): Promise<Listener> {
   let site = unavailable('starting');
-  const server = serving(tls ? createTlsServer(tls) : createServer(), () => site);
+  let take = (socket: Socket): void => void socket.destroy();
+  const server: TcpServer = scheme
+    ? createTcpServer({ noDelay: true }, (socket) => take(socket.on('error', () => socket.destroy())))
+    : serving(tls ? createTlsServer(tls) : createServer(), () => site);
   const sockets = new Set<Duplex>();
   server.on('connection', (socket) => {
     sockets.add(socket);
@@ -49,12 +63,15 @@ export async function listen({ publicHost, tls, ...address }: Address): Promise<
   });
   await once(server.listen(address), 'listening');
   return {
-    ...originOf(server, tls ? 'https' : 'http', publicHost),
+    ...originOf(server, scheme ?? (tls ? 'https' : 'http'), publicHost),
     get connections() {
       return sockets.size;
     },
     serve(next) {
       site = next;
+    },
+    accept(next) {
+      take = next;
     },
     renew(next) {
       if (server instanceof TlsServer) server.setSecureContext(next);
@@ -114,12 +131,11 @@ export function refuseUpgrade(socket: Duplex, status: number, body: unknown = {}
   socket.end(`HTTP/1.1 ${status} Refused\r\n${headers}\r\n\r\n${text}`);
 }
 
-function originOf(server: Server, scheme: string, publicHost?: string): { url: string; port: number } {
+function originOf(server: TcpServer, scheme: string, publicHost?: string): { url: string; port: number } {
   const bound = server.address() as AddressInfo | string;
   if (typeof bound === 'string') return { url: '', port: 0 };
   const host = publicHost ?? bound.address;
-  return {
-    url: new URL(`${scheme}://${isIPv6(host) ? `[${host}]` : host}:${bound.port}`).origin,
-    port: bound.port,
-  };
+  const url = new URL(`${scheme}://${isIPv6(host) ? `[${host}]` : host}:${bound.port}`);
+  // Only the web's schemes have an `origin`.
+  return { url: `${url.protocol}//${url.host}`, port: bound.port };
 }

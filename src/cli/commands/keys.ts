@@ -19,6 +19,8 @@ const add = command('add', 'Publish an ssh public key in your repo, so that it l
 })
   .argument('[key]', `a .pub file, its text, or "-" for stdin (default: ~/.ssh/${DEFAULT_FILES.join(', ')})`)
   .option('--name <name>', "what to call it, in public (default: the key's comment)")
+  // A pasted private key begins with dashes, and would be quoted back as an unknown option.
+  .allowUnknownOption()
   .action(action(publish));
 
 const list = command('list', 'Show the keys in your repo', { 'List them': 'tender keys list' })
@@ -49,6 +51,8 @@ async function publish(api: Api, given: string | undefined, { name }: { name?: s
 /** Checked here too, so that a private key never leaves this process. */
 async function publicKeyIn(given: string): Promise<string> {
   const isText = /\n|PRIVATE KEY|^(ssh|ecdsa|sk)-\S+ /.test(given);
+  if (!isText && /^-./.test(given))
+    throw badInput(`unknown option '${given}'`, 'See: tender keys add --help');
   const text = isText ? given : parse.readText(given, MAX_FILE_BYTES);
   const { readLoginKey } = await import('../../kinds/login-key.ts');
   try {

@@ -8,6 +8,7 @@ import { GROUP, REPLICA_LABEL, replicaOf, SESSION_ANNOTATION } from '../../kinds
 import { Pds, Plc, Relay } from '../../kinds/network.ts';
 import { ClusterLink, Node, NodeClaim } from '../../kinds/node.ts';
 import { Bidder, GuestControlPlane } from '../../kinds/parties.ts';
+import { SshServer } from '../../kinds/ssh-server.ts';
 import { readsOf, type Store } from '../../store/store.ts';
 
 const WRITE = { manager: `${GROUP}/placement` };
@@ -23,6 +24,7 @@ const DECLARED: Kind[] = [
   GuestControlPlane,
   Bidder,
   GatewayAPI,
+  SshServer,
   Cluster,
   Node,
   NodeClaim,

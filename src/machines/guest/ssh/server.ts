@@ -7,6 +7,7 @@ import { hostKey } from '../host-key.ts';
 import { isAuthorized } from './authorized-keys.ts';
 import { Conduit } from './conduit.ts';
 import { preparePipes } from './pipes.ts';
+import { serveRemoteForwards } from './remote-forwards.ts';
 import { serveSession } from './session.ts';
 
 const LOGIN_DEADLINE = 2 * MINUTE;
@@ -61,6 +62,7 @@ function serveClient(client: Connection): void {
     else client.end();
   });
   client.on('session', (accept) => serveSession(accept(), (channel) => track(new Conduit(channel))));
+  serveRemoteForwards(client, (channel) => track(new Conduit(channel)));
   client.on('tcpip', (accept, reject, { destIP, destPort }) => {
     connectTcp(destIP, destPort).then((socket) => {
       if (gone) socket.destroy();
