@@ -17,6 +17,6 @@ export async function baseIn(store: Store, url?: string): Promise<URL | TenderEr
       next: 'See why with: tender status',
     });
   return new TenderError('NoGateway', 'this home has no gateway to serve addresses', {
-    next: 'Start one with: tender up --profile local,gateway',
+    next: 'Start one with: tender up --profile gateway',
   });
 }
