@@ -10,7 +10,7 @@ const target = new URL('../src/market/generated/', import.meta.url);
 
 const documents = readdirSync(source, { recursive: true })
   // A gateway's methods check their input with zod, and a test holds them to their lexicons.
-  .filter((name) => name.endsWith('.json') && !/\/(cluster|k8s)\//.test(name))
+  .filter((name) => name.endsWith('.json') && !/\/(cluster|k8s|gateway)\//.test(name))
   .toSorted()
   .map((name) => JSON.parse(readFileSync(new URL(name, source), 'utf8')));
 

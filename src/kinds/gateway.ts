@@ -22,7 +22,7 @@ export const GatewayAPI = defineKind({
         .max(189)
         .regex(/(^|\.)[a-z][^.]*$/, 'expected a domain, such as apps.example')
         .optional()
-        .describe('Exposed ports get host names under it. Default: `localhost`, for a gateway on loopback.'),
+        .describe('Exposed ports get host names under it. Default: `localhost`, for plain HTTP on loopback.'),
       preload: z
         .array(z.string().max(4096).startsWith('/', 'expected an absolute path'))
         .max(64)

@@ -12,6 +12,7 @@ import { listen } from '../../src/net/listen.ts';
 import { issue, newKey } from '../../src/vault/certificates.ts';
 import { selfSign } from '../../src/vault/x509.ts';
 import { deployment, SERVE_NAME } from '../support/cluster.ts';
+import { curl } from '../support/curl.ts';
 import { aGatewayCluster, clusterClient, SLOW } from '../support/gateway-cluster.ts';
 import { aGateway } from '../support/gateway.ts';
 import { canRun } from '../support/guests.ts';
@@ -213,6 +214,21 @@ describe("a gateway's clusters", () => {
       const getJob = (more) =>
         call('getJob', { cluster: 'demo', namespace: 'default', name: 'work', ...more });
 
+      const { url } = await call('addAddress', { target: 'cluster/demo', service: 'web', port: 80 });
+      await expect
+        .poll(() => curl(url), SLOW)
+        .toEqual({ status: 503, body: expect.stringContaining('no such Service') });
+      const ports = [{ name: 'http', port: 80, targetPort: 8080 }];
+      await apply({
+        apiVersion: 'v1',
+        kind: 'Service',
+        metadata: { name: 'web' },
+        spec: { selector: { app: 'web' }, ports },
+      });
+      await expect
+        .poll(() => curl(url), SLOW)
+        .toEqual({ status: 503, body: expect.stringContaining('no ready pod') });
+
       await apply(job('work', 'echo first; echo $((6 * 7))'));
       // It keeps the node until kubectl has been tried.
       const web = deployment('web', { script: `echo serving; ${SERVE_NAME}` });
@@ -228,6 +244,8 @@ describe("a gateway's clusters", () => {
       expect((await gateway.operator.json('get qemuvms -A')).items).toMatchObject([
         { spec: { hostname: 'demo-node1' } },
       ]);
+
+      await expect.poll(() => curl(url), SLOW).toEqual({ status: 200, body: expect.stringMatching(/^web-/) });
 
       expect(await recordsOf(NSID.infra)).toEqual([]);
       await call('setPublishInfra', { ...demo, publishInfra: true });

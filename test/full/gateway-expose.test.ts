@@ -7,6 +7,7 @@ import { WebSocket } from 'ws';
 import { API_VERSION } from '../../src/kinds/names.ts';
 import { lacksChromium, launchChromium } from '../support/browser.ts';
 import { curl } from '../support/curl.ts';
+import { clusterClient } from '../support/gateway-cluster.ts';
 import { aGateway } from '../support/gateway.ts';
 import { newUser } from '../support/tender.ts';
 
@@ -30,8 +31,9 @@ require('http').createServer(async (request, response) => {
 
 const userData = `#!/bin/sh\ncat > /tmp/app.cjs <<'END'\n${APP}\nEND\n{ setsid node /tmp/app.cjs 2>/dev/null & } | read -r up\n`;
 
-const manifest = (kind, name, spec) => JSON.stringify({ apiVersion: API_VERSION, kind, metadata: { name }, spec });
-const statusAt = (url) => expect.poll(async () => (await curl(url)).status);
+const manifest = (kind, name, spec) =>
+  JSON.stringify({ apiVersion: API_VERSION, kind, metadata: { name }, spec });
+const untilStatus = (url, status) => expect.poll(() => curl(url)).toMatchObject({ status });
 
 async function seenAt(url, ...flags) {
   const { status, body } = await curl(url, ...flags);
@@ -76,8 +78,16 @@ test("a machine's port has an address from the command that makes it until the r
   const deaf = (await user.json('expose dev 9')).url;
   expect(await curl(deaf)).toEqual({ status: 502, body: expect.stringContaining('Nothing listens') });
   await user.ok('expose dev 9 --remove');
-  await statusAt(deaf).toBe(404);
-  expect((await user.ok('expose')).split(/\s+/)).toEqual(['TARGET', 'PORT', 'ADDRESS', 'dev', '8080', url, '']);
+  await untilStatus(deaf, 404);
+  expect((await user.ok('expose')).split(/\s+/)).toEqual([
+    'TARGET',
+    'PORT',
+    'ADDRESS',
+    'dev',
+    '8080',
+    url,
+    '',
+  ]);
 
   for (const [args, code, words] of [
     ['dev 0', 2, 'from 1 to 65535'],
@@ -91,13 +101,15 @@ test("a machine's port has an address from the command that makes it until the r
     ['shop/front 80', 1, 'has the entry'],
     ['--gateway ftp://localhost', 2, 'http(s) URL'],
   ])
-    expect(await user.tender(`expose ${args}`)).toMatchObject({ code, stderr: expect.stringContaining(words) });
+    expect(await user.tender(`expose ${args}`)).toMatchObject({
+      code,
+      stderr: expect.stringContaining(words),
+    });
 
   const { run } = await seenAt(url);
   await user.killDaemon();
-  await user.ok('status');
   await user.ok('up');
-  await statusAt(url).toBe(200);
+  await untilStatus(url, 200);
   expect((await seenAt(url)).run).toBe(run);
 
   const { closed } = await echoAt(url);
@@ -125,11 +137,12 @@ test("an entry's address outlasts its machines and its manifest's edits, and fol
   expect((await seenAt(url)).run).not.toBe(first.run);
 
   await user.change('gatewayapi gateway', { exposeDomain: 'apps.localhost' });
+  await user.ok('up');
   const [{ url: moved }] = (await user.json('expose shop/front')).items;
   expect(moved).toBe(url.replace('.localhost', '.apps.localhost'));
   await seenAt(moved);
   await user.ok('delete infra shop');
-  await statusAt(moved).toBe(404);
+  await untilStatus(moved, 404);
 });
 
 test('members expose by YAML, the console, XRPC and the command, and each has only their own', async () => {
@@ -137,19 +150,16 @@ test('members expose by YAML, the console, XRPC and the command, and each has on
   const [alice, bob] = [await gateway.member('alice'), await gateway.member('bob')];
   const page = async ({ cookie }, path, body) =>
     (await gateway.post(`/console/v1${path}`, body, { cookie, origin: gateway.url })).json();
-  async function xrpc(member, method, body) {
-    const nsid = `computer.socialweb.gateway.${method}`;
-    const headers = { authorization: `Bearer ${await member.serviceAuth(nsid)}` };
-    const path = `/xrpc/${nsid}`;
-    return (await (body ? gateway.post(path, body, headers) : fetch(gateway.url + path, { headers }))).json();
-  }
+  const xrpc = async (member, ...call) => (await clusterClient(gateway, member).send(...call)).body;
 
   const dev = { target: 'dev', port: 8080 };
-  await page(alice, '/apply', { yaml: manifest('ComputeContract', 'dev', { userData, expose: [{ port: 8080 }] }) });
+  await page(alice, '/apply', {
+    yaml: manifest('ComputeContract', 'dev', { userData, expose: [{ port: 8080 }] }),
+  });
   const { addresses } = await xrpc(alice, 'listAddresses');
   expect(addresses).toEqual([{ ...dev, url: expect.any(String) }]);
   const [{ url }] = addresses;
-  await statusAt(url).toBe(200);
+  await untilStatus(url, 200);
   expect((await seenAt(url, '-b', `${alice.cookie}; own=1`)).headers.cookie).toBe('own=1');
 
   expect(await xrpc(bob, 'listAddresses')).toEqual({ addresses: [] });
@@ -158,9 +168,9 @@ test('members expose by YAML, the console, XRPC and the command, and each has on
   const bobs = await page(bob, '/addresses', dev);
   expect(bobs.url).not.toBe(url);
   expect(await xrpc(bob, 'addAddress', dev)).toEqual(bobs);
-  await statusAt(bobs.url).toBe(502);
+  await untilStatus(bobs.url, 502);
   expect(await page(bob, '/addresses/remove', dev)).toEqual({});
-  await statusAt(bobs.url).toBe(404);
+  await untilStatus(bobs.url, 404);
   expect((await gateway.post('/xrpc/computer.socialweb.gateway.addAddress', dev)).status).toBe(401);
 
   const laptop = newUser();
@@ -179,23 +189,29 @@ test('members expose by YAML, the console, XRPC and the command, and each has on
   expect((await curl(url)).status).toBe(404);
 });
 
-test.skipIf(lacksChromium)("in a browser, an app's cookies and scripts stay with its own address", async () => {
-  const gateway = await aGateway();
-  await Promise.all(['one', 'two'].map((name) => rentApp(gateway.operator, name)));
-  const [one, two] = [await gateway.operator.json('expose one 8080'), await gateway.operator.json('expose two 8080')];
-  const browser = await launchChromium();
-  onTestFinished(() => browser.close());
-  const page = await browser.newPage();
-  const visit = async ({ url }) => (await (await page.goto(url)).json()).headers.cookie;
+test.skipIf(lacksChromium)(
+  "in a browser, an app's cookies and scripts stay with its own address",
+  async () => {
+    const gateway = await aGateway();
+    await Promise.all(['one', 'two'].map((name) => rentApp(gateway.operator, name)));
+    const [one, two] = [
+      await gateway.operator.json('expose one 8080'),
+      await gateway.operator.json('expose two 8080'),
+    ];
+    const browser = await launchChromium();
+    onTestFinished(() => browser.close());
+    const page = await browser.newPage();
+    const visit = async ({ url }) => (await (await page.goto(url)).json()).headers.cookie;
 
-  await visit(one);
-  await page.evaluate(`document.cookie = 'planted=1; Domain=localhost'`);
-  expect(await visit(one)).toBe('served=1');
-  const read = (url) => page.evaluate(`fetch('${url}').then(() => 'read', () => 'refused')`);
-  expect(await Promise.all([one.url, two.url, `${gateway.url}/console/v1/session`].map(read))).toEqual([
-    'read',
-    'refused',
-    'refused',
-  ]);
-  expect(await visit(two)).toBeUndefined();
-});
+    await visit(one);
+    await page.evaluate(`document.cookie = 'planted=1; Domain=localhost'`);
+    expect(await visit(one)).toBe('served=1');
+    const read = (url) => page.evaluate(`fetch('${url}').then(() => 'read', () => 'refused')`);
+    expect(await Promise.all([one.url, two.url, `${gateway.url}/console/v1/session`].map(read))).toEqual([
+      'read',
+      'refused',
+      'refused',
+    ]);
+    expect(await visit(two)).toBeUndefined();
+  },
+);

@@ -18,7 +18,7 @@ export const SLOW = { timeout: 120_000, interval: 500 };
 const folder = join(checkout, 'lexicons');
 const ours = new Lexicons(
   readdirSync(folder, { recursive: true })
-    .filter((name) => /\/(cluster|k8s)\/.*json$/.test(name))
+    .filter((name) => /\/(cluster|k8s|gateway)\/.*json$/.test(name))
     .map((name) => JSON.parse(readFileSync(join(folder, name), 'utf8'))),
 );
 const theirs = hasInterop ? peerLexicons() : undefined;

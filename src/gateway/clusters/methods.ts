@@ -2,11 +2,14 @@ import type { Context, Hono } from 'hono';
 import * as z from 'zod';
 import { readBody, readParams, xrpcApp, XrpcError } from '../../atproto/xrpc.ts';
 import { hasReason } from '../../host/errors.ts';
+import { exposed } from '../../kinds/address.ts';
 import { Cluster } from '../../kinds/cluster.ts';
 import { did, name } from '../../kinds/fields.ts';
 import { GROUP } from '../../kinds/names.ts';
 import { type KubernetesClient, statusOf } from '../../store/kubernetes-client.ts';
 import type { Gateway, Member } from '../context.ts';
+import { Addresses } from '../expose/addresses.ts';
+import { baseOf, noDomain } from '../expose/names.ts';
 import { ApplyInput, applyServerSide } from './apply.ts';
 import type { Authenticate } from './callers.ts';
 import { getJob, JobParams } from './job.ts';
@@ -140,6 +143,16 @@ export function clusterMethods(gateway: Gateway, authenticate: Authenticate, ten
     if (input.leave) await gateway.members.revoke(member.did);
     return { revoked: clusters.map(({ metadata }) => ({ name: metadata.name, state: 'Revoked' })) };
   });
+  const addressesOf = (member: Member) => new Addresses(member, baseOf(gateway) ?? noDomain());
+  procedure(METHODS.addAddress, exposed, (member, input) => addressesOf(member).add(input));
+  query(METHODS.listAddresses, z.unknown(), async (member) => ({
+    addresses: await addressesOf(member).list(),
+  }));
+  procedure(METHODS.removeAddress, exposed, async (member, input) => {
+    await addressesOf(member).remove(input);
+    return {};
+  });
+
   return app;
 }
 

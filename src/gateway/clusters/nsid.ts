@@ -1,5 +1,6 @@
 const CLUSTER = 'com.publicdomainrelay.temp.cluster';
 const K8S = 'computer.socialweb.k8s';
+const GATEWAY = 'computer.socialweb.gateway';
 
 export const METHODS = {
   kubectlApplyServerSide: `${K8S}.kubectlApplyServerSide`,
@@ -15,4 +16,7 @@ export const METHODS = {
   revokeKubeconfig: `${CLUSTER}.revokeKubeconfig`,
   revokeIdentity: `${CLUSTER}.revokeIdentity`,
   subscribeClusters: `${CLUSTER}.subscribeClusters`,
+  addAddress: `${GATEWAY}.addAddress`,
+  listAddresses: `${GATEWAY}.listAddresses`,
+  removeAddress: `${GATEWAY}.removeAddress`,
 } as const;

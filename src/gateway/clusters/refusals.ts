@@ -9,6 +9,7 @@ const NAMES: Record<string, [status: number, name: string]> = {
   SignInNeeded: [401, 'Unauthorized'],
   IdentityRevoked: [403, 'IdentityRevoked'],
   Invalid: [400, 'InvalidRequest'],
+  NotAMachine: [400, 'NotAMachine'],
 };
 
 /** What a caller is told of any failure. */

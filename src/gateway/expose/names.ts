@@ -1,15 +1,11 @@
-import { isIP } from 'node:net';
 import { TenderError } from '../../host/errors.ts';
 import { shortHash } from '../../host/hash.ts';
 import type { Exposed } from '../../kinds/address.ts';
 import type { GatewayAPI } from '../../kinds/gateway.ts';
 import type { Metadata } from '../../kinds/kind.ts';
 
-export const METHODS = {
-  add: 'computer.socialweb.gateway.addAddress',
-  list: 'computer.socialweb.gateway.listAddresses',
-  remove: 'computer.socialweb.gateway.removeAddress',
-};
+/** Where a name under `localhost` leads, with no certificate that would have to cover it. */
+const LOCAL = /^http:\/\/(localhost|127\.0\.0\.1|\[::1\])(:\d+)?$/;
 
 const HASH_DIGITS = 24;
 const LONGEST_WORDS = 63 - HASH_DIGITS - 1;
@@ -27,7 +23,7 @@ export function labelOf({ namespace, uid }: Metadata, { target, service, port }:
 /** What a gateway's addresses end in: its scheme and port, with the domain as the host. */
 export function baseOf({ url, object }: { url: string; object: GatewayAPI }): URL | undefined {
   const base = new URL(url);
-  const domain = object.spec.exposeDomain ?? (isLoopback(base.hostname) ? 'localhost' : undefined);
+  const domain = object.spec.exposeDomain ?? (LOCAL.test(url) ? 'localhost' : undefined);
   if (!domain) return undefined;
   base.hostname = domain;
   return base;
@@ -47,8 +43,4 @@ export function noDomain(): TenderError {
   return new TenderError('NoGateway', 'the gateway has no domain to make addresses under', {
     next: 'Its operator can point *.DOMAIN at it, and set spec.exposeDomain of the GatewayAPI to DOMAIN.',
   });
-}
-
-function isLoopback(host: string): boolean {
-  return host === 'localhost' || host === '[::1]' || (isIP(host) === 4 && host.startsWith('127.'));
 }

@@ -3,7 +3,7 @@ import type { Account } from '../../atproto/account.ts';
 import { parseReply, procedure, query } from '../../atproto/xrpc.ts';
 import { type Address, type Exposed, exposed } from '../../kinds/address.ts';
 import { guardedHttp, type Http } from '../../net/http.ts';
-import { METHODS } from './names.ts';
+import { METHODS } from '../clusters/nsid.ts';
 
 const address = z.object({ ...exposed.shape, url: z.url({ protocol: /^https?$/ }).optional() });
 
@@ -20,16 +20,16 @@ export class RemoteAddresses {
   }
 
   async list(): Promise<Address[]> {
-    const reply = await this.#call(query, METHODS.list, {});
+    const reply = await this.#call(query, METHODS.listAddresses, {});
     return parseReply(z.object({ addresses: z.array(address) }), reply).addresses;
   }
 
   async add(wanted: Exposed): Promise<Address> {
-    return parseReply(address, await this.#call(procedure, METHODS.add, wanted));
+    return parseReply(address, await this.#call(procedure, METHODS.addAddress, wanted));
   }
 
   async remove(wanted: Exposed): Promise<void> {
-    await this.#call(procedure, METHODS.remove, wanted);
+    await this.#call(procedure, METHODS.removeAddress, wanted);
   }
 
   async #call<Input>(

@@ -144,6 +144,13 @@ test("the gateway's own routes are at its own host, even one under the domain", 
   expect((await ask({ path: 'http://gateway.apps.example/' })).status).toBe(400);
 });
 
+test.each(['https://gateway.example', 'https://127.0.0.1:8443'])(
+  '%s has no addresses without a domain',
+  (url) => {
+    expect(baseOf({ url, object: { spec: {} } })).toBeUndefined();
+  },
+);
+
 test('bodies stream both ways at once, and an answer that is cut short does not look whole', async () => {
   const { send, app } = await start((incoming, response) => incoming.pipe(response));
   const outgoing = send({ method: 'POST' }).on('error', () => {});
