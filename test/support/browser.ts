@@ -1,25 +1,12 @@
-import { chromium } from 'playwright-core';
 import { findProgram } from '../../src/host/programs.ts';
 
-export const QUIET = [
-  '--disable-gpu',
-  '--disable-quic',
-  '--disable-background-networking',
-  '--disable-component-update',
-];
+export { launchChromium } from '../../scripts/chromium.ts';
 
 export const WIDE = { width: 1280, height: 800 };
 export const PHONE = { width: 390, height: 844 };
 
 /** For `describe.skipIf`. In CI a missing Chromium fails instead. */
 export const lacksChromium = !findProgram('chromium') && !process.env.CI;
-
-/** The caller closes it. */
-export function launchChromium() {
-  const executablePath = findProgram('chromium');
-  if (!executablePath) throw new Error('chromium is not installed');
-  return chromium.launch({ executablePath, args: QUIET });
-}
 
 /**
  * Opens `url` with cookies and storage of its own. `faults` gathers what a console page must never cause: an uncaught

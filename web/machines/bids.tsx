@@ -23,7 +23,7 @@ export function Bids({ contract: { status } }: { contract: ComputeContract }) {
     <Card title="Bids" flush>
       {bids.length === 0 ? (
         <p class="card-body muted">
-          {status.finishedAt ? 'No seller answered.' : 'No seller has answered yet.'}
+          {status.finishedAt ? 'No bidder answered.' : 'No bidder has answered yet.'}
         </p>
       ) : (
         <ul class="entries">

@@ -18,13 +18,20 @@ const TITLES = new Map<string, string>([
   [NSID.bid, 'Bid'],
   [NSID.accept, 'Acceptance'],
   [NSID.receipt, 'Receipt'],
-  [NSID.event, 'Event'],
   [NSID.onNetwork, 'On the network'],
   [NSID.hostKeys, 'Host keys'],
   [NSID.sandbox, 'Result'],
   [NSID.delete, 'Release request'],
   [NSID.terminated, 'Termination'],
 ]);
+
+/** An event is named for the record that it carries. */
+function titleOf({ uri, value }: { uri: string; value?: unknown }): string {
+  const [, , , collection = uri] = uri.split('/');
+  if (collection !== NSID.event) return TITLES.get(collection) ?? collection;
+  const carried = (value as { payload?: { uri?: unknown } } | undefined)?.payload?.uri;
+  return typeof carried === 'string' ? `Event: ${titleOf({ uri: carried })}` : 'Event';
+}
 
 export function RecordChain({ contract }: { contract: ComputeContract }) {
   const { metadata, status } = contract;
@@ -35,16 +42,12 @@ export function RecordChain({ contract }: { contract: ComputeContract }) {
     error,
     reload,
   } = useLoad(
-    async (signal) => rfp && call('GET /contracts/:name/chain', { name: metadata.name, signal }),
+    async (signal) => rfp && { ...(await call('GET /contracts/:name/chain', { name: metadata.name, signal })), dealt: receipt !== undefined },
     `${status.phase} ${rfp?.cid} ${receipt?.cid}`,
   );
-  const roleOf = (did: string) => (did === requesterDid ? 'you' : did === winner?.did ? 'the seller' : did);
+  const roleOf = (did: string) => (did === requesterDid ? 'you' : did === winner?.did ? 'the bidder' : did);
   // Without a receipt there was no deal, and the steps that are missing are no fault.
-  const whole =
-    chain !== undefined && receipt !== undefined && chain.records.some(({ uri }) => uri === receipt.uri);
-  const broken =
-    chain?.records.some(({ ok }) => !ok) ||
-    (chain && !chain.ok && (whole || (receipt && status.phase !== 'Requesting')));
+  const broken = chain && (chain.dealt ? !chain.ok : chain.records.some(({ ok }) => !ok));
   const verdict = broken ? (
     <Badge tone="bad">Does not verify</Badge>
   ) : chain?.ok ? (
@@ -88,17 +91,17 @@ function SignedRecord({
   roleOf: (did: string) => string;
 }) {
   const { uri, cid, value, ok, checked, problem } = record;
-  const [, , author = '', collection = uri] = uri.split('/');
+  const [, , author = ''] = uri.split('/');
   return (
     <li class={ok ? 'tone-good' : 'tone-bad'}>
       <details>
         <summary>
           <Icon name={ok ? 'shield' : 'alert'} />
           <span class="wrap">
-            {TITLES.get(collection) ?? collection} <span class="muted">by {roleOf(author)}</span>
+            {titleOf(record)} <span class="muted">· {roleOf(author)}</span>
           </span>
           <span class={ok ? 'muted small truncate' : 'small wrap field-error'}>
-            {ok ? checked.join(', ') : sentence(problem ?? 'does not verify')}
+            {ok ? `${checked.includes('signature') ? 'Signed, ' : ''}${checked.length} ${checked.length === 1 ? 'check' : 'checks'}` : sentence(problem ?? 'does not verify')}
           </span>
           <Icon name="right" />
         </summary>

@@ -14,6 +14,7 @@ import { RelativeTime } from '../ui/time.tsx';
 import { Bids } from './bids.tsx';
 import { RecordChain } from './chain.tsx';
 import { ReleaseButton } from './release.tsx';
+import { RentDialog } from './rent.tsx';
 import { TerminalPanel } from './terminal.tsx';
 import { Timeline } from './timeline.tsx';
 import { Why } from './why.tsx';
@@ -45,16 +46,18 @@ export function ContractPage({ name }: { name: string }) {
 function Contract({ contract }: { contract: ComputeContract }) {
   const { metadata, spec, status } = contract;
   const [terminal, setTerminal] = useState(false);
+  const [renting, setRenting] = useState(false);
   const phase = phaseOf(contract);
   const usable = phase === 'Held' && spec.computeKind === 'vm';
   const actions = (
     <>
       {!isFinished(contract) && phase !== 'Releasing' && <ReleaseButton contract={contract} />}
-      {usable && !terminal && (
-        <Button variant="primary" icon="terminal" onClick={() => setTerminal(true)}>
-          Open a terminal
+      {(usable || terminal) && (
+        <Button variant={terminal ? 'secondary' : 'primary'} icon="terminal" onClick={() => setTerminal(!terminal)}>
+          {terminal ? 'Close the terminal' : 'Open a terminal'}
         </Button>
       )}
+      {isFinished(contract) && spec.computeKind === 'vm' && <Button icon="plus" onClick={() => setRenting(true)}>Rent another</Button>}
     </>
   );
   return (
@@ -73,19 +76,20 @@ function Contract({ contract }: { contract: ComputeContract }) {
           {status.next}
         </Notice>
       )}
-      {terminal && <TerminalPanel contract={contract} usable={usable} onClose={() => setTerminal(false)} />}
+      {terminal && <TerminalPanel contract={contract} usable={usable} />}
       {status.contract?.sandbox && <SandboxOutput result={status.contract.sandbox} />}
       <div class="contract">
         <div class="stack">
+          <Details contract={contract} usable={usable} />
+        </div>
+        <div class="stack history">
           <Timeline contract={contract} />
           <Bids contract={contract} />
           <RecordChain contract={contract} />
         </div>
-        <div class="stack">
-          <Details contract={contract} usable={usable} />
-          <Why plural="computecontracts" name={metadata.name} version={metadata.resourceVersion} />
-        </div>
+        <Why plural="computecontracts" name={metadata.name} version={metadata.resourceVersion} />
       </div>
+      {renting && <RentDialog like={spec} onClose={() => setRenting(false)} />}
     </>
   );
 }
@@ -108,11 +112,10 @@ function Details({
           Memory: sizeText(spec.mem),
           Disk: spec.computeKind === 'vm' ? sizeText(spec.disk) : undefined,
           Kind:
-            spec.computeKind === 'deno' ? 'Deno sandbox' : spec.isolation || spec.flavor ? 'VM' : 'Machine',
+            spec.computeKind === 'deno' ? 'Sandbox' : spec.isolation || spec.flavor ? 'VM' : 'Machine',
           Created: <RelativeTime time={metadata.creationTimestamp} />,
           Expires: expiresAt && !finishedAt ? <RelativeTime time={expiresAt} /> : undefined,
           Ended: finishedAt && <RelativeTime time={finishedAt} />,
-          Policy: spec.policy,
           'Belongs to': owner && `${owner.kind} ${owner.name}`,
         }}
       />

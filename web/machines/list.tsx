@@ -146,7 +146,7 @@ function Listing({ contracts }: { contracts: ComputeContract[] }) {
             title={q ? `No machine matches “${q}”` : `No ${show} machines`}
             actions={<Button onClick={() => setState({ show: '', q: '' })}>Show all</Button>}
           >
-            {q && 'The search looks at names, statuses, reasons and sellers.'}
+            {q && 'The search looks at names, statuses, reasons and bidders.'}
           </EmptyState>
         )}
       </Card>

@@ -1,4 +1,5 @@
 import { useState } from 'preact/hooks';
+import type { ComputeContract } from '../../src/kinds/compute-contract.ts';
 import { NAME_PATTERN } from '../../src/kinds/names.ts';
 import { DEFAULT_SIZE, parseDuration, parseSize } from '../../src/kinds/quantity.ts';
 import { call } from '../data/api.ts';
@@ -7,8 +8,12 @@ import { navigate } from '../router.tsx';
 import { Dialog } from '../ui/dialog.tsx';
 import { Field } from '../ui/field.tsx';
 
-const START = { name: '', ...DEFAULT_SIZE, cpus: String(DEFAULT_SIZE.cpus), ttl: '', isolation: '' };
-type Form = Record<keyof typeof START, string>;
+type Form = Record<'name' | 'cpus' | 'mem' | 'disk' | 'ttl' | 'isolation', string>;
+type Size = Pick<ComputeContract['spec'], 'cpus' | 'mem' | 'disk' | 'isolation'>;
+
+function formFor({ cpus, mem, disk, isolation }: Size): Form {
+  return { name: '', cpus: `${cpus}`, mem: `${mem}`, disk: `${disk}`, ttl: '', isolation: isolation ?? '' };
+}
 
 /** Only what is wrong with the spelling. The daemon judges the amounts. */
 function faultsOf({ name, cpus, mem, disk, ttl }: Form): Partial<Form> {
@@ -25,8 +30,8 @@ function faultsOf({ name, cpus, mem, disk, ttl }: Form): Partial<Form> {
   };
 }
 
-export function RentDialog({ onClose }: { onClose: () => void }) {
-  const [typed, setTyped] = useState<Form>(START);
+export function RentDialog({ like = DEFAULT_SIZE, onClose }: { like?: Size; onClose: () => void }) {
+  const [typed, setTyped] = useState(formFor(like));
   const [tried, setTried] = useState(false);
   const form = Object.fromEntries(Object.entries(typed).map(([key, text]) => [key, text.trim()])) as Form;
   const faults = faultsOf(form);
@@ -67,12 +72,12 @@ export function RentDialog({ onClose }: { onClose: () => void }) {
       <Field
         label="Lifetime"
         placeholder="Up to a day"
-        hint="Such as 30m or 2h. The seller ends the machine after this."
+        hint="Such as 30m or 2h. The machine ends after this."
         {...field('ttl')}
       />
       <Field
         label="Isolation"
-        options={{ '': 'Whatever the seller offers', vm: 'A VM, with a kernel of its own' }}
+        options={{ '': 'Whatever the bidder offers', vm: 'A VM, with a kernel of its own' }}
         {...field('isolation')}
       />
     </Dialog>

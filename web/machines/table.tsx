@@ -24,17 +24,12 @@ function Name({ contract }: { contract: ComputeContract }) {
 const COLUMNS: Column<ComputeContract>[] = [
   { heading: 'Name', cell: (contract) => <Name contract={contract} /> },
   { heading: 'Status', width: '128px', cell: (contract) => <StatusBadge phase={phaseOf(contract)} /> },
-  {
-    heading: 'Size',
-    width: '22%',
-    wideOnly: true,
-    cell: ({ spec }) =>
-      spec.computeKind === 'deno'
-        ? `Sandbox · ${sizeText(spec.mem)}`
-        : `${spec.cpus} CPU · ${sizeText(spec.mem)} · ${sizeText(spec.disk)}`,
-  },
+  { heading: 'CPUs', width: '6%', wideOnly: true, align: 'end', cell: ({ spec }) => spec.cpus },
+  { heading: 'Memory', width: '10%', wideOnly: true, align: 'end', cell: ({ spec }) => sizeText(spec.mem) },
+  { heading: 'Disk', width: '10%', wideOnly: true, align: 'end', cell: ({ spec }) => spec.computeKind === 'vm' ? sizeText(spec.disk) : <span class="muted">–</span> },
   {
     heading: 'Expires',
+    align: 'end',
     width: '12%',
     wideOnly: true,
     cell: ({ status }) =>

@@ -9,7 +9,6 @@ interface Props {
   contract: ComputeContract;
   /** Whether another shell could be started. */
   usable: boolean;
-  onClose: () => void;
 }
 
 function describe(state: ShellState): string {
@@ -20,7 +19,7 @@ function describe(state: ShellState): string {
   return state.code === undefined ? 'The shell has ended' : `The shell exited with code ${state.code}`;
 }
 
-export function TerminalPanel({ contract: { metadata }, usable, onClose }: Props) {
+export function TerminalPanel({ contract: { metadata }, usable }: Props) {
   const { name, uid } = metadata;
   const screen = useRef<HTMLDivElement>(null);
   const shell = useRef<Shell>(undefined);
@@ -67,7 +66,6 @@ export function TerminalPanel({ contract: { metadata }, usable, onClose }: Props
           <button class="button quiet for-keyboard" aria-pressed={spoken} onClick={() => setSpoken(!spoken)}>
             Screen reader mode: {spoken ? 'on' : 'off'}
           </button>
-          <Button variant="quiet" icon="close" label="Close the terminal" onClick={onClose} />
         </div>
       </header>
       {state.type === 'error' && usable && (

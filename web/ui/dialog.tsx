@@ -26,6 +26,9 @@ export function Dialog({ title, action, danger, onSubmit, onClose, children }: D
     // Closing gives the focus back to what opened it, which removing does not.
     return () => element?.close();
   }, []);
+  useLayoutEffect(() => {
+    if (!submit.busy) dialog.current?.querySelector<HTMLElement>('[aria-invalid="true"]')?.focus();
+  }, [submit.busy]);
   return (
     <dialog
       ref={dialog}

@@ -17,7 +17,9 @@ export function RelativeTime({ time }: { time: string }) {
   const at = Date.parse(time);
   const ahead = at - useNow();
   if (Number.isNaN(at)) return <>{time}</>;
-  const span = formatDuration(Math.abs(ahead));
+  // To the minute, so that a machine just rented for two hours ends "in 2h" rather than "in 120m".
+  const grain = Math.abs(ahead) > 3_600_000 ? 60_000 : 1;
+  const span = formatDuration(Math.round(Math.abs(ahead) / grain) * grain);
   return (
     <time dateTime={time} title={FULL.format(at)}>
       {Math.abs(ahead) < 5000 ? 'just now' : ahead > 0 ? `in ${span}` : `${span} ago`}

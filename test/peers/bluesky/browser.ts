@@ -1,15 +1,9 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { chromium } from 'playwright-core';
+import { QUIET } from '../../../scripts/chromium.ts';
 import { findProgram } from '../../../src/host/programs.ts';
 import { scratch } from '../../support/scratch.ts';
-
-const QUIET = [
-  '--disable-gpu',
-  '--disable-quic',
-  '--disable-background-networking',
-  '--disable-component-update',
-];
 
 /** Answers a sign-in in a Chromium on `host`, and returns the address that it was sent on to. */
 export async function answerInBrowser(host, url, { password }, button = 'Authorize') {
