@@ -68,9 +68,20 @@ function withList<T>(dir: string, browser: Browser, count: number, use: (measure
 export async function webConsole(dir: string): Promise<Figure[]> {
   const browser = await launchChromium();
   async function compare(few: Measures, many: Measures): Promise<Figure[]> {
-    async function figure(name: keyof Measures, what: string, unit: string, target?: number): Promise<Figure> {
+    async function figure(
+      name: keyof Measures,
+      what: string,
+      unit: string,
+      target?: number,
+    ): Promise<Figure> {
       const { value, floor } = await medians(ROUNDS, { value: many[name], floor: few[name] });
-      return { what: `${MANY} contracts: ${what}`, value, unit, target, floor: { value: floor, of: `${FEW} contracts` } };
+      return {
+        what: `${MANY} contracts: ${what}`,
+        value,
+        unit,
+        target,
+        floor: { value: floor, of: `${FEW} contracts` },
+      };
     }
     return [
       await figure('load', 'load the list', 'ms', 1000),
@@ -79,5 +90,7 @@ export async function webConsole(dir: string): Promise<Figure[]> {
       await figure('elements', 'size of the page', 'tags'),
     ];
   }
-  return withList(dir, browser, FEW, (few) => withList(dir, browser, MANY, (many) => compare(few, many))).finally(() => browser.close());
+  return withList(dir, browser, FEW, (few) =>
+    withList(dir, browser, MANY, (many) => compare(few, many)),
+  ).finally(() => browser.close());
 }

@@ -6,9 +6,18 @@ import { API_VERSION, apiPath } from '../src/kinds/names.ts';
 const IN_FLIGHT = 8;
 
 /** Stores a contract that has ended as `status` says. It is released from the start, so nothing is rented. */
-export async function addPastContract(api: Api, name: string, status: ComputeContract['status']): Promise<void> {
+export async function addPastContract(
+  api: Api,
+  name: string,
+  status: ComputeContract['status'],
+): Promise<void> {
   const contracts = contractsOf(api);
-  const made = await contracts.create({ apiVersion: API_VERSION, kind: 'ComputeContract', metadata: { name }, spec: { release: true } });
+  const made = await contracts.create({
+    apiVersion: API_VERSION,
+    kind: 'ComputeContract',
+    metadata: { name },
+    spec: { release: true },
+  });
   for await (const state of contracts.followFrom(made)) if (state.status.finishedAt) break;
   await api.json(`${apiPath(API_VERSION)}/namespaces/${api.workspace}/computecontracts/${name}/status`, {
     method: 'PATCH',

@@ -15,13 +15,16 @@ try {
     await tender('run -- true');
     await tender('run --hold --name dev --cpus 2 --mem 2G --ttl 8h');
 
-    const page = await browser.newPage({ viewport: { width: 1200, height: 880 }, locale: 'en-US' });
+    const page = await browser.newPage({ viewport: { width: 1200, height: 920 }, locale: 'en-US' });
     await page.goto((await tender('ui --no-open')).stdout.trim());
     await page.getByRole('link', { name: 'dev' }).click();
     await page.getByText(/^All \d+ verify$/).waitFor();
     await page.getByRole('button', { name: 'Open a terminal' }).click();
     const lines = page.locator('.xterm-rows > div');
-    for (const [index, command] of ['id', 'ls --color /', 'df -h /', 'echo $((6 * 7))', ''].entries()) {
+    // As dragging its corner does.
+    await lines.first().waitFor();
+    await page.evaluate(`document.querySelector('.screen > div').style.height = '150px'`);
+    for (const [index, command] of ['id', 'ls --color /', 'df -h /', ''].entries()) {
       await lines.filter({ hasText: 'root@dev' }).nth(index).waitFor();
       if (command) await page.keyboard.type(`${command}\n`);
     }

@@ -20,9 +20,11 @@ const openLocally = async (user) => open((await user.ok('ui --no-open')).trim())
 const button = (page, name) => page.getByRole('button', { name, exact: true });
 const card = (page, name) => page.getByRole('region', { name, exact: true });
 const rows = (page) => page.locator('tbody tr');
-const expectText = (locator, text) => expect.poll(() => locator.textContent(), { timeout: 60_000 }).toContain(text);
+const expectText = (locator, text) =>
+  expect.poll(() => locator.textContent(), { timeout: 60_000 }).toContain(text);
 const expectPhase = (page, phase) => expectText(page.locator('.page-header .badge'), phase);
-const expectFocus = (locator) => expect.poll(() => locator.evaluate((element) => element.matches(':focus'))).toBe(true);
+const expectFocus = (locator) =>
+  expect.poll(() => locator.evaluate((element) => element.matches(':focus'))).toBe(true);
 
 async function signIn(page, { handle, password }) {
   await page.getByLabel('Handle').fill(handle);
@@ -69,7 +71,18 @@ describe.skipIf(lacksChromium)('the console', () => {
     await button(page, 'Open a terminal').click();
     await expectOutput(page, 'echo $(hostname) says $((6 * 7))', 'hers says 42');
     const [contract] = (await gateway.operator.json('get contracts -A')).items;
-    expect(contract).toMatchObject({ spec: { mem: '512M' }, status: { contract: { requesterDid: alice.did } } });
+    expect(contract).toMatchObject({
+      spec: { mem: '512M' },
+      status: { contract: { requesterDid: alice.did } },
+    });
+
+    await button(page, 'Expose a port').click();
+    await page.getByLabel('Port', { exact: true }).fill('8080');
+    await button(page, 'Expose').click();
+    const address = await card(page, 'Addresses').getByRole('link').getAttribute('href');
+    expect(await gateway.operator.ok(`expose -n ${contract.metadata.namespace}`)).toContain(address);
+    await button(page, 'Stop exposing port 8080').click();
+    await expectText(card(page, 'Addresses'), 'Nothing is exposed');
 
     await release(page);
     expect(gateway.operator.remains()).toEqual([]);
@@ -95,11 +108,19 @@ describe.skipIf(lacksChromium)('the console', () => {
     expect(page.url()).toMatch(/\/machines\/dev$/);
 
     const { contract, bids } = (await user.json('get contract dev')).status;
-    const times = await card(page, 'Timeline').locator('time').evaluateAll((all) => all.map((time) => time.dateTime));
+    const times = await card(page, 'Timeline')
+      .locator('time')
+      .evaluateAll((all) => all.map((time) => time.dateTime));
     expect(times).toEqual(Object.values(contract.timestamps).toSorted());
     expect(await card(page, 'Bids').getByRole('listitem').count()).toBe(bids.length);
-    await expectText(card(page, 'Bids').getByRole('listitem').filter({ hasText: contract.winner.did }), 'Chosen');
-    await expectText(card(page, 'Signed records'), `All ${(await user.json('verify dev')).records.length} verify`);
+    await expectText(
+      card(page, 'Bids').getByRole('listitem').filter({ hasText: contract.winner.did }),
+      'Chosen',
+    );
+    await expectText(
+      card(page, 'Signed records'),
+      `All ${(await user.json('verify dev')).records.length} verify`,
+    );
     await expectText(card(page, 'Why'), 'NamespaceVM');
 
     await button(page, 'Open a terminal').click();
@@ -109,7 +130,11 @@ describe.skipIf(lacksChromium)('the console', () => {
     await expectOutput(page, 'seq 150000; echo counted $?', 'counted 0');
 
     await page.setViewportSize(PHONE);
-    await expectOutput(page, 'until [ $(stty size | cut -d" " -f2) -lt 50 ]; do :; done; clear; echo narrow $?', 'narrow 0');
+    await expectOutput(
+      page,
+      'until [ $(stty size | cut -d" " -f2) -lt 50 ]; do :; done; clear; echo narrow $?',
+      'narrow 0',
+    );
     expect(await overflowOf(page)).toBe(0);
 
     await page.keyboard.type('exit 3\n');
@@ -127,10 +152,18 @@ describe.skipIf(lacksChromium)('the console', () => {
     const user = newUser();
     const { page, faults } = await openLocally(user);
     const { keyboard } = page;
+    async function keys(...all) {
+      for (const each of all)
+        await (['Tab', 'Enter'].includes(each) ? keyboard.press(each) : keyboard.type(each));
+    }
     async function press(name, key = 'Tab') {
       const target = button(page, name);
       await target.waitFor();
-      for (let presses = 0; !(await target.evaluate((element) => element.matches(':focus-visible'))); presses++) {
+      for (
+        let presses = 0;
+        !(await target.evaluate((element) => element.matches(':focus-visible')));
+        presses++
+      ) {
         expect(presses, `${key} reaches "${name}"`).toBeLessThan(20);
         await keyboard.press(key);
       }
@@ -148,16 +181,18 @@ describe.skipIf(lacksChromium)('the console', () => {
 
     await keyboard.press('Enter');
     await expectFocus(page.getByLabel('Name'));
-    await keyboard.type('big\t\t900T\n');
+    await keys('big', 'Tab', 'Tab', '900T', 'Enter');
     await expectText(page.getByRole('alert'), 'No bidder has a machine this large');
     await expectText(card(page, 'Bids'), 'Declined');
     await expectText(card(page, 'Signed records'), 'No deal was made');
 
     await press('Rent another');
     await expectFocus(page.getByLabel('Name'));
-    await keyboard.type('small\t\t1G\n');
+    await keys('small', 'Tab', 'Tab', '1G', 'Enter');
     await press('Open a terminal');
-    await expectOutput(page, 'cat /etc/hostna\t', 'small');
+    await expectOutput(page, 'echo $((6 * 7))nd > /tmp/completed; echo wrote $?', 'wrote 0');
+    await keys('cat /tmp/comple', 'Tab', 'Enter');
+    await expectText(page.locator('.xterm-rows'), '42nd');
     await press('Release', 'Shift+Tab');
     await expectFocus(button(page, 'Cancel'));
     await keyboard.press('Enter');
@@ -171,7 +206,9 @@ describe.skipIf(lacksChromium)('the console', () => {
 
   test("markup in a peer's name, reason or output is shown as text", async () => {
     const user = newUser({ env: { TENDER_DENO: await ensureProgram('deno') } });
-    await user.ok('sandbox --name printed -', { input: `console.log('${MARKUP}'); console.error('${MARKUP}');` });
+    await user.ok('sandbox --name printed -', {
+      input: `console.log('${MARKUP}'); console.error('${MARKUP}');`,
+    });
     await user.ok('run --hold --name dev');
     await user.ok('ssh dev -- tee /tmp/markup', { input: MARKUP });
     const said = (what) => `${what}: ${MARKUP}`;
@@ -187,7 +224,9 @@ describe.skipIf(lacksChromium)('the console', () => {
     await rows(page).first().waitFor();
     // The daemon stores no DID with markup in it, so that is put in on the way.
     await page.routeWebSocket(/\/live/, (socket) =>
-      socket.connectToServer().onMessage((text) => socket.send(text.replaceAll('did:plc:peer', said('Name')))),
+      socket
+        .connectToServer()
+        .onMessage((text) => socket.send(text.replaceAll('did:plc:peer', said('Name')))),
     );
     const goTo = (path) => page.goto(new URL(path, page.url()).href);
     async function expectAsText(locator, text) {
@@ -207,7 +246,10 @@ describe.skipIf(lacksChromium)('the console', () => {
 
     await goTo('/machines/printed');
     await expectAsText(card(page, 'Signed records'), MARKUP);
-    expect(await card(page, 'Output').locator('pre').allTextContents()).toEqual([`${MARKUP}\n`, `${MARKUP}\n`]);
+    expect(await card(page, 'Output').locator('pre').allTextContents()).toEqual([
+      `${MARKUP}\n`,
+      `${MARKUP}\n`,
+    ]);
 
     await goTo('/machines/dev');
     await button(page, 'Open a terminal').click();

@@ -42,7 +42,11 @@ export function RecordChain({ contract }: { contract: ComputeContract }) {
     error,
     reload,
   } = useLoad(
-    async (signal) => rfp && { ...(await call('GET /contracts/:name/chain', { name: metadata.name, signal })), dealt: receipt !== undefined },
+    async (signal) =>
+      rfp && {
+        ...(await call('GET /contracts/:name/chain', { name: metadata.name, signal })),
+        dealt: receipt !== undefined,
+      },
     `${status.phase} ${rfp?.cid} ${receipt?.cid}`,
   );
   const roleOf = (did: string) => (did === requesterDid ? 'you' : did === winner?.did ? 'the bidder' : did);
@@ -101,7 +105,9 @@ function SignedRecord({
             {titleOf(record)} <span class="muted">· {roleOf(author)}</span>
           </span>
           <span class={ok ? 'muted small truncate' : 'small wrap field-error'}>
-            {ok ? `${checked.includes('signature') ? 'Signed, ' : ''}${checked.length} ${checked.length === 1 ? 'check' : 'checks'}` : sentence(problem ?? 'does not verify')}
+            {ok
+              ? `${checked.includes('signature') ? 'Signed, ' : ''}${checked.length} ${checked.length === 1 ? 'check' : 'checks'}`
+              : sentence(problem ?? 'does not verify')}
           </span>
           <Icon name="right" />
         </summary>

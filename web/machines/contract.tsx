@@ -5,12 +5,15 @@ import { isFinished } from '../../src/kinds/contract-phase.ts';
 import { describeEnding } from '../../src/kinds/sandbox.ts';
 import { useObjects } from '../data/live.ts';
 import { useSession } from '../data/session.ts';
+import { pathOf } from '../pages/infra/infra.ts';
+import { Link } from '../router.tsx';
 import { StatusBadge } from '../ui/badge.tsx';
 import { Button, LinkButton } from '../ui/button.tsx';
 import { Command } from '../ui/copy.tsx';
 import { Card, Facts, PageHeader } from '../ui/page.tsx';
 import { EmptyState, Loading, Notice, sentence } from '../ui/states.tsx';
 import { RelativeTime } from '../ui/time.tsx';
+import { MachineAddresses } from './addresses.tsx';
 import { Bids } from './bids.tsx';
 import { RecordChain } from './chain.tsx';
 import { ReleaseButton } from './release.tsx';
@@ -53,11 +56,19 @@ function Contract({ contract }: { contract: ComputeContract }) {
     <>
       {!isFinished(contract) && phase !== 'Releasing' && <ReleaseButton contract={contract} />}
       {(usable || terminal) && (
-        <Button variant={terminal ? 'secondary' : 'primary'} icon="terminal" onClick={() => setTerminal(!terminal)}>
+        <Button
+          variant={terminal ? 'secondary' : 'primary'}
+          icon="terminal"
+          onClick={() => setTerminal(!terminal)}
+        >
           {terminal ? 'Close the terminal' : 'Open a terminal'}
         </Button>
       )}
-      {isFinished(contract) && spec.computeKind === 'vm' && <Button icon="plus" onClick={() => setRenting(true)}>Rent another</Button>}
+      {isFinished(contract) && spec.computeKind === 'vm' && (
+        <Button icon="plus" onClick={() => setRenting(true)}>
+          Rent another
+        </Button>
+      )}
     </>
   );
   return (
@@ -81,6 +92,7 @@ function Contract({ contract }: { contract: ComputeContract }) {
       <div class="contract">
         <div class="stack">
           <Details contract={contract} usable={usable} />
+          {usable && <MachineAddresses contract={contract} />}
         </div>
         <div class="stack history">
           <Timeline contract={contract} />
@@ -111,12 +123,17 @@ function Details({
           CPUs: spec.cpus,
           Memory: sizeText(spec.mem),
           Disk: spec.computeKind === 'vm' ? sizeText(spec.disk) : undefined,
-          Kind:
-            spec.computeKind === 'deno' ? 'Sandbox' : spec.isolation || spec.flavor ? 'VM' : 'Machine',
+          Kind: spec.computeKind === 'deno' ? 'Sandbox' : spec.isolation || spec.flavor ? 'VM' : 'Machine',
           Created: <RelativeTime time={metadata.creationTimestamp} />,
           Expires: expiresAt && !finishedAt ? <RelativeTime time={expiresAt} /> : undefined,
           Ended: finishedAt && <RelativeTime time={finishedAt} />,
-          'Belongs to': owner && `${owner.kind} ${owner.name}`,
+          'Belongs to':
+            owner &&
+            (owner.kind.endsWith('Infra') ? (
+              <Link href={pathOf(owner.kind, owner.name)}>{owner.name}</Link>
+            ) : (
+              `${owner.kind} ${owner.name}`
+            )),
         }}
       />
       {usable && mode === 'local' && <Command text={commandIn(metadata.namespace, `ssh ${metadata.name}`)} />}

@@ -11,7 +11,9 @@ function drawn(times, status, termination) {
     spec: { computeKind: 'vm' },
     status: { ...status, contract: { timestamps, termination } },
   };
-  return stepsOf(contract).map(({ label, state, from = '', at: to = '' }) => `${label} ${state} ${from}-${to}`);
+  return stepsOf(contract).map(
+    ({ label, state, from = '', at: to = '' }) => `${label} ${state} ${from}-${to}`,
+  );
 }
 
 const READY = { requested: 1, rfp_submitted: 2, winner_selected: 3, accepted: 4, receipt: 5, network: 6 };
@@ -29,11 +31,16 @@ test('a rental under way shows the step that it is in, and those ahead', () => {
 
 test('after a refusal, the accept of the bid before does not count', () => {
   const times = { requested: 1, rfp_submitted: 2, accepted: 4, winner_selected: 9 };
-  expect(drawn(times, { phase: 'Requesting' }).slice(2, 4)).toEqual(['Bid chosen done 2-9', 'Bid accepted current 9-']);
+  expect(drawn(times, { phase: 'Requesting' }).slice(2, 4)).toEqual([
+    'Bid chosen done 2-9',
+    'Bid accepted current 9-',
+  ]);
 });
 
 test('a failed rental ends at its failure', () => {
-  expect(drawn({ requested: 1, rfp_submitted: 2 }, { phase: 'Failed', finishedAt: at(7) }).slice(2)).toEqual(['Failed failed 2-7']);
+  expect(drawn({ requested: 1, rfp_submitted: 2 }, { phase: 'Failed', finishedAt: at(7) }).slice(2)).toEqual([
+    'Failed failed 2-7',
+  ]);
 });
 
 test('the machine is not shown as gone until it is', () => {

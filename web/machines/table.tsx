@@ -26,7 +26,13 @@ const COLUMNS: Column<ComputeContract>[] = [
   { heading: 'Status', width: '128px', cell: (contract) => <StatusBadge phase={phaseOf(contract)} /> },
   { heading: 'CPUs', width: '6%', wideOnly: true, align: 'end', cell: ({ spec }) => spec.cpus },
   { heading: 'Memory', width: '10%', wideOnly: true, align: 'end', cell: ({ spec }) => sizeText(spec.mem) },
-  { heading: 'Disk', width: '10%', wideOnly: true, align: 'end', cell: ({ spec }) => spec.computeKind === 'vm' ? sizeText(spec.disk) : <span class="muted">–</span> },
+  {
+    heading: 'Disk',
+    width: '10%',
+    wideOnly: true,
+    align: 'end',
+    cell: ({ spec }) => (spec.computeKind === 'vm' ? sizeText(spec.disk) : <span class="muted">–</span>),
+  },
   {
     heading: 'Expires',
     align: 'end',

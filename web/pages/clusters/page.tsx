@@ -4,6 +4,7 @@ import { formatSeconds } from '../../../src/kinds/quantity.ts';
 import { useAction } from '../../data/action.ts';
 import { call } from '../../data/api.ts';
 import { useObjects } from '../../data/live.ts';
+import { Addresses } from '../../machines/addresses.tsx';
 import { StatusBadge } from '../../ui/badge.tsx';
 import { Button, LinkButton } from '../../ui/button.tsx';
 import { Dialog } from '../../ui/dialog.tsx';
@@ -104,6 +105,7 @@ function Existing({ cluster }: { cluster: Cluster }) {
       <HistoryCard name={name} />
       <WaitingCard cluster={cluster} />
       <NodesCard cluster={cluster} />
+      <Addresses target={`cluster/${name}`} version={metadata.generation} services />
       <KubeconfigsCard name={name} ready={phase === 'Ready'} />
       {stopping && (
         <Dialog
