@@ -281,10 +281,12 @@ test("a gateway's member has the same console, within their workspace and quotas
 
   const { live, contract } = await held(page, 'dev');
   expect(contract().status.contract.requesterDid).toBe(alice.did);
+  const ssh = await gateway.operator.json('get sshserver gateway');
   expect(await page.ok('GET /session')).toMatchObject({
     mode: 'gateway',
     did: alice.did,
     handle: alice.handle,
+    ssh: { user: alice.handle, host: '127.0.0.1', port: Number(new URL(ssh.status.endpoint).port) },
     seller: false,
     quotas: expect.arrayContaining([{ name: 'machines', unit: 'count', used: 1, limit: 4 }]),
   });

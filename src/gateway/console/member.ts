@@ -1,5 +1,7 @@
+import type { Identity } from '../../kinds/console.ts';
+import { SshServer } from '../../kinds/ssh-server.ts';
 import { MemberKubeconfigs } from '../clusters/kubeconfigs.ts';
-import type { Gateway } from '../context.ts';
+import type { Gateway, Member } from '../context.ts';
 import type { SignedInAs } from '../sign-in/routes.ts';
 import type { Caller } from './caller.ts';
 import { type ConsoleSite, consoleSite } from './site.ts';
@@ -22,10 +24,20 @@ export function gatewayConsole(gateway: Gateway, signedIn: SignedInAs): ConsoleS
         handle: member.handle,
         seller: false,
         quotas: await member.store.usage(),
+        ssh: await sshAddressOf(gateway, member),
       }),
       kubeconfigs: (cluster) => new MemberKubeconfigs(gateway, member, cluster),
     };
   }
 
   return consoleSite(gateway, { mode: 'gateway', gateway: { url, did }, origin: url, callerOf, signal });
+}
+
+async function sshAddressOf({ runtime, object }: Gateway, { handle, did }: Member): Promise<Identity['ssh']> {
+  const { namespace, name } = object.metadata;
+  const { items } = await runtime.store.list(SshServer, { namespace });
+  const server = items.find(({ spec, status }) => spec.gatewayRef.name === name && status.ready);
+  if (!server?.status.endpoint) return undefined;
+  const { hostname, port } = new URL(server.status.endpoint);
+  return { user: handle ?? did, host: hostname.replace(/^\[|\]$/g, ''), port: Number(port || 22) };
 }
