@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { canRunNodes, clusterUser, deployment } from '../support/cluster.ts';
 import { enter, knownFrom, pageAt, send } from '../support/console.ts';
-import { aGateway } from '../support/gateway.ts';
+import { anSshGateway } from '../support/gateway-ssh.ts';
 import { checkout, isRunning, newUser } from '../support/tender.ts';
 
 const KEY = 'ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEB me@here';
@@ -257,7 +257,7 @@ test.runIf(canRunNodes)('a cluster is made, used by its kubeconfig and plotted',
 });
 
 test("a gateway's member has the same console, within their workspace and quotas, until they sign out", async () => {
-  const gateway = await aGateway();
+  const gateway = await anSshGateway();
   const alice = await gateway.member('alice');
   const page = pageAt(gateway.url, alice.cookie);
   await expectSignedOut(pageAt(gateway.url));
