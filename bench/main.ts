@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { api } from './api.ts';
 import { clusters } from './clusters.ts';
 import { webConsole } from './console.ts';
+import { gateway } from './gateway.ts';
 import { show } from './measure.ts';
 import { pods } from './pods.ts';
 import { renting } from './rent.ts';
@@ -13,7 +14,7 @@ import { streams } from './streams.ts';
 import { tunnel } from './tunnel.ts';
 import { vms } from './vms.ts';
 
-const PARTS = { renting, vms, clusters, pods, scaler, streams, tunnel, api, console: webConsole };
+const PARTS = { renting, vms, clusters, pods, scaler, streams, tunnel, api, console: webConsole, gateway };
 
 const wanted = process.argv.slice(2);
 const dir = mkdtempSync(join(tmpdir(), 'tender-bench-'));

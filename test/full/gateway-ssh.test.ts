@@ -127,17 +127,18 @@ test('a login carries commands, terminals, files and ports', async () => {
     username: alice.did + as,
     privateKey: readFileSync(alice.key),
   });
-  const pty = { rows: 11, cols: 33 };
-  const channel = await new Promise((resolve) =>
-    client.exec('while stty size; do sleep 0.05; done', { pty }, (_, opened) => resolve(opened)),
-  );
-  let shown = '';
-  channel.on('data', (chunk) => (shown += chunk));
-  await expect.poll(() => shown).toContain('11 33');
-  channel.setWindow(22, 44, 0, 0);
-  await expect.poll(() => shown).toContain('22 44');
-  channel.signal('KILL');
-  expect((await once(channel, 'exit')).slice(0, 1)).not.toEqual([0]);
+  const channel = await new Promise((resolve) => client.exec('echo; exec cat', (_, opened) => resolve(opened)));
+  await once(channel, 'data');
+  channel.signal('USR1');
+  expect((await once(channel, 'exit')).slice(0, 2)).toEqual([null, 'SIGUSR1']);
+
+  const sizes = `ssh -t ${alice.argv({ as }).join(' ')} gateway 'while stty size; do sleep 0.05; done'`;
+  const terminal = operator.exec(['script', '-qec', `tty; stty rows 11 cols 33; exec ${sizes}`, '/dev/null'], { input: null });
+  await terminal.said('11 33');
+  await operator.exec(['stty', '-F', terminal.output.stdout.split('\r')[0], 'rows', '22', 'cols', '44']);
+  await terminal.said('22 44');
+  terminal.child.stdin.write('\x03');
+  expect((await terminal).code).not.toBe(0);
 
   writeFileSync(join(operator.cwd, 'data'), data);
   const copy = async (...argv) => expect(await operator.exec(argv)).toMatchObject({ code: 0, stderr: '' });
@@ -197,6 +198,12 @@ test('no way of ending leaks a machine', async () => {
     ssh.child.kill(signal);
     await isClean();
   }
+
+  // A daemon that is asked to stop releases first.
+  await stay(alice);
+  await operator.ok('down --keep');
+  expect(operator.remains()).toEqual([]);
+  await operator.ok('up');
 
   // A named machine outlasts its idle time while anyone is connected, and then goes.
   const { ssh: holder } = await stay(alice, { as: '+short+1s' });

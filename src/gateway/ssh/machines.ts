@@ -14,7 +14,7 @@ import { Tally } from './tally.ts';
 import type { Wish } from './user-name.ts';
 
 /** On a contract that a login rented: the workspace of the SshServer that answers for it. */
-export const SERVER_LABEL = `ssh.${GROUP}/server`;
+const SERVER_LABEL = `ssh.${GROUP}/server`;
 /** On a named one: how long it is kept with nobody connected. */
 export const KEEP_SECONDS = `ssh.${GROUP}/keep-seconds`;
 /** On a named one with nobody connected: when it is released. */

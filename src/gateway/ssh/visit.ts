@@ -10,7 +10,7 @@ import { enforceWindows, pace } from './wire.ts';
 import { explain } from './words.ts';
 
 /** Sessions and forwarded connections together. */
-export const MAX_CHANNELS = 256;
+const MAX_CHANNELS = 256;
 const RECHECK_INTERVAL = 30 * SECOND;
 /** After a failure, how long a client has to open a session, on which it hears why. */
 const LAST_WORD = SECOND;

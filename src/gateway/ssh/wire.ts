@@ -11,6 +11,8 @@ const BY_APPLICATION = 11;
 /** Twice a channel's window. */
 const MAX_UNSENT = 4 * MiB;
 const MAX_HELD_FOR_REKEY = 32 * MiB;
+/** Far over what is granted at once, but ssh2 never forgets a session that was closed with no program. */
+const MAX_REMEMBERED_CHANNELS = 2048;
 
 interface Inbound {
   incoming?: { window: number };
@@ -76,6 +78,7 @@ export function pace(socket: Duplex, peer: Client | Connection, outlet: Duplex):
 export function enforceWindows(peer: Client | Connection, socket: Duplex): void {
   socket.on('data', () => {
     const channels = Object.values(inside(peer)._chanMgr._channels);
+    if (channels.length > MAX_REMEMBERED_CHANNELS) socket.destroy();
     if (channels.some((each) => ((each?._channel ?? each)?.incoming?.window ?? 0) < 0)) socket.destroy();
   });
 }

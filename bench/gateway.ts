@@ -1,0 +1,93 @@
+import { type ChildProcess, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as pause } from 'node:timers/promises';
+import { API_VERSION } from '../src/kinds/names.ts';
+import { withHome } from './home.ts';
+import { ENV, type Figure, medians, run } from './measure.ts';
+
+const ROUNDS = 21;
+const CONNECTIONS = 200;
+/** The usual quota of one member. */
+const MACHINES = 4;
+/** V8 compacts its heap once, about twenty seconds after the last work. */
+const SETTLE_SECONDS = 30;
+
+export function gateway(dir: string): Promise<Figure[]> {
+  return withHome(dir, async ({ home, tender }) => {
+    const json = async <T>(line: string) => JSON.parse((await tender(`${line} -o json`)).stdout) as T;
+    await tender('up --profile gateway --shared-kernel trusted');
+    const spec = { gatewayRef: { name: 'gateway' }, maxConnectionsPerMember: CONNECTIONS };
+    const [manifest, key] = [join(home, 'ssh.json'), join(home, 'key')];
+    const metadata = { name: 'gateway' };
+    writeFileSync(manifest, JSON.stringify({ apiVersion: API_VERSION, kind: 'SshServer', metadata, spec }));
+    await tender(`apply -f ${manifest}`);
+    await run(['ssh-keygen', '-q', '-t', 'ed25519', '-N', '', '-f', key]);
+
+    const handle = 'alice.tender.test';
+    const password = (await tender('members add alice')).stdout.trim().split(' ').at(-1);
+    const { endpoint } = (await json<{ status: { endpoint: string } }>('get gatewayapi gateway')).status;
+    const signedIn = await post(endpoint, '/auth/password', { handle, password });
+    const [cookie = ''] = signedIn.headers.getSetCookie()[0]?.split(';') ?? [];
+    await post(endpoint, '/console/v1/keys', { key: readFileSync(`${key}.pub`, 'utf8') }, cookie);
+
+    const { port } = (await json<{ status: { port: number } }>('get sshserver gateway')).status;
+    const options = ['IdentitiesOnly=yes', 'StrictHostKeyChecking=accept-new', `UserKnownHostsFile=${home}/known`];
+    const ssh = ['-F', 'none', '-i', key, '-p', `${port}`, ...options.flatMap((each) => ['-o', each])];
+    const to = (suffix: string) => [...ssh, `${handle}${suffix}@127.0.0.1`];
+
+    const { pid } = await json<{ pid: number }>('status');
+    const before = await settledMib(pid);
+    const clients: ChildProcess[] = [];
+    let after: number;
+    try {
+      while (clients.length < CONNECTIONS) {
+        const args = [...to(`+m${clients.length % MACHINES}+1s`), 'echo; exec cat'];
+        const client = spawn('ssh', args, { env: ENV, stdio: ['pipe', 'pipe', 'ignore'] });
+        clients.push(client);
+        await once(client.stdout, 'readable');
+        if (client.stdout.read() === null) throw new Error(`ssh number ${clients.length} did not get in`);
+      }
+      after = await settledMib(pid);
+      if (clients.some(({ exitCode }) => exitCode !== null)) throw new Error('an idle connection was lost');
+    } finally {
+      for (const client of clients) client.kill();
+    }
+
+    // `ssh` returns before its machine is released, which would otherwise be timed as part of the next measure.
+    const untilReleased = async () => {
+      type Contracts = { items: { status: { finishedAt?: string } }[] };
+      while ((await json<Contracts>('get contracts -A')).items.some(({ status }) => !status.finishedAt));
+    };
+    await untilReleased();
+    const ms = await medians(ROUNDS, {
+      login: async () => (await run(['ssh', ...to(''), 'true']).finally(untilReleased)).ms,
+      run: async () => (await tender('run -- true')).ms,
+    });
+
+    console.log(`The ${CONNECTIONS} connections hold ${MACHINES} machines between them. Each has a command running in one.`);
+    return [
+      {
+        what: `more memory, for ${CONNECTIONS} idle ssh`,
+        value: after - before,
+        unit: 'MiB',
+        floor: { value: before, of: 'the gateway before' },
+        target: 100,
+      },
+      { what: 'ssh HANDLE@gateway true', value: ms.login, unit: 'ms', floor: { value: ms.run, of: 'tender run -- true' } },
+    ];
+  });
+}
+
+async function post(origin: string, path: string, body: object, cookie = ''): Promise<Response> {
+  const headers = { origin, cookie, 'content-type': 'application/json' };
+  const reply = await fetch(origin + path, { method: 'POST', headers, body: JSON.stringify(body) });
+  if (!reply.ok) throw new Error(`${path}: ${await reply.text()}`);
+  return reply;
+}
+
+async function settledMib(pid: number): Promise<number> {
+  await pause(SETTLE_SECONDS * 1000);
+  return Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1]) / 1024;
+}
