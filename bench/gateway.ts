@@ -33,7 +33,11 @@ export function gateway(dir: string): Promise<Figure[]> {
     await post(endpoint, '/console/v1/keys', { key: readFileSync(`${key}.pub`, 'utf8') }, cookie);
 
     const { port } = (await json<{ status: { port: number } }>('get sshserver gateway')).status;
-    const options = ['IdentitiesOnly=yes', 'StrictHostKeyChecking=accept-new', `UserKnownHostsFile=${home}/known`];
+    const options = [
+      'IdentitiesOnly=yes',
+      'StrictHostKeyChecking=accept-new',
+      `UserKnownHostsFile=${home}/known`,
+    ];
     const ssh = ['-F', 'none', '-i', key, '-p', `${port}`, ...options.flatMap((each) => ['-o', each])];
     const to = (suffix: string) => [...ssh, `${handle}${suffix}@127.0.0.1`];
 
@@ -66,7 +70,9 @@ export function gateway(dir: string): Promise<Figure[]> {
       run: async () => (await tender('run -- true')).ms,
     });
 
-    console.log(`The ${CONNECTIONS} connections hold ${MACHINES} machines between them. Each has a command running in one.`);
+    console.log(
+      `The ${CONNECTIONS} connections hold ${MACHINES} machines between them. Each has a command running in one.`,
+    );
     return [
       {
         what: `more memory, for ${CONNECTIONS} idle ssh`,
@@ -75,7 +81,12 @@ export function gateway(dir: string): Promise<Figure[]> {
         floor: { value: before, of: 'the gateway before' },
         target: 100,
       },
-      { what: 'ssh HANDLE@gateway true', value: ms.login, unit: 'ms', floor: { value: ms.run, of: 'tender run -- true' } },
+      {
+        what: 'ssh HANDLE@gateway true',
+        value: ms.login,
+        unit: 'ms',
+        floor: { value: ms.run, of: 'tender run -- true' },
+      },
     ];
   });
 }

@@ -127,13 +127,18 @@ test('a login carries commands, terminals, files and ports', async () => {
     username: alice.did + as,
     privateKey: readFileSync(alice.key),
   });
-  const channel = await new Promise((resolve) => client.exec('echo; exec cat', (_, opened) => resolve(opened)));
+  const channel = await new Promise((resolve) =>
+    client.exec('echo; exec cat', (_, opened) => resolve(opened)),
+  );
   await once(channel, 'data');
   channel.signal('USR1');
   expect((await once(channel, 'exit')).slice(0, 2)).toEqual([null, 'SIGUSR1']);
 
   const sizes = `ssh -t ${alice.argv({ as }).join(' ')} gateway 'while stty size; do sleep 0.05; done'`;
-  const terminal = operator.exec(['script', '-qec', `tty; stty rows 11 cols 33; exec ${sizes}`, '/dev/null'], { input: null });
+  const terminal = operator.exec(
+    ['script', '-qec', `tty; stty rows 11 cols 33; exec ${sizes}`, '/dev/null'],
+    { input: null },
+  );
   await terminal.said('11 33');
   await operator.exec(['stty', '-F', terminal.output.stdout.split('\r')[0], 'rows', '22', 'cols', '44']);
   await terminal.said('22 44');

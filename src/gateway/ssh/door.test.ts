@@ -2,7 +2,12 @@ import { expect, test } from 'vitest';
 import { FakeClock } from '../../../test/support/clock.ts';
 import { Door } from './door.ts';
 
-const LIMITS = { maxConnections: 9, maxConnectionsPerMember: 9, maxUnauthenticatedPerAddress: 9, maxFailuresPerMinute: 9 };
+const LIMITS = {
+  maxConnections: 9,
+  maxConnectionsPerMember: 9,
+  maxUnauthenticatedPerAddress: 9,
+  maxFailuresPerMinute: 9,
+};
 const doorWith = (limits, clock = new FakeClock()) => new Door(clock, { ...LIMITS, ...limits });
 
 test('a full server has room again once a connection ends', () => {

@@ -4,7 +4,10 @@ import { MINUTE, timestamp } from '../../host/clock.ts';
 import { ComputeContract } from '../../kinds/compute-contract.ts';
 import { KEEP_SECONDS, KEPT_UNTIL, Machines } from './machines.ts';
 
-const server = { metadata: { namespace: 'default' }, spec: { machine: {}, keepSeconds: 600, maxKeepSeconds: 3600 } };
+const server = {
+  metadata: { namespace: 'default' },
+  spec: { machine: {}, keepSeconds: 600, maxKeepSeconds: 3600 },
+};
 const dev = { namespace: 'alice', name: 'dev' };
 
 async function setUp(runtime = testRuntime()) {
