@@ -67,6 +67,13 @@ describe.skipIf(lacksChromium)('the console', () => {
     await signIn(page, alice);
     await expectText(page.getByRole('main'), 'No machines yet');
 
+    await button(page, 'Rent a machine').click();
+    await page.getByLabel('CPUs').fill('999');
+    await button(page, 'Rent').click();
+    await expectText(page.getByRole('dialog').getByRole('alert'), 'quota');
+    await button(page, 'Cancel').click();
+    expect(faults.splice(0)).toEqual([expect.stringContaining('403')]);
+
     await rent(page, 'hers');
     await button(page, 'Open a terminal').click();
     await expectOutput(page, 'echo $(hostname) says $((6 * 7))', 'hers says 42');
@@ -98,6 +105,9 @@ describe.skipIf(lacksChromium)('the console', () => {
     await gateway.operator.ok(`delete contract hers -n ${contract.metadata.namespace}`);
     await expectText(page.getByRole('main'), 'No machines yet');
     expect(await page.getByText('The connection is lost').count()).toBe(0);
+
+    await gateway.operator.ok(`members remove ${alice.did}`);
+    await page.getByRole('heading', { name: 'Sign in to Tender' }).waitFor();
   });
 
   test("by tender ui, the owner does the same, and the machine's page tells its story", async () => {
@@ -128,6 +138,17 @@ describe.skipIf(lacksChromium)('the console', () => {
     expect(await user.ok('ssh dev -- cat /tmp/answer')).toBe('42\n');
     // Several times what the daemon sends before the page has to acknowledge it.
     await expectOutput(page, 'seq 150000; echo counted $?', 'counted 0');
+
+    // Ctrl+C copies a selection, and with none it interrupts.
+    await expectOutput(page, 'clear; echo word$((6 * 7)); cat', 'word42');
+    await page.locator('.xterm-screen').dblclick({ position: { x: 10, y: 8 } });
+    await page.keyboard.press('Control+c');
+    await page.keyboard.type('pasted ');
+    await page.keyboard.press('Control+Shift+V');
+    await expectText(page.locator('.xterm-rows'), 'pasted word42');
+    await page.keyboard.press('Control+c');
+    await expectText(page.locator('.xterm-rows'), 'root@dev');
+    await expectOutput(page, 'echo ended $?', 'ended 130');
 
     await page.setViewportSize(PHONE);
     await expectOutput(
@@ -251,7 +272,15 @@ describe.skipIf(lacksChromium)('the console', () => {
       `${MARKUP}\n`,
     ]);
 
+    // No bidder here writes a record that fails, so the audit's verdict is changed on the way.
+    await page.route(/\/chain/, async (route) => {
+      const [first, ...rest] = (await (await route.fetch()).json()).records;
+      const records = [{ ...first, ok: false, problem: said('Problem') }, ...rest];
+      await route.fulfill({ json: { ok: false, records, problems: [said('Chain')] } });
+    });
     await goTo('/machines/dev');
+    for (const text of ['Does not verify', said('Problem'), said('Chain')])
+      await expectAsText(card(page, 'Signed records'), text);
     await button(page, 'Open a terminal').click();
     await expectOutput(page, 'cat /tmp/markup', '<script>');
     await expectAsText(page.locator('.xterm-rows'), '<script>alert(2)</script>');

@@ -5,6 +5,7 @@ import { useLoad } from '../data/action.ts';
 import { call } from '../data/api.ts';
 import { Badge } from '../ui/badge.tsx';
 import { Icon } from '../ui/icon.tsx';
+import { Output } from '../ui/output.tsx';
 import { Card } from '../ui/page.tsx';
 import { ErrorState, Loading, Notice, sentence } from '../ui/states.tsx';
 
@@ -118,7 +119,7 @@ function SignedRecord({
             <br />
             {cid}
           </p>
-          <pre class="output">{JSON.stringify(value, undefined, 2)}</pre>
+          <Output text={JSON.stringify(value, undefined, 2)} />
         </div>
       </details>
     </li>

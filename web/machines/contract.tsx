@@ -10,6 +10,7 @@ import { Link } from '../router.tsx';
 import { StatusBadge } from '../ui/badge.tsx';
 import { Button, LinkButton } from '../ui/button.tsx';
 import { Command } from '../ui/copy.tsx';
+import { Output } from '../ui/output.tsx';
 import { Card, Facts, PageHeader } from '../ui/page.tsx';
 import { EmptyState, Loading, Notice, sentence } from '../ui/states.tsx';
 import { RelativeTime } from '../ui/time.tsx';
@@ -147,7 +148,7 @@ function SandboxOutput({ result }: { result: NonNullable<Progress['sandbox']> })
       {(['stdout', 'stderr'] as const).map((stream) => (
         <figure key={stream} class="stack tight">
           <figcaption class="muted small">{result[stream] ? stream : `Nothing on ${stream}`}</figcaption>
-          {result[stream] && <pre class="output">{result[stream]}</pre>}
+          {result[stream] && <Output text={result[stream]} />}
         </figure>
       ))}
     </Card>

@@ -22,7 +22,7 @@ test('a rental under way shows the step that it is in, and those ahead', () => {
   expect(drawn({ requested: 1, rfp_submitted: 5 }, { phase: 'Requesting' })).toEqual([
     'Asked for done -1',
     'Request published done 1-5',
-    'Bid chosen current 5-',
+    'Taking bids current 5-',
     'Bid accepted ahead -',
     'Receipt verified ahead -',
     'Machine ready ahead -',
@@ -33,7 +33,7 @@ test('after a refusal, the accept of the bid before does not count', () => {
   const times = { requested: 1, rfp_submitted: 2, accepted: 4, winner_selected: 9 };
   expect(drawn(times, { phase: 'Requesting' }).slice(2, 4)).toEqual([
     'Bid chosen done 2-9',
-    'Bid accepted current 9-',
+    'Accepting current 9-',
   ]);
 });
 
@@ -46,7 +46,7 @@ test('a failed rental ends at its failure', () => {
 test('the machine is not shown as gone until it is', () => {
   const release = { requestedAt: at(50) };
   expect(drawn(READY, { phase: 'Held' }).at(-1)).toBe('Held current 6-');
-  expect(drawn(READY, { phase: 'Releasing', release }).at(-1)).toBe('Machine gone current 50-');
+  expect(drawn(READY, { phase: 'Releasing', release }).at(-1)).toBe('Releasing current 50-');
   const released = { phase: 'Released', release, finishedAt: at(60) };
   expect(drawn(READY, released, { reason: 'deleted_on_request' }).at(-1)).toBe('Machine gone done 50-60');
 });

@@ -12,12 +12,12 @@ export interface Step {
   setUp: boolean;
 }
 
-const SET_UP: [Progress['phase'], string][] = [
-  ['rfp_submitted', 'Request published'],
-  ['winner_selected', 'Bid chosen'],
-  ['accepted', 'Bid accepted'],
-  ['receipt', 'Receipt verified'],
-  ['network', 'Machine ready'],
+const SET_UP: [Progress['phase'], done: string, doing: string][] = [
+  ['rfp_submitted', 'Request published', 'Publishing'],
+  ['winner_selected', 'Bid chosen', 'Taking bids'],
+  ['accepted', 'Bid accepted', 'Accepting'],
+  ['receipt', 'Receipt verified', 'Awaiting a receipt'],
+  ['network', 'Machine ready', 'Starting'],
 ];
 
 /** The steps that a rental has taken, the one that it is in, and those on its way to a machine. */
@@ -32,7 +32,7 @@ export function stepsOf(contract: ComputeContract): Step[] {
   }
 
   let underWay = true;
-  for (const [step, words] of SET_UP) {
+  for (const [step, words, doing] of SET_UP) {
     const label = step === 'network' && spec.computeKind === 'deno' ? 'Program run' : words;
     const time = timestamps[step];
     // After a refusal the next bid is tried, and the later steps of the last try keep their older times.
@@ -41,7 +41,7 @@ export function stepsOf(contract: ComputeContract): Step[] {
       if (!status.release && !status.finishedAt)
         steps.push(
           underWay
-            ? { label, state: 'current', from: last, setUp: true }
+            ? { label: doing, state: 'current', from: last, setUp: true }
             : { label, state: 'ahead', setUp: true },
         );
       underWay = false;
@@ -53,8 +53,7 @@ export function stepsOf(contract: ComputeContract): Step[] {
     if (hasFailed(contract))
       reach('Failed', status.finishedAt, !timestamps.network && !status.release, 'failed');
     else reach(termination ? 'Machine gone' : 'Ended', status.finishedAt, false);
-  } else if (status.release)
-    steps.push({ label: 'Machine gone', state: 'current', from: last, setUp: false });
+  } else if (status.release) steps.push({ label: 'Releasing', state: 'current', from: last, setUp: false });
   else if (status.phase === 'Held') steps.push({ label: 'Held', state: 'current', from: last, setUp: false });
   return steps;
 }

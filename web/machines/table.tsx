@@ -24,11 +24,11 @@ function Name({ contract }: { contract: ComputeContract }) {
 const COLUMNS: Column<ComputeContract>[] = [
   { heading: 'Name', cell: (contract) => <Name contract={contract} /> },
   { heading: 'Status', width: '128px', cell: (contract) => <StatusBadge phase={phaseOf(contract)} /> },
-  { heading: 'CPUs', width: '6%', wideOnly: true, align: 'end', cell: ({ spec }) => spec.cpus },
-  { heading: 'Memory', width: '10%', wideOnly: true, align: 'end', cell: ({ spec }) => sizeText(spec.mem) },
+  { heading: 'CPUs', width: '56px', wideOnly: true, align: 'end', cell: ({ spec }) => spec.cpus },
+  { heading: 'Memory', width: '88px', wideOnly: true, align: 'end', cell: ({ spec }) => sizeText(spec.mem) },
   {
     heading: 'Disk',
-    width: '10%',
+    width: '80px',
     wideOnly: true,
     align: 'end',
     cell: ({ spec }) => (spec.computeKind === 'vm' ? sizeText(spec.disk) : <span class="muted">–</span>),
@@ -36,7 +36,7 @@ const COLUMNS: Column<ComputeContract>[] = [
   {
     heading: 'Expires',
     align: 'end',
-    width: '12%',
+    width: '88px',
     wideOnly: true,
     cell: ({ status }) =>
       status.expiresAt && !status.finishedAt ? (
@@ -47,7 +47,7 @@ const COLUMNS: Column<ComputeContract>[] = [
   },
   {
     heading: 'Created',
-    width: '12%',
+    width: '96px',
     wideOnly: true,
     align: 'end',
     cell: ({ metadata }) => (

@@ -6,6 +6,7 @@ import { type Route, ROUTES } from '../routes.tsx';
 import { LinkButton } from '../ui/button.tsx';
 import { Icon } from '../ui/icon.tsx';
 import { Logo } from '../ui/logo.tsx';
+import { PageHeader } from '../ui/page.tsx';
 import { EmptyState, ErrorState } from '../ui/states.tsx';
 import { Toasts } from '../ui/toast.tsx';
 import { Connection } from './connection.tsx';
@@ -48,13 +49,16 @@ function pageAt(path: string, routes: Route[]): ComponentChildren {
     if (params) return route.page({ name: params.name ?? '' });
   }
   return (
-    <EmptyState
-      icon="search"
-      title="There is no such page"
-      actions={<LinkButton href="/">Go to your machines</LinkButton>}
-    >
-      Nothing is at {path}.
-    </EmptyState>
+    <>
+      <PageHeader title="Not found" />
+      <EmptyState
+        icon="search"
+        title="There is no such page"
+        actions={<LinkButton href="/">Go to your machines</LinkButton>}
+      >
+        Nothing is at {path}.
+      </EmptyState>
+    </>
   );
 }
 
@@ -76,7 +80,7 @@ function Sidebar({ routes, path }: { routes: Route[]; path: string }) {
         Tender
       </Link>
       <button
-        class="button quiet square narrow-only"
+        class="button quiet square menu"
         aria-label="Menu"
         aria-expanded={open}
         onClick={() => setOpenAt(open ? undefined : path)}
