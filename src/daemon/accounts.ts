@@ -30,11 +30,11 @@ export function openNetwork(
   {
     allowedHosts = [],
     caBundle,
-    memberUrl,
-  }: { allowedHosts?: string[]; caBundle?: string; memberUrl?: string } = {},
+    gatewayUrl,
+  }: { allowedHosts?: string[]; caBundle?: string; gatewayUrl?: string } = {},
 ): Network {
   const { plcUrl, pdsUrl, others = [] } = servers;
-  const named = [plcUrl, ...(memberUrl ? [] : [pdsUrl]), ...others].map((url) => new URL(url).host);
+  const named = [plcUrl, ...(gatewayUrl ? [] : [pdsUrl]), ...others].map((url) => new URL(url).host);
   const openHttp = () => guardedHttp([...allowedHosts, ...named], { ca: caBundle });
   const http = openHttp();
   const directory = new Directory({ http, clock, plcUrl });

@@ -6,7 +6,6 @@ import type { Gateway, Premises } from '../gateway/context.ts';
 import { AddressBook } from '../gateway/expose/book.ts';
 import { withAddresses } from '../gateway/expose/site.ts';
 import { gatewaySite } from '../gateway/gateway.ts';
-import { memberUrl } from '../gateway/members/calls.ts';
 import { Roster, type RosterOptions } from '../gateway/members/roster.ts';
 import { messageOf } from '../host/errors.ts';
 import type { GatewayAPI } from '../kinds/gateway.ts';
@@ -120,10 +119,10 @@ async function requesterSpecs(
     ));
   const allowedHosts = [...new Set([...spec.allowedHosts, new URL(network.pdsUrl).host])];
   const shared = { plcRef, relayRefs, streams, allowedHosts, bidderDIDs, caBundle, delivery, iroh };
-  return ({ pdsUrl, workspace }) => ({
+  return ({ pdsUrl }) => ({
     ...shared,
     pdsRef: { url: pdsUrl },
     accountRef: { path: ACCOUNT_PATH },
-    memberUrl: memberUrl(url, workspace),
+    gatewayUrl: url,
   });
 }

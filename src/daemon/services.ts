@@ -59,13 +59,12 @@ export function defineServices(
 
   async function partyOf(network: Network, { metadata, spec }: Bidder | Requester | Exposure | GatewayAPI) {
     const { path } = spec.accountRef;
-    const memberUrl = 'memberUrl' in spec ? spec.memberUrl : undefined;
     return openParty(
       network,
       vault.workspace(await accountHolder(vault, metadata.namespace, path)),
       path,
       logins,
-      memberUrl && new URL(memberUrl).origin,
+      'gatewayUrl' in spec ? spec.gatewayUrl : undefined,
     );
   }
 
@@ -196,7 +195,7 @@ export function defineServices(
           runtime: { ...replica.runtime, log },
           leading: { ...replica.leading.requester, log },
         };
-        const url = spec.memberUrl ?? context.url;
+        const url = spec.gatewayUrl ?? context.url;
         return startRequester({ ...options, ...runtimes, url, party, relayUrls, streams, changed });
       });
     },

@@ -6,6 +6,7 @@ import {
   componentFacts,
   componentSpec,
   componentStatus as status,
+  origin,
   serviceRef,
 } from './component.ts';
 import { policyFields } from './compute-contract.ts';
@@ -50,11 +51,10 @@ export const Requester = defineKind({
     spec: z.strictObject({
       ...party,
       ...bidderSources,
-      memberUrl: z
-        .url()
+      gatewayUrl: origin
         .optional()
         .describe(
-          "Where peers reach it through a gateway, which sets this for its members. Its PDS is then dialled only if a peer's would be.",
+          "Set by a gateway for each member, whom peers then reach there. Its PDS is then dialled only if a peer's would be.",
         ),
       quotas: quotas.optional().describe('The most that it rents. A gateway sets this for its members.'),
       bidWindowSeconds: seconds.default(30).describe('The longest wait for bids. A free bid ends it.'),

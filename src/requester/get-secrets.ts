@@ -10,6 +10,7 @@ import { SECRETS_PATH } from '../market/workload-identity.ts';
 import type { TunnelServer } from '../net/tunnel/server.ts';
 import type { Bundles } from './bundles.ts';
 import type { RequesterOptions } from './context.ts';
+import { memberMark } from './guest-secrets.ts';
 import { secretsTunnel } from './secrets-tunnel.ts';
 import type { Status } from './transitions.ts';
 
@@ -42,7 +43,9 @@ export function serveSecrets(
   }
 
   async function contractOfCaller(c: Context): Promise<ComputeContract> {
-    const { metadata, status } = await living(c.req.param('name') ?? '');
+    const { metadata, status } = await living(
+      c.req.param('name')?.slice(memberMark(object.metadata).length) ?? '',
+    );
     // Until its receipt, a winner could take the secrets and then refuse the accept.
     if (!status.grant || !status.contract?.receipt)
       throw new XrpcError(503, 'NotReady', 'the contract has no receipt yet');

@@ -2,6 +2,8 @@ import type { StrongRef } from '../atproto/records.ts';
 import { shellWords } from '../host/shell.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
 import type { Explanation } from '../kinds/fields.ts';
+import type { Key } from '../kinds/kind.ts';
+import { MEMBER_WORKSPACE_PATTERN } from '../kinds/names.ts';
 import { authorOf } from '../market/refs.ts';
 import { acceptUri, rbacUri } from '../market/uris.ts';
 import {
@@ -22,8 +24,13 @@ export function roleOf({ metadata, spec }: ComputeContract): string {
 
 type Source = [url: string, audience: string];
 
+/** A gateway's members share one origin, and a bidder passes on no other path, so the name says whose it is. */
+export function memberMark({ namespace }: Key): string {
+  return MEMBER_WORKSPACE_PATTERN.test(namespace) ? `${namespace}.` : '';
+}
+
 export function secretsSource(contract: ComputeContract, url: string): Source {
-  return [url + SECRETS_PATH + contract.metadata.name, audienceOf(contract)];
+  return [url + SECRETS_PATH + memberMark(contract.metadata) + contract.metadata.name, audienceOf(contract)];
 }
 
 /** The first line that the guest runs. If it fails it ends the agent that runs it, so that no other user data starts. */
@@ -38,7 +45,9 @@ export function grantFor(contract: ComputeContract, bid: StrongRef, issuer: Issu
     issuer: issuer.uri,
     subject: guestSubject({ bidder: authorOf(bid), requester, role: roleOf(contract) }),
     audience: audienceOf(contract),
-    tunnel: issuer.tunnels ? url + TUNNEL_PATH : undefined,
+    tunnel: issuer.tunnels
+      ? url + (memberMark(contract.metadata) && `/members/${contract.metadata.namespace}`) + TUNNEL_PATH
+      : undefined,
   };
 }
 

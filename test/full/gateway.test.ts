@@ -9,8 +9,10 @@ import { canMakeHosts, makeHosts } from '../support/hosts.ts';
 import { newUser } from '../support/tender.ts';
 
 /** Rents as a member, by the operator's hand. */
-const hold = (operator, { workspace }, more = '') => operator.ok(`run -n ${workspace} --hold --name dev${more}`);
-const contractsOf = async (operator, { workspace }) => (await operator.json(`get contracts -n ${workspace}`)).items;
+const hold = (operator, { workspace }, more = '') =>
+  operator.ok(`run -n ${workspace} --hold --name dev${more}`);
+const contractsOf = async (operator, { workspace }) =>
+  (await operator.json(`get contracts -n ${workspace}`)).items;
 const isSignedIn = async ({ url }, cookie) =>
   (await (await fetch(`${url}/console/v1/session`, { headers: { cookie } })).json()).signedIn;
 const refusalOf = async (reply) => {
@@ -29,7 +31,7 @@ test("a member rents as their own account, through the gateway's port, and stays
   expect(repo).toBe(alice.did);
   const query = new URLSearchParams({ repo, collection, rkey });
   const rfp = await (await fetch(`${gateway.pdsUrl}/xrpc/com.atproto.repo.getRecord?${query}`)).json();
-  expect(new URL(rfp.value.submitBid).origin).toBe(gateway.url);
+  expect(rfp.value.submitBid).toBe(gateway.url);
 
   await operator.killDaemon();
   await operator.ok('up');
@@ -47,9 +49,12 @@ test('a sign-in that fails says why, and makes no member', async () => {
   const gateway = await aGateway();
   const { operator, post } = gateway;
   const [alice, bob] = [await gateway.admitted('alice'), await gateway.admitted('bob')];
-  const signIn = ({ handle, password }, headers) => refusalOf(post('/auth/password', { handle, password }, headers));
+  const signIn = ({ handle, password }, headers) =>
+    refusalOf(post('/auth/password', { handle, password }, headers));
 
-  expect(await (await post('/auth/start', { handle: '@Alice.tender.test' })).json()).toEqual({ password: true });
+  expect(await (await post('/auth/start', { handle: '@Alice.tender.test' })).json()).toEqual({
+    password: true,
+  });
   expect(await signIn({ ...alice, password: bob.password })).toMatchObject({ code: 401 });
   expect(await signIn({ ...alice, handle: 'alice@example.com' })).toMatchObject({ code: 400 });
   expect(await signIn({ ...alice, handle: 'nobody.tender.test' })).toMatchObject({ code: 404 });
@@ -75,7 +80,8 @@ test('a sign-in that fails says why, and makes no member', async () => {
   });
 
   let last;
-  for (let attempt = 0; attempt < 100 && last?.code !== 429; attempt++) last = await signIn({ ...bob, handle: '-' });
+  for (let attempt = 0; attempt < 100 && last?.code !== 429; attempt++)
+    last = await signIn({ ...bob, handle: '-' });
   expect(last).toMatchObject({ code: 429 });
 });
 
@@ -148,14 +154,15 @@ test("a member's Requester dials the PDS that the member names only if a peer's 
   const server = createServer((_, response) => (calls++, response.writeHead(500).end()));
   await once(server.listen(0, '127.0.0.2'), 'listening');
   onTestFinished(() => void server.close());
-  const { apiVersion, kind, spec } = await operator.json('get requester local');
-  const [pdsRef, memberUrl] = [{ url: `http://127.0.0.2:${server.address().port}` }, gateway.url];
-  const name = { name: 'local' };
-
-  await operator.ok('apply -f -', {
-    input: JSON.stringify({ apiVersion, kind, metadata: name, spec: { ...spec, pdsRef, memberUrl } }),
-  });
-  await expect.poll(async () => (await operator.json('get requester local')).status.message).toMatch(/not public|private/);
+  const { workspace, did } = await gateway.member('alice');
+  // Suspended, or the gateway would put the spec back.
+  await operator.change('gatewayapi gateway', { suspend: true }, 'Suspended');
+  const pdsRef = { url: `http://127.0.0.2:${server.address().port}` };
+  const { apiVersion, kind, spec } = await operator.json(`get requester member -n ${workspace}`);
+  const object = { apiVersion, kind, metadata: { name: 'member' }, spec: { ...spec, pdsRef } };
+  await operator.ok(`apply -n ${workspace} -f -`, { input: JSON.stringify(object) });
+  const publish = async () => (await operator.tender(`vouch -n ${workspace} ${did}`)).stderr;
+  await expect.poll(publish).toMatch(/127\.0\.0\.2.* not a public address/);
   expect(calls).toBe(0);
 });
 

@@ -5,9 +5,12 @@
 // Files are shared, so a test reaches every daemon's socket and home directly.
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { findProgram } from '../../src/host/programs.ts';
 import { canTest } from './guests.ts';
+import { scratch } from './scratch.ts';
 import { newUser, start } from './tender.ts';
 
 /** The same behind every router, as in real homes. */
@@ -68,6 +71,20 @@ export async function makeHosts({ subnet = '10.77.0' } = {}) {
         ip route add default via ${HOME.router}`);
       return { ...place, ...link, address: HOME.host, routerAddress, router };
     },
+  };
+}
+
+/** The same host, whose programs find `name` at its own address. */
+export function naming(host, name) {
+  const file = join(scratch(), 'hosts');
+  writeFileSync(file, `127.0.0.1 localhost\n${host.address} ${name}\n`);
+  const own = ['unshare', '--mount', 'sh', '-c', 'mount --bind "$0" /etc/hosts && exec "$@"', file];
+  const enter = [...host.enter, ...own];
+  return {
+    ...host,
+    enter,
+    start: (argv, options) => start([...enter, ...argv], options),
+    newUser: (options) => host.newUser({ ...options, wrapper: own }),
   };
 }
 

@@ -19,8 +19,12 @@ export type PasswordCredential = z.infer<typeof PasswordCredential>;
 const OAuthCredential = z.object({
   ...common,
   method: z.literal('oauth'),
-  /** A token is renewed only for the client that it was given to. A loopback client has no `id` but the other two. */
-  client: z.object({ redirectUri: z.string(), scope: z.string(), id: z.string().optional() }),
+  /** A token is renewed only for the client that it was given to. A loopback client's id is made of the first two. */
+  client: z.object({
+    redirectUri: z.string(),
+    scope: z.string(),
+    confidential: z.object({ id: z.string(), key: z.looseObject({ kid: z.string() }) }).optional(),
+  }),
   issuer: z.string(),
   /** What was granted. */
   scope: z.string(),

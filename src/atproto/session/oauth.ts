@@ -1,5 +1,6 @@
 import { createDpopProofSigner, type DpopPrivateJwk, sha256Base64Url } from '@atcute/oauth-crypto';
 import {
+  type ClientAssertionPrivateJwk,
   MemoryStore,
   OAuthCallbackError,
   OAuthClient,
@@ -123,7 +124,7 @@ function open(http: Http, subject: Subject, id: OAuthCredential['client'], crede
   const sessions = new Map<Did, StoredSession>(credential && [[did, sessionOf(subject, credential)]]);
   const identity = { did, handle: subject.handle ?? 'handle.invalid', pds: subject.pdsUrl } as Identity;
   const client = new OAuthClient({
-    metadata: { ...(id.id && { client_id: id.id }), redirect_uris: [id.redirectUri], scope: id.scope },
+    ...introduction(id),
     actorResolver: { resolve: async () => identity },
     fetch: fetchThrough(http),
     stores: {
@@ -150,13 +151,21 @@ function open(http: Http, subject: Subject, id: OAuthCredential['client'], crede
   return { client, current };
 }
 
+function introduction({ redirectUri, scope, confidential }: OAuthCredential['client']) {
+  const metadata = { redirect_uris: [redirectUri], scope };
+  if (!confidential) return { metadata };
+  const keyset = [confidential.key as unknown as ClientAssertionPrivateJwk];
+  return { metadata: { ...metadata, client_id: confidential.id }, keyset };
+}
+
 function sessionOf(
   { did, pdsUrl }: Subject,
-  { dpopKey, issuer, scope, tokens }: OAuthCredential,
+  { client, dpopKey, issuer, scope, tokens }: OAuthCredential,
 ): StoredSession {
+  const kid = client.confidential?.key.kid;
   return {
     dpopKey: dpopKey as unknown as DpopPrivateJwk,
-    authMethod: { method: 'none' },
+    authMethod: kid ? { method: 'private_key_jwt', kid } : { method: 'none' },
     tokenSet: {
       iss: issuer,
       sub: did as Did,

@@ -1,8 +1,9 @@
-import { Hono } from 'hono';
+import { type Context, Hono } from 'hono';
 import * as z from 'zod';
 import { readBearerJwt } from '../../atproto/jwt.ts';
 import { XrpcError } from '../../atproto/xrpc.ts';
 import { NSID } from '../../market/nsid.ts';
+import { SECRETS_PATH } from '../../market/workload-identity.ts';
 import { refuseUpgrade, type Site } from '../../net/listen.ts';
 import { keyOf } from './record.ts';
 
@@ -11,24 +12,19 @@ import { keyOf } from './record.ts';
 const PREFIXED = /^\/members\/([^/]+)(\/.*)$/;
 const Addressed = z.object({ aud: z.string().max(2200) });
 
-export const memberUrl = (gateway: string, workspace: string) => `${gateway}/members/${workspace}`;
-
 /** `siteIn` gives the Requester of a member of this gateway, whatever their standing, since a release must still settle. */
 export function memberCalls(siteIn: (workspace: string) => Site | undefined) {
-  const absent = () => new XrpcError(404, 'NotFound', 'no Requester of that member runs here').response();
+  const pass = (c: Context, workspace = '') =>
+    siteIn(workspace)?.fetch(c.req.raw, c.env as object) ??
+    new XrpcError(404, 'NotFound', 'no Requester of that member runs here').response();
 
   const app = new Hono()
-    .all('/members/*', (c) => {
-      const url = new URL(c.req.url);
-      const [, workspace = '', path = ''] = PREFIXED.exec(url.pathname) ?? [];
-      url.pathname = path;
-      return siteIn(workspace)?.fetch(new Request(url, c.req.raw), c.env as object) ?? absent();
-    })
+    .on(['GET', 'POST'], `${SECRETS_PATH}:name`, (c) => pass(c, c.req.param('name')?.split('.')[0]))
     // The protocol calls an origin, so only the token says whom a call is for.
     .on('POST', [`/xrpc/${NSID.submitBid}`, `/xrpc/${NSID.submitEvent}`], (c) => {
       const claims = Addressed.safeParse(readBearerJwt(c.req.header('authorization'))?.claims).data;
       const [did = ''] = claims?.aud.split('#') ?? [];
-      return siteIn(keyOf(did).namespace)?.fetch(c.req.raw, c.env as object) ?? absent();
+      return pass(c, keyOf(did).namespace);
     });
 
   const upgrade: Required<Site>['upgrade'] = (request, socket, head) => {

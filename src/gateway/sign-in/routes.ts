@@ -8,7 +8,7 @@ import { errorResponse, statusOf } from '../../apiserver/errors.ts';
 import { type Identity, identify, type ResolveHandle } from '../../atproto/identify.ts';
 import { strangerOf } from '../../atproto/limits.ts';
 import { type Credential, passwordCredential } from '../../atproto/session/credential.ts';
-import type { Authorization } from '../../atproto/session/oauth.ts';
+import { type Authorization, authorize } from '../../atproto/session/oauth.ts';
 import { renewByPassword } from '../../atproto/session/password.ts';
 import { Did, Handle } from '../../atproto/syntax.ts';
 import { Allowance } from '../../host/allowance.ts';
@@ -19,7 +19,7 @@ import { OAUTH_SCOPES } from '../../market/scopes.ts';
 import { limitBody } from '../../net/limit-body.ts';
 import type { Gateway } from '../context.ts';
 import type { Roster } from '../members/roster.ts';
-import { CALLBACK_PATH, clientAt, clientMetadata, METADATA_PATH } from './client.ts';
+import { CALLBACK_PATH, METADATA_PATH, oauthClientOf } from './client.ts';
 import { BrowserSessions, SESSION_LIFE, type SignedIn } from './sessions.ts';
 
 const ATTEMPTS_PER_MINUTE = 60;
@@ -95,12 +95,14 @@ export function signInRoutes(gateway: Gateway, roster: Roster, resolveHandle: Re
       '/auth/*',
       limitBody(MAX_BODY_BYTES, () => errorResponse(tooLarge)),
     )
-    .get(METADATA_PATH, (c) => (clientAt(url)?.id ? c.json(clientMetadata(url)) : c.notFound()))
+    .get(METADATA_PATH, async (c) => {
+      const { metadata } = (await oauthClientOf(gateway)) ?? {};
+      return metadata ? c.json(metadata) : c.notFound();
+    })
     .post('/auth/start', async (c) => {
       const identity = await welcomed(c, (await readBody(c, Named)).handle);
-      const client = clientAt(url);
+      const { client } = (await oauthClientOf(gateway)) ?? {};
       if (!client) return c.json({ password: true });
-      const { authorize } = await import('../../atproto/session/oauth.ts');
       try {
         const authorization = await authorize(network.http, identity, client, OAUTH_SCOPES);
         const secret = randomBytes(32).toString('hex');

@@ -65,7 +65,9 @@ export async function startBluesky(host) {
   for (const [name, pem] of Object.entries({ ...own, ca: ca.cert }))
     writeFileSync(join(dir, `${name}.pem`), pem);
   copyFileSync(here('serve.mjs'), join(folder, 'serve.mjs'));
-  const server = host.start([join(folder, 'node/bin/node'), join(folder, 'serve.mjs'), dir, host.address]);
+  const server = host.start([join(folder, 'node/bin/node'), join(folder, 'serve.mjs'), dir, host.address], {
+    env: { PATH: process.env.PATH, NODE_EXTRA_CA_CERTS: join(dir, 'ca.pem') },
+  });
   await Promise.race([server.said('ready'), server.then(({ stderr }) => Promise.reject(new Error(stderr)))]);
 
   async function call(nsid, body, token) {
@@ -101,6 +103,7 @@ export async function startBluesky(host) {
     pdsUrl: `https://${host.address}`,
     plcUrl: `https://${host.address}:2582`,
     ca: ca.cert,
+    certificateFor: (name) => issue(ca, { name, uses: ['serverAuth'], hosts: [name] }, Date.now()),
     caFile: join(dir, 'ca.pem'),
     newAccount,
   };
