@@ -44,6 +44,12 @@ export async function openGateway(
     ...(isReachable ? { delivery: 'xrpc', streams: undefined } : { delivery: 'streams', streams }),
     ...serveAt(place ?? {}, 'gateway', certificate),
   });
+  // No proxy carries ssh, so it is bound where the host's address is.
+  const { host, port, publicHost } = serveAt({ ...place, urls: {} }, 'ssh').serve;
+  await own.wire(components.sshServer, key, {
+    gatewayRef: { name: GATEWAY },
+    serve: { host, port, publicHost },
+  });
   if (!place) await adoptLocalBidders(parts);
 }
 

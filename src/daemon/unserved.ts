@@ -66,20 +66,13 @@ async function whyUnserved(
   components: Components,
   problem?: unknown,
 ): Promise<Explanation> {
-  // A gateway's member hears of nobody else's components, and nobody else waits for a member's.
-  const isMembers = MEMBER_WORKSPACE_PATTERN.test(workspace);
-  const matters = (other: string) =>
-    isMembers ? other === workspace : !MEMBER_WORKSPACE_PATTERN.test(other);
-  if (problem instanceof Outage && !isMembers) return problem.explanation;
-  const down = (await components.list()).find(
-    ({ kind, metadata, status }) => !status.ready && kind !== 'Bidder' && matters(metadata.namespace),
-  );
-  if (!down && isMembers)
-    return {
-      reason: NO_REQUESTER,
-      message: 'the Requester is not running',
-      next: "Ask the gateway's operator.",
-    };
+  // What is wrong with the host is not for a gateway's members to read.
+  if (MEMBER_WORKSPACE_PATTERN.test(workspace)) {
+    const next = `If that lasts, ask its operator to run: tender why requester/member -n ${workspace}`;
+    return { reason: NO_REQUESTER, message: 'the gateway cannot rent for this account at present', next };
+  }
+  if (problem instanceof Outage) return problem.explanation;
+  const down = (await components.list()).find(({ kind, status }) => !status.ready && kind !== 'Bidder');
   if (!down)
     return {
       reason: NO_REQUESTER,
