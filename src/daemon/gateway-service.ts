@@ -1,3 +1,4 @@
+import { rootCertificates } from 'node:tls';
 import { askingPds } from '../atproto/identify.ts';
 import { generateSecret } from '../atproto/keys.ts';
 import { revoke } from '../atproto/session/session.ts';
@@ -8,12 +9,14 @@ import { withAddresses } from '../gateway/expose/site.ts';
 import { gatewaySite } from '../gateway/gateway.ts';
 import { Roster, type RosterOptions } from '../gateway/members/roster.ts';
 import { messageOf } from '../host/errors.ts';
+import { checkArchive } from '../host/image-archive.ts';
 import type { GatewayAPI } from '../kinds/gateway.ts';
 import { Plc, Relay } from '../kinds/network.ts';
 import type { Party } from '../market/party.ts';
 import type { Site } from '../net/listen.ts';
 import type { Network } from './accounts.ts';
 import type { Logins } from './logins.ts';
+import { ISSUED_PATH } from './market-certificates.ts';
 
 /** Where a member's workspace has its signing key. */
 const ACCOUNT_PATH = 'accounts/member';
@@ -41,6 +44,8 @@ export async function startGateway(
   let { object } = context;
   const premises = { ...lent, runtime: { ...lent.runtime, log } };
 
+  for (const file of object.spec.preload ?? []) await checkArchive(file);
+
   const keep: RosterOptions['keep'] = async ({ did, pdsUrl, workspace }, credential) => {
     const [secrets, path] = [premises.vault.workspace(workspace), ACCOUNT_PATH];
     const signingKey = await secrets.ensure({ path, key: 'signing-key' }, () => generateSecret('prime256v1'));
@@ -62,7 +67,7 @@ export async function startGateway(
     },
     url,
     did: `did:web:${encodeURIComponent(new URL(url).host)}`,
-    ca: object.spec.caBundle,
+    ca: authoritiesOf(object),
     members: roster,
     network,
     signal: stopping.signal,
@@ -97,6 +102,12 @@ export async function startGateway(
       await roster.stop();
     },
   };
+}
+
+/** A kubeconfig that names authorities trusts no others, and a proxy in a private market may have a public certificate. */
+function authoritiesOf({ spec: { caBundle, serve } }: GatewayAPI): string | undefined {
+  if (!caBundle || serve.tlsRef?.path === ISSUED_PATH) return caBundle;
+  return [caBundle, ...rootCertificates].join('\n');
 }
 
 /** A member's Requester is in the gateway's market. A reference cannot leave its workspace, so the servers go by URL. */

@@ -11,6 +11,8 @@ const DAY = 24 * HOUR;
 const LIFETIME = 365 * DAY;
 const RENEW_WITHIN = 90 * DAY;
 
+export const ISSUED_PATH = 'network/tls';
+
 export function marketAuthority(secrets: Secrets, now: number): Promise<Credential> {
   return authority(secrets, 'network/authority', 'Tender market', now);
 }
@@ -21,7 +23,7 @@ export async function issuedCertificate(
   hosts: string[],
   now: number,
 ): Promise<Certificate> {
-  const path = 'network/tls';
+  const path = ISSUED_PATH;
   const stored = await storedAt(secrets, path);
   if (stored && !faultOf(stored, hosts, now + RENEW_WITHIN) && !faultOf(stored, hosts, now))
     return described(path, stored);

@@ -49,7 +49,7 @@ export interface Gateway extends Premises {
   url: string;
   /** Its did:web, the audience of service tokens. */
   did: string;
-  /** The authority of its certificate, if that is a private one. */
+  /** Whom to trust for its certificate, as PEM, if the public authorities may not do. */
   ca?: string;
   members: Members;
   network: { http: Http; directory: Directory; repos: Repos };

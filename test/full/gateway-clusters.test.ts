@@ -29,7 +29,7 @@ function job(name, script) {
   return { apiVersion: 'batch/v1', kind: 'Job', metadata: { name }, spec: { template: { spec } } };
 }
 
-/** An operator's proxy, which ends TLS. Resolves to what makes a kubeconfig into the one that a gateway behind it issues. */
+/** An operator's proxy, which ends TLS. `edit` makes a kubeconfig into the one that a gateway behind it issues. */
 async function tlsProxy(gateway, { workspace }) {
   const key = newKey();
   const ca = { key, cert: await selfSign('proxy', key, Date.now()) };
@@ -39,12 +39,13 @@ async function tlsProxy(gateway, { workspace }) {
   proxy.serve(
     forwardingSite(systemClock, async () => connect(Number(new URL(gateway.url).port), '127.0.0.1')),
   );
-  return (text) =>
+  const edit = (text) =>
     kubeconfigFor(
       { url: proxy.url, ca: ca.cert },
       { namespace: workspace, ...demo },
       parse(text).users[0].user.token,
     );
+  return { url: proxy.url, ca: ca.cert, edit };
 }
 
 /** Resolves once it has shown that it works. */
@@ -131,8 +132,9 @@ describe("a gateway's clusters", () => {
       .toMatchObject({ pods: [{ phase: 'Pending', containers: [{ name: 'work', state: 'Waiting' }] }] });
 
     // kubectl, on plain loopback and through a proxy that ends TLS.
+    const proxy = await tlsProxy(gateway, alice);
     const plain = await hers.kubeconfig(demo);
-    const proxied = await hers.kubeconfig({ ...demo, noExpiry: true }, await tlsProxy(gateway, alice));
+    const proxied = await hers.kubeconfig({ ...demo, noExpiry: true }, proxy.edit);
     expect(Date.parse(plain.expiresAt) - Date.parse(plain.issuedAt)).toBe(28_800_000);
     for (const { kubectl, id } of [plain, proxied]) {
       await kubectl('apply -f -', { input: JSON.stringify(configMap(id)) });
@@ -157,7 +159,7 @@ describe("a gateway's clusters", () => {
       ['revokeIdentity', { ...demo, did: bob.did }],
     ])
       expect(await his.refusal(...attempt), attempt[0]).toBe('404 ClusterNotFound');
-    expect(await his.refusal('revokeIdentity', { did: alice.did, leave: true })).toBe('403 Forbidden');
+    expect(await his.refusal('revokeIdentity', { did: alice.did })).toBe('403 Forbidden');
     expect([await his.phases(), hisFrames]).toEqual([[], [{ type: '#info', name: 'Synced' }]]);
 
     // Revocation.
@@ -170,7 +172,7 @@ describe("a gateway's clusters", () => {
       kubeconfigs: [{ id: proxied.id, issuedAt: proxied.issuedAt }],
     });
     expect(second.ended.child.exitCode).toBeNull();
-    expect(await call('revokeIdentity', { did: alice.did })).toEqual({
+    expect(await call('revokeIdentity', { ...demo, did: alice.did })).toEqual({
       revoked: [{ ...demo, state: 'Revoked' }],
     });
     await second.ended;
@@ -185,6 +187,20 @@ describe("a gateway's clusters", () => {
     await expect.poll(hers.phases, SLOW).toEqual(['Ready']);
     expect(await kept.kubectl('get configmap a -o jsonpath={.data.k}')).toBe('2');
 
+    // A gateway that knows of its proxy issues kubeconfigs for it. Those from before outlast its restarts.
+    const { serve } = (await gateway.operator.json('get gatewayapi gateway')).spec;
+    const fronted = { serve: { ...serve, publicUrl: proxy.url }, caBundle: proxy.ca };
+    await gateway.operator.change('gatewayapi gateway', fronted);
+    const { did } = (await gateway.operator.json('get gatewayapi gateway')).status;
+    const secure = await clusterClient(gateway, {
+      serviceAuth: (lxm) => alice.serviceAuth(lxm, did),
+    }).kubeconfig(demo);
+    expect(parse(secure.kubeconfig).clusters[0].cluster.server).toBe(
+      `${proxy.url}/k8s/${alice.workspace}/demo`,
+    );
+    expect(await secure.kubectl('auth whoami')).toContain(alice.did);
+    await gateway.operator.change('gatewayapi gateway', { serve: { ...serve, publicUrl: gateway.url } });
+
     // The operator shuts alice out.
     const last = await watching(kept);
     await gateway.operator.change('gatewayapi gateway', { revoked: [alice.did] });
@@ -193,12 +209,22 @@ describe("a gateway's clusters", () => {
     expect(await refusal('listClusters')).toBe('403 IdentityRevoked');
     await expect.poll(() => frames.at(-1)).toMatchObject({ type: 'error', error: 'IdentityRevoked' });
 
+    // Let in again, she has her cluster but not her old kubeconfigs.
+    await gateway.operator.change('gatewayapi gateway', { revoked: [] });
+    await gateway.signIn(alice);
+    expect(await call('listKubeconfigs', demo)).toEqual({ kubeconfigs: [] });
+
     // Bob deletes a cluster, and leaves.
     await his.call('createCluster', { ...demo, spec: { running: false } });
     expect(await his.call('deleteCluster', demo)).toEqual({ phase: 'Draining' });
     await expect.poll(() => hisFrames.at(-1)).toMatchObject({ type: '#cluster', ...demo, deleted: true });
-    await his.call('revokeIdentity', { did: bob.did, leave: true });
-    expect((await his.send('listClusters')).status).toBeGreaterThanOrEqual(401);
+    await his.call('revokeIdentity', { did: bob.did });
+    expect(await his.refusal('listClusters')).toBe('403 IdentityRevoked');
+
+    await gateway.operator.change('gatewayapi gateway', { preload: ['/no/such.tar'] }, 'Failed');
+    expect((await gateway.operator.tender('why gatewayapi/gateway')).stdout).toContain(
+      'cannot preload /no/such.tar',
+    );
   });
 
   it.runIf(hasVms)(
@@ -233,9 +259,10 @@ describe("a gateway's clusters", () => {
       // It keeps the node until kubectl has been tried.
       const web = deployment('web', { script: `echo serving; ${SERVE_NAME}` });
       await apply(web);
-      await expect
-        .poll(getJob, { ...SLOW, timeout: 600_000 })
-        .toMatchObject({ phase: 'Succeeded', succeeded: 1 });
+      // A node that never comes is reported with the reason.
+      const progress = async () => ((await getJob()).succeeded ? 'done' : JSON.stringify(frames.slice(-4)));
+      await expect.poll(progress, { timeout: 600_000, interval: 1000 }).toBe('done');
+      expect(await getJob()).toMatchObject({ phase: 'Succeeded', succeeded: 1 });
       expect((await getJob()).pods).toMatchObject([
         { node: 'demo-node1', containers: [{ state: 'Terminated', exitCode: 0, log: 'first\n42\n' }] },
       ]);
@@ -254,7 +281,7 @@ describe("a gateway's clusters", () => {
         .toMatchObject([{ contracts: [{ vmName: 'demo-node1' }] }]);
       expect(JSON.stringify(await recordsOf(NSID.infra))).not.toMatch(/secretsRef|token/i);
 
-      for (const edit of [undefined, await tlsProxy(gateway, alice)]) {
+      for (const edit of [undefined, (await tlsProxy(gateway, alice)).edit]) {
         const { id, start, kubectl } = await cluster.kubeconfig(demo, edit);
         await kubectl('rollout status deployment/web');
         expect(await kubectl('logs deployment/web')).toBe('serving\n');

@@ -15,6 +15,7 @@ import { kubeconfigFor } from './address.ts';
 
 export const MAX_KUBECONFIGS = 100;
 
+const FOLDER = 'kubeconfigs';
 const ID = /^[0-9a-f]{10}$/;
 
 const Stored = z.object({
@@ -44,7 +45,7 @@ export class MemberKubeconfigs {
     this.#gateway = gateway;
     this.#key = { namespace: workspace, name: cluster };
     this.#secrets = gateway.vault.workspace(workspace);
-    this.#folder = `${vaultPathOf(cluster)}/kubeconfigs`;
+    this.#folder = `${vaultPathOf(cluster)}/${FOLDER}`;
   }
 
   issue(ttlSeconds: number): Promise<Grant & { kubeconfig: string }>;
@@ -136,6 +137,12 @@ export class MemberKubeconfigs {
   #pathOf(id: string): string {
     return `${this.#folder}/${id}`;
   }
+}
+
+/** For a member who is shut out, so that none works again if they come back. */
+export async function forgetKubeconfigs(secrets: Secrets): Promise<void> {
+  for (const { path } of await secrets.list(vaultPathOf('')))
+    if (path.split('/')[2] === FOLDER) await secrets.remove(path);
 }
 
 const hashOf = (token: string) => shortHash(token, 64);

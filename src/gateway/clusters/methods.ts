@@ -31,10 +31,6 @@ const KubeconfigWish = Named.extend({
   noExpiry: z.boolean().default(false),
 }).refine(({ ttlSeconds, noExpiry }) => !(ttlSeconds && noExpiry), 'give ttlSeconds or noExpiry, not both');
 
-const Revocation = z
-  .object({ did, name: name.optional(), leave: z.boolean().default(false) })
-  .refine((input) => !(input.name && input.leave), 'leave ends every cluster, so it takes no name');
-
 /** Every method but the subscription. */
 export function clusterMethods(gateway: Gateway, authenticate: Authenticate, tenants: Tenants): Hono {
   const { log } = gateway.runtime;
@@ -131,7 +127,7 @@ export function clusterMethods(gateway: Gateway, authenticate: Authenticate, ten
     await kubeconfigsOf(member, await clusterOf(member, input.name)).revoke(input.id);
     return { id: input.id };
   });
-  procedure(METHODS.revokeIdentity, Revocation, async (member, input) => {
+  procedure(METHODS.revokeIdentity, z.object({ did, name: name.optional() }), async (member, input) => {
     if (input.did !== member.did)
       throw new XrpcError(
         403,
@@ -140,7 +136,7 @@ export function clusterMethods(gateway: Gateway, authenticate: Authenticate, ten
       );
     const clusters = input.name ? [await clusterOf(member, input.name)] : await clustersOf(member);
     for (const cluster of clusters) await kubeconfigsOf(member, cluster).revokeAll();
-    if (input.leave) await gateway.members.revoke(member.did);
+    if (!input.name) await gateway.members.revoke(member.did);
     return { revoked: clusters.map(({ metadata }) => ({ name: metadata.name, state: 'Revoked' })) };
   });
   const addressesOf = (member: Member) => new Addresses(member, baseOf(gateway) ?? noDomain());

@@ -16,6 +16,7 @@ import { Requester } from '../../kinds/parties.ts';
 import { NSID } from '../../market/nsid.ts';
 import type { Party } from '../../market/party.ts';
 import { vouch } from '../../market/vouch.ts';
+import { forgetKubeconfigs } from '../clusters/kubeconfigs.ts';
 import { confinedStore } from '../confine/store.ts';
 import type { Member, Members, Premises } from '../context.ts';
 import { forgetSessions } from '../sign-in/sessions.ts';
@@ -193,6 +194,7 @@ export class Roster implements Members {
     }
     this.#present.get(workspace)?.leave();
     await forgetSessions(vault.workspace(workspace));
+    await forgetKubeconfigs(vault.workspace(workspace));
     const emptied = record.standing === 'Removed';
     // The sign-in is kept until then, since a release is a record in the member's repo.
     if (!(await evict(runtime.store, workspace, { emptied }))) return { after: SECOND };
@@ -209,6 +211,7 @@ export class Roster implements Members {
     await this.#write({ ...record, standing: record.standing === 'Removed' ? 'Removed' : standing });
     this.#present.get(record.workspace)?.leave();
     await forgetSessions(this.#options.vault.workspace(record.workspace));
+    await forgetKubeconfigs(this.#options.vault.workspace(record.workspace));
   }
 
   #find(workspace: string): Promise<Requester | undefined> {
