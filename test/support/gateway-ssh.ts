@@ -8,14 +8,6 @@ import { aGateway } from './gateway.ts';
 export async function anSshGateway(options) {
   const gateway = await aGateway(options);
   const { operator } = gateway;
-  const object = {
-    apiVersion: 'socialweb.computer/v1alpha1',
-    kind: 'SshServer',
-    metadata: { name: 'gateway' },
-    spec: { gatewayRef: { name: 'gateway' } },
-  };
-  if ((await operator.json('get sshservers')).items.length === 0)
-    await operator.ok('apply -f -', { input: JSON.stringify(object) });
   const status = async () => (await operator.json('get sshserver gateway')).status;
   await expect.poll(status).toMatchObject({ phase: 'Ready' });
   const { port } = await status();
