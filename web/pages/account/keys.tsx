@@ -61,7 +61,7 @@ export function KeysCard() {
   return (
     <Card
       title="SSH keys"
-      description="Whoever has one of these can rent machines as you, through a gateway."
+      description="Each logs in as you at a gateway, and so can rent machines."
       flush
       actions={
         <Button icon="plus" onClick={() => setAdding(true)}>

@@ -2,12 +2,11 @@ import type { Cluster, ScalerState } from '../../../src/kinds/cluster.ts';
 import type { Node, NodeClaim } from '../../../src/kinds/node.ts';
 import { useObjects } from '../../data/live.ts';
 import { sizeText } from '../../machines/words.ts';
-import { Link } from '../../router.tsx';
 import { StatusBadge } from '../../ui/badge.tsx';
 import { Card } from '../../ui/page.tsx';
-import { type Column, Table } from '../../ui/table.tsx';
+import { Table } from '../../ui/table.tsx';
 import { RelativeTime, useNow } from '../../ui/time.tsx';
-import { Reason } from '../reason.tsx';
+import { explainedColumns, Reason } from '../reason.tsx';
 import { nodesOf } from './phase.ts';
 
 interface Row {
@@ -16,34 +15,14 @@ interface Row {
   idleSince?: string;
 }
 
-const NODE_COLUMNS: Column<Row>[] = [
-  {
-    heading: 'Node',
-    cell(row) {
-      const { metadata, spec } = row.node;
-      const contract = row.claim?.status.infra?.computeContract;
-      return (
-        <>
-          {contract ? (
-            <Link class="row-link" href={`/machines/${contract}`}>
-              {metadata.name}
-            </Link>
-          ) : (
-            <span class="row-name">{metadata.name}</span>
-          )}
-          <p class="muted small">
-            {spec.size.cpus} CPU · {sizeText(spec.size.mem)} · {sizeText(spec.size.disk)}
-          </p>
-          <div class="narrow-only">
-            <Details {...row} />
-          </div>
-        </>
-      );
-    },
-  },
-  { heading: 'Status', width: '128px', cell: (row) => <StatusBadge phase={phaseOf(row)} /> },
-  { heading: 'Details', width: '50%', wideOnly: true, cell: (row) => <Details {...row} /> },
-];
+const NODE_COLUMNS = explainedColumns<Row>({
+  heading: 'Node',
+  name: ({ node }) => node.metadata.name,
+  contract: ({ claim }) => claim?.status.infra?.computeContract,
+  note: ({ node: { spec: { size } } }) => `${size.cpus} CPU · ${sizeText(size.mem)} · ${sizeText(size.disk)}`,
+  status: (row) => <StatusBadge phase={phaseOf(row)} />,
+  details: (row) => <Details {...row} />,
+});
 
 /** Until a node has joined, its claim knows more. */
 function phaseOf({ node: { status }, claim }: Row): string {
@@ -99,30 +78,13 @@ function Backoff({ until = '' }: { until?: string }) {
   );
 }
 
-const POD_COLUMNS: Column<ScalerState['waiting'][number]>[] = [
-  {
-    heading: 'Pod',
-    cell: (waiting) => (
-      <>
-        <span class="row-name">{waiting.pod}</span>
-        <div class="narrow-only">
-          <Reason {...waiting} />
-        </div>
-      </>
-    ),
-  },
-  {
-    heading: 'Reason',
-    width: '128px',
-    wideOnly: true,
-    cell: ({ reason }) => (
-      <span class="truncate" title={reason}>
-        {reason}
-      </span>
-    ),
-  },
-  { heading: 'Details', width: '50%', wideOnly: true, cell: (waiting) => <Reason {...waiting} /> },
-];
+const POD_COLUMNS = explainedColumns<ScalerState['waiting'][number]>({
+  heading: 'Pod',
+  name: ({ pod }) => pod.slice(pod.indexOf('/') + 1),
+  note: ({ pod }) => `Namespace ${pod.slice(0, pod.indexOf('/'))}`,
+  status: ({ reason }) => <code>{reason}</code>,
+  details: (waiting) => <Reason {...waiting} />,
+});
 
 /** As many as a cluster's status lists. */
 const MOST_LISTED = 20;

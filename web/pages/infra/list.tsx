@@ -4,7 +4,7 @@ import { Link } from '../../router.tsx';
 import { StatusBadge } from '../../ui/badge.tsx';
 import { LinkButton } from '../../ui/button.tsx';
 import { Card, PageHeader } from '../../ui/page.tsx';
-import { EmptyState, Loading, sentence } from '../../ui/states.tsx';
+import { EmptyState, Loading } from '../../ui/states.tsx';
 import { type Column, Table } from '../../ui/table.tsx';
 import { RelativeTime } from '../../ui/time.tsx';
 import { endOf, pathOf } from './infra.ts';
@@ -48,7 +48,8 @@ const COLUMNS: Column<AnyInfra>[] = [
 ];
 
 function summaryOf({ spec, status }: AnyInfra): string {
-  if (status.phase === 'Degraded' && status.message) return sentence(status.message);
+  const failed = status.contracts?.find(({ phase }) => phase === 'Failed');
+ if (failed?.message) return `${failed.name}: ${failed.message}`;
   if (spec.clusterRef) return `The nodes of the cluster ${spec.clusterRef.name}`;
   return spec.description ?? spec.contracts.map(({ name }) => name).join(', ');
 }

@@ -6,14 +6,16 @@ import { StatusBadge } from '../../ui/badge.tsx';
 import { LinkButton } from '../../ui/button.tsx';
 import { Card, Facts, PageHeader } from '../../ui/page.tsx';
 import { EmptyState, Loading, Notice, sentence } from '../../ui/states.tsx';
-import { type Column, Table } from '../../ui/table.tsx';
+import { Table } from '../../ui/table.tsx';
 import { RelativeTime } from '../../ui/time.tsx';
 import { DeleteButton } from '../delete.tsx';
-import { Reason } from '../reason.tsx';
+import { explainedColumns, Reason } from '../reason.tsx';
 import { count } from '../words.ts';
 import { endOf } from './infra.ts';
 
 const PARENT = { href: '/infra', label: 'Infra' };
+
+const RECORD_PROBLEMS: Record<string, string> = { Synced: 'False', SyncConflict: 'True' };
 
 export function InfraPage({ plural, name }: { plural: 'infras' | 'ephemeralinfras'; name: string }) {
   const all: AnyInfra[] | undefined = useObjects(plural);
@@ -39,6 +41,7 @@ export function InfraPage({ plural, name }: { plural: 'infras' | 'ephemeralinfra
   const end = endOf(infra);
   const cluster = spec.clusterRef?.name;
   const rows = rowsOf(infra);
+  const recordProblem = status.conditions?.find((each) => RECORD_PROBLEMS[each.type] === each.status)?.message;
   return (
     <>
       <PageHeader
@@ -54,9 +57,7 @@ export function InfraPage({ plural, name }: { plural: 'infras' | 'ephemeralinfra
           )
         }
       />
-      {status.message && ['Degraded', 'Pending', 'Ending', 'Deleting'].includes(status.phase) && (
-        <Notice tone={status.phase === 'Degraded' ? 'warn' : 'busy'} title={sentence(status.message)} />
-      )}
+      {recordProblem && <Notice tone="warn" title="Its public record needs a look">{sentence(recordProblem)}</Notice>}
       <Card>
         <Facts
           facts={{
@@ -94,36 +95,17 @@ function rowsOf({ spec, status }: AnyInfra): Row[] {
   return [...rows.values()];
 }
 
-const COLUMNS: Column<Row>[] = [
-  {
-    heading: 'Entry',
-    cell: (row) => (
-      <>
-        {row.status?.computeContract ? (
-          <Link class="row-link" href={`/machines/${row.status.computeContract}`}>
-            {row.name}
-          </Link>
-        ) : (
-          <span class="row-name">{row.name}</span>
-        )}
-        <p class="muted small">{sizeOf(row.entry)}</p>
-        <div class="narrow-only">
-          <Details {...row} />
-        </div>
-      </>
-    ),
-  },
-  { heading: 'Declared', width: '110px', wideOnly: true, cell: ({ entry }) => entry?.state ?? 'Removed' },
-  {
-    heading: 'Status',
-    width: '128px',
-    cell: ({ status }) => <StatusBadge phase={status?.phase ?? 'Pending'} />,
-  },
-  { heading: 'Details', width: '45%', wideOnly: true, cell: (row) => <Details {...row} /> },
-];
+const COLUMNS = explainedColumns<Row>({
+  heading: 'Entry',
+  name: ({ name }) => name,
+  contract: ({ status }) => status?.computeContract,
+  note: ({ entry }) => sizeOf(entry),
+  status: ({ status }) => <StatusBadge phase={status?.phase ?? 'Pending'} />,
+  details: (row) => <Details {...row} />,
+});
 
 function sizeOf(entry?: Entry): string {
-  if (!entry) return '';
+  if (!entry) return 'Removed';
   return entry.computeKind === 'deno'
     ? 'Sandbox'
     : `${entry.cpus} CPU · ${sizeText(entry.mem)} · ${sizeText(entry.disk)}`;
@@ -131,15 +113,15 @@ function sizeOf(entry?: Entry): string {
 
 function Details({ status }: Row) {
   if (!status) return null;
-  const { phase, winner, message, drift = [], restart } = status;
+  const { phase, message, drift = [], restart } = status;
   return (
     <>
-      <Reason {...status} />
+      <Reason {...status} next={restart?.pending ? undefined : status.next} />
       {!message && phase === 'Staged' && <p class="muted">Nothing is rented until its state is Requested.</p>}
-      {!message && phase === 'Deployed' && winner && <p class="muted truncate">From {winner}</p>}
+      
       {restart?.pending && (
         <p class="muted small">
-          Next rental <RelativeTime time={restart.pending.at} />, after {count(restart.failures, 'failure')}.
+          {count(restart.failures, 'failure')} in a row. Next attempt: <RelativeTime time={restart.pending.at} />.
         </p>
       )}
       {drift.length > 0 && (

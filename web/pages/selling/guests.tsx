@@ -108,8 +108,7 @@ export function GuestsCard({ sales: { bidders, items } }: { sales: Sales }) {
           onClose={() => setEvicting(undefined)}
         >
           <p class="wrap">
-            The machine is destroyed at once, with its disk. {renterOf(evicting)} will see that this host
-            ended it.
+            The machine is destroyed at once, with its disk. Its renter is told that this host ended it.
           </p>
         </Dialog>
       )}

@@ -57,7 +57,7 @@ export function UsageCard({ sales }: { sales: Sales }) {
   return (
     <Card
       title="Usage"
-      description="What was sold, added up from the signed records."
+      description="What was sold, from the signed records. Days are in UTC."
       flush
       actions={
         <>
@@ -79,7 +79,7 @@ export function UsageCard({ sales }: { sales: Sales }) {
           </div>
           <div class="card-note spread">
             <span>
-              Counted <RelativeTime time={value.usage.until} />. Days are in UTC.
+              Counted <RelativeTime time={value.usage.until} />.
             </span>
             <Button variant="quiet" busy={stale} onClick={again}>
               Count again
