@@ -3,6 +3,7 @@ import { query } from '../atproto/xrpc.ts';
 import { salesOf } from '../bidder/sales.ts';
 import type { Runtime } from '../control/runtime.ts';
 import { delay, SECOND } from '../host/clock.ts';
+import { MEMBER_WORKSPACE_PATTERN } from '../kinds/names.ts';
 import { Bidder, Requester } from '../kinds/parties.ts';
 import type { Sale, Sales } from '../kinds/sales.ts';
 import type { Party } from '../market/party.ts';
@@ -27,7 +28,9 @@ export function salesRoutes({ store, clock }: Runtime, components: Components): 
 
   return new Hono().get('/sales', async (c) => {
     const [bidders, requesters] = await Promise.all([store.list(Bidder), store.list(Requester)]);
-    const ownDids = requesters.items.flatMap(({ status }) => status.did ?? []);
+    const ownDids = requesters.items
+      .filter(({ metadata }) => !MEMBER_WORKSPACE_PATTERN.test(metadata.namespace))
+      .flatMap(({ status }) => status.did ?? []);
     const all = await Promise.all(bidders.items.map((bidder) => salesOf(store, bidder, ownDids)));
     const shown = all.filter(({ items }, index) => items.length > 0 || !bidders.items[index]?.spec.suspend);
     const items = shown

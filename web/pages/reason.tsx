@@ -25,7 +25,14 @@ interface Explained<Row> {
 }
 
 /** For things that each have a status and a reason. On a phone the reason goes below, where it has the whole width. */
-export function explainedColumns<Row>({ heading, name, contract, note, status, details }: Explained<Row>): Column<Row>[] {
+export function explainedColumns<Row>({
+  heading,
+  name,
+  contract,
+  note,
+  status,
+  details,
+}: Explained<Row>): Column<Row>[] {
   function first(row: Row) {
     const target = contract?.(row);
     return (

@@ -36,9 +36,11 @@ export function OutcomeCard({
   return (
     <Card title={title} description={notes.filter(Boolean).join(' ')} flush>
       <ul class="outcome">
-        {faults.toSorted((a, b) => (a.line ?? 0) - (b.line ?? 0)).map((fault, index) => (
-          <RemarkItem key={index} remark={fault} tone="bad" onLine={onLine} />
-        ))}
+        {faults
+          .toSorted((a, b) => (a.line ?? 0) - (b.line ?? 0))
+          .map((fault, index) => (
+            <RemarkItem key={index} remark={fault} tone="bad" onLine={onLine} />
+          ))}
         {results.map(({ kind, name, change }) => (
           <li key={`${kind}/${name}`}>
             <div>

@@ -19,7 +19,11 @@ const NODE_COLUMNS = explainedColumns<Row>({
   heading: 'Node',
   name: ({ node }) => node.metadata.name,
   contract: ({ claim }) => claim?.status.infra?.computeContract,
-  note: ({ node: { spec: { size } } }) => `${size.cpus} CPU · ${sizeText(size.mem)} · ${sizeText(size.disk)}`,
+  note: ({
+    node: {
+      spec: { size },
+    },
+  }) => `${size.cpus} CPU · ${sizeText(size.mem)} · ${sizeText(size.disk)}`,
   status: (row) => <StatusBadge phase={phaseOf(row)} />,
   details: (row) => <Details {...row} />,
 });

@@ -105,8 +105,9 @@ function Existing({ cluster }: { cluster: Cluster }) {
       <HistoryCard name={name} />
       <WaitingCard cluster={cluster} />
       <NodesCard cluster={cluster} />
-      <Addresses target={`cluster/${name}`} version={metadata.generation} services />
       <KubeconfigsCard name={name} ready={phase === 'Ready'} />
+      <Addresses target={`cluster/${name}`} version={metadata.generation} services />
+
       {stopping && (
         <Dialog
           title={`Stop ${name}?`}

@@ -49,7 +49,7 @@ const COLUMNS: Column<AnyInfra>[] = [
 
 function summaryOf({ spec, status }: AnyInfra): string {
   const failed = status.contracts?.find(({ phase }) => phase === 'Failed');
- if (failed?.message) return `${failed.name}: ${failed.message}`;
+  if (failed?.message) return `${failed.name}: ${failed.message}`;
   if (spec.clusterRef) return `The nodes of the cluster ${spec.clusterRef.name}`;
   return spec.description ?? spec.contracts.map(({ name }) => name).join(', ');
 }

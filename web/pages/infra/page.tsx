@@ -41,7 +41,9 @@ export function InfraPage({ plural, name }: { plural: 'infras' | 'ephemeralinfra
   const end = endOf(infra);
   const cluster = spec.clusterRef?.name;
   const rows = rowsOf(infra);
-  const recordProblem = status.conditions?.find((each) => RECORD_PROBLEMS[each.type] === each.status)?.message;
+  const recordProblem = status.conditions?.find(
+    (each) => RECORD_PROBLEMS[each.type] === each.status,
+  )?.message;
   return (
     <>
       <PageHeader
@@ -57,7 +59,11 @@ export function InfraPage({ plural, name }: { plural: 'infras' | 'ephemeralinfra
           )
         }
       />
-      {recordProblem && <Notice tone="warn" title="Its public record needs a look">{sentence(recordProblem)}</Notice>}
+      {recordProblem && (
+        <Notice tone="warn" title="Its public record needs a look">
+          {sentence(recordProblem)}
+        </Notice>
+      )}
       <Card>
         <Facts
           facts={{
@@ -118,10 +124,11 @@ function Details({ status }: Row) {
     <>
       <Reason {...status} next={restart?.pending ? undefined : status.next} />
       {!message && phase === 'Staged' && <p class="muted">Nothing is rented until its state is Requested.</p>}
-      
+
       {restart?.pending && (
         <p class="muted small">
-          {count(restart.failures, 'failure')} in a row. Next attempt: <RelativeTime time={restart.pending.at} />.
+          {count(restart.failures, 'failure')} in a row. Next attempt:{' '}
+          <RelativeTime time={restart.pending.at} />.
         </p>
       )}
       {drift.length > 0 && (

@@ -60,7 +60,7 @@ function NewLink() {
       </header>
       <div class="card">
         <div class="stack tight">
-          <p>Run this on the computer where Tender is:</p>
+          <p>On the computer that has Tender, run:</p>
           <Command text="tender ui" />
         </div>
         <aside class="small">
