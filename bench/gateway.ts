@@ -1,36 +1,34 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
-import { API_VERSION } from '../src/kinds/names.ts';
 import { withHome } from './home.ts';
 import { ENV, type Figure, medians, run } from './measure.ts';
 
 const ROUNDS = 21;
 const CONNECTIONS = 200;
-/** The usual quota of one member. */
-const MACHINES = 4;
+/** Each has one machine, and stays within the usual limit of connections. */
+const MEMBERS = 4;
 /** V8 compacts its heap once, about twenty seconds after the last work. */
 const SETTLE_SECONDS = 30;
+
+const handleOf = (member: number) => `user${member}.tender.test`;
 
 export function gateway(dir: string): Promise<Figure[]> {
   return withHome(dir, async ({ home, tender }) => {
     const json = async <T>(line: string) => JSON.parse((await tender(`${line} -o json`)).stdout) as T;
     await tender('up --profile gateway --shared-kernel trusted');
-    const spec = { gatewayRef: { name: 'gateway' }, maxConnectionsPerMember: CONNECTIONS };
-    const [manifest, key] = [join(home, 'ssh.json'), join(home, 'key')];
-    const metadata = { name: 'gateway' };
-    writeFileSync(manifest, JSON.stringify({ apiVersion: API_VERSION, kind: 'SshServer', metadata, spec }));
-    await tender(`apply -f ${manifest}`);
+    const key = join(home, 'key');
     await run(['ssh-keygen', '-q', '-t', 'ed25519', '-N', '', '-f', key]);
 
-    const handle = 'alice.tender.test';
-    const password = (await tender('members add alice')).stdout.trim().split(' ').at(-1);
     const { endpoint } = (await json<{ status: { endpoint: string } }>('get gatewayapi gateway')).status;
-    const signedIn = await post(endpoint, '/auth/password', { handle, password });
-    const [cookie = ''] = signedIn.headers.getSetCookie()[0]?.split(';') ?? [];
-    await post(endpoint, '/console/v1/keys', { key: readFileSync(`${key}.pub`, 'utf8') }, cookie);
+    for (let member = 0; member < MEMBERS; member++) {
+      const password = (await tender(`members add user${member}`)).stdout.trim().split(' ').at(-1);
+      const signedIn = await post(endpoint, '/auth/password', { handle: handleOf(member), password });
+      const [cookie = ''] = signedIn.headers.getSetCookie()[0]?.split(';') ?? [];
+      await post(endpoint, '/console/v1/keys', { key: readFileSync(`${key}.pub`, 'utf8') }, cookie);
+    }
 
     const { port } = (await json<{ status: { port: number } }>('get sshserver gateway')).status;
     const options = [
@@ -39,7 +37,7 @@ export function gateway(dir: string): Promise<Figure[]> {
       `UserKnownHostsFile=${home}/known`,
     ];
     const ssh = ['-F', 'none', '-i', key, '-p', `${port}`, ...options.flatMap((each) => ['-o', each])];
-    const to = (suffix: string) => [...ssh, `${handle}${suffix}@127.0.0.1`];
+    const to = (user: string) => [...ssh, `${user}@127.0.0.1`];
 
     const { pid } = await json<{ pid: number }>('status');
     const before = await settledMib(pid);
@@ -47,7 +45,7 @@ export function gateway(dir: string): Promise<Figure[]> {
     let after: number;
     try {
       while (clients.length < CONNECTIONS) {
-        const args = [...to(`+m${clients.length % MACHINES}+1s`), 'echo; exec cat'];
+        const args = [...to(`${handleOf(clients.length % MEMBERS)}+dev+1s`), 'echo; exec cat'];
         const client = spawn('ssh', args, { env: ENV, stdio: ['pipe', 'pipe', 'ignore'] });
         clients.push(client);
         await once(client.stdout, 'readable');
@@ -66,12 +64,12 @@ export function gateway(dir: string): Promise<Figure[]> {
     };
     await untilReleased();
     const ms = await medians(ROUNDS, {
-      login: async () => (await run(['ssh', ...to(''), 'true']).finally(untilReleased)).ms,
+      login: async () => (await run(['ssh', ...to(handleOf(0)), 'true']).finally(untilReleased)).ms,
       run: async () => (await tender('run -- true')).ms,
     });
 
     console.log(
-      `The ${CONNECTIONS} connections hold ${MACHINES} machines between them. Each has a command running in one.`,
+      `The ${CONNECTIONS} connections hold ${MEMBERS} members' machines between them. Each has a command running in one.`,
     );
     return [
       {
