@@ -6,6 +6,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { WebSocket } from 'ws';
 import { API_VERSION } from '../../src/kinds/names.ts';
 import { lacksChromium, launchChromium } from '../support/browser.ts';
+import { canRunNodes, clusterUser, deployment, SERVE_NAME } from '../support/cluster.ts';
 import { curl } from '../support/curl.ts';
 import { clusterClient } from '../support/gateway-cluster.ts';
 import { aGateway } from '../support/gateway.ts';
@@ -141,8 +142,16 @@ test("an entry's address outlasts its machines and its manifest's edits, and fol
   const [{ url: moved }] = (await user.json('expose shop/front')).items;
   expect(moved).toBe(url.replace('.localhost', '.apps.localhost'));
   await seenAt(moved);
-  await user.ok('delete infra shop');
+  const expose = [{ contract: 'front', port: 81 }];
+  await user.ok('apply -f -', {
+    input: manifest('Infra', 'shop', { contracts: [{ name: 'front' }], expose }),
+  });
+  const { items } = await user.json('expose');
+  expect(items).toMatchObject([{ port: 81 }]);
   await untilStatus(moved, 404);
+  await untilStatus(items[0].url, 503);
+  await user.ok('delete infra shop');
+  await untilStatus(items[0].url, 404);
 });
 
 test('members expose by YAML, the console, XRPC and the command, and each has only their own', async () => {
@@ -214,4 +223,33 @@ test.skipIf(lacksChromium)(
     ]);
     expect(await visit(two)).toBeUndefined();
   },
+);
+
+test.runIf(canRunNodes)(
+  "a Service's address reaches each ready pod, and says why when it cannot",
+  async () => {
+    const demo = await clusterUser();
+    await demo.ok('up --profile gateway');
+    await demo.create();
+    const { url } = await demo.json('expose cluster/demo service/web.shop:80');
+    const until = (status, text) =>
+      demo.eventually(() => curl(url)).toEqual({ status, body: expect.stringContaining(text) });
+    await until(503, 'NoService');
+    await demo.kubectl('create namespace shop');
+    await demo.kubectl('-n shop create service clusterip web --tcp 80:8080');
+    await until(503, 'NoEndpoints');
+
+    const web = deployment('web', { replicas: 2, script: SERVE_NAME });
+    await demo.apply({ ...web, metadata: { ...web.metadata, namespace: 'shop' } });
+    await demo.kubectl('-n shop rollout status deployment/web');
+    const pods = await demo.tenant('pods -n shop');
+    expect(pods).toHaveLength(2);
+    for (const { metadata } of pods) await until(200, metadata.name);
+
+    await demo.ok('cluster stop demo');
+    await until(503, 'ClusterNotServing');
+    await demo.ok('cluster delete demo');
+    await until(404, 'NoAddress');
+  },
+  300_000,
 );
