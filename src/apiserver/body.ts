@@ -12,13 +12,17 @@ export async function readBody<T>(c: Context, schema: z.ZodType<T>): Promise<T> 
   const text = await c.req.text();
   let body: unknown;
   try {
-    body = JSON.parse(text);
+    body = parseJson(text);
   } catch (error) {
-    if (!mediaTypeOf(c).endsWith('yaml'))
-      throw new TenderError('BadRequest', `the body is not JSON: ${messageOf(error)}`);
+    if (!mediaTypeOf(c).endsWith('yaml')) throw error;
     body = await parseYaml(text);
   }
   return checkBody(body, schema);
+}
+
+/** For callers other than the home's owner: reading YAML holds up the whole daemon. */
+export async function readJson<T>(c: Context, schema: z.ZodType<T>): Promise<T> {
+  return checkBody(parseJson(await c.req.text()), schema);
 }
 
 export function checkBody<T>(body: unknown, schema: z.ZodType<T>): T {
@@ -32,6 +36,14 @@ export function checkBody<T>(body: unknown, schema: z.ZodType<T>): T {
 
 export function mediaTypeOf(c: Context): string {
   return c.req.header('content-type')?.split(';')[0]?.trim() ?? '';
+}
+
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    throw new TenderError('BadRequest', `the body is not JSON: ${messageOf(error)}`);
+  }
 }
 
 async function parseYaml(text: string): Promise<unknown> {

@@ -12,7 +12,7 @@ import type { Party } from '../market/party.ts';
 import { probe } from '../market/skew.ts';
 import { vouchedFor } from '../market/vouch.ts';
 import { guardedHttp } from '../net/http.ts';
-import type { Components } from './components.ts';
+import { type Components, isMembers } from './components.ts';
 
 /** `why` is run when things are down, and must not hang on them. `doctor` has more time. */
 const PATIENCE = { why: SECOND, doctor: 5 * SECOND };
@@ -32,9 +32,9 @@ export function clockRoutes({ clock }: Runtime, components: Components): Hono {
     const timeoutMs = peers ? PATIENCE.why : PATIENCE.doctor;
     const all = await components.list();
     const servers = serversOf(all).filter(({ role }) => !peers || role === 'pds');
-    const parties = [...components.requester.running(), ...components.bidder.running()].map(
-      ({ instance }) => instance.party,
-    );
+    const parties = [...components.requester.running(), ...components.bidder.running()]
+      .filter(({ object }) => !isMembers(object))
+      .map(({ instance }) => instance.party);
     const own = new Set(all.map(({ status }) => status.did));
 
     // Those that have come in by the deadline are the answer.

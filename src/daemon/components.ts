@@ -102,8 +102,8 @@ export function superviseComponents(
   return components;
 }
 
-/** A member's PDS or sign-in says nothing of this daemon's health. `tender members` shows how each fares. */
-function isMembers({ metadata }: Resource): boolean {
+/** A member's PDS, sign-in and rentals are not this home's own. `tender members` shows how each fares. */
+export function isMembers({ metadata }: Resource): boolean {
   return MEMBER_WORKSPACE_PATTERN.test(metadata.namespace);
 }
 

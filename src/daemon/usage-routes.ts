@@ -9,7 +9,7 @@ import { DEFAULT_WORKSPACE, DID_PATTERN, isParked } from '../kinds/names.ts';
 import { Bidder, Requester } from '../kinds/parties.ts';
 import { readUsage, type Usage, type UsageReport, type Watcher } from '../market/usage-reader.ts';
 import { type Side, tally } from '../market/usage.ts';
-import type { Components } from './components.ts';
+import { type Components, isMembers } from './components.ts';
 
 const PROGRESS_INTERVAL = 5 * SECOND;
 
@@ -32,7 +32,7 @@ export function usageRoutes({ store, clock }: Runtime, components: Components): 
     const rank = ({ metadata }: Component) =>
       (parties.has(metadata.uid) ? 0 : 2) + (metadata.namespace === DEFAULT_WORKSPACE ? 0 : 1);
     return items
-      .filter((each) => !isParked(each))
+      .filter((each) => !isParked(each) && !isMembers(each))
       .toSorted((a, b) => rank(a) - rank(b))
       .map(({ kind, metadata: { uid, namespace, name }, status }) => {
         const party = parties.get(uid);

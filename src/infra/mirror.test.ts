@@ -164,3 +164,17 @@ test('a crash between the write of the record and of the status makes no twin, a
   await soon(world.object).toBeUndefined();
   expect(await world.index()).toMatchObject({ live: [], recentEnded: [{ rkey: 'shop' }] });
 });
+
+test("one workspace's silent PDS holds up no other's records", async () => {
+  const world = await startMirror();
+  const usual = world.requesterOf.getMockImplementation();
+  let asked = 0;
+  const silent = { get: () => (asked++, new Promise(() => {})) };
+  world.requesterOf.mockImplementation(async (workspace) => {
+    const { party } = await usual();
+    return { party: workspace === 'slow' ? { ...party, repos: silent } : party };
+  });
+  for (const name of 'abcde') await world.declare({}, { namespace: 'slow', name });
+  await soon(() => asked).toBe(4);
+  expect(await world.synced({})).toBe('shop');
+});

@@ -10,7 +10,7 @@ import { unlessAborted } from '../host/abort.ts';
 import { MINUTE, SECOND, timestamp } from '../host/clock.ts';
 import { hasReason, messageOf, TenderError } from '../host/errors.ts';
 import type { AnyInfra, EphemeralInfra, MirrorStatus } from '../kinds/infra.ts';
-import { keyText, type Kind } from '../kinds/kind.ts';
+import { type Key, keyText, type Kind } from '../kinds/kind.ts';
 import { GROUP } from '../kinds/names.ts';
 import type { Quotas } from '../kinds/quotas.ts';
 import { listing, unlisting } from '../market/infra-index.ts';
@@ -55,39 +55,52 @@ const ENDING_PATIENCE = MINUTE;
 const ENDING_RETRY = 5 * SECOND;
 
 /**
- * Keeps the record of each object that has `spec.record`. It has a queue of its own beside the kind's controller,
- * so that no rental or release waits for it, and objects without a record never enter that queue.
+ * Keeps the record of each object that has `spec.record`. It has queues of its own beside the kind's controller,
+ * so that no rental or release waits for it, and objects without a record never enter them.
  */
 export class Mirror {
   readonly #runtime: Runtime;
   readonly #kind: Kind<AnyInfra>;
   readonly #requesterOf: RequesterOf;
-  readonly #queue: WorkQueue;
+  /** By workspace, since each may have a PDS of its own, and one that is slow must hold up no other. */
+  readonly #queues = new Map<string, WorkQueue>();
   readonly #stop = new AbortController();
+  #isOpen = false;
 
   /** `cache` must not have started yet. */
   constructor(runtime: Runtime, kind: Kind<AnyInfra>, cache: Cache<AnyInfra>, requesterOf: RequesterOf) {
     this.#runtime = runtime;
     this.#kind = kind;
     this.#requesterOf = requesterOf;
-    this.#queue = new WorkQueue(runtime.clock, 4, (key) => this.#pass(key));
     setMaxListeners(0, this.#stop.signal);
     cache.listen((key, now, before) => {
       if (!now || !isMirrored(now)) return;
-      if (!before || !isDeepStrictEqual(inputsOf(now), inputsOf(before))) this.#queue.add(keyText(key));
+      if (!before || !isDeepStrictEqual(inputsOf(now), inputsOf(before))) this.#wake(key);
     });
     runtime.duty?.listen?.(() => {
-      for (const { metadata } of cache.values().filter(isMirrored)) this.#queue.add(keyText(metadata));
+      for (const { metadata } of cache.values().filter(isMirrored)) this.#wake(metadata);
     });
   }
 
   start(): void {
-    this.#queue.open();
+    this.#isOpen = true;
+    for (const queue of this.#queues.values()) queue.open();
   }
 
-  stop(): Promise<void> {
+  async stop(): Promise<void> {
+    this.#isOpen = false;
     this.#stop.abort();
-    return this.#queue.close();
+    await Promise.all([...this.#queues.values()].map((queue) => queue.close()));
+  }
+
+  #wake(key: Key): void {
+    let queue = this.#queues.get(key.namespace);
+    if (!queue) {
+      queue = new WorkQueue(this.#runtime.clock, 4, (text) => this.#pass(text));
+      this.#queues.set(key.namespace, queue);
+      if (this.#isOpen) queue.open();
+    }
+    queue.add(keyText(key));
   }
 
   async #pass(text: string): Promise<Wait> {

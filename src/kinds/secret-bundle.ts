@@ -21,7 +21,7 @@ const BASE64 = /^[a-z\d+/]*={0,2}$/i;
 export const RENTAL_BUNDLES = 'rentals/';
 
 const OWN_PATHS =
-  /^((accounts|clusters|guestcontrolplanes|guests|pds|rentals|requester)(\/|$)|(contracts\/[^/]+\/bundle|kubectl\/authority|ssh-server\/host-key|network\/(authority|tls)|(network|market)\/own-tls)$)/;
+  /^((accounts|clusters|guestcontrolplanes|guests|pds|rentals|requester)(\/|$)|(contracts\/[^/]+\/bundle|kubectl\/authority|ssh-server\/host-key|gateway\/([^/]+\/oauth-key|sessions\/[0-9a-f]{48})|network\/(authority|tls)|(network|market)\/own-tls)$)/;
 
 /** Whether Tender keeps this path of the vault for itself. */
 export function isReserved(path: string): boolean {

@@ -128,7 +128,8 @@ function serving(server: Server, site: () => Site): Server {
 export function refuseUpgrade(socket: Duplex, status: number, body: unknown = {}): void {
   const text = JSON.stringify(body);
   const headers = `Connection: close\r\nContent-Type: application/json\r\nContent-Length: ${Buffer.byteLength(text)}`;
-  socket.end(`HTTP/1.1 ${status} Refused\r\n${headers}\r\n\r\n${text}`);
+  // A server has no timeout for a socket that it has handed over, and a caller need not hang up.
+  socket.end(`HTTP/1.1 ${status} Refused\r\n${headers}\r\n\r\n${text}`, () => socket.destroy());
 }
 
 function originOf(server: TcpServer, scheme: string, publicHost?: string): { url: string; port: number } {

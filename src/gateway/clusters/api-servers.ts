@@ -1,4 +1,4 @@
-import type { IncomingMessage } from 'node:http';
+import type { HttpBindings } from '@hono/node-server';
 import { statusOf } from '../../apiserver/errors.ts';
 import { XrpcError } from '../../atproto/xrpc.ts';
 import { forwardingSite } from '../../net/ingress/forward.ts';
@@ -20,13 +20,16 @@ const CREDENTIALS = ['authorization', 'cookie'];
 export function apiServers(gateway: Gateway, tenants: Tenants): Required<Site> {
   const places = new Places(MAX_OPEN_REQUESTS, 'requests to your clusters');
 
-  async function open(url: string, header: (name: string) => string | null | undefined) {
+  async function open(
+    url: string,
+    header: (name: string) => string | null | undefined,
+    use = new AbortController(),
+  ) {
     // An API server can relay a pod's page, which must never run on the console's origin.
     if (header('sec-fetch-site')) throw new XrpcError(403, 'Forbidden', 'this address is not for browsers');
     const target = targetOf(gateway.url, url, header('authorization'));
     if (!target?.token) throw unauthorized();
     const { namespace: workspace, name } = target.cluster;
-    const use = new AbortController();
     try {
       const cluster = await new MemberKubeconfigs(gateway, { workspace }, name).open(target.token, use);
       if (!cluster) throw unauthorized();
@@ -49,12 +52,16 @@ export function apiServers(gateway: Gateway, tenants: Tenants): Required<Site> {
 
   return {
     async fetch(request, env) {
+      const { incoming, outgoing } = env as HttpBindings;
+      const use = new AbortController();
+      // Also if the caller leaves before the connection is made, or the request cannot be passed on.
+      outgoing.once('close', () => use.abort());
       try {
         const { origin, pathname, search } = new URL(request.url);
-        const { path, site } = await open(pathname + search, (name) => request.headers.get(name));
+        const { path, site } = await open(pathname + search, (name) => request.headers.get(name), use);
         const { method, body, signal } = request;
         const headers = [...request.headers].filter(([name]) => !CREDENTIALS.includes(name));
-        (env as { incoming?: IncomingMessage } | undefined)?.incoming?.socket.setKeepAlive(true, KEEP_ALIVE);
+        incoming.socket.setKeepAlive(true, KEEP_ALIVE);
         const reply = await site.fetch(
           new Request(origin + path, { method, headers, body, signal, duplex: 'half' }),
           env,

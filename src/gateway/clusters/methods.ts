@@ -45,7 +45,10 @@ export function clusterMethods(gateway: Gateway, authenticate: Authenticate, ten
           if (c.req.method !== verb)
             throw new XrpcError(405, 'InvalidRequest', `call this method with ${verb}`);
           const member = await authenticate(c.req.header('authorization'), nsid);
-          return c.json(await handle(member, await read(c, schema)), 200, { 'cache-control': 'no-store' });
+          const input = await read(c, schema);
+          // A body can be held back for minutes, until after a revocation.
+          if (member.gone.aborted) throw new XrpcError(403, 'IdentityRevoked', 'this access has ended');
+          return c.json(await handle(member, input), 200, { 'cache-control': 'no-store' });
         } catch (error) {
           return refusalOf(error, log).response();
         }

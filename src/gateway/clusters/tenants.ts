@@ -30,6 +30,8 @@ export class Tenants {
     const { hostname: host, port } = new URL(url);
     signal.throwIfAborted();
     const socket = connect({ host, port: Number(port), ...tls }).setNoDelay();
+    // Its user hears of the close. An error that came before it listened would end the daemon.
+    socket.on('error', () => {});
     signal.addEventListener('abort', () => socket.destroy());
     await once(socket, 'secureConnect', { signal }).catch((cause: unknown) => {
       throw unavailable(cluster, cause);

@@ -37,6 +37,11 @@ const MOST_ATTEMPTS = 20;
 /** By workspace, and outside any one store, since a member who signs in again gets another. */
 const turns = new Turns();
 
+/** Resolves once every write that has been begun for the workspace is made or refused. */
+export function writesSettled(workspace: string): Promise<void> {
+  return turns.take(workspace, async () => {});
+}
+
 /**
  * The store as one member may use it. Refusals are `Forbidden` or `OverQuota`.
  *

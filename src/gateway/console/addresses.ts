@@ -1,5 +1,5 @@
 import { Hono } from 'hono';
-import { readBody } from '../../apiserver/body.ts';
+import { readJson } from '../../apiserver/body.ts';
 import { exposed } from '../../kinds/address.ts';
 import type { Premises } from '../context.ts';
 import { Addresses } from '../expose/addresses.ts';
@@ -10,9 +10,9 @@ export function addressRoutes({ runtime }: Premises, { gateway }: Door) {
   const of = async (caller: Caller) => new Addresses(caller, await baseIn(runtime.store, gateway?.url));
   return new Hono<Admitted>()
     .get('/addresses', async (c) => c.json({ items: await (await of(c.var.caller)).list() }))
-    .post('/addresses', async (c) => c.json(await (await of(c.var.caller)).add(await readBody(c, exposed))))
+    .post('/addresses', async (c) => c.json(await (await of(c.var.caller)).add(await readJson(c, exposed))))
     .post('/addresses/remove', async (c) => {
-      await (await of(c.var.caller)).remove(await readBody(c, exposed));
+      await (await of(c.var.caller)).remove(await readJson(c, exposed));
       return c.json({});
     });
 }

@@ -1,6 +1,6 @@
 import { Hono } from 'hono';
 import * as z from 'zod';
-import { readBody } from '../../apiserver/body.ts';
+import { readJson } from '../../apiserver/body.ts';
 import { Allowance } from '../../host/allowance.ts';
 import { MINUTE, SECOND } from '../../host/clock.ts';
 import { hasReason, TenderError } from '../../host/errors.ts';
@@ -40,7 +40,7 @@ export function applyRoutes({ runtime }: Premises) {
   }
 
   return new Hono<Admitted>().post('/apply', async (c) => {
-    const [{ caller }, body] = [c.var, await readBody(c, wish)];
+    const [{ caller }, body] = [c.var, await readJson(c, wish)];
     if (!caller.isOwner) ration(caller.workspace, Buffer.byteLength(body.yaml));
     return c.json(await apply(caller, body));
   });

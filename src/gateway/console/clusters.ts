@@ -1,6 +1,6 @@
 import { Hono } from 'hono';
 import * as z from 'zod';
-import { readBody } from '../../apiserver/body.ts';
+import { readJson } from '../../apiserver/body.ts';
 import { TenderError } from '../../host/errors.ts';
 import { Cluster } from '../../kinds/cluster.ts';
 import type { History } from '../../kinds/console.ts';
@@ -23,14 +23,14 @@ export function clusterRoutes(premises: Premises) {
   return new Hono<Admitted>()
     .post('/clusters', async (c) => {
       const { store, workspace: namespace } = c.var.caller;
-      const { name, spec } = await readBody(c, creation);
+      const { name, spec } = await readJson(c, creation);
       if (process.platform !== 'linux') throw new TenderError('Unsupported', 'hosting a cluster needs Linux');
       const draft = { metadata: { namespace, name }, spec: { running: true, ...spec } };
       return c.json(forPage(await store.create(Cluster, draft, AS_USER)), 201);
     })
     .patch('/clusters/:name', async (c) => {
       const { store, workspace: namespace } = c.var.caller;
-      const [key, spec] = [{ namespace, name: c.req.param('name') }, await readBody(c, change)];
+      const [key, spec] = [{ namespace, name: c.req.param('name') }, await readJson(c, change)];
       return c.json(forPage(await store.patch(Cluster, key, { spec }, AS_USER)));
     })
     .get('/clusters/:name/history', async (c) => {
@@ -43,7 +43,7 @@ export function clusterRoutes(premises: Premises) {
     })
     .post('/clusters/:name/kubeconfigs', async (c) => {
       const kubeconfigs = await kubeconfigsOf(c.var.caller, c.req.param('name'));
-      return c.json(await kubeconfigs.issue((await readBody(c, grant)).ttlSeconds));
+      return c.json(await kubeconfigs.issue((await readJson(c, grant)).ttlSeconds));
     })
     .delete('/clusters/:name/kubeconfigs/:id', async (c) => {
       const kubeconfigs = await kubeconfigsOf(c.var.caller, c.req.param('name'));

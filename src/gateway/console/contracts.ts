@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { Hono } from 'hono';
 import * as z from 'zod';
-import { readBody } from '../../apiserver/body.ts';
+import { readJson } from '../../apiserver/body.ts';
 import type { StoredRecord } from '../../atproto/records.ts';
 import { Cache } from '../../control/cache.ts';
 import { SECOND, timestamp } from '../../host/clock.ts';
@@ -42,7 +42,7 @@ export function contractRoutes(premises: Premises) {
   return new Hono<Admitted>()
     .post('/contracts', async (c) => {
       const { store, workspace } = c.var.caller;
-      const { name, spec } = await readBody(c, rental);
+      const { name, spec } = await readJson(c, rental);
       const random = `web-${randomBytes(3).toString('hex')}`;
       const draft = {
         metadata: { namespace: workspace, name: name || random },

@@ -1,6 +1,6 @@
 import { Hono } from 'hono';
 import * as z from 'zod';
-import { readBody } from '../../apiserver/body.ts';
+import { readJson } from '../../apiserver/body.ts';
 import { addSshKey, listSshKeys, removeSshKey } from '../../market/ssh-keys.ts';
 import type { Premises } from '../context.ts';
 import type { Admitted, Caller } from './caller.ts';
@@ -12,7 +12,7 @@ export function keyRoutes(premises: Premises) {
   return new Hono<Admitted>()
     .get('/keys', async (c) => c.json({ items: await listSshKeys(await partyOf(c.var.caller)) }))
     .post('/keys', async (c) => {
-      const { key, name } = await readBody(c, claim);
+      const { key, name } = await readJson(c, claim);
       return c.json(await addSshKey(await partyOf(c.var.caller), key, name));
     })
     .delete('/keys/:id', async (c) => {

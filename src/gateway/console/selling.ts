@@ -1,6 +1,6 @@
 import { Hono, type MiddlewareHandler } from 'hono';
 import * as z from 'zod';
-import { readBody } from '../../apiserver/body.ts';
+import { readJson } from '../../apiserver/body.ts';
 import { timestamp } from '../../host/clock.ts';
 import { TenderError } from '../../host/errors.ts';
 import { Bid } from '../../kinds/bid.ts';
@@ -39,13 +39,13 @@ export function sellingRoutes(premises: Premises) {
       return c.json({});
     })
     .patch('/bidders/:namespace/:name', forOwner, async (c) => {
-      const { drained } = await readBody(c, z.strictObject({ drained: z.boolean() }));
+      const { drained } = await readJson(c, z.strictObject({ drained: z.boolean() }));
       const spec = { suspendParticipation: drained || null };
       await c.var.caller.store.patch(Bidder, c.req.param(), { spec }, AS_USER);
       return c.json({});
     })
     .post('/usage', forOwner, async (c) => {
-      const body = await readBody(c, z.unknown());
+      const body = await readJson(c, z.unknown());
       const lines = await (await callDaemon(premises, '/usage', { method: 'POST', body })).text();
       const end = JSON.parse(lines.trimEnd().split('\n').at(-1) ?? '') as UsageEnd;
       if (end.type === 'ERROR') throw errorFrom(end.object);

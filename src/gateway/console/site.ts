@@ -42,8 +42,12 @@ export function consoleSite(premises: Premises, door: Door, entrance = new Hono(
   async function admit(headers: Headers, query: URLSearchParams): Promise<Caller> {
     const caller = await door.callerOf(headers, query);
     if (caller) return caller;
+    throw signedOut();
+  }
+
+  function signedOut(): TenderError {
     const next = mode === 'local' ? 'For a new link, run: tender ui' : 'Sign in again.';
-    throw new TenderError('Unauthorized', 'you are not signed in', { next });
+    return new TenderError('Unauthorized', 'you are not signed in', { next });
   }
 
   const api = new Hono<Admitted>()
@@ -67,6 +71,12 @@ export function consoleSite(premises: Premises, door: Door, entrance = new Hono(
         ),
       ),
     )
+    // A body can be held back for minutes, until after the sign-in has ended.
+    .use(async (c, next) => {
+      await c.req.text();
+      if (c.var.caller.ended.aborted) throw signedOut();
+      await next();
+    })
     .route('/', objectRoutes(premises))
     .route('/', applyRoutes(premises))
     .route('/', contractRoutes(premises))

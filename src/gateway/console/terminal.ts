@@ -1,3 +1,4 @@
+import type { Duplex } from 'node:stream';
 import type { ClientChannel } from 'ssh2';
 import type { WebSocket } from 'ws';
 import * as z from 'zod';
@@ -11,6 +12,7 @@ import type { TerminalMessage, TerminalRequest } from '../../kinds/console.ts';
 import { expectMachine, wantsRelease } from '../../kinds/contract-phase.ts';
 import { logInOver } from '../../requester/log-in.ts';
 import type { Premises } from '../context.ts';
+import { enforceWindows, pace } from '../ssh/wire.ts';
 import type { Caller } from './caller.ts';
 import { objectOf } from './objects.ts';
 
@@ -28,9 +30,15 @@ const request: z.ZodType<TerminalRequest> = z.discriminatedUnion('type', [
   z.object({ type: z.literal('ack'), bytes: z.int().min(0) }),
 ]);
 
+interface Shell {
+  shell: ClientChannel;
+  /** The connection that it is a channel of. */
+  stream: Duplex;
+}
+
 /** Joins a socket to a login shell, until either ends. A page cannot read a refused upgrade, so failures are messages. */
 export function terminal(premises: Premises, caller: Caller, name: string, query: URLSearchParams) {
-  async function openShell(signal: AbortSignal): Promise<ClientChannel> {
+  async function openShell(signal: AbortSignal): Promise<Shell> {
     const { uid, ...size } = checkBody(Object.fromEntries(query), opening);
     const contract = await objectOf(caller, ComputeContract, name, uid);
     expectMachine(contract);
@@ -45,11 +53,14 @@ export function terminal(premises: Premises, caller: Caller, name: string, query
     signal.throwIfAborted();
     signal.addEventListener('abort', () => stream.destroy());
     const client = await logInOver(stream, contract, requester.sshKey.privateKey);
+    // Whoever is root in the guest can put any server there.
+    enforceWindows(client, stream);
+    pace(stream, client, stream);
     return new Promise((resolve, reject) => {
       client.shell({ term: 'xterm-256color', ...size }, (error, channel) =>
         error
           ? reject(new TenderError('NoShell', `"${name}" gave no shell: ${error.message}`))
-          : resolve(channel),
+          : resolve({ shell: channel, stream }),
       );
     });
   }
@@ -77,7 +88,7 @@ export function terminal(premises: Premises, caller: Caller, name: string, query
   };
 }
 
-function carry(socket: WebSocket, shell: ClientChannel): Promise<{ code?: number; signal?: string }> {
+function carry(socket: WebSocket, { shell, stream }: Shell): Promise<{ code?: number; signal?: string }> {
   return new Promise((resolve, reject) => {
     let undrawn = 0;
     let ending = {};
@@ -96,11 +107,11 @@ function carry(socket: WebSocket, shell: ClientChannel): Promise<{ code?: number
       .on('close', () => resolve(ending));
 
     function hear(data: Buffer, isBinary: boolean): void {
+      if (shell.writableLength + stream.writableLength > MAX_UNREAD_BYTES)
+        throw new TenderError('TooMuchInput', 'the machine has left 4 MiB of input unread', {
+          next: 'Open another terminal, and copy large files with scp.',
+        });
       if (isBinary) {
-        if (shell.writableLength > MAX_UNREAD_BYTES)
-          throw new TenderError('TooMuchInput', 'the machine has left 4 MiB of input unread', {
-            next: 'Open another terminal, and copy large files with scp.',
-          });
         if (shell.writable) shell.write(data);
         return;
       }

@@ -1,6 +1,7 @@
 import { createServer, type IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { hasReason } from '../../host/errors.ts';
+import { Tally } from '../../host/tally.ts';
 import { MEMBER_WORKSPACE_PATTERN } from '../../kinds/names.ts';
 import { currentSite, type Interceptor, type Site } from '../../net/listen.ts';
 import type { Gateway } from '../context.ts';
@@ -21,20 +22,13 @@ export function withAddresses(gateway: Lent, book: Pick<AddressBook, 'find'>, ow
   const { clock } = gateway.runtime;
   const rest = currentSite(() => own);
   const ownHost = new URL(gateway.url).host;
-  const open = new Map<string, number>();
+  const open = new Tally();
   let total = 0;
 
   function addressOf({ headers: { host } }: IncomingMessage): { base: URL; label: string } | undefined {
     const base = host === ownHost ? undefined : baseOf(gateway);
     const label = base && labelIn(base, host);
     return base && label !== undefined ? { base, label } : undefined;
-  }
-
-  function count(workspace: string, change: number): void {
-    const now = (open.get(workspace) ?? 0) + change;
-    total += change;
-    if (now > 0) open.set(workspace, now);
-    else open.delete(workspace);
   }
 
   async function pass(call: Call): Promise<void> {
@@ -47,11 +41,11 @@ export function withAddresses(gateway: Lent, book: Pick<AddressBook, 'find'>, ow
     const signals = [gone];
     if (MEMBER_WORKSPACE_PATTERN.test(workspace))
       signals.push((await gateway.members.ofWorkspace(workspace)).gone);
-    if (total >= MAX_IN_ALL || (open.get(workspace) ?? 0) >= MAX_PER_WORKSPACE)
-      return refuse(response, 'Busy');
+    if (total >= MAX_IN_ALL || open.of(workspace) >= MAX_PER_WORKSPACE) return refuse(response, 'Busy');
     const headers = requestHeaders(request, new URL(urlOf(address.base, address.label)));
-    count(workspace, 1);
-    await exchange(call, { clock, headers, dial, signals }).finally(() => count(workspace, -1));
+    const free = open.add(workspace);
+    total++;
+    await exchange(call, { clock, headers, dial, signals }).finally(() => (free(), total--));
   }
 
   function serve(call: Call): void {

@@ -17,7 +17,7 @@ import { NSID } from '../../market/nsid.ts';
 import type { Party } from '../../market/party.ts';
 import { vouch } from '../../market/vouch.ts';
 import { forgetKubeconfigs } from '../clusters/kubeconfigs.ts';
-import { confinedStore } from '../confine/store.ts';
+import { confinedStore, writesSettled } from '../confine/store.ts';
 import type { Member, Members, Premises } from '../context.ts';
 import { forgetSessions } from '../sign-in/sessions.ts';
 import { expectAdmitted } from './admission.ts';
@@ -121,7 +121,7 @@ export class Roster implements Members {
     const { maxMembers } = object().spec;
     if (!found && this.list().length >= maxMembers) {
       throw new TenderError('Full', `this gateway has its ${maxMembers} members`, {
-        next: 'Ask its operator to raise spec.maxMembers, or to remove one.',
+        next: 'Ask its operator to raise spec.maxMembers, or to free a place: tender members remove WHO --purge',
       });
     }
   }
@@ -132,6 +132,9 @@ export class Roster implements Members {
     const { namespace: workspace } = keyOf(identity.did);
     await this.#turns.take(workspace, async () => {
       await this.expectWelcome(identity);
+      const found = await this.#find(workspace);
+      // What was issued while they were being shut out must not come to life again.
+      if (!found || recordOf(found).standing !== 'Active') await this.#endAccess(workspace);
       await keep({ ...identity, workspace }, credential);
       const signedInAt = timestamp(runtime.clock.now());
       await this.#write({ ...identity, workspace, signedInAt, standing: 'Active' });
@@ -192,9 +195,8 @@ export class Roster implements Members {
       if (!hasReason(refused, 'NotAdmitted')) return { after: REVIEW_INTERVAL };
       await this.#shutOut(record, 'NotAdmitted');
     }
-    this.#present.get(workspace)?.leave();
-    await forgetSessions(vault.workspace(workspace));
-    await forgetKubeconfigs(vault.workspace(workspace));
+    await this.#endAccess(workspace);
+    await writesSettled(workspace);
     const emptied = record.standing === 'Removed';
     // The sign-in is kept until then, since a release is a record in the member's repo.
     if (!(await evict(runtime.store, workspace, { emptied }))) return { after: SECOND };
@@ -209,9 +211,14 @@ export class Roster implements Members {
 
   async #shutOut(record: MemberRecord, standing: Standing): Promise<void> {
     await this.#write({ ...record, standing: record.standing === 'Removed' ? 'Removed' : standing });
-    this.#present.get(record.workspace)?.leave();
-    await forgetSessions(this.#options.vault.workspace(record.workspace));
-    await forgetKubeconfigs(this.#options.vault.workspace(record.workspace));
+    await this.#endAccess(record.workspace);
+  }
+
+  async #endAccess(workspace: string): Promise<void> {
+    const secrets = this.#options.vault.workspace(workspace);
+    this.#present.get(workspace)?.leave();
+    await forgetSessions(secrets);
+    await forgetKubeconfigs(secrets);
   }
 
   #find(workspace: string): Promise<Requester | undefined> {

@@ -3,7 +3,7 @@ import { type Context, Hono } from 'hono';
 import { deleteCookie, getCookie, setCookie } from 'hono/cookie';
 import { parse as parseCookies } from 'hono/utils/cookie';
 import * as z from 'zod';
-import { readBody } from '../../apiserver/body.ts';
+import { readJson } from '../../apiserver/body.ts';
 import { errorResponse, statusOf } from '../../apiserver/errors.ts';
 import { type Identity, identify, type ResolveHandle } from '../../atproto/identify.ts';
 import { strangerOf } from '../../atproto/limits.ts';
@@ -100,7 +100,7 @@ export function signInRoutes(gateway: Gateway, roster: Roster, resolveHandle: Re
       return metadata ? c.json(metadata) : c.notFound();
     })
     .post('/auth/start', async (c) => {
-      const identity = await welcomed(c, (await readBody(c, Named)).handle);
+      const identity = await welcomed(c, (await readJson(c, Named)).handle);
       const { client } = (await oauthClientOf(gateway)) ?? {};
       if (!client) return c.json({ password: true });
       try {
@@ -120,7 +120,7 @@ export function signInRoutes(gateway: Gateway, roster: Roster, resolveHandle: Re
       return c.redirect(`/?${new URLSearchParams({ error: failure.reason, message: failure.message })}`);
     })
     .post('/auth/password', async (c) => {
-      const { handle, password } = await readBody(c, WithPassword);
+      const { handle, password } = await readJson(c, WithPassword);
       const identity = await welcomed(c, handle);
       const { pdsUrl, did } = identity;
       const credential = await renewByPassword(network.http, pdsUrl, did, passwordCredential(password)).catch(

@@ -2,8 +2,8 @@ import ipaddr from 'ipaddr.js';
 import { Allowance } from '../../host/allowance.ts';
 import { type Clock, MINUTE } from '../../host/clock.ts';
 import { TenderError } from '../../host/errors.ts';
+import { Tally } from '../../host/tally.ts';
 import type { SshServer } from '../../kinds/ssh-server.ts';
-import { Tally } from './tally.ts';
 
 type Limits = Pick<
   SshServer['spec'],

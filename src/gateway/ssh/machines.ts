@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { Controller, type Result } from '../../control/controller.ts';
 import type { Runtime } from '../../control/runtime.ts';
 import { SECOND, timestamp } from '../../host/clock.ts';
+import { Tally } from '../../host/tally.ts';
 import { Turns } from '../../host/turns.ts';
 import { ComputeContract } from '../../kinds/compute-contract.ts';
 import { expectMachine, isFinished, wantsRelease } from '../../kinds/contract-phase.ts';
@@ -10,7 +11,6 @@ import { GROUP } from '../../kinds/names.ts';
 import type { SshServer } from '../../kinds/ssh-server.ts';
 import type { Member } from '../context.ts';
 import { follow } from './follow.ts';
-import { Tally } from './tally.ts';
 import type { Wish } from './user-name.ts';
 
 /** On a contract that a login rented: the workspace of the SshServer that answers for it. */
