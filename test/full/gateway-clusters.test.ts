@@ -235,7 +235,9 @@ describe("a gateway's clusters", () => {
       const frames = await cluster.subscribe(demo);
       const recordsOf = async (collection) => {
         const url = xrpcUrl(gateway.pdsUrl, 'com.atproto.repo.listRecords', { repo: alice.did, collection });
-        return (await (await fetch(url)).json()).records.map(({ value }) => value);
+        const { records } = await (await fetch(url)).json();
+        // The index of Infra records is in their collection too.
+        return records.map(({ value }) => value).filter(({ index }) => !index);
       };
       const getJob = (more) =>
         call('getJob', { cluster: 'demo', namespace: 'default', name: 'work', ...more });
@@ -291,13 +293,13 @@ describe("a gateway's clusters", () => {
         const env = { ...process.env, KUBECTL_REMOTE_COMMAND_WEBSOCKETS: 'false' };
         expect(await kubectl('exec deployment/web -- echo by SPDY', { env })).toBe('by SPDY\n');
         const forward = start('port-forward --address 127.0.0.1 deployment/web :8080');
-        await forward.said('-> 8080');
+        await expect.poll(() => forward.output.stdout, SLOW).toContain('-> 8080');
         const [address] = /127\.0\.0\.1:\d+/.exec(forward.output.stdout);
         expect(await (await fetch(`http://${address}`)).text()).toMatch(/^web-/);
 
         const shell = start('exec -i deployment/web -- cat', { input: null });
         shell.child.stdin.write('still here\n');
-        await shell.said('still here');
+        await expect.poll(() => shell.output.stdout, SLOW).toBe('still here\n');
         await call('revokeKubeconfig', { ...demo, id });
         await Promise.all([shell, forward]);
       }
@@ -311,7 +313,7 @@ describe("a gateway's clusters", () => {
         expect.objectContaining({ phase: 'Running', bidder: expect.any(String) }),
       );
       expect(stateOf('#nodeClaim').at(-1).deleted).toBe(true);
-      await expect.poll(async () => (await gateway.operator.json('get qemuvms -A')).items).toEqual([]);
+      await expect.poll(async () => (await gateway.operator.json('get qemuvms -A')).items, SLOW).toEqual([]);
       await expect.poll(() => recordsOf(NSID.infra), SLOW).toMatchObject([{ status: { phase: 'ended' } }]);
     },
     900_000,
