@@ -202,12 +202,12 @@ describe("a gateway's clusters", () => {
     await gateway.operator.change('gatewayapi gateway', { serve: { ...serve, publicUrl: gateway.url } });
 
     // The operator shuts alice out.
-    const last = await watching(kept);
+    const [last, herNews, hisNews] = [await watching(kept), await hers.subscribe(), await his.subscribe()];
     await gateway.operator.change('gatewayapi gateway', { revoked: [alice.did] });
     await last.ended;
     expect((await kept.start('get namespaces')).code).toBe(1);
     expect(await refusal('listClusters')).toBe('403 IdentityRevoked');
-    await expect.poll(() => frames.at(-1)).toMatchObject({ type: 'error', error: 'IdentityRevoked' });
+    await expect.poll(() => herNews.at(-1)).toMatchObject({ type: 'error', error: 'IdentityRevoked' });
 
     // Let in again, she has her cluster but not her old kubeconfigs.
     await gateway.operator.change('gatewayapi gateway', { revoked: [] });
@@ -217,7 +217,7 @@ describe("a gateway's clusters", () => {
     // Bob deletes a cluster, and leaves.
     await his.call('createCluster', { ...demo, spec: { running: false } });
     expect(await his.call('deleteCluster', demo)).toEqual({ phase: 'Draining' });
-    await expect.poll(() => hisFrames.at(-1)).toMatchObject({ type: '#cluster', ...demo, deleted: true });
+    await expect.poll(() => hisNews.at(-1)).toMatchObject({ type: '#cluster', ...demo, deleted: true });
     await his.call('revokeIdentity', { did: bob.did });
     expect(await his.refusal('listClusters')).toBe('403 IdentityRevoked');
 

@@ -1,7 +1,7 @@
 import { expect, it } from 'vitest';
 import { FakeClock } from '../../../test/support/clock.ts';
-import { signServiceToken } from '../../atproto/service-auth.ts';
 import { generateSecret, importKey } from '../../atproto/keys.ts';
+import { signServiceToken } from '../../atproto/service-auth.ts';
 import { SECOND } from '../../host/clock.ts';
 import { TenderError } from '../../host/errors.ts';
 import { RATES } from '../../market/gate.ts';
@@ -27,10 +27,20 @@ it('rations a stranger before the members are asked, and leaves a member a large
     },
   });
   async function outcomes(iss, count) {
-    const token = await signServiceToken(key, { iss, aud: did, lxm: 'a.b.c', exp: clock.now() / SECOND + 60 });
+    const token = await signServiceToken(key, {
+      iss,
+      aud: did,
+      lxm: 'a.b.c',
+      exp: clock.now() / SECOND + 60,
+    });
     const all = [];
     while (all.length < count)
-      all.push(await authenticate(`Bearer ${token}`, 'a.b.c').then(() => 'served', ({ reason }) => reason));
+      all.push(
+        await authenticate(`Bearer ${token}`, 'a.b.c').then(
+          () => 'served',
+          ({ reason }) => reason,
+        ),
+      );
     return all.slice(-2);
   }
   const [[few], [many]] = [RATES.calls.stranger, RATES.calls.known];
