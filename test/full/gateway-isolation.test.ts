@@ -198,7 +198,7 @@ function job(name) {
   const pod = { restartPolicy: 'Never', containers: [{ name, image: SECRET }] };
   const spec = { suspend: true, template: { spec: pod } };
   const manifest = { apiVersion: 'batch/v1', kind: 'Job', metadata: { namespace: 'default', name }, spec };
-  return { cluster: 'demo', manifest };
+  return { cluster: 'demo', namespace: 'default', manifest };
 }
 
 test('every route has a case', () => {
@@ -413,7 +413,7 @@ async function furnish({ operator, pdsUrl }, alice, who) {
   who.token = tokenIn(grants[0]);
   const metadata = { namespace: 'default', name: 'hers' };
   const manifest = { apiVersion: 'v1', kind: 'Secret', metadata, data: { word: btoa(SECRET) } };
-  for (const input of [job('job'), { cluster: 'demo', manifest }])
+  for (const input of [job('job'), { cluster: 'demo', namespace: 'default', manifest }])
     expect((await who.xrpc('POST', METHODS.kubectlApplyServerSide, input)).status).toBe(200);
   const address = await who.ok('POST /addresses', PORT);
   const [{ fingerprint }] = (await who.ok('GET /keys')).items;
