@@ -3,6 +3,7 @@ import { createApiServer } from '../apiserver/apiserver.ts';
 import { Nodes } from '../clusters/nodes.ts';
 import { ControlPlanes } from '../clusters/plane/control-planes.ts';
 import { tidyImages } from '../clusters/plane/images.ts';
+import { planesIn } from '../clusters/plane/plane-host.ts';
 import type { Premises } from '../gateway/context.ts';
 import { SECOND, systemClock as clock, timestamp } from '../host/clock.ts';
 import type { Home } from '../host/home.ts';
@@ -116,7 +117,7 @@ export async function runDaemon(
     imagesDir: home.path('images'),
     requesterOf,
   });
-  const planes = new ControlPlanes({ runtime: host, vault, dir: home.path('clusters'), nodes });
+  const planes = new ControlPlanes({ runtime: host, vault, host: planesIn(home.path('clusters')), nodes });
   const sessions = new Sessions(host);
   const kubectl = kubectlRoutes(given, vault, home);
   const consoles = consoleRoutes(premises);

@@ -5,6 +5,7 @@ import { connect } from 'node:tls';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { ControlPlanes } from '../../src/clusters/plane/control-planes.ts';
 import { PlaneFolder } from '../../src/clusters/plane/folder.ts';
+import { planesIn } from '../../src/clusters/plane/plane-host.ts';
 import { HOUR, MINUTE, systemClock } from '../../src/host/clock.ts';
 import { Cluster } from '../../src/kinds/cluster.ts';
 import { issue } from '../../src/vault/certificates.ts';
@@ -24,7 +25,7 @@ test('a control plane gets new certificates when a third of their year is left',
   const planes = new ControlPlanes({
     runtime: { store, clock, log },
     vault,
-    dir: join(dir, 'clusters'),
+    host: planesIn(join(dir, 'clusters')),
     nodes,
   });
   const { metadata } = await store.create(Cluster, { metadata: key('demo'), spec: { running: true } }, ME);

@@ -1,5 +1,3 @@
-import { existsSync, readdirSync } from 'node:fs';
-import { join } from 'node:path';
 import { conditionsFor, shorten } from '../../control/conditions.ts';
 import { Controller, type Result, WAIT } from '../../control/controller.ts';
 import { isOurs, type Runtime } from '../../control/runtime.ts';
@@ -12,10 +10,9 @@ import { ClusterLink } from '../../kinds/node.ts';
 import type { Vault } from '../../vault/vault.ts';
 import { linkKey } from '../names.ts';
 import type { NodeSide } from '../tenant.ts';
-import { PlaneFolder } from './folder.ts';
 import { type Health, STARTING, STOPPED } from './health.ts';
 import { vaultPathOf } from './identity.ts';
-import { Plane } from './plane.ts';
+import type { OpenPlane, PlaneHost } from './plane-host.ts';
 
 /** Neither the exit of an adopted process nor the readiness of an API server is an event, so we look. */
 const LOOK_AGAIN = { Initializing: 40, Unavailable: SECOND / 4, Ready: SECOND, Draining: SECOND };
@@ -23,8 +20,7 @@ const LOOK_AGAIN = { Initializing: 40, Unavailable: SECOND / 4, Ready: SECOND, D
 export interface ControlPlanesOptions {
   runtime: Runtime;
   vault: Vault;
-  /** Each cluster gets a folder in it, named by its uid. */
-  dir: string;
+  host: PlaneHost;
   nodes: NodeSide;
 }
 
@@ -32,7 +28,7 @@ export interface ControlPlanesOptions {
 export class ControlPlanes {
   readonly controller: Controller<Cluster>;
   readonly #options: ControlPlanesOptions;
-  readonly #planes = new Map<string, Plane>();
+  readonly #planes = new Map<string, OpenPlane>();
 
   constructor(options: ControlPlanesOptions) {
     this.#options = options;
@@ -85,14 +81,13 @@ export class ControlPlanes {
   }
 
   async #advance(cluster: Cluster): Promise<Health> {
-    const { runtime, vault, nodes } = this.#options;
+    const { runtime, vault, host, nodes } = this.#options;
     const { metadata } = cluster;
     const plane =
       this.#planes.get(keyText(metadata)) ??
-      (await Plane.open(cluster, {
+      (await host.open(cluster, {
         clock: runtime.clock,
         secrets: vault.workspace(metadata.namespace),
-        folder: this.#folderOf(metadata.uid),
         nodes,
       }));
     this.#planes.set(keyText(metadata), plane);
@@ -126,10 +121,8 @@ export class ControlPlanes {
   }
 
   async #haltStrays(clusters: Cluster[]): Promise<void> {
-    const { dir } = this.#options;
     const known = new Set(clusters.map(({ metadata }) => metadata.uid));
-    for (const entry of existsSync(dir) ? readdirSync(dir, { withFileTypes: true }) : [])
-      if (entry.isDirectory() && !known.has(entry.name)) await this.#folderOf(entry.name).halt();
+    for (const uid of this.#options.host.uids()) if (!known.has(uid)) await this.#folderOf(uid).halt();
   }
 
   async #close(key: Key): Promise<void> {
@@ -137,8 +130,8 @@ export class ControlPlanes {
     this.#planes.delete(keyText(key));
   }
 
-  #folderOf(uid: string): PlaneFolder {
-    return new PlaneFolder(join(this.#options.dir, uid));
+  #folderOf(uid: string) {
+    return this.#options.host.folderOf(uid);
   }
 
   async #report(cluster: Cluster, { phase, reason, message, next }: Health): Promise<void> {

@@ -42,7 +42,7 @@ export const ServiceAccount = defineKind({
 /** The administrator of such a cluster has no rights on this host. */
 const isMembers = ({ metadata }: Cluster) => MEMBER_WORKSPACE_PATTERN.test(metadata.namespace);
 
-interface Surroundings {
+export interface Surroundings {
   clock: Clock;
   secrets: Secrets;
   nodes: NodeSide;
