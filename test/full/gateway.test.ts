@@ -85,6 +85,19 @@ test('a sign-in that fails says why, and makes no member', async () => {
   expect(last).toMatchObject({ code: 429 });
 });
 
+test("one member's flood of calls is cut off, and another is still served", async () => {
+  const gateway = await aGateway();
+  const [alice, bob] = [await gateway.member('alice'), await gateway.member('bob')];
+  const statusFor = async ({ cookie }) =>
+    (await fetch(`${gateway.url}/console/v1/objects/clusters`, { method: 'HEAD', headers: { cookie } }))
+      .status;
+  let served = 0;
+  while (served < 10_000 && (await statusFor(alice)) === 200) served++;
+  expect(served).toBeGreaterThanOrEqual(1200);
+  expect(served).toBeLessThan(10_000);
+  expect(await statusFor(bob)).toBe(200);
+});
+
 test('taking a vouch back shuts a member out at once and releases their machines, and a purge leaves nothing', async () => {
   const gateway = await aGateway();
   const { operator } = gateway;

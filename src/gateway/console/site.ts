@@ -2,6 +2,8 @@ import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { Hono } from 'hono';
 import { errorResponse, statusOf } from '../../apiserver/errors.ts';
+import { Allowance } from '../../host/allowance.ts';
+import { MINUTE } from '../../host/clock.ts';
 import { messageOf, TenderError } from '../../host/errors.ts';
 import { packageFile, packageVersion } from '../../host/package.ts';
 import type { ConsoleApi, Session } from '../../kinds/console.ts';
@@ -25,6 +27,8 @@ import { terminal } from './terminal.ts';
 const API: ConsoleApi = '/console/v1';
 const TERMINAL = new RegExp(`^${API}/contracts/([^/]+)/terminal$`);
 const MAX_BODY_BYTES = 2 ** 20;
+/** For each member. An open page makes a few each second at most. */
+const CALLS_PER_MINUTE = 1200;
 
 export interface ConsoleSite extends Required<Site> {
   app: Hono;
@@ -36,13 +40,17 @@ export interface ConsoleSite extends Required<Site> {
 export function consoleSite(premises: Premises, door: Door, entrance = new Hono()): ConsoleSite {
   const { origin, mode, gateway } = door;
   const sockets = new Sockets(premises.runtime, door.signal);
+  const calls = new Allowance(premises.runtime.clock, CALLS_PER_MINUTE, MINUTE);
   const about = { mode, gateway, version: packageVersion() };
   const safeguards = Object.entries(safeguardsOf(origin));
 
   async function admit(headers: Headers, query: URLSearchParams): Promise<Caller> {
     const caller = await door.callerOf(headers, query);
-    if (caller) return caller;
-    throw signedOut();
+    if (!caller) throw signedOut();
+    if (caller.isOwner || calls.take(caller.workspace) === 0) return caller;
+    throw new TenderError('TooManyRequests', `that is over ${CALLS_PER_MINUTE} calls in a minute`, {
+      next: 'Wait a moment, or close some tabs.',
+    });
   }
 
   function signedOut(): TenderError {

@@ -4,7 +4,7 @@ import { atUri } from '../../atproto/records.ts';
 import type { Credential } from '../../atproto/session/credential.ts';
 import { Controller, type Result } from '../../control/controller.ts';
 import type { Runtime } from '../../control/runtime.ts';
-import { MINUTE, SECOND, timestamp } from '../../host/clock.ts';
+import { backoff, MINUTE, SECOND, timestamp } from '../../host/clock.ts';
 import { hasReason, TenderError } from '../../host/errors.ts';
 import { shortHash } from '../../host/hash.ts';
 import { Turns } from '../../host/turns.ts';
@@ -46,6 +46,8 @@ export class Roster implements Members {
   readonly #controller: Controller<Requester>;
   readonly #withHandle: (handle: string) => Requester[];
   readonly #present = new Map<string, { member: Member; leave(): void }>();
+  /** How often each eviction that is under way has been looked at. */
+  readonly #evictions = new Map<string, number>();
   readonly #turns = new Turns();
 
   constructor(options: RosterOptions) {
@@ -199,7 +201,12 @@ export class Roster implements Members {
     await writesSettled(workspace);
     const emptied = record.standing === 'Removed';
     // The sign-in is kept until then, since a release is a record in the member's repo.
-    if (!(await evict(runtime.store, workspace, { emptied }))) return { after: SECOND };
+    if (!(await evict(runtime.store, workspace, { emptied }))) {
+      const attempt = this.#evictions.get(workspace) ?? 0;
+      this.#evictions.set(workspace, attempt + 1);
+      return { after: backoff(attempt, SECOND / 4, MINUTE) };
+    }
+    this.#evictions.delete(workspace);
     await keep(record);
     if (!emptied) return;
     await runtime.store.delete(Requester, found.metadata);
@@ -211,6 +218,7 @@ export class Roster implements Members {
 
   async #shutOut(record: MemberRecord, standing: Standing): Promise<void> {
     await this.#write({ ...record, standing: record.standing === 'Removed' ? 'Removed' : standing });
+    this.#evictions.delete(record.workspace);
     await this.#endAccess(record.workspace);
   }
 
