@@ -33,6 +33,16 @@ async function confirm(page, action) {
   await page.getByRole('dialog').waitFor({ state: 'detached' });
 }
 
+/** Resolves to the real kubectl, with that file. */
+async function downloadKubeconfig(page, cluster, folder) {
+  await button(page, 'Download a kubeconfig').click();
+  const [download] = await Promise.all([page.waitForEvent('download'), confirm(page, 'Download')]);
+  expect(download.suggestedFilename()).toBe(`${cluster}.kubeconfig`);
+  const file = join(folder, 'kubeconfig');
+  await download.saveAs(file);
+  return kubectlFor(file);
+}
+
 /** No markup became an element, and all fits a small phone. With SCREENSHOTS=FOLDER, it also takes pictures. */
 async function expectSound(page, name) {
   expect(await page.locator('img, b').count(), name).toBe(0);
@@ -246,12 +256,7 @@ describe.skipIf(lacksChromium)("the console's pages", () => {
       const legend = page.locator('figcaption');
       await expectText(legend, 'Pending pods 0 Nodes starting 0 Nodes 0 Now');
 
-      await button(page, 'Download a kubeconfig').click();
-      const [download] = await Promise.all([page.waitForEvent('download'), confirm(page, 'Download')]);
-      expect(download.suggestedFilename()).toBe('demo.kubeconfig');
-      const file = join(user.cwd, 'kubeconfig');
-      await download.saveAs(file);
-      const kubectl = await kubectlFor(file);
+      const kubectl = await downloadKubeconfig(page, 'demo', user.cwd);
 
       // No such image can be had, so the pod goes on waiting once it has its node, and its kubelet quotes the name.
       const web = deployment('web');
@@ -295,6 +300,40 @@ describe.skipIf(lacksChromium)("the console's pages", () => {
       await confirm(page, 'Delete');
       await expectText(page.getByRole('main'), 'No clusters yet');
       expect(faults).toEqual([]);
+    },
+  );
+
+  test.runIf(canRunNodes)(
+    "a member's cluster gives a kubeconfig through the gateway, and an address to a Service",
+    async () => {
+      const gateway = await aGateway({ operator: newUser({ env: sharedCache }) });
+      const alice = await gateway.admitted('alice');
+      const { page, faults } = await open(`${gateway.url}/clusters`);
+      await page.getByLabel('Handle').fill(alice.handle);
+      await button(page, 'Continue').click();
+      await page.getByLabel('App password').fill(alice.password);
+      await button(page, 'Sign in').click();
+      await button(page, 'Create a cluster').click();
+      await page.getByLabel('Name').fill('hers');
+      await confirm(page, 'Create');
+      await expectPhase(page, 'Ready');
+      await expectText(page.getByRole('main'), /Nodes 0 of 4 .*VMs only.*Pending pods 0/);
+
+      const kubectl = await downloadKubeconfig(page, 'hers', gateway.operator.cwd);
+      expect(await kubectl('create service clusterip web --tcp 80')).toMatchObject({ code: 0 });
+      await button(page, 'Expose a Service').click();
+      await page.getByLabel('Service', { exact: true }).fill('web');
+      await page.getByLabel('Port', { exact: true }).fill('80');
+      await confirm(page, 'Expose');
+      await expectText(card(page, 'Addresses').getByRole('link'), new URL(gateway.url).port);
+      await expectSound(page, 'member-cluster');
+      expect(faults).toEqual([]);
+
+      await goTo(page, 'Clusters');
+      await button(page, 'Create a cluster').click();
+      await page.getByLabel('Name').fill('another');
+      await button(page, 'Create').click();
+      await expectText(page.getByRole('alert'), /quota of clusters is 1.*Delete a cluster/);
     },
   );
 });
