@@ -134,7 +134,7 @@ test('a login carries commands, terminals, files and ports', async () => {
   channel.signal('USR1');
   expect((await once(channel, 'exit')).slice(0, 2)).toEqual([null, 'SIGUSR1']);
 
-  const sizes = `ssh -t ${alice.argv({ as }).join(' ')} gateway 'while stty size; do sleep 0.05; done'`;
+  const sizes = `ssh -t ${alice.argv({ as }).join(' ')} gateway 'trap "exit 9" INT; while :; do stty size; sleep 0.05; done'`;
   const terminal = operator.exec(
     ['script', '-qec', `tty; stty rows 11 cols 33; exec ${sizes}`, '/dev/null'],
     { input: null },
@@ -143,7 +143,7 @@ test('a login carries commands, terminals, files and ports', async () => {
   await operator.exec(['stty', '-F', terminal.output.stdout.split('\r')[0], 'rows', '22', 'cols', '44']);
   await terminal.said('22 44');
   terminal.child.stdin.write('\x03');
-  expect((await terminal).code).not.toBe(0);
+  expect((await terminal).code).toBe(9);
 
   writeFileSync(join(operator.cwd, 'data'), data);
   const copy = async (...argv) => expect(await operator.exec(argv)).toMatchObject({ code: 0, stderr: '' });
