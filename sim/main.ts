@@ -8,7 +8,7 @@ function whole(text) {
 }
 
 const options = new Command('npm run sim --')
-  .option('--scenario <name>', 'what to play', 'rental')
+  .option('--scenario <name>', 'what to play', 'market')
   .option('--seeds <count>', 'how many seeds', whole, 200)
   .option('--from <seed>', 'the first of them', whole, 1)
   .option('--seed <seed>', 'play this one alone, and print its whole trace', whole)

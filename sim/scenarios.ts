@@ -1,4 +1,5 @@
+import { chaos } from './market/chaos.ts';
 import { rental } from './market/rental.ts';
 
 /** Each is `async (world) => {}`, and fails by throwing. */
-export const SCENARIOS = { rental };
+export const SCENARIOS = { market: chaos, rental };

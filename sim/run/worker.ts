@@ -12,7 +12,7 @@ async function play(job) {
   Error.stackTraceLimit = verbose ? 20 : 0;
   stray = undefined;
   const began = process.cpuUsage();
-  const world = new World(seed, { crashAt, verbose });
+  const world = new World(seed, { crashAt });
   let error = await world.run(SCENARIOS[scenario] ?? unknown(scenario)).catch((thrown) => thrown);
   // Node reports rejections that nobody handled only now. One would have ended the daemon.
   await new Promise(realSetImmediate);

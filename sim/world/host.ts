@@ -9,6 +9,10 @@ export class Host {
   programs = [];
   /** By `workspace/path`, the values by key. */
   secrets = new Map();
+  /** Each gets every value that is put in the vault. */
+  onSecret = [];
+  /** Each gets every `fields, message` that is logged. */
+  onLog = [];
   /** How far its clock is ahead, in ms. */
   skew = 0;
   frozenUntil = 0;

@@ -88,9 +88,11 @@ export class Process {
 }
 
 function logOf(host) {
-  const write = (fields, message) => {
-    if (host.world.verbose) console.log(`${' '.repeat(10)}${host.name} log: ${message}`, fields);
+  const write = (fields, message) => host.onLog.forEach((listener) => listener(fields, message));
+  const warn = (fields, message) => {
+    write(fields, message);
+    host.world.remark(host.name, `log: ${message}: ${fields.error ?? fields.err?.message}`);
   };
-  const log = { debug() {}, info() {}, warn: write, error: write, child: () => log };
+  const log = { debug: write, info: write, warn, error: warn, child: () => log };
   return log;
 }

@@ -27,6 +27,7 @@ function secretsOf(process, root, health) {
   function set({ path, key = 'value' }, value) {
     host.secrets.set(root + path, { ...host.secrets.get(root + path), [key]: value });
     host.note(`vault put ${path}`);
+    for (const listener of host.onSecret) listener(value);
     for (const listener of listeners) listener(path);
     return value;
   }

@@ -27,15 +27,15 @@ export class World {
   rates = {};
   /** How many crash points have been passed. */
   points = 0;
+  isCalm = false;
   #crashAt;
   #always = [];
   #atRest = [];
   #isChanged = false;
 
   /** With `crashAt`, whoever reaches the crash point of that number dies there. */
-  constructor(seed, { crashAt, verbose = false } = {}) {
+  constructor(seed, { crashAt } = {}) {
     this.random = new Random(seed);
-    this.verbose = verbose;
     this.#crashAt = crashAt;
     Object.assign(ambient, { scheduler: this.scheduler, random: this.random });
     this.network = new Network(this);
@@ -70,6 +70,11 @@ export class World {
   /** Adds a line to the trace. Every change to what the properties look at must have one. */
   note(who, what) {
     this.#isChanged = true;
+    this.remark(who, what);
+  }
+
+  /** Adds a line to the trace that changes nothing. */
+  remark(who, what) {
     this.trace.push(`${((this.now - EPOCH) / 1000).toFixed(3).padStart(9)} ${who.padEnd(9)} ${what}`);
   }
 
@@ -103,6 +108,7 @@ export class World {
   /** Ends every fault. Hosts that are down come back by themselves. */
   calm() {
     this.note('world', 'the faults stop');
+    this.isCalm = true;
     this.rates = {};
     this.network.heal();
     for (const host of this.hosts) host.skew = 0;
