@@ -1,8 +1,8 @@
 import type { EntryStatus } from '../kinds/infra.ts';
 
 /** One line about an entry of an Infra. */
-export function describeEntry({ name, phase, message, next, drift }: EntryStatus): string {
-  const state = `${name} is ${phase}${message && phase !== 'Deployed' ? `: ${message}` : ''}`;
+export function describeEntry({ name, phase, reason, message, next, drift }: EntryStatus): string {
+  const state = `${name} is ${phase}${message && (phase !== 'Deployed' || reason === 'BidderDark') ? `: ${message}` : ''}`;
   return [state, next, drift && describeDrift(drift)].filter(Boolean).join('. ');
 }
 

@@ -64,17 +64,17 @@ export async function entryNamed(api: Api, text: string): Promise<EntryRef> {
   });
 }
 
-/** Sets the entry to Released, and resolves once its machine is gone. It does no harm to repeat it. */
-export async function releaseEntry(
-  api: Api,
-  ref: EntryRef,
-  onWait?: (object: { status: EntryStatus }) => void,
-): Promise<void> {
+/** Sets the entry to Released, and resolves to its contract, if it has one. It does no harm to repeat it. */
+export async function releaseEntry(api: Api, ref: EntryRef): Promise<ComputeContract | undefined> {
   await setReleased(api, ref);
   for await (const status of statusesOf(api, ref)) {
-    if (!status || ['Staged', 'Released', 'Failed'].includes(status.phase)) return;
-    onWait?.({ status });
+    const name = status?.computeContract;
+    if (name) return contractsOf(api, ref.infra.metadata.namespace).find(name);
+    if (status?.phase === 'Abandoned')
+      throw new TenderError('Abandoned', `entry ${ref.entry}: ${status.message}`, { next: status.next });
+    if (status?.phase !== 'Requesting' && status?.phase !== 'Releasing') break;
   }
+  return undefined;
 }
 
 /** Releases, in every workspace, each entry that would otherwise rent again by itself. */

@@ -83,10 +83,13 @@ export class Machine {
     return openPort(this.#api, this.contract, port);
   }
 
-  /** Gives the machine back, and resolves once it is gone. It does no harm to repeat it. */
-  async release({ onProgress }: { onProgress?: OnProgress } = {}): Promise<void> {
+  /**
+   * Gives the machine back, and resolves once it is gone. It does no harm to repeat it. If the bidder stays dark,
+   * it throws `Abandoned`. With `force` it waits two seconds at most, so the machine may still run.
+   */
+  async release({ onProgress, force }: { onProgress?: OnProgress; force?: boolean } = {}): Promise<void> {
     try {
-      await releaseContract(this.#api, this.contract, onProgress);
+      await releaseContract(this.#api, this.contract, onProgress, { force });
     } finally {
       this.#session?.close();
       void this.#ssh?.then(

@@ -44,7 +44,7 @@ export function arrivalOf(object: Observed): Arrival {
 
 function contractArrival(contract: ComputeContract): Arrival {
   const { spec, status } = contract;
-  if (spec.release) return isFinished(contract) ? status.phase : undefined;
+  if (spec.release && status.phase !== 'Abandoned') return isFinished(contract) ? status.phase : undefined;
   const arrival = status.phase === 'Held' ? 'Held' : undefined;
   return obstacleOf(contract) ?? programFailure(status.contract?.sandbox) ?? arrival;
 }
@@ -90,7 +90,7 @@ function entryObstacle({
   sandbox,
 }: EntryStatus): TenderError | undefined {
   if (restart?.pending || sandbox || reason === 'GuestPoweroff') return undefined;
-  if (phase === 'Failed' || reason === NO_REQUESTER)
+  if (phase === 'Failed' || phase === 'Abandoned' || reason === NO_REQUESTER)
     return new TenderError(reason, `entry ${name}: ${message}`, { next });
   if (phase !== 'Released') return undefined;
   return new TenderError('Released', `the machine of entry ${name} is gone${message ? `: ${message}` : ''}`, {

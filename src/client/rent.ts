@@ -1,6 +1,6 @@
 import { hasReason, TenderError } from '../host/errors.ts';
 import type { ComputeContract, ContractSpecInput } from '../kinds/compute-contract.ts';
-import { expectMachine, isFinished } from '../kinds/contract-phase.ts';
+import { expectMachine, isOver } from '../kinds/contract-phase.ts';
 import { CONTRACT_FINALIZER, SESSION_ANNOTATION } from '../kinds/names.ts';
 import { bundleOf, RENTAL_BUNDLES, type SecretFile } from '../kinds/secret-bundle.ts';
 import { loadSsh } from '../requester/log-in.ts';
@@ -116,7 +116,7 @@ async function createContract(
     const other = await contracts.find(name);
     // It is ours if the daemon died before it could answer, and the call was repeated.
     if (other?.metadata.annotations?.[SESSION_ANNOTATION] === session.id) return other;
-    if (other && !isFinished(other)) {
+    if (other && !isOver(other) && !other.spec.abandon) {
       throw new TenderError(
         'NameInUse',
         `the name "${name}" is taken by a contract that is ${other.status.phase}`,

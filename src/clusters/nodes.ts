@@ -4,7 +4,7 @@ import type { Controller } from '../control/controller.ts';
 import { TenderError } from '../host/errors.ts';
 import type { Cluster } from '../kinds/cluster.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
-import { isFinished } from '../kinds/contract-phase.ts';
+import { isOver } from '../kinds/contract-phase.ts';
 import type { Infra } from '../kinds/infra.ts';
 import { type Key, keyText } from '../kinds/kind.ts';
 import { isClusterAddress } from '../kinds/node-network.ts';
@@ -51,7 +51,7 @@ export class Nodes implements NodeSide {
   constructor({ imagesDir, ...options }: NodesOptions) {
     const rentals = options.contracts.index((contract) => {
       const node = nodeOf(contract);
-      return node && !isFinished(contract) ? keyText(node) : undefined;
+      return node && !isOver(contract) ? keyText(node) : undefined;
     });
     const context = (this.#context = {
       ...options,
@@ -182,7 +182,7 @@ export class Nodes implements NodeSide {
     // The end of a rental lets its record go, and makes room under the cluster's limit.
     contracts.listen(({ namespace }, now, before) => {
       const { nodeJoin, vmName } = (now ?? before)?.spec ?? {};
-      if (!nodeJoin || !vmName || (now && !isFinished(now))) return;
+      if (!nodeJoin || !vmName || (now && !isOver(now))) return;
       host.wake({ namespace, name: vmName });
       clusters.wake({ namespace, name: nodeJoin.clusterRef.name });
     });

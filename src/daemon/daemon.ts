@@ -14,7 +14,7 @@ import { Infras } from '../infra/infras.ts';
 import { KINDS } from '../kinds/all.ts';
 import { isStopped } from '../kinds/cluster-phase.ts';
 import { readSettings } from '../kinds/config-file.ts';
-import { isFinished } from '../kinds/contract-phase.ts';
+import { isAbandoned, isFinished, needsDaemon } from '../kinds/contract-phase.ts';
 import { LOCAL_API } from '../kinds/local-api.ts';
 import type { StoreChoice } from '../kinds/store-choice.ts';
 import type { VaultWish } from '../kinds/vault-choice.ts';
@@ -140,10 +140,11 @@ export async function runDaemon(
   const lifetime = new Lifetime({
     clock,
     idleMs: settings.idleSeconds * SECOND,
-    contracts: () => finished(false).map(({ metadata }) => metadata.name),
+    contracts: () => finished(false).filter((each) => !isAbandoned(each) && !each.spec.abandon).map(({ metadata }) => metadata.name),
     clusters: () => stopped(false).map(({ metadata }) => metadata.name),
     isBusy: () =>
       listener.connections > 0 ||
+      finished(false).some((each) => needsDaemon(each, clock.now())) ||
       market.servesOthers ||
       kubectl.isWanted() ||
       consoles.isWanted() ||

@@ -4,7 +4,7 @@ import { TenderError } from '../host/errors.ts';
 export interface LifetimeOptions {
   clock: Clock;
   idleMs: number;
-  /** The names of the contracts that have not finished. */
+  /** The names of the contracts that have neither finished nor been abandoned. */
   contracts(): string[];
   /** The names of the clusters that have not stopped. */
   clusters(): string[];

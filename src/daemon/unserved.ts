@@ -6,6 +6,7 @@ import { ComputeContract } from '../kinds/compute-contract.ts';
 import { isFinished, wantsRelease } from '../kinds/contract-phase.ts';
 import type { Explanation } from '../kinds/fields.ts';
 import { DNS_LABEL_PATTERN, MEMBER_WORKSPACE_PATTERN, NO_REQUESTER } from '../kinds/names.ts';
+import { isHalfMade } from '../requester/abandoning.ts';
 import { CANCELLED } from '../requester/contract-controller.ts';
 import type { RequesterInstance } from '../requester/requester.ts';
 import { explained, finished } from '../requester/transitions.ts';
@@ -29,7 +30,7 @@ export function unservedContracts(
     afterOutage(problem, () => controller.wake(metadata));
     if (isServed(metadata.namespace) || isFinished(contract)) return;
 
-    if (!status.contract && wantsRelease(contract)) {
+    if (!status.contract && wantsRelease(contract) && !(await isHalfMade(runtime.store, contract))) {
       await controller.setStatus(contract, finished(status, runtime.clock.now(), CANCELLED));
       return AGAIN;
     }

@@ -40,6 +40,7 @@ export function driftOf(
   const {
     expose: _ports,
     release: _,
+    abandon: _abandon,
     releaseRequestedAt: _at,
     ttlSecondsAfterFinished: _kept,
     ...asked

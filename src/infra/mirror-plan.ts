@@ -139,7 +139,7 @@ export function planEnding(
       phase: ending.endReason === 'deleted' ? 'deleting' : 'ending',
     };
   const settled = contracts.map((item) =>
-    ['staged', 'released', 'failed'].includes(item.phase)
+    ['staged', 'released', 'failed', 'abandoned'].includes(item.phase)
       ? item
       : { ...item, phase: 'released', message: undefined },
   );

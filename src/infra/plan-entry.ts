@@ -1,5 +1,5 @@
 import type { ComputeContract } from '../kinds/compute-contract.ts';
-import { isFinished, wantsRelease } from '../kinds/contract-phase.ts';
+import { isFinished, isOver, wantsRelease } from '../kinds/contract-phase.ts';
 import type { AnyInfra, Entry, EntryStatus, Restart } from '../kinds/infra.ts';
 import { isOwnedBy } from '../kinds/kind.ts';
 import { type ChildDraft, childOf, driftOf } from './child.ts';
@@ -39,6 +39,8 @@ export function planEntry(
 
   const { phase = 'Staged', restart } = previous ?? {};
   if (state === 'Staged') return { status: { name, phase: 'Staged' } };
+  // Its contract has been set aside, which is no word that the machine is gone.
+  if (phase === 'Abandoned' && !restart?.pending) return { status: setAside(name) };
   if (state === 'Released') return { status: { name, phase: phase === 'Staged' ? 'Staged' : 'Released' } };
   if (phase !== 'Staged' && phase !== 'Requesting' && !restart?.pending)
     return { status: { name, phase: 'Released' } };
@@ -52,17 +54,17 @@ export function planEntry(
 }
 
 /**
- * The next step for a child that no entry wants: release it, and delete it once its machine is gone.
+ * The next step for a child that no entry wants: release it, and delete it once it is over.
  * With `keepOutput`, a sandbox that has a result is left behind instead.
  */
 export function planRemoval(child: ComputeContract, keepOutput = false): EntryPlan {
   const { labels, name } = child.metadata;
   const status = observe(labels?.[ENTRY_LABEL] ?? name, child);
-  if (isFinished(child))
+  if (isOver(child))
     return {
       status,
       action:
-        keepOutput && status.sandbox && !child.metadata.deletionTimestamp
+        keepOutput && status.sandbox && isFinished(child) && !child.metadata.deletionTimestamp
           ? { type: 'disown', child }
           : deletion(child),
     };
@@ -96,7 +98,7 @@ function keep(
   const endsWhenComplete = 'endWhen' in infra.spec && infra.spec.endWhen === 'Complete';
   if (endsWhenComplete && status.sandbox && status.phase === 'Deployed')
     return { status: { ...status, phase: 'Releasing' }, action: { type: 'release', child } };
-  if (!isFinished(child)) {
+  if (!isOver(child)) {
     const drift = driftOf(infra, entry, child, previous?.restart?.avoid);
     return { status: { ...status, drift: drift.length > 0 ? drift : undefined } };
   }
@@ -108,7 +110,7 @@ function keep(
 
 function letGo({ name, state, releaseRequestedAt: stamp }: Entry, child: ComputeContract): EntryPlan {
   const status = observe(name, child);
-  if (state === 'Staged' && isFinished(child))
+  if (state === 'Staged' && isOver(child))
     return { status: { ...status, phase: 'Staged' }, action: deletion(child) };
   const isNewStamp = stamp !== undefined && stamp !== child.spec.releaseRequestedAt;
   const asks = isFinished(child)
@@ -146,13 +148,18 @@ function isKeepsake(contract: ComputeContract): boolean {
 
 function observedPhase(child: ComputeContract): EntryStatus['phase'] {
   const { phase } = child.status;
-  if (phase === 'Released' || phase === 'Failed' || phase === 'Releasing') return phase;
+  if (phase === 'Released' || phase === 'Failed' || phase === 'Releasing' || phase === 'Abandoned') return phase;
   if (wantsRelease(child)) return 'Releasing';
   return phase === 'Held' ? 'Deployed' : 'Requesting';
 }
 
 function deletion(child: ComputeContract): Action | undefined {
   return child.metadata.deletionTimestamp ? undefined : { type: 'delete', child };
+}
+
+function setAside(name: string): EntryStatus {
+  const message = 'its contract was deleted before the bidder confirmed the release';
+  return { name, phase: 'Abandoned', reason: 'Abandoned', message, next: 'See: tender get contracts' };
 }
 
 function settled(restart: Restart | undefined): Restart | undefined {

@@ -1,7 +1,7 @@
 import { conditionsFor } from '../control/conditions.ts';
 import { SECOND, timestamp } from '../host/clock.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
-import { isFinished } from '../kinds/contract-phase.ts';
+import { isOver } from '../kinds/contract-phase.ts';
 import type { AnyInfra, EntryStatus, EphemeralInfra } from '../kinds/infra.ts';
 import { isOwnedBy } from '../kinds/kind.ts';
 import { contractNameOf } from './names.ts';
@@ -23,6 +23,7 @@ export interface Plan {
 /** The first phase on the left that any entry is in gives the whole its phase. */
 const PHASES = [
   ['Failed', 'Degraded'],
+  ['Abandoned', 'Degraded'],
   ['Requesting', 'Deploying'],
   ['Releasing', 'Releasing'],
   ['Deployed', 'Deployed'],
@@ -48,11 +49,16 @@ export function plan(infra: AnyInfra, contracts: ComputeContract[], now: number)
     .filter((each) => isOwnedBy(each, infra))
     .map((each) => planRemoval(each, keepOutput));
 
-  const items = (deleting ? removals : entries).map(({ status }) => status);
+  const present = (deleting ? removals : entries).map(({ status }) => status);
+  // Its record would otherwise end by calling them released.
+  const setAside = (deleting ? (infra.status.contracts ?? []) : []).filter(
+    ({ name, phase }) => phase === 'Abandoned' && !present.some((item) => item.name === name),
+  );
+  const items = [...present, ...setAside];
   const ending = endingOf(infra, items, now);
   const phase = deleting ? 'Deleting' : ending.endedAt ? 'Ending' : phaseOf(items);
   const conditions = conditionsFor(observations(phase, items), infra.status.conditions, now);
-  const isRunning = contracts.some((each) => isOwnedBy(each, infra) && !isFinished(each));
+  const isRunning = contracts.some((each) => isOwnedBy(each, infra) && !isOver(each));
   return {
     actions: [...entries, ...removals].flatMap(({ action }) => action ?? []),
     status: { phase, message: tally(items), conditions, contracts: items, ...ending },
@@ -81,7 +87,7 @@ export function isEphemeral(infra: AnyInfra): infra is EphemeralInfra {
 function isComplete(items: EntryStatus[]): boolean {
   const begun = items.filter(({ phase }) => phase !== 'Staged');
   const isDone = ({ phase, restart }: EntryStatus) =>
-    (phase === 'Released' || phase === 'Failed') && !restart?.pending;
+    (phase === 'Released' || phase === 'Failed' || phase === 'Abandoned') && !restart?.pending;
   return begun.length > 0 && begun.every(isDone);
 }
 

@@ -1,6 +1,6 @@
 import { backoff, MINUTE, SECOND, timestamp } from '../host/clock.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
-import { hasFailed } from '../kinds/contract-phase.ts';
+import { hasFailed, wantsRelease } from '../kinds/contract-phase.ts';
 import type { Restart } from '../kinds/infra.ts';
 
 const FIRST_WAIT = 2 * SECOND;
@@ -14,12 +14,12 @@ export function restartAfter(
   earlier: Restart | undefined,
   now: number,
 ): Required<Restart> | undefined {
-  const { metadata, spec, status } = child;
+  const { metadata, status } = child;
   if (earlier?.pending?.replaces === metadata.uid) return { ...earlier, pending: earlier.pending };
-  if (!hasFailed(child) || spec.release || metadata.deletionTimestamp) return undefined;
+  if (wantsRelease(child) || !(hasFailed(child) || status.dark?.givenUpAt)) return undefined;
 
   const { winner, timestamps } = status.contract ?? {};
-  const ran = Date.parse(status.finishedAt ?? '') - Date.parse(timestamps?.network ?? '');
+  const ran = Date.parse(status.finishedAt ?? status.dark?.since ?? '') - Date.parse(timestamps?.network ?? '');
   const { failures = 0, avoid = [] } = ran >= STABLE_RUN ? {} : { ...earlier };
   const after = (wait: number) => ({ at: timestamp(now + wait), replaces: metadata.uid });
   // Nobody else would have it, which is no new failure: those that were avoided are asked at once.

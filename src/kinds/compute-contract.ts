@@ -195,6 +195,10 @@ export const ComputeContract = defineKind({
         nodeJoin: nodeJoin.optional().describe('The machine is to be a Kubernetes node.'),
         expose: exposedPorts,
         release: z.boolean().optional().describe('Give the machine back. This cannot be undone.'),
+        abandon: z
+          .boolean()
+          .optional()
+          .describe("Release it, and let nothing wait for the bidder's word. This cannot be undone."),
         releaseRequestedAt: time.optional().describe('Changing it retries a release at once.'),
         ttlSecondsAfterFinished: z
           .int()
@@ -207,9 +211,9 @@ export const ComputeContract = defineKind({
     status: z
       .strictObject({
         phase: z
-          .enum(['Pending', 'Requesting', 'Held', 'Releasing', 'Released', 'Failed'])
+          .enum(['Pending', 'Requesting', 'Held', 'Releasing', 'Abandoned', 'Released', 'Failed'])
           .default('Pending')
-          .describe('Released and Failed both mean that no machine runs.'),
+          .describe('Released and Failed both mean that no machine runs. An Abandoned one may.'),
         ...commonStatus,
         reason: z.string().optional(),
         next: z.string().optional().describe('What a person can do about it.'),
@@ -236,20 +240,34 @@ export const ComputeContract = defineKind({
           .optional()
           .describe('Set while a failed rental gives its machine back, and after.'),
         bids: z.array(answer).optional().describe("Each bidder's answer, and what became of it."),
-        release: z.strictObject({ requestedAt: time }).optional(),
+        release: z
+          .strictObject({
+            requestedAt: time,
+            publishedAt: time.optional().describe('Since then the bidder can find the release in our repo.'),
+            abandonedAt: time.optional(),
+          })
+          .optional(),
+        dark: z
+          .strictObject({
+            since: time.describe('Its last sign of life.'),
+            givenUpAt: time.optional().describe('From then on nothing waits for the bidder.'),
+          })
+          .optional()
+          .describe('Set while the bidder is dark.'),
         contract: progress.optional(),
       })
       .prefault({}),
   },
   unserved: UNSERVED_IN_TEMPLATE.map((field) => `spec.${field}`),
-  mutable: ['expose', 'release', 'releaseRequestedAt', 'ttlSecondsAfterFinished'],
+  mutable: ['expose', 'release', 'abandon', 'releaseRequestedAt', 'ttlSecondsAfterFinished'],
   columns: {
     Phase: ({ status }) => status.phase,
     Size: ({ spec }) => `${spec.cpus}cpu/${spec.mem}/${spec.disk}`,
     Bidder: ({ status }) => status.contract?.winner?.did,
     Expires: ({ status }, now) =>
       status.expiresAt && !status.finishedAt ? formatDuration(Date.parse(status.expiresAt) - now) : undefined,
-    Reason: ({ status }) => status.reason,
+    Reason: ({ status: { reason, dark } }, now) =>
+      dark ? `${reason} (silent for ${formatDuration(now - Date.parse(dark.since))})` : reason,
   },
 });
 export type ComputeContract = ObjectOf<typeof ComputeContract>;

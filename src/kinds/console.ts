@@ -31,7 +31,7 @@ export interface Routes {
 
   /** Answers at once. The machine is held until it is released or expires. Default name: a random one. */
   'POST /contracts': { body: { name?: string; spec: ContractSpecInput }; reply: ComputeContract };
-  /** Answers at once. With `?uid=`, only that very contract. */
+  /** Answers at once. With `?uid=`, only that very contract. With `?force=true` it is abandoned. */
   'POST /contracts/:name/release': { reply: ComputeContract };
   /** Fails with `NoRecords` until the request is published. */
   'GET /contracts/:name/chain': { reply: Chain };

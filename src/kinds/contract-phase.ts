@@ -1,14 +1,50 @@
 import { TenderError } from '../host/errors.ts';
 import type { ComputeContract } from './compute-contract.ts';
-import { NO_REQUESTER } from './names.ts';
+import type { Explanation } from './fields.ts';
+import { FORMER_NAME_ANNOTATION, NO_REQUESTER } from './names.ts';
 
 /** A finished contract has no machine, and never will. */
 export function isFinished({ status }: ComputeContract): boolean {
   return status.phase === 'Released' || status.phase === 'Failed';
 }
 
+/** Nothing waits for its termination any more, though its machine may still run. */
+export function isAbandoned({ status }: ComputeContract): boolean {
+  return status.phase === 'Abandoned';
+}
+
+/** It keeps no owner waiting, and gives up its name when it is deleted. */
+export function isOver(contract: ComputeContract): boolean {
+  return isFinished(contract) || isAbandoned(contract);
+}
+
+/** Whether the daemon has work to do for it that the bidder, or the expiry, would not do without. */
+export function needsDaemon(contract: ComputeContract, now: number): boolean {
+  const { release, expiresAt = '' } = contract.status;
+  if (!isAbandoned(contract)) return !isFinished(contract);
+  return !release?.publishedAt && now < Date.parse(expiresAt);
+}
+
+export function formerNameOf({ metadata }: ComputeContract): string | undefined {
+  return metadata.annotations?.[FORMER_NAME_ANNOTATION];
+}
+
+export function describeAbandoned({ status }: ComputeContract, now: number): Explanation {
+  const { contract, dark, expiresAt } = status;
+  const bidder = `${contract?.winner?.did ?? 'the bidder'}${dark ? `, dark since ${dark.since},` : ''}`;
+  const limit =
+    now < Date.parse(expiresAt ?? '')
+      ? `until ${expiresAt} at most, if the bidder is running by then`
+      : `though its time is up, until the bidder is back`;
+  return {
+    reason: 'Abandoned',
+    message: `${bidder} has not confirmed the release, so the machine may still run, ${limit}`,
+    next: 'Nothing to do: the release is repeated until the bidder signs that the machine is gone.',
+  };
+}
+
 export function wantsRelease({ spec, metadata }: ComputeContract): boolean {
-  return spec.release === true || metadata.deletionTimestamp !== undefined;
+  return spec.release === true || spec.abandon === true || metadata.deletionTimestamp !== undefined;
 }
 
 /** Whether it never gave a machine, or lost it. One that was given back, expired or shut itself down has not failed. */
@@ -35,6 +71,7 @@ export function obstacleOf(contract: ComputeContract): TenderError | undefined {
   const { failure, reason, message = '', next } = contract.status;
   if (failure) return new TenderError(failure.reason, failure.message, failure);
   if (reason === NO_REQUESTER) return new TenderError(reason, message, { next });
+  if (isAbandoned(contract)) return new TenderError('Abandoned', message, { next });
   if (!isFinished(contract) && !wantsRelease(contract)) return undefined;
   const cause = isFinished(contract) ? message : 'it is being released';
   return new TenderError('Released', `the machine "${contract.metadata.name}" is gone: ${cause}`, {

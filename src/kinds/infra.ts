@@ -27,7 +27,7 @@ const entry = z
       .enum(['Never', 'OnFailure'])
       .default('Never')
       .describe(
-        'OnFailure: rent again, from another bidder if there is one, when the rental fails or is lost.',
+        'OnFailure: rent again, from another bidder if there is one, when the rental fails, is lost, or its bidder stays dark.',
       ),
     ...contractTemplate,
   })
@@ -81,7 +81,7 @@ const restart = z.strictObject({
 
 const entryStatus = z.strictObject({
   name: z.string(),
-  phase: z.enum(['Staged', 'Requesting', 'Deployed', 'Releasing', 'Released', 'Failed']),
+  phase: z.enum(['Staged', 'Requesting', 'Deployed', 'Releasing', 'Abandoned', 'Released', 'Failed']),
   computeContract: z.string().optional(),
   winner: did.optional(),
   receiptUri: z.string().optional(),

@@ -15,6 +15,8 @@ export const CONTRACT_FINALIZER = `computecontract.${GROUP}/release`;
 export const SESSION_ANNOTATION = `tender.${GROUP}/session`;
 /** On an object that a Kubernetes API server took and Tender would not have: what is wrong with it. Never stored. */
 export const FAULT_ANNOTATION = `tender.${GROUP}/fault`;
+/** On the record that an abandoned contract left when it was deleted: the name that it had. */
+export const FORMER_NAME_ANNOTATION = `tender.${GROUP}/former-name`;
 /** On everything that a bidder makes: the name of its Bidder. */
 export const BIDDER_LABEL = `tender.${GROUP}/bidder`;
 

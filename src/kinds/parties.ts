@@ -43,6 +43,8 @@ export const bidderSources = {
 
 const columns = { ...componentColumns, DID: ({ status }: Component) => status.did };
 
+export const USUAL_DARK_SECONDS = 300;
+
 export const Requester = defineKind({
   kind: 'Requester',
   plural: 'requesters',
@@ -59,6 +61,11 @@ export const Requester = defineKind({
       quotas: quotas.optional().describe('The most that it rents. A gateway sets this for its members.'),
       bidWindowSeconds: seconds.default(30).describe('The longest wait for bids. A free bid ends it.'),
       receiptTimeoutSeconds: seconds.default(300),
+      darkAfterSeconds: seconds
+        .optional()
+        .describe(
+          `A bidder that is silent for this long is dark, and after twice as long it is given up. Default: ${USUAL_DARK_SECONDS}.`,
+        ),
     }),
     status: componentFacts.extend(deliveryStatus).prefault({}),
   },

@@ -110,6 +110,13 @@ export async function isAlive(party: Party, bidder: string): Promise<boolean> {
   return isFresh(heartbeat?.value, party.clock.now());
 }
 
+/** The time of the bidder's heartbeat, if it has one and that is stale. */
+export async function staleSince(party: Party, bidder: string): Promise<number | undefined> {
+  const heartbeat = (await find(party, NSID.heartbeat, self(bidder, NSID.heartbeat)))?.value;
+  if (!heartbeat || isFresh(heartbeat, party.clock.now())) return undefined;
+  return Date.parse(heartbeat.createdAt) || undefined;
+}
+
 export function isFresh(heartbeat: Listing['heartbeat'], now: number): boolean {
   return heartbeat !== undefined && now - Date.parse(heartbeat.createdAt) <= HEARTBEAT_LIFE;
 }

@@ -28,7 +28,7 @@ export function timing<H extends Pick<Http, 'request'>>(
 
 /** A server's skew, by a call made for that. Any reply of its own will do, even that it has no such method. */
 export async function probe(
-  http: Http,
+  http: Pick<Http, 'request'>,
   clock: Clock,
   origin: string,
   timeoutMs: number,

@@ -2,6 +2,7 @@ import type { StoredRecord } from '../atproto/records.ts';
 import { hasReason, messageOf } from '../host/errors.ts';
 import { findEvent } from './events.ts';
 import { NSID } from './nsid.ts';
+import { staleSince } from './offering.ts';
 import type { Party } from './party.ts';
 import { read } from './read.ts';
 import { findReceipt } from './receipt.ts';
@@ -74,6 +75,12 @@ export async function readUsage(
   const rentals: Rental[] = [];
   const problems: UsageProblem[] = [];
   const failures = new Map<string | undefined, { count: number; error: unknown }>();
+  const heartbeats = new Map<string, Promise<number | undefined>>();
+
+  function darkSince(bidder: string): Promise<number | undefined> {
+    if (!heartbeats.has(bidder)) heartbeats.set(bidder, staleSince(party, bidder));
+    return heartbeats.get(bidder) as Promise<number | undefined>;
+  }
 
   async function count(record: StoredRecord, endings: ReadonlyMap<string, number>): Promise<void> {
     let lead: Lead | undefined;
@@ -82,7 +89,7 @@ export async function readUsage(
       if (!lead || query.peers?.includes(lead.peer) === false) return;
       const failed = failures.get(lead.peer);
       if (failed && failed.count >= MAX_FAILURES) throw failed.error;
-      const rental = await readRental(party, lead, query.since);
+      const rental = await readRental(party, lead, query.since, darkSince);
       if (rental) {
         rentals.push(rental);
         onRental?.();
@@ -116,7 +123,7 @@ export async function readUsage(
 }
 
 /** The same reads and checks for either side. Undefined if it expired before `since`, or never got a receipt. */
-async function readRental(party: Party, lead: Lead, since: number): Promise<Rental | undefined> {
+async function readRental(party: Party, lead: Lead, since: number, darkSince: (bidder: string) => Promise<number | undefined>): Promise<Rental | undefined> {
   const accept = await read(party, NSID.accept, lead.accept);
   const { vm } = await readRfp(party, accept.value.rfp);
   if (Date.parse(vm.value.expiresAt ?? '') + MAX_SKEW < since) return undefined;
@@ -127,5 +134,5 @@ async function readRental(party: Party, lead: Lead, since: number): Promise<Rent
   if (!receipt) return undefined;
   const release = await findEvent(party, authorOf(accept), receipt, { type: NSID.delete });
   const termination = await findEvent(party, bidder, receipt, { type: NSID.terminated });
-  return rentalOf({ vm, accept, receipt, release: release?.payload, termination: termination?.payload });
+  return rentalOf({ vm, accept, receipt, release: release?.payload, termination: termination?.payload, darkSince: termination ? undefined : await darkSince(bidder) });
 }

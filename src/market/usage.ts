@@ -20,6 +20,8 @@ export interface RentalRecords {
   receipt: Receipt;
   release?: MarketRecord<typeof NSID.delete>;
   termination?: MarketRecord<typeof NSID.terminated>;
+  /** The time of the bidder's last heartbeat, if that is stale. */
+  darkSince?: number;
 }
 
 /** Times are in milliseconds since the epoch, and sizes in bytes. */
@@ -61,7 +63,7 @@ export interface UsageRow extends Figures {
 }
 
 /** Throws `InvalidRecord` if the records do not say when it ran, or how large it was. */
-export function rentalOf({ vm, accept, receipt, release, termination }: RentalRecords): Rental {
+export function rentalOf({ vm, accept, receipt, release, termination, darkSince }: RentalRecords): Rental {
   const accepted = timeOf(accept, accept.value.createdAt);
   const start = timeOf(receipt, receipt.value.createdAt) ?? accepted;
   if (start === undefined) throw invalid(receipt, 'has no time, and neither has its accept');
@@ -80,6 +82,8 @@ export function rentalOf({ vm, accept, receipt, release, termination }: RentalRe
       throw invalid(ending.record, 'ends the rental over an hour before its receipt');
     end = Math.min(end, Math.max(start, ending.at));
   }
+  // Once the bidder is back, its heartbeat moves on and the signed endings alone decide.
+  if (!termination && darkSince !== undefined) end = Math.min(end, Math.max(start, darkSince));
 
   const cpus = vm.value.cpus ?? VM_DEFAULTS.cpus;
   const mem = parseSize(vm.value.mem ?? VM_DEFAULTS.mem);

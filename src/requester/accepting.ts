@@ -2,6 +2,7 @@ import { XrpcError } from '../atproto/xrpc.ts';
 import { MINUTE, SECOND, timestamp } from '../host/clock.ts';
 import { hasReason, messageOf } from '../host/errors.ts';
 import type { BidderAnswer, ComputeContract } from '../kinds/compute-contract.ts';
+import { formerNameOf } from '../kinds/contract-phase.ts';
 import { usesCalls } from '../kinds/delivery.ts';
 import { publishAccept, withdrawAccept } from '../market/accept.ts';
 import { NSID } from '../market/nsid.ts';
@@ -46,7 +47,7 @@ export class Accepting {
   async accept(contract: ComputeContract): Promise<Outcome> {
     const { party, object, runtime, url } = this.#options;
     const { rfp, bid, winner } = known(contract, 'rfp', 'bid', 'winner');
-    const contractName = contract.metadata.name;
+    const contractName = formerNameOf(contract) ?? contract.metadata.name;
     let accept: Accept | undefined;
     try {
       if (contract.status.grant) await publishGrant(party, contract.status.grant);

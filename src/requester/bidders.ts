@@ -80,15 +80,21 @@ export class Bidders {
 
   async listing(did: string): Promise<Listing> {
     const listing = await readListing(this.#options.party, did);
+    const endpoints = this.endpointsIn(did, listing);
+    if (endpoints.length > 0) this.#endpoints.set(did, endpoints);
+    else this.#endpoints.delete(did);
+    return listing;
+  }
+
+  /** Where the listing says that its bidder takes calls. */
+  endpointsIn(did: string, listing: Listing): Callee[] {
+    if (takesNoCalls(listing)) return [];
     const { iroh } = this.#options;
     const [origin, ticket] = [endpointOf(listing), ticketOf(listing)];
-    const endpoints = [
+    return [
       ...(origin ? [{ did, service: origin }] : []),
       ...(iroh && ticket ? [{ did, service: BEHIND_TICKET, http: iroh.http(ticket) }] : []),
     ];
-    if (endpoints.length > 0 && !takesNoCalls(listing)) this.#endpoints.set(did, endpoints);
-    else this.#endpoints.delete(did);
-    return listing;
   }
 
   async routeTo(did: string): Promise<Route> {

@@ -2,15 +2,17 @@ import { Controller, type Result } from '../control/controller.ts';
 import { MINUTE, SECOND } from '../host/clock.ts';
 import { afterOutage, messageOf, Outage, TenderError } from '../host/errors.ts';
 import { ComputeContract } from '../kinds/compute-contract.ts';
-import { isFinished } from '../kinds/contract-phase.ts';
+import { isAbandoned, isFinished } from '../kinds/contract-phase.ts';
 import { CONTRACT_FINALIZER } from '../kinds/names.ts';
 import type { Introduction } from '../market/introduce.ts';
 import { revokeGrant } from '../market/workload-identity.ts';
+import { givenDarkness, isHalfMade, isSetAside, setAside } from './abandoning.ts';
 import { Accepting } from './accepting.ts';
 import { Bidders } from './bidders.ts';
 import { Bidding } from './bidding.ts';
 import { type Bundles, forbiddenSecrets } from './bundles.ts';
 import type { RequesterOptions } from './context.ts';
+import { Darkness } from './darkness.ts';
 import { Holding } from './holding.ts';
 import { nextStep, type Step } from './next-step.ts';
 import { type Outcome, patience } from './outcome.ts';
@@ -25,7 +27,7 @@ export function contractController(
   sshKey: string,
   bundles: Bundles,
   introduction: Introduction,
-): { controller: Controller<ComputeContract>; bidding: Bidding; bidders: Bidders; ration: Ration } {
+): { controller: Controller<ComputeContract>; bidding: Bidding; bidders: Bidders; ration: Ration; darkness: Darkness } {
   const { runtime, object, party, secrets } = options;
   const { clock, log } = runtime;
   const controller = new Controller(runtime, ComputeContract, {
@@ -40,6 +42,7 @@ export function contractController(
   });
   const ration = new Ration(controller, object.spec.quotas);
   const bidders = new Bidders(options);
+  const darkness = new Darkness(options, bidders, controller);
   const bidding = new Bidding(options, bidders, sshKey, (key) => controller.wake(key));
   const accepting = new Accepting(options, bidders, bidding);
   const holding = new Holding(options, bidders, bundles);
@@ -58,6 +61,16 @@ export function contractController(
 
   async function reconcile(contract: ComputeContract): Promise<Result> {
     const { metadata, spec } = contract;
+    if (await isHalfMade(runtime.store, contract)) return { after: SECOND };
+    if (metadata.deletionTimestamp && isAbandoned(contract)) {
+      if (!isSetAside(contract)) {
+        await bundles.discard(contract);
+        return setAside(runtime.store, contract, controller.manager);
+      }
+      // The record itself can be deleted once the machine's time is up, or a dead bidder would leave it for ever.
+      if (clock.now() >= Date.parse(contract.status.expiresAt ?? ''))
+        return contract.status.grant && revokeGrant(party, contract.status.grant);
+    }
     const step = nextStep(contract, clock.now());
     if (step === 'retire') {
       if (metadata.deletionTimestamp) return;
@@ -67,14 +80,18 @@ export function contractController(
         spec.ttlSecondsAfterFinished * SECOND,
       );
     }
-    const { status, after = 0 } = await take(step, contract);
+    // What is decided needs no network, which may take a timeout to fail.
+    const dark = darkness.of(contract);
+    const isDecided = contract.status.release && !isAbandoned(contract) && (spec.abandon || dark?.givenUpAt);
+    const outcome = isDecided && step !== 'cancel' ? { status: contract.status } : await take(step, contract);
+    const { status, after = 0 } = givenDarkness(contract, outcome, darkness.of(contract), clock.now());
     afterOutage(secrets.health.outage, () => controller.wake(metadata));
     const stored = await controller.setStatus(contract, withConditions(status, clock.now()));
     if (isFinished(stored) || status.contract?.receipt) bidding.forget(metadata.name);
     const { phase, reason, message } = status;
     if (phase !== contract.status.phase || reason !== contract.status.reason)
       log.info({ ...contractFields(stored), phase, reason, message }, 'contract moved on');
-    return { after };
+    return { after: metadata.deletionTimestamp && isAbandoned(stored) && !isSetAside(stored) ? 0 : after };
   }
 
   /** Nothing is rented until the vault works, the guest's secrets are there for it, peers know our key, and the quotas have room. */
@@ -128,7 +145,7 @@ export function contractController(
     }
   }
 
-  return { controller, bidding, bidders, ration };
+  return { controller, bidding, bidders, ration, darkness };
 }
 
 /** What names a contract in the log. The bidder's lines have the same `contract` and `rfp`. */

@@ -1,5 +1,5 @@
 import type { StrongRef } from '../atproto/records.ts';
-import { MINUTE, SECOND } from '../host/clock.ts';
+import { MINUTE, SECOND, timestamp } from '../host/clock.ts';
 import { hasReason, messageOf } from '../host/errors.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
 import type { Explanation } from '../kinds/fields.ts';
@@ -31,11 +31,12 @@ export function booting({ spec }: ComputeContract, bidder: string): Explanation 
 }
 
 /** Resolves to whether the bidder was called. If not, it finds the request in a stream, or in our repo. */
-export async function requestEnd(party: Party, bidders: Bidders, receipt: StrongRef): Promise<boolean> {
+export async function requestEnd(party: Party, bidders: Bidders, receipt: StrongRef, onPublished?: () => void): Promise<boolean> {
   const { envelope } = await publishEvent(party, {
     receipt,
     payload: { $type: NSID.delete, reason: 'released' },
   });
+  onPublished?.();
   const { byCall } = await bidders.routeTo(authorOf(receipt));
   if (byCall) await bidders.call(authorOf(receipt), (bidder) => submitEvent(party, bidder, envelope));
   return byCall;
@@ -63,13 +64,16 @@ export class Holding {
   async release(contract: ComputeContract): Promise<Outcome> {
     const { party, runtime } = this.#options;
     const { receipt, winner } = known(contract, 'receipt', 'winner');
-    const ended = await this.#findEnd(contract).catch(async (error: unknown) => {
-      // Not being able to tell whether it has ended is no reason to let it run.
-      await requestEnd(party, this.#bidders, receipt).catch(() => {});
-      throw error;
-    });
+    let { status } = contract;
+    const onPublished = () => {
+      const publishedAt = status.release?.publishedAt ?? timestamp(runtime.clock.now());
+      status = { ...status, release: status.release && { ...status.release, publishedAt } };
+    };
+    let doubt: unknown;
+    // Not being able to tell whether it has ended is no reason to let it run.
+    const ended = await this.#findEnd(contract).catch((error: unknown) => void (doubt = error));
     if (ended) return ended;
-    const waiting = await requestEnd(party, this.#bidders, receipt).then(
+    const waiting = await requestEnd(party, this.#bidders, receipt, onPublished).then(
       (wasCalled) => ({
         reason: 'AwaitingTermination',
         message: `waiting for ${winner.did} to ${wasCalled ? '' : 'find the release in a stream, and '}sign that the machine is gone`,
@@ -87,10 +91,9 @@ export class Holding {
         }),
       }),
     );
-    return {
-      status: explained(contract.status, waiting),
-      after: patience(contract.status, runtime.clock.now()),
-    };
+    // The next pass tells of the doubt, once it is stored that the release is out.
+    if (doubt && status.release?.publishedAt === contract.status.release?.publishedAt) throw doubt;
+    return { status: explained(status, waiting), after: doubt ? 0 : patience(status, runtime.clock.now()) };
   }
 
   async #awaitReadiness(contract: ComputeContract): Promise<Outcome> {

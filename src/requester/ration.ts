@@ -1,13 +1,14 @@
 import type { Controller } from '../control/controller.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
-import { isFinished } from '../kinds/contract-phase.ts';
+import { isAbandoned, isFinished } from '../kinds/contract-phase.ts';
 import type { Explanation } from '../kinds/fields.ts';
 import { MEMBER_WORKSPACE_PATTERN } from '../kinds/names.ts';
 import { excess, NO_USE, type Quotas, tooLongFor, total, type Use, useOfMachine } from '../kinds/quotas.ts';
 
 /**
  * Holds a workspace to its quotas. Every rental begins here, whoever wrote its contract: a member, an Infra, a
- * cluster or a record. A contract has its share from its request until its machine is known to be gone.
+ * cluster or a record. A contract has its share from its request until its machine is known to be gone,
+ * or is written off.
  */
 export class Ration {
   #quotas: Quotas | undefined;
@@ -24,7 +25,7 @@ export class Ration {
       for (const { metadata } of waiting(true).toSorted((a, b) => age(a) - age(b))) controller.wake(metadata);
     };
     controller.cache.listen((_, now, before) => {
-      const live = now && !isFinished(now) ? now : undefined;
+      const live = now && !isFinished(now) && !isWrittenOff(now) ? now : undefined;
       if (live?.status.contract) this.#shares.set(live.metadata.uid, useOfMachine(live.spec));
       if (!before || before.metadata.uid === live?.metadata.uid) return;
       if (this.#shares.delete(before.metadata.uid) && this.#quotas) this.#wakeWaiting();
@@ -70,4 +71,10 @@ export class Ration {
     if ((status.ttlSeconds ?? spec.ttlSeconds) <= ttlSeconds) return contract;
     return { ...contract, status: { ...status, ttlSeconds } };
   }
+}
+
+/** Abandoning alone frees nothing, or it would be a way round the quotas: the bidder must be dark, and the release out. */
+function isWrittenOff(contract: ComputeContract): boolean {
+  const { dark, release } = contract.status;
+  return isAbandoned(contract) && dark !== undefined && release?.publishedAt !== undefined;
 }

@@ -52,7 +52,7 @@ export async function startRequester(given: RequesterOptions): Promise<Requester
   ]);
   const sshKey = JSON.parse(stored) as SshKey;
   const introduction = new Introduction(party);
-  const { controller, bidding, bidders, ration } = contractController(
+  const { controller, bidding, bidders, ration, darkness } = contractController(
     { ...options, runtime: leading, party: fenced(party, leading.duty?.check) },
     `${sshKey.type} ${sshKey.publicKey} tender`,
     bundles,
@@ -81,6 +81,7 @@ export async function startRequester(given: RequesterOptions): Promise<Requester
     stopping.abort();
     throw error;
   });
+  void darkness.run(stopping.signal);
   const shown: Pick<Requester['status'], 'did' | 'streams'> = { did: party.did };
   const report = (streams: StreamStatus[]) => {
     shown.streams = streams;

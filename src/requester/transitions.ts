@@ -85,12 +85,13 @@ export function terminated(
 }
 
 export function withConditions(status: Status, now: number): Status {
-  const { phase, reason = phase, message, next, finishedAt, contract } = status;
+  const { phase, reason = phase, message, next, finishedAt, contract, dark } = status;
   const text = [message, next].filter(Boolean).join('. ');
   const observed = [
     { type: 'Progressing', holds: phase !== 'Held' && !finishedAt, reason, message: text },
     { type: 'Held', holds: phase === 'Held', reason: phase },
     { type: 'Terminated', holds: contract?.termination !== undefined, reason: phase },
+    ...(dark ? [{ type: 'BidderDark', holds: true, reason, message: text }] : []),
   ];
   return { ...status, conditions: conditionsFor(observed, status.conditions, now) };
 }

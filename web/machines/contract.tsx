@@ -1,7 +1,7 @@
 import { useState } from 'preact/hooks';
 import { commandIn } from '../../src/cli/advice.ts';
 import type { ComputeContract, Progress } from '../../src/kinds/compute-contract.ts';
-import { isFinished } from '../../src/kinds/contract-phase.ts';
+import { isFinished, isOver } from '../../src/kinds/contract-phase.ts';
 import { describeEnding } from '../../src/kinds/sandbox.ts';
 import { useObjects } from '../data/live.ts';
 import { useSession } from '../data/session.ts';
@@ -22,7 +22,7 @@ import { RentDialog } from './rent.tsx';
 import { TerminalPanel } from './terminal.tsx';
 import { Timeline } from './timeline.tsx';
 import { Why } from './why.tsx';
-import { phaseOf, sizeText } from './words.ts';
+import { phaseOf, shownPhaseOf, sizeText } from './words.ts';
 
 const PARENT = { href: '/machines', label: 'Machines' };
 
@@ -55,7 +55,7 @@ function Contract({ contract }: { contract: ComputeContract }) {
   const usable = phase === 'Held' && spec.computeKind === 'vm';
   const actions = (
     <>
-      {!isFinished(contract) && phase !== 'Releasing' && <ReleaseButton contract={contract} />}
+      {!isOver(contract) && (phase !== 'Releasing' || status.dark) && <ReleaseButton contract={contract} />}
       {(usable || terminal) && (
         <Button
           variant={terminal ? 'secondary' : 'primary'}
@@ -77,12 +77,12 @@ function Contract({ contract }: { contract: ComputeContract }) {
       <PageHeader
         title={metadata.name}
         parent={PARENT}
-        badge={<StatusBadge phase={phase} />}
+        badge={<StatusBadge phase={shownPhaseOf(contract)} />}
         actions={actions}
       />
-      {status.phase !== 'Held' && (
+      {(status.phase !== 'Held' || status.dark) && (
         <Notice
-          tone={phase === 'Failed' ? 'bad' : isFinished(contract) ? 'neutral' : 'busy'}
+          tone={phase === 'Failed' || status.dark ? 'bad' : isFinished(contract) ? 'neutral' : 'busy'}
           title={sentence(status.message ?? 'waiting to start')}
         >
           {status.next}

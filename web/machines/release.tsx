@@ -4,7 +4,7 @@ import { call } from '../data/api.ts';
 import { Button } from '../ui/button.tsx';
 import { Dialog } from '../ui/dialog.tsx';
 
-export function ReleaseButton({ contract: { metadata } }: { contract: ComputeContract }) {
+export function ReleaseButton({ contract: { metadata, status } }: { contract: ComputeContract }) {
   const { name, uid, ownerReferences: [owner] = [] } = metadata;
   const [asking, setAsking] = useState(false);
   return (
@@ -15,10 +15,15 @@ export function ReleaseButton({ contract: { metadata } }: { contract: ComputeCon
           danger
           title={`Release ${name}?`}
           action="Release the machine"
-          onSubmit={() => call('POST /contracts/:name/release', { name, query: { uid } })}
+          onSubmit={() => call('POST /contracts/:name/release', { name, query: { uid, force: status.dark ? 'true' : undefined } })}
           onClose={() => setAsking(false)}
         >
-          <p>The machine stops and its disk is erased. This cannot be undone.</p>
+          <p>
+            {status.dark
+              ? 'Its bidder is dark, so the machine may run on until that is back. The contract stays, as Abandoned, until then.'
+              : 'The machine stops and its disk is erased.'}{' '}
+            This cannot be undone.
+          </p>
           {owner && (
             <p class="wrap">
               It belongs to the {owner.kind} <strong>{owner.name}</strong>, which may rent another in its

@@ -4,7 +4,7 @@ import { StatusBadge } from '../ui/badge.tsx';
 import { sentence } from '../ui/states.tsx';
 import { type Column, Table } from '../ui/table.tsx';
 import { RelativeTime } from '../ui/time.tsx';
-import { phaseOf, sizeText } from './words.ts';
+import { shownPhaseOf, sizeText } from './words.ts';
 
 function Name({ contract }: { contract: ComputeContract }) {
   const { metadata, status } = contract;
@@ -23,7 +23,7 @@ function Name({ contract }: { contract: ComputeContract }) {
 
 const COLUMNS: Column<ComputeContract>[] = [
   { heading: 'Name', cell: (contract) => <Name contract={contract} /> },
-  { heading: 'Status', width: '128px', cell: (contract) => <StatusBadge phase={phaseOf(contract)} /> },
+  { heading: 'Status', width: '128px', cell: (contract) => <StatusBadge phase={shownPhaseOf(contract)} /> },
   { heading: 'CPUs', width: '56px', wideOnly: true, align: 'end', cell: ({ spec }) => spec.cpus },
   { heading: 'Memory', width: '88px', wideOnly: true, align: 'end', cell: ({ spec }) => sizeText(spec.mem) },
   {

@@ -1,11 +1,16 @@
 import type { ComputeContract } from '../../src/kinds/compute-contract.ts';
-import { hasFailed, isFinished, wantsRelease } from '../../src/kinds/contract-phase.ts';
+import { hasFailed, isOver, wantsRelease } from '../../src/kinds/contract-phase.ts';
 import { bytesOf, formatDuration, formatSize } from '../../src/kinds/quantity.ts';
 
 /** Its phase, but a machine that was lost has Failed, and a release shows from when it is asked for. */
 export function phaseOf(contract: ComputeContract): ComputeContract['status']['phase'] {
   if (hasFailed(contract)) return 'Failed';
-  return wantsRelease(contract) && !isFinished(contract) ? 'Releasing' : contract.status.phase;
+  return wantsRelease(contract) && !isOver(contract) ? 'Releasing' : contract.status.phase;
+}
+
+export function shownPhaseOf(contract: ComputeContract): string {
+  const phase = phaseOf(contract);
+  return phase === 'Held' && contract.status.dark ? 'Dark' : phase;
 }
 
 export const sizeText = (size: string | number): string => formatSize(bytesOf(size)).replace(/\D$/, ' $&iB');

@@ -1,5 +1,6 @@
 import { basename } from 'node:path';
 import type { Command } from 'commander';
+import { whileEnding } from '../../client/abandon.ts';
 import type { Api } from '../../client/api.ts';
 import {
   clustersOf,
@@ -18,6 +19,7 @@ import type { Cluster } from '../../kinds/cluster.ts';
 import { MAX_KUBECONFIG_SECONDS } from '../../kinds/local-api.ts';
 import { MAX_CLUSTER_NAME } from '../../kinds/node-network.ts';
 import { commandIn } from '../advice.ts';
+import { forceOption, warnOfAbandoned } from '../abandoned.ts';
 import { action, command } from '../command.ts';
 import { badInput } from '../failure.ts';
 import { columns, type Format, formatOption, note, print, printData } from '../output.ts';
@@ -111,7 +113,7 @@ export const cluster = command('cluster', 'Run Kubernetes clusters that rent nod
   .addCommand(
     ofOne('delete', 'Delete a cluster with its data, and release its nodes', {
       'Delete one': 'tender cluster delete demo',
-    }).action(action(remove)),
+    }).addOption(forceOption()).action(action(remove)),
   );
 
 async function create(api: Api, name: string, given: CreateOptions) {
@@ -201,10 +203,13 @@ export async function stopAll(api: Api, clusters: Cluster[]): Promise<void> {
   await Promise.all(stops);
 }
 
-async function remove(api: Api, name: string) {
+async function remove(api: Api, name: string, options: { force?: boolean }) {
   const progress = new Progress();
-  await deleteCluster(api, await clustersOf(api).get(name), progress.object).finally(() => progress.settle());
+  const cluster = await clustersOf(api).get(name);
+  const work = () => deleteCluster(api, cluster, progress.object).finally(() => progress.settle());
+  const left = await whileEnding(api, [cluster], work, options);
   print(`deleted cluster/${name}`);
+  warnOfAbandoned(left);
 }
 
 async function kubeconfig(api: Api, name: string, { ttl = DEFAULT_TTL }) {

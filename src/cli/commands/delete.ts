@@ -1,8 +1,13 @@
 import type { Command } from 'commander';
+import { whileEnding } from '../../client/abandon.ts';
 import type { Api } from '../../client/api.ts';
 import { kindNamed } from '../../client/kinds.ts';
 import { Objects } from '../../client/objects.ts';
+import { TenderError } from '../../host/errors.ts';
+import type { ComputeContract } from '../../kinds/compute-contract.ts';
+import { formerNameOf, isAbandoned } from '../../kinds/contract-phase.ts';
 import type { Resource } from '../../kinds/kind.ts';
+import { forceOption, warnOfAbandoned } from '../abandoned.ts';
 import { action, command } from '../command.ts';
 import { badInput } from '../failure.ts';
 import { filenameOption, manifestsOf } from '../manifests/option.ts';
@@ -20,13 +25,14 @@ export const remove = command('delete', 'Delete objects, and wait until they and
   .argument('[kind]', 'such as contract or bidder; or KIND/NAME')
   .argument('[name...]')
   .addOption(filenameOption())
+  .addOption(forceOption())
   .action(action(deleteAll));
 
 async function deleteAll(
   api: Api,
   kind: string | undefined,
   names: string[],
-  { filename }: { filename?: string[] },
+  { filename, force }: { filename?: string[]; force?: boolean },
   self: Command,
 ) {
   if ((kind === undefined) === (filename === undefined)) {
@@ -34,12 +40,23 @@ async function deleteAll(
   }
   // All are looked up first, so that one wrong name deletes nothing.
   const targets = kind === undefined ? await declared(api, self) : await named(api, kind, names);
-  const deletions = targets.map(async ([objects, object]) => {
+  const deleteOne = async ([objects, object]: Target) => {
     const progress = new Progress();
     await objects.delete(object, progress.object).finally(() => progress.settle());
     print(`deleted ${labelOf(object)}`);
+  };
+  const holders = targets.map(([, object]) => object);
+  for (const each of holders) if (each.kind === 'ComputeContract') expectDeletable(each as ComputeContract);
+  warnOfAbandoned(await whileEnding(api, holders, () => Promise.all(targets.map(deleteOne)), { force }));
+}
+
+/** Its deletion would wait, for hours perhaps, and no flag could shorten that. */
+function expectDeletable(contract: ComputeContract): void {
+  const { expiresAt = '' } = contract.status;
+  if (!isAbandoned(contract) || !formerNameOf(contract) || Date.now() >= Date.parse(expiresAt)) return;
+  throw new TenderError('Conflict', `"${contract.metadata.name}" is the only record of a machine that may still run`, {
+    next: `It can be deleted once the bidder has confirmed the release, or after ${expiresAt}.`,
   });
-  await Promise.all(deletions);
 }
 
 async function named(api: Api, first: string, [second, ...more]: string[]): Promise<Target[]> {

@@ -1,11 +1,14 @@
 import { Option } from 'commander';
+import { whileEnding } from '../../client/abandon.ts';
 import type { Api } from '../../client/api.ts';
 import { liveClusters } from '../../client/clusters.ts';
 import { bringDown, daemonStatus, liveContracts } from '../../client/daemon.ts';
 import { stopRestarts } from '../../client/entries.ts';
 import { salesOf } from '../../client/sales.ts';
 import { hasReason, TenderError } from '../../host/errors.ts';
+import { isAbandoned } from '../../kinds/contract-phase.ts';
 import type { Sale } from '../../kinds/sales.ts';
+import { forceOption, warnOfAbandoned } from '../abandoned.ts';
 import { action, command } from '../command.ts';
 import { note, print } from '../output.ts';
 import { stopAll } from './cluster.ts';
@@ -18,10 +21,11 @@ export const down = command('down', 'Stop the daemon', {
 })
   .addOption(new Option('--release', 'stop every cluster and release every machine first').conflicts('keep'))
   .addOption(new Option('--evict', 'end the guests that others rent here first').conflicts('keep'))
+  .addOption(forceOption().implies({ release: true }).conflicts('keep'))
   .option('--keep', 'leave machines and clusters running')
   .action(action(stop));
 
-async function stop(api: Api, { release = false, evict = false, keep = false }) {
+async function stop(api: Api, { release = false, evict = false, keep = false, force = false }) {
   // Machines outlive a daemon, so one may have to be started to find out about them.
   const mayHoldMachines = !keep && api.home.hasStore;
   if (!mayHoldMachines && !(await isRunning(api))) return print('The daemon is not running.');
@@ -32,16 +36,18 @@ async function stop(api: Api, { release = false, evict = false, keep = false }) 
     });
   }
   // Clusters go first, or they would rent new nodes.
-  if (release) await stopAll(api, await liveClusters(api));
+  const clusters = release ? await liveClusters(api) : [];
+  await whileEnding(api, clusters, () => stopAll(api, clusters), { force });
   if (release) await stopRestarts(api);
   const live = keep ? [] : await liveContracts(api);
-  if (release) await releaseAll(api, live);
+  if (release) await releaseAll(api, live.filter((each) => !isAbandoned(each)), { force });
   if (others.length > 0 && evict) await evictOthers(api);
   await bringDown(api, keep);
   if (others.length > 0 && keep)
     note(
       `warning: others rent ${counted(others)} here. Until "tender up", a guest cannot be reached or released, and does not expire.`,
     );
+  warnOfAbandoned(live.filter(isAbandoned));
   print('The daemon has stopped.');
 }
 

@@ -3,7 +3,7 @@ import { TenderError } from '../../host/errors.ts';
 import { contractNameOf } from '../../infra/names.ts';
 import { Cluster } from '../../kinds/cluster.ts';
 import { ComputeContract } from '../../kinds/compute-contract.ts';
-import { isFinished } from '../../kinds/contract-phase.ts';
+import { isOver } from '../../kinds/contract-phase.ts';
 import { Infra } from '../../kinds/infra.ts';
 import { GROUP } from '../../kinds/names.ts';
 import { NodeClaim } from '../../kinds/node.ts';
@@ -107,13 +107,13 @@ export function claimController({ runtime, vault }: NodeContext): Controller<Nod
     await report(adopting, following(adopting, contract));
   }
 
-  /** The claim goes only when no machine runs for it, and none can be rented any more. */
+  /** The claim goes only when its contract is over, and none can be rented any more. */
   async function settle(claim: NodeClaim, place: Place): Promise<Result> {
     const infra = await releaseEntry(store, claim, place);
     // Until it has seen the release, the Infra's controller may yet be creating the contract.
     if (infra && infra.status.observedGeneration !== infra.metadata.generation) return WAIT;
     const contract = await contractAt(claim, place);
-    if (!contract || isFinished(contract)) return removeBundle(claim, place);
+    if (!contract || isOver(contract)) return removeBundle(claim, place);
     if (!hasEnded(claim)) {
       const { reason, message, next } = contract.status;
       await report(claim, { ...claim.status, reason, message, next });

@@ -26,6 +26,7 @@ export function following(claim: NodeClaim, contract: ComputeContract): Status {
 function phaseOf({ spec, status }: NodeClaim, { status: rental }: ComputeContract): Phase {
   // A failed rental can take long to give its machine back, and the replacement need not wait for that.
   if (rental.failure || rental.phase === 'Failed') return 'Failed';
+  if (rental.phase === 'Abandoned') return 'Lost';
   if (rental.phase === 'Released')
     return rental.reason === 'Released' || !rental.contract?.termination ? 'Released' : 'Lost';
   if (rental.phase === 'Requesting') return rental.contract?.accept ? 'Provisioning' : 'Bidding';

@@ -30,7 +30,7 @@ const PASS_BUCKETS = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60];
 const HELD_BUCKETS = [0.1, 0.25, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 900];
 const QUEUE = ['controller', 'kind'];
 /** Shown even when there are none, so that a graph has no gaps. */
-const LIVE_PHASES = ['Pending', 'Requesting', 'Held', 'Releasing'];
+const LIVE_PHASES = ['Pending', 'Requesting', 'Held', 'Releasing', 'Abandoned'];
 
 export function defineMetrics(sources: Sources): Metrics {
   const registry = new Registry();

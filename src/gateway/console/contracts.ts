@@ -8,7 +8,7 @@ import { SECOND, timestamp } from '../../host/clock.ts';
 import { TenderError } from '../../host/errors.ts';
 import { ComputeContract, type ContractSpecInput } from '../../kinds/compute-contract.ts';
 import type { Chain } from '../../kinds/console.ts';
-import { isFinished } from '../../kinds/contract-phase.ts';
+import { isFinished, isOver } from '../../kinds/contract-phase.ts';
 import { rentalFaults } from '../../manifests/rentals.ts';
 import { auditChain } from '../../market/audit.ts';
 import type { Premises } from '../context.ts';
@@ -28,7 +28,7 @@ export function contractRoutes(premises: Premises) {
   async function makeWay({ store, workspace: namespace }: Caller, name: string): Promise<void> {
     const other = await store.get(ComputeContract, { namespace, name });
     if (!other) return;
-    if (!isFinished(other)) {
+    if (!isOver(other)) {
       const message = `the name "${name}" is taken by a contract that is ${other.status.phase}`;
       throw new TenderError('AlreadyExists', message, { next: 'Release that one, or pick another name.' });
     }
@@ -62,7 +62,7 @@ export function contractRoutes(premises: Premises) {
       if (isFinished(contract)) return c.json(forPage(contract));
       const patch = {
         metadata: { uid: contract.metadata.uid },
-        spec: { release: true, releaseRequestedAt: timestamp(runtime.clock.now()) },
+        spec: { release: true, releaseRequestedAt: timestamp(runtime.clock.now()), ...(c.req.query('force') === 'true' && { abandon: true }) },
       };
       return c.json(
         forPage(await c.var.caller.store.patch(ComputeContract, contract.metadata, patch, AS_USER)),

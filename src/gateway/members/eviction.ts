@@ -1,6 +1,6 @@
 import { Cluster } from '../../kinds/cluster.ts';
 import { ComputeContract } from '../../kinds/compute-contract.ts';
-import { isFinished } from '../../kinds/contract-phase.ts';
+import { isFinished, isOver } from '../../kinds/contract-phase.ts';
 import { EphemeralInfra, Infra } from '../../kinds/infra.ts';
 import { type Kind, ownerKey, type Resource } from '../../kinds/kind.ts';
 import { GROUP } from '../../kinds/names.ts';
@@ -37,6 +37,6 @@ export async function evict(
   }
   const left = emptied
     ? [...clusters, ...contracts]
-    : [...clusters.filter(({ spec }) => spec.running), ...contracts.filter((each) => !isFinished(each))];
+    : [...clusters.filter(({ spec }) => spec.running), ...contracts.filter((each) => !isOver(each))];
   return infras.length + ephemeral.length + left.length === 0;
 }

@@ -1,0 +1,50 @@
+import { expect, test } from 'vitest';
+import { API_VERSION } from '../../src/kinds/names.ts';
+import { newUser } from '../support/tender.ts';
+
+test("a seller's daemon dies mid-lease: the renter notices, moves on, and all settles at its return", async () => {
+  const [seller, renter, host] = [newUser(), newUser(), newUser()];
+  await host.ok('up --profile network --address 127.0.0.1');
+  const invite = async (flags) => /tender1\S+/.exec(await host.ok(`invite ${flags}`))[0];
+  await seller.ok(['join', await invite('--for sam')]);
+  await seller.ok('up --profile bidder --cpus 4 --mem 4G --backend namespace --shared-kernel trusted');
+  await renter.ok(['join', await invite('--for ann')]);
+  const didOf = async (user) => (await user.json('get requester market')).status.did;
+  await Promise.all([seller.ok(`vouch ${await didOf(renter)}`), renter.ok(`vouch ${await didOf(seller)}`)]);
+
+  await renter.ok('run --hold --name dev');
+  await renter.ok('run --hold --name spare');
+  const spec = { contracts: [{ name: 'vm', state: 'Requested' }] };
+  const infra = { apiVersion: API_VERSION, kind: 'Infra', metadata: { name: 'web' }, spec };
+  await renter.ok('apply --wait -f -', { input: JSON.stringify(infra) });
+  await seller.killDaemon();
+
+  expect(await renter.tender('release dev --force')).toMatchObject({
+    code: 0,
+    stdout: 'abandoned dev\n',
+    stderr: expect.stringMatching(/may still run, until 20\d\d-/),
+  });
+  expect(await renter.tender('delete infra web --force')).toMatchObject({
+    code: 0,
+    stderr: expect.stringContaining('tender why contract/infra-web-vm-abandoned-'),
+  });
+  const again = await renter.tender('release dev');
+  expect(again).toMatchObject({ code: 1, stdout: '', stderr: expect.stringContaining('is abandoned') });
+
+  await renter.change('requester market', { darkAfterSeconds: 2 });
+  await expect.poll(() => renter.ok('get contract spare')).toMatch(/Held.*BidderDark \(silent for/);
+  expect(await renter.ok('why spare')).toMatch(/no sign of life since[^]*tender release --force spare/);
+  expect((await renter.tender('down --force')).stdout).toContain('The daemon has stopped');
+  expect(await renter.phases()).toEqual(['Abandoned', 'Abandoned', 'Abandoned']);
+  expect(seller.remains()).not.toEqual([]);
+
+  await seller.ok('up');
+  await expect.poll(renter.phases).toEqual(['Released', 'Released', 'Released']);
+  expect(seller.remains()).toEqual([]);
+  const totalOf = async (user, side) =>
+    (await user.json('usage')).accounts.find((each) => each.side === side).total;
+  expect(await totalOf(renter, 'rented')).toEqual(await totalOf(seller, 'sold'));
+
+  await renter.ok('run --hold --name dev');
+  expect(await renter.ok('release dev --force')).toBe('released dev\n');
+}, 180_000);
