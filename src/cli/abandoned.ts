@@ -12,6 +12,8 @@ export function warnOfAbandoned(contracts: ComputeContract[]): void {
   for (const contract of contracts) {
     const { namespace, name } = contract.metadata;
     const { message } = describeAbandoned(contract, Date.now());
-    note(`warning: ${message}. The daemon keeps asking whenever it runs. See: ${commandIn(namespace, `why contract/${name}`)}`);
+    note(
+      `warning: ${message}. The daemon keeps asking whenever it runs. See: ${commandIn(namespace, `why contract/${name}`)}`,
+    );
   }
 }

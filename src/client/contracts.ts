@@ -1,6 +1,12 @@
 import { TenderError } from '../host/errors.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
-import { describeAbandoned, isAbandoned, isFinished, obstacleOf, wantsRelease } from '../kinds/contract-phase.ts';
+import {
+  describeAbandoned,
+  isAbandoned,
+  isFinished,
+  obstacleOf,
+  wantsRelease,
+} from '../kinds/contract-phase.ts';
 import { unlessGone } from '../store/store.ts';
 import { abandon, LAST_CHANCE } from './abandon.ts';
 import type { Api } from './api.ts';

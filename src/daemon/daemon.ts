@@ -140,7 +140,10 @@ export async function runDaemon(
   const lifetime = new Lifetime({
     clock,
     idleMs: settings.idleSeconds * SECOND,
-    contracts: () => finished(false).filter((each) => !isAbandoned(each) && !each.spec.abandon).map(({ metadata }) => metadata.name),
+    contracts: () =>
+      finished(false)
+        .filter((each) => !isAbandoned(each) && !each.spec.abandon)
+        .map(({ metadata }) => metadata.name),
     clusters: () => stopped(false).map(({ metadata }) => metadata.name),
     isBusy: () =>
       listener.connections > 0 ||

@@ -148,7 +148,8 @@ function isKeepsake(contract: ComputeContract): boolean {
 
 function observedPhase(child: ComputeContract): EntryStatus['phase'] {
   const { phase } = child.status;
-  if (phase === 'Released' || phase === 'Failed' || phase === 'Releasing' || phase === 'Abandoned') return phase;
+  if (phase === 'Released' || phase === 'Failed' || phase === 'Releasing' || phase === 'Abandoned')
+    return phase;
   if (wantsRelease(child)) return 'Releasing';
   return phase === 'Held' ? 'Deployed' : 'Requesting';
 }

@@ -19,7 +19,8 @@ export function restartAfter(
   if (wantsRelease(child) || !(hasFailed(child) || status.dark?.givenUpAt)) return undefined;
 
   const { winner, timestamps } = status.contract ?? {};
-  const ran = Date.parse(status.finishedAt ?? status.dark?.since ?? '') - Date.parse(timestamps?.network ?? '');
+  const ran =
+    Date.parse(status.finishedAt ?? status.dark?.since ?? '') - Date.parse(timestamps?.network ?? '');
   const { failures = 0, avoid = [] } = ran >= STABLE_RUN ? {} : { ...earlier };
   const after = (wait: number) => ({ at: timestamp(now + wait), replaces: metadata.uid });
   // Nobody else would have it, which is no new failure: those that were avoided are asked at once.

@@ -123,7 +123,12 @@ export async function readUsage(
 }
 
 /** The same reads and checks for either side. Undefined if it expired before `since`, or never got a receipt. */
-async function readRental(party: Party, lead: Lead, since: number, darkSince: (bidder: string) => Promise<number | undefined>): Promise<Rental | undefined> {
+async function readRental(
+  party: Party,
+  lead: Lead,
+  since: number,
+  darkSince: (bidder: string) => Promise<number | undefined>,
+): Promise<Rental | undefined> {
   const accept = await read(party, NSID.accept, lead.accept);
   const { vm } = await readRfp(party, accept.value.rfp);
   if (Date.parse(vm.value.expiresAt ?? '') + MAX_SKEW < since) return undefined;
@@ -134,5 +139,12 @@ async function readRental(party: Party, lead: Lead, since: number, darkSince: (b
   if (!receipt) return undefined;
   const release = await findEvent(party, authorOf(accept), receipt, { type: NSID.delete });
   const termination = await findEvent(party, bidder, receipt, { type: NSID.terminated });
-  return rentalOf({ vm, accept, receipt, release: release?.payload, termination: termination?.payload, darkSince: termination ? undefined : await darkSince(bidder) });
+  return rentalOf({
+    vm,
+    accept,
+    receipt,
+    release: release?.payload,
+    termination: termination?.payload,
+    darkSince: termination ? undefined : await darkSince(bidder),
+  });
 }

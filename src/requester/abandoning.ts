@@ -1,6 +1,6 @@
 import { MINUTE, SECOND, timestamp } from '../host/clock.ts';
-import { shortHash } from '../host/hash.ts';
 import { TenderError } from '../host/errors.ts';
+import { shortHash } from '../host/hash.ts';
 import { ComputeContract } from '../kinds/compute-contract.ts';
 import { describeAbandoned, formerNameOf, isAbandoned } from '../kinds/contract-phase.ts';
 import { CONTRACT_FINALIZER, FORMER_NAME_ANNOTATION } from '../kinds/names.ts';

@@ -27,7 +27,13 @@ export function contractController(
   sshKey: string,
   bundles: Bundles,
   introduction: Introduction,
-): { controller: Controller<ComputeContract>; bidding: Bidding; bidders: Bidders; ration: Ration; darkness: Darkness } {
+): {
+  controller: Controller<ComputeContract>;
+  bidding: Bidding;
+  bidders: Bidders;
+  ration: Ration;
+  darkness: Darkness;
+} {
   const { runtime, object, party, secrets } = options;
   const { clock, log } = runtime;
   const controller = new Controller(runtime, ComputeContract, {

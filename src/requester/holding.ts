@@ -31,7 +31,12 @@ export function booting({ spec }: ComputeContract, bidder: string): Explanation 
 }
 
 /** Resolves to whether the bidder was called. If not, it finds the request in a stream, or in our repo. */
-export async function requestEnd(party: Party, bidders: Bidders, receipt: StrongRef, onPublished?: () => void): Promise<boolean> {
+export async function requestEnd(
+  party: Party,
+  bidders: Bidders,
+  receipt: StrongRef,
+  onPublished?: () => void,
+): Promise<boolean> {
   const { envelope } = await publishEvent(party, {
     receipt,
     payload: { $type: NSID.delete, reason: 'released' },

@@ -166,7 +166,10 @@ test('usage stops at the last heartbeat, and at the release once the bidder is b
   await bidder.kill();
   await market.pass(8);
   const [beat] = await market.network.repos.list(bidder.did, NSID.heartbeat);
-  const both = async () => [await hoursOf(requester, 'rented', clock.now()), await hoursOf(bidder, 'sold', clock.now())];
+  const both = async () => [
+    await hoursOf(requester, 'rented', clock.now()),
+    await hoursOf(bidder, 'sold', clock.now()),
+  ];
   expect(await both()).toEqual(Array(2).fill((Date.parse(beat.value.createdAt) - start) / HOUR));
 
   await market.abandon();
@@ -228,7 +231,10 @@ test.each([1, 2, 3, 4])('a crash at write %i of setting a contract aside loses n
   await market.eventually(() => requester.instance).toBeUndefined();
   await requester.restart();
   await market.eventually(market.contracts).toMatchObject([
-    { metadata: { name: expect.stringMatching(/^a-abandoned-/) }, status: { phase: 'Abandoned', contract } },
+    {
+      metadata: { name: expect.stringMatching(/^a-abandoned-/) },
+      status: { phase: 'Abandoned', contract },
+    },
   ]);
   await market.bidder.restart();
   await market.eventually(market.contracts).toMatchObject([{ status: { phase: 'Released' } }]);
@@ -263,7 +269,7 @@ test('abandoning frees a share of the quotas only once the bidder is dark', asyn
   await market.ask({ bidderDids: [second.did] }, 'b');
   await market.pass(4);
   await market.expectStatus({ phase: 'Abandoned' });
-  await market.expectStatus({ phase: 'Pending', reason: 'OverQuota' }, 'b');
+  expect(await market.status('b')).toMatchObject({ phase: 'Pending', reason: 'OverQuota' });
   await market.pass(3);
   await market.eventually(() => market.status('b')).toMatchObject({ phase: 'Held' });
 });

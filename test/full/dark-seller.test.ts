@@ -10,7 +10,8 @@ test("a seller's daemon dies mid-lease: the renter notices, moves on, and all se
   await seller.ok('up --profile bidder --cpus 4 --mem 4G --backend namespace --shared-kernel trusted');
   await renter.ok(['join', await invite('--for ann')]);
   const didOf = async (user) => (await user.json('get requester market')).status.did;
-  await Promise.all([seller.ok(`vouch ${await didOf(renter)}`), renter.ok(`vouch ${await didOf(seller)}`)]);
+  await seller.ok(`vouch ${await didOf(renter)}`);
+  await renter.ok(`vouch ${await didOf(seller)}`);
 
   await renter.ok('run --hold --name dev');
   await renter.ok('run --hold --name spare');

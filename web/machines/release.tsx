@@ -15,7 +15,12 @@ export function ReleaseButton({ contract: { metadata, status } }: { contract: Co
           danger
           title={`Release ${name}?`}
           action="Release the machine"
-          onSubmit={() => call('POST /contracts/:name/release', { name, query: { uid, force: status.dark ? 'true' : undefined } })}
+          onSubmit={() =>
+            call('POST /contracts/:name/release', {
+              name,
+              query: { uid, force: status.dark ? 'true' : undefined },
+            })
+          }
           onClose={() => setAsking(false)}
         >
           <p>

@@ -24,7 +24,20 @@ const PHASES: [Tone, string[]][] = [
       'Adopting',
     ],
   ],
-  ['warn', ['Releasing', 'Abandoned', 'Dark', 'Deleting', 'Terminating', 'Draining', 'Degraded', 'Ending', 'Stopping']],
+  [
+    'warn',
+    [
+      'Releasing',
+      'Abandoned',
+      'Dark',
+      'Deleting',
+      'Terminating',
+      'Draining',
+      'Degraded',
+      'Ending',
+      'Stopping',
+    ],
+  ],
   ['bad', ['Failed', 'Lost', 'Refused', 'Error', 'Unavailable', 'Down']],
 ];
 

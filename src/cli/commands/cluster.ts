@@ -18,8 +18,8 @@ import { findProgram } from '../../host/programs.ts';
 import type { Cluster } from '../../kinds/cluster.ts';
 import { MAX_KUBECONFIG_SECONDS } from '../../kinds/local-api.ts';
 import { MAX_CLUSTER_NAME } from '../../kinds/node-network.ts';
-import { commandIn } from '../advice.ts';
 import { forceOption, warnOfAbandoned } from '../abandoned.ts';
+import { commandIn } from '../advice.ts';
 import { action, command } from '../command.ts';
 import { badInput } from '../failure.ts';
 import { columns, type Format, formatOption, note, print, printData } from '../output.ts';
@@ -113,7 +113,9 @@ export const cluster = command('cluster', 'Run Kubernetes clusters that rent nod
   .addCommand(
     ofOne('delete', 'Delete a cluster with its data, and release its nodes', {
       'Delete one': 'tender cluster delete demo',
-    }).addOption(forceOption()).action(action(remove)),
+    })
+      .addOption(forceOption())
+      .action(action(remove)),
   );
 
 async function create(api: Api, name: string, given: CreateOptions) {

@@ -54,9 +54,13 @@ async function deleteAll(
 function expectDeletable(contract: ComputeContract): void {
   const { expiresAt = '' } = contract.status;
   if (!isAbandoned(contract) || !formerNameOf(contract) || Date.now() >= Date.parse(expiresAt)) return;
-  throw new TenderError('Conflict', `"${contract.metadata.name}" is the only record of a machine that may still run`, {
-    next: `It can be deleted once the bidder has confirmed the release, or after ${expiresAt}.`,
-  });
+  throw new TenderError(
+    'Conflict',
+    `"${contract.metadata.name}" is the only record of a machine that may still run`,
+    {
+      next: `It can be deleted once the bidder has confirmed the release, or after ${expiresAt}.`,
+    },
+  );
 }
 
 async function named(api: Api, first: string, [second, ...more]: string[]): Promise<Target[]> {

@@ -40,7 +40,12 @@ async function stop(api: Api, { release = false, evict = false, keep = false, fo
   await whileEnding(api, clusters, () => stopAll(api, clusters), { force });
   if (release) await stopRestarts(api);
   const live = keep ? [] : await liveContracts(api);
-  if (release) await releaseAll(api, live.filter((each) => !isAbandoned(each)), { force });
+  if (release)
+    await releaseAll(
+      api,
+      live.filter((each) => !isAbandoned(each)),
+      { force },
+    );
   if (others.length > 0 && evict) await evictOthers(api);
   await bringDown(api, keep);
   if (others.length > 0 && keep)

@@ -83,6 +83,18 @@ test('a deleted claim stays, and says why, until its machine is gone; then nothi
     .toEqual([[], [], []]);
 });
 
+test('a claim whose contract is abandoned is lost, and its deletion waits for no bidder', async () => {
+  const { claim, contract, setStatus, store, all, bundles, phase } = await setUp();
+  await claim();
+  const rental = await setStatus(await contract(), HELD);
+  await expect.poll(phase).toBe('Joining');
+  await setStatus(rental, { phase: 'Abandoned' });
+  await expect.poll(phase).toBe('Lost');
+  await store.delete(NodeClaim, key('n1'));
+  await expect.poll(async () => [await all(NodeClaim), await bundles()]).toEqual([[], []]);
+  await expect.poll(async () => (await contract()).metadata.deletionTimestamp).toBeDefined();
+});
+
 test('a claim whose contract vanishes is lost, and rents nothing more', async () => {
   const { claim, contract, setStatus, remove, all, phase, bundles } = await setUp();
   await claim();

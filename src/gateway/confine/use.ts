@@ -52,5 +52,7 @@ export function spentAmong(objects: Writable[]): ComputeContract[] {
 function isWanted({ metadata, status }: AnyInfra, { name, state }: Entry): boolean {
   if (state !== 'Requested' || metadata.deletionTimestamp || 'endedAt' in status) return false;
   const { phase, restart } = status.contracts?.find((each) => each.name === name) ?? {};
-  return restart?.pending !== undefined || (phase !== 'Released' && phase !== 'Failed' && phase !== 'Abandoned');
+  return (
+    restart?.pending !== undefined || (phase !== 'Released' && phase !== 'Failed' && phase !== 'Abandoned')
+  );
 }

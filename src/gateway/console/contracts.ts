@@ -62,7 +62,11 @@ export function contractRoutes(premises: Premises) {
       if (isFinished(contract)) return c.json(forPage(contract));
       const patch = {
         metadata: { uid: contract.metadata.uid },
-        spec: { release: true, releaseRequestedAt: timestamp(runtime.clock.now()), ...(c.req.query('force') === 'true' && { abandon: true }) },
+        spec: {
+          release: true,
+          releaseRequestedAt: timestamp(runtime.clock.now()),
+          ...(c.req.query('force') === 'true' && { abandon: true }),
+        },
       };
       return c.json(
         forPage(await c.var.caller.store.patch(ComputeContract, contract.metadata, patch, AS_USER)),
