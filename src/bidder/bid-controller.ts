@@ -26,6 +26,7 @@ import { deliverBid } from './deliver-bid.ts';
 import { readyPlacement, situationOf } from './inquiry.ts';
 import type { IrohDoors } from './iroh-doors.ts';
 import { saleFields } from './journal.ts';
+import type { Leases } from './leases.ts';
 import type { Outbox } from './outbox.ts';
 import type { Placement } from './placement.ts';
 import type { Presence } from './presence.ts';
@@ -47,6 +48,7 @@ export function bidController(
   capacity: Capacity,
   doors: IrohDoors,
   presence: Presence,
+  leases: Leases,
   stopped: AbortSignal,
 ): Controller<Bid> {
   const { runtime, party, object, secrets } = options;
@@ -74,7 +76,13 @@ export function bidController(
         capacity.reserve(bid.metadata.name, requestedSize(situation.vm), renters);
         const expiresAt = timestamp(expiryOf(situation));
         const operators = renters.length > 1 ? renters.slice(1) : undefined;
-        return advance(bid, { phase: 'Reserved', expiresAt, operators, ...placement });
+        return advance(bid, {
+          phase: 'Reserved',
+          expiresAt,
+          lease: leases.termsFor(situation),
+          operators,
+          ...placement,
+        });
       }),
 
     fulfil: unlessBarred('Refused', fulfil),
@@ -101,7 +109,7 @@ export function bidController(
       // Before the requester hears of the result, so that it can run the next program at once.
       if (vm.status.result) capacity.free(bid.metadata.name);
       await (vm.spec.sandbox ? announceSandbox(outbox, vm) : announceGuest(options, outbox, doors, vm));
-      return { after: Date.parse(bid.status.expiresAt ?? '') - clock.now() };
+      return leases.tend(controller, bid, vm);
     },
 
     async retire(bid: Bid) {
@@ -210,12 +218,13 @@ export function bidController(
   }
 
   /** Why the machine is to end, once it is. */
-  function releaseOf({ metadata, spec, status }: Bid): Bid['spec']['release'] {
+  function releaseOf(bid: Bid): Bid['spec']['release'] {
+    const { metadata, spec, status } = bid;
     if (spec.release) return spec.release;
     if (metadata.deletionTimestamp)
       return { reason: 'deleted_on_request', requestedAt: metadata.deletionTimestamp };
     const { expiresAt } = status;
-    return expiresAt && clock.now() >= Date.parse(expiresAt)
+    return expiresAt && clock.now() >= leases.endOf(bid)
       ? { reason: 'expired', requestedAt: expiresAt }
       : undefined;
   }

@@ -19,6 +19,8 @@ import { hindranceOf } from './hindrance.ts';
 import { Intake } from './intake.ts';
 import { IrohDoors } from './iroh-doors.ts';
 import { logSales } from './journal.ts';
+import { LeaseIntake } from './lease-intake.ts';
+import { Leases } from './leases.ts';
 import { listen } from './listen.ts';
 import { Outbox } from './outbox.ts';
 import { Presence } from './presence.ts';
@@ -47,7 +49,8 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
   const outbox = new Outbox(options);
   const vms = vmController(options, outbox, capacity);
   const presence = new Presence(options);
-  const bids = bidController(options, outbox, capacity, doors, presence, stopping.signal);
+  const leases = new Leases(options, capacity, presence, stopping.signal);
+  const bids = bidController(options, outbox, capacity, doors, presence, leases, stopping.signal);
   const controllers = [outbox.controller, vms, bids];
 
   const sold = bids.cache.index(holdsCapacity);
@@ -120,9 +123,10 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
   void presence.beat(stopping.signal);
   void window.tend(stopping.signal);
   const intake = new Intake(options, `${bids.manager}-calls`, () => !capacity.closed);
-  const app = bidderRoutes(options, bids, intake);
+  const renewals = new LeaseIntake(options, `${bids.manager}-calls`, bids.cache);
+  const app = bidderRoutes(options, bids, intake, renewals);
   doors.serve(app);
-  await listen(options, bids.cache, intake, {
+  await listen(options, bids.cache, intake, renewals, {
     signal: stopping.signal,
     report(streams) {
       window.status.streams = streams;

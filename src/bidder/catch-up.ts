@@ -11,6 +11,7 @@ import { refOf } from '../market/refs.ts';
 import { unlessRefused } from '../market/serve.ts';
 import type { BidderOptions } from './context.ts';
 import type { Intake } from './intake.ts';
+import type { LeaseIntake } from './lease-intake.ts';
 
 const SWEEP_INTERVAL = MINUTE;
 /** Losers are not told, so most open bids are lost ones. Older ones are looked into only after a known loss. */
@@ -19,17 +20,19 @@ const AT_ONCE = 8;
 
 const OfBid = z.object({ bid: z.object({ uri: z.string() }) });
 
-/** Reads from requesters' repos what the bidder was not told: the deletes of its sales and, by streams, the accepts of its bids. */
+/** Reads from requesters' repos what the bidder was not told: the deletes and extensions of its sales and, by streams, the accepts of its bids. */
 export class CatchUp {
   readonly #options: BidderOptions;
   readonly #intake: Intake;
+  readonly #renewals: LeaseIntake;
   readonly #inPhase: (phase: Bid['status']['phase']) => Bid[];
   #wake = new AbortController();
   #isThorough = true;
 
-  constructor(options: BidderOptions, bids: Cache<Bid>, intake: Intake) {
+  constructor(options: BidderOptions, bids: Cache<Bid>, intake: Intake, renewals: LeaseIntake) {
     this.#options = options;
     this.#intake = intake;
+    this.#renewals = renewals;
     this.#inPhase = bids.index(({ status }) => status.phase);
   }
 
@@ -48,7 +51,12 @@ export class CatchUp {
       const isThorough = this.#isThorough;
       this.#isThorough = false;
       const [deletes, accepts] = await Promise.all([
-        this.#all(this.#inPhase('Won').map((bid) => () => this.#findDelete(bid))),
+        this.#all(
+          this.#inPhase('Won').flatMap((bid) => [
+            () => this.#findDelete(bid),
+            () => this.#renewals.findExtension(bid),
+          ]),
+        ),
         this.#all(this.#acceptSearches(isThorough)),
       ]);
       this.#isThorough ||= isThorough && !accepts;

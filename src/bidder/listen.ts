@@ -11,6 +11,7 @@ import { unlessRefused } from '../market/serve.ts';
 import { CatchUp } from './catch-up.ts';
 import type { BidderOptions } from './context.ts';
 import type { Intake } from './intake.ts';
+import type { LeaseIntake } from './lease-intake.ts';
 
 const PREPARATION_CHECK = 2 * SECOND;
 
@@ -19,10 +20,11 @@ export async function listen(
   options: BidderOptions,
   bids: Cache<Bid>,
   intake: Intake,
+  renewals: LeaseIntake,
   { signal, report }: { signal: AbortSignal; report(streams: StreamStatus[]): void },
 ): Promise<void> {
   const { party, runtime, streams } = options;
-  const catchUp = new CatchUp(options, bids, intake);
+  const catchUp = new CatchUp(options, bids, intake, renewals);
   void catchUp.run(signal);
   if (!streams) return;
 
@@ -31,6 +33,7 @@ export async function listen(
     [NSID.rfp]: (ref) => intake.rfp(ref, { again: false }),
     [NSID.accept]: (ref) => intake.accept(ref),
     [NSID.event]: (ref) => intake.event(ref),
+    [NSID.lease]: (ref) => renewals.hint(ref),
   };
 
   /** A requester that made no call cannot know to ask again once the backend is ready. */

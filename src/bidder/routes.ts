@@ -6,15 +6,21 @@ import type { Bid } from '../kinds/bid.ts';
 import { usesCalls } from '../kinds/delivery.ts';
 import { PREPARING } from '../kinds/names.ts';
 import { NSID } from '../market/nsid.ts';
-import { serveProcedure } from '../market/serve.ts';
+import { serveProcedure, serveRenewals } from '../market/serve.ts';
 import type { BidderOptions } from './context.ts';
 import { type Intake, refusal } from './intake.ts';
+import type { LeaseIntake } from './lease-intake.ts';
 
 /** How long a call waits for the verdict. After that it is only "queued", which the protocol allows. */
 const PATIENCE = 5 * SECOND;
 
 /** Each call goes to the intake. The controller decides, and the caller is told what it decided. */
-export function bidderRoutes(options: BidderOptions, controller: Controller<Bid>, intake: Intake): Hono {
+export function bidderRoutes(
+  options: BidderOptions,
+  controller: Controller<Bid>,
+  intake: Intake,
+  renewals: LeaseIntake,
+): Hono {
   const app = xrpcApp(options.runtime.log);
   if (!usesCalls(options.object.spec)) return app;
 
@@ -48,6 +54,7 @@ export function bidderRoutes(options: BidderOptions, controller: Controller<Bid>
   });
 
   serveProcedure(app, options, NSID.submitEvent, (event) => intake.event(event));
+  serveRenewals(app, options, (asked, caller) => renewals.call(asked, caller));
 
   return app;
 }

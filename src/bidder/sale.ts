@@ -30,7 +30,13 @@ export async function issueReceipt(options: BidderOptions, bid: Bid): Promise<Re
       read(party, NSID.accept, spec.accept),
       readRfp(party, spec.rfp),
     ]);
-    return await publishReceipt(party, accept, vm);
+    const { lease } = bid.status;
+    return await publishReceipt(
+      party,
+      accept,
+      vm,
+      lease && (lease.graceSeconds ? { graceSeconds: lease.graceSeconds } : {}),
+    );
   } catch (error) {
     if (!hasReason(error, 'InvalidRecord')) throw error;
     return issuedReceipt(options, bid);

@@ -6,6 +6,7 @@ import type { BackendStatus, Bidder } from '../kinds/parties.ts';
 import { formatSize } from '../kinds/quantity.ts';
 import type { Backend } from '../machines/backend.ts';
 import { fenceRules } from '../machines/fence/rules.ts';
+import { mayRenew } from '../market/lease.ts';
 import { publishOffering, withdrawOffering } from '../market/offering.ts';
 import { type Capacity, largestGuest } from './capacity.ts';
 import { backendsOnSale, type BidderOptions } from './context.ts';
@@ -97,6 +98,7 @@ export class ShopWindow {
         maxMem: formatSize(mem),
         maxDisk: formatSize(disk),
         maxLifetimeSeconds: limits.maxLifetimeSeconds,
+        leases: mayRenew(party),
         backends: working.map(({ name }) => name),
         isolation: [...new Set(machines.map(({ isolation }) => isolation))],
         flavors: [...new Set(machines.flatMap(({ flavors }) => flavors))],

@@ -14,6 +14,7 @@ import { down } from './commands/down.ts';
 import { drain, resume } from './commands/drain.ts';
 import { evict } from './commands/evict.ts';
 import { expose } from './commands/expose.ts';
+import { extend } from './commands/extend.ts';
 import { get } from './commands/get.ts';
 import { guests } from './commands/guests.ts';
 import { image } from './commands/image.ts';
@@ -51,7 +52,7 @@ import { BAD_INPUT, report } from './failure.ts';
 import { printable } from './output.ts';
 
 const GROUPS = {
-  'Rent:': [run, sandbox, ssh, cp, proxy, expose, sshConfig, release],
+  'Rent:': [run, sandbox, ssh, cp, proxy, expose, sshConfig, extend, release],
   'Sell:': [guests, evict, drain, resume],
   'Sign in:': [login, logout, whoami, keys],
   'Look and change:': [

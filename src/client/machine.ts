@@ -6,6 +6,7 @@ import { obstacleOf } from '../kinds/contract-phase.ts';
 import type { Api } from './api.ts';
 import { type OnProgress, releaseContract } from './contracts.ts';
 import { type ExecOptions, execOver, type ExecResult } from './exec.ts';
+import { extendContract } from './extend.ts';
 import { localFailure } from './local-failure.ts';
 import { contractsOf } from './objects.ts';
 import type { Session } from './session.ts';
@@ -81,6 +82,12 @@ export class Machine {
   /** A TCP stream to a port on the machine's loopback. */
   connect(port: number): Promise<Duplex> {
     return openPort(this.#api, this.contract, port);
+  }
+
+  /** Has the machine end `ttlSeconds` from now, and resolves to that time once the bidder has signed it. Throws if it refuses. */
+  async extend(ttlSeconds: number, options: { signal?: AbortSignal } = {}): Promise<Date> {
+    const { status } = await extendContract(this.#api, this.contract, ttlSeconds, options);
+    return new Date(status.expiresAt ?? '');
   }
 
   /**

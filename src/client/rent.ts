@@ -1,6 +1,7 @@
 import { hasReason, TenderError } from '../host/errors.ts';
 import type { ComputeContract, ContractSpecInput } from '../kinds/compute-contract.ts';
 import { expectMachine, isOver } from '../kinds/contract-phase.ts';
+import { USUAL_GRACE_SECONDS } from '../kinds/lease-terms.ts';
 import { CONTRACT_FINALIZER, SESSION_ANNOTATION } from '../kinds/names.ts';
 import { bundleOf, RENTAL_BUNDLES, type SecretFile } from '../kinds/secret-bundle.ts';
 import { loadSsh } from '../requester/log-in.ts';
@@ -11,7 +12,7 @@ import { Machine } from './machine.ts';
 import { contractsOf } from './objects.ts';
 import { openSession, type Session } from './session.ts';
 
-type Template = Omit<ContractSpecInput, 'release' | 'releaseRequestedAt'>;
+type Template = Omit<ContractSpecInput, 'release' | 'releaseRequestedAt' | 'extendTo'>;
 
 export interface RentOptions extends ClientOptions, Template {
   /** The contract's name. Default: a random one. The name of a finished contract can be used again. */
@@ -51,6 +52,11 @@ export async function rentThrough(api: Api, options: RentOptions): Promise<Machi
   const { home: _home, workspace: _workspace, name, hold, signal, onProgress, secrets, ...spec } = options;
   if (secrets && spec.secretsRef)
     throw new TenderError('Invalid', 'both secrets and secretsRef were given', { next: 'Give one of them.' });
+  if (!hold) spec.graceSeconds ??= USUAL_GRACE_SECONDS;
+  else if (spec.graceSeconds !== undefined)
+    throw new TenderError('Invalid', 'a held machine lasts its whole time, and has no grace', {
+      next: 'Give a hold or a grace, not both.',
+    });
   const files = secrets && bundleOf(Object.entries(secrets));
   // Even a machine that is to be held ends with its client until the client has been given it.
   const session = await openSession(api);

@@ -6,6 +6,7 @@ import type { Event } from '../kinds/event.ts';
 import type { Condition } from '../kinds/fields.ts';
 import type { AnyInfra } from '../kinds/infra.ts';
 import type { Resource } from '../kinds/kind.ts';
+import { describeLease } from '../kinds/lease-terms.ts';
 import type { Bidder } from '../kinds/parties.ts';
 import type { Account } from '../kinds/why.ts';
 import { linksOf } from './links.ts';
@@ -63,6 +64,7 @@ function accountOf(object: Explained, depth: number, events: Event[]): Account {
     next: status.next,
     deleting: metadata.deletionTimestamp ? metadata.finalizers : undefined,
     timeline: contract?.timestamps,
+    ends: contract && describeLease(object as ComputeContract),
     bids,
     entries: ['Infra', 'EphemeralInfra'].includes(kind) ? (object as AnyInfra).status.contracts : undefined,
     scaler: scaler && {

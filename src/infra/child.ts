@@ -1,5 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { ComputeContract, ContractSpecInput } from '../kinds/compute-contract.ts';
+import {
+  type ComputeContract,
+  type ContractSpecInput,
+  USUAL_TTL_SECONDS,
+} from '../kinds/compute-contract.ts';
 import type { AnyInfra, Entry } from '../kinds/infra.ts';
 import { type Draft, ownedBy } from '../kinds/kind.ts';
 import { CONTRACT_FINALIZER } from '../kinds/names.ts';
@@ -39,13 +43,17 @@ export function driftOf(
 ): string[] {
   const {
     expose: _ports,
+    extendTo: _until,
     release: _,
     abandon: _abandon,
     releaseRequestedAt: _at,
     ttlSecondsAfterFinished: _kept,
     ...asked
   } = child.spec;
-  const [before, after] = [comparable(asked), comparable(specOf(infra, entry, avoid))];
+  const wanted = specOf(infra, entry, avoid);
+  // A contract from before there were leases is not renewed, though its entry has not been edited.
+  const renew = asked.renew ?? (asked.ttlSeconds === USUAL_TTL_SECONDS ? wanted.renew : undefined);
+  const [before, after] = [comparable({ ...asked, renew }), comparable(wanted)];
   return Object.keys({ ...before, ...after }).filter(
     (field) => !isDeepStrictEqual(before[field], after[field]),
   );
@@ -56,12 +64,23 @@ function specOf({ spec }: AnyInfra, entry: Entry, avoid: string[]) {
   const denied = [...new Set([...(template.denyBidderDids ?? []), ...avoid])].slice(0, MOST_DENIED);
   return {
     ...template,
+    ttlSeconds: template.ttlSeconds ?? USUAL_TTL_SECONDS,
+    renew: (template.ttlSeconds === undefined && template.computeKind === 'vm') || undefined,
     denyBidderDids: denied.length > 0 ? denied : undefined,
     secretsRef: spec.secrets?.find(({ contract }) => contract === name)?.secretsRef,
     nodeJoin: spec.nodes?.find(({ contract }) => contract === name)?.nodeJoin,
   };
 }
 
-function comparable(spec: Pick<Entry, 'mem' | 'disk'>): Record<string, unknown> {
-  return { ...spec, mem: bytesOf(spec.mem), disk: bytesOf(spec.disk) };
+/** In the entry's terms, where no lifetime means that it is renewed. */
+function comparable({
+  renew,
+  ...spec
+}: Pick<Entry, 'mem' | 'disk' | 'ttlSeconds'> & { renew?: boolean }): Record<string, unknown> {
+  return {
+    ...spec,
+    ttlSeconds: renew ? undefined : spec.ttlSeconds,
+    mem: bytesOf(spec.mem),
+    disk: bytesOf(spec.disk),
+  };
 }

@@ -124,6 +124,17 @@ test('an edit is reported as drift, but another spelling of a size is not', () =
   expect(status.conditions[1]).toMatchObject({ status: 'False', reason: 'TemplateDrift' });
 });
 
+test('an entry is renewed unless it names a lifetime, even the usual one', () => {
+  const [open, fixed] = [{}, { ttlSeconds: 86_400 }].map((more) =>
+    infraOf([{ name: 'a', state: 'Requested', ...more }]),
+  );
+  const [renewed, ending] = [open, fixed].map((infra) => plan(infra, [], NOW).actions[0].draft.spec);
+  expect([renewed.renew, ending.renew, ending.ttlSeconds]).toEqual([true, undefined, 86_400]);
+  const child = contractOf(open, 'a', 'Held', { spec: { renew: true, extendTo: STAMP } });
+  const drifts = [open, fixed].map((infra) => plan(infra, [child], NOW).status.contracts[0].drift);
+  expect(drifts).toEqual([undefined, ['ttlSeconds']]);
+});
+
 test('an entry that is Requested again while its old contract is going waits, and is then rented', () => {
   let infra = infraOf([{ name: 'a', state: 'Requested' }], {
     status: { contracts: [{ name: 'a', phase: 'Staged' }] },

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { commonStatus, did, flavor, size, strongRef, time } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
+import { extensionAnswer, leaseTerms } from './lease.ts';
 import { BACKENDS } from './names.ts';
 
 export const machineSize = { cpus: z.int().positive(), mem: size, disk: size };
@@ -8,7 +9,7 @@ export const machineSize = { cpus: z.int().positive(), mem: size, disk: size };
 export const releaseRequest = z.strictObject({
   requestedAt: time,
   request: strongRef.optional().describe("The requester's vm.delete record."),
-  reason: z.enum(['deleted_on_request', 'expired']).default('deleted_on_request'),
+  reason: z.enum(['deleted_on_request', 'expired', 'lease_lapsed']).default('deleted_on_request'),
 });
 
 export const Bid = defineKind({
@@ -22,6 +23,12 @@ export const Bid = defineKind({
       askedAt: time.describe('A declined request is judged again when this changes.'),
       accept: strongRef.optional(),
       release: releaseRequest.optional(),
+      renewedAt: time.optional().describe('When the requester last renewed its short lease.'),
+      renewalCid: z.string().optional().describe('The last version of its renewal record that was counted.'),
+      extension: z
+        .strictObject({ until: time, askedAt: z.string() })
+        .optional()
+        .describe('The later expiry that it last asked for.'),
     }),
     status: z
       .strictObject({
@@ -52,11 +59,13 @@ export const Bid = defineKind({
         openUntil: time.optional().describe('The bid cannot be accepted after this.'),
         receipt: strongRef.optional(),
         expiresAt: time.optional().describe('The machine is ended at this time.'),
+        lease: leaseTerms.optional().describe('There if renewals are taken for this sale.'),
+        extension: extensionAnswer.optional(),
         finishedAt: time.optional(),
       })
       .prefault({}),
   },
-  mutable: ['askedAt', 'accept', 'release'],
+  mutable: ['askedAt', 'accept', 'release', 'renewedAt', 'renewalCid', 'extension'],
   columns: {
     Phase: ({ status }) => status.phase,
     Requester: ({ spec }) => spec.requesterDid,

@@ -16,6 +16,8 @@ import {
   time,
 } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
+import { endOf } from './lease-terms.ts';
+import { extensionStatus, graceSeconds, leaseStatus } from './lease.ts';
 import { uniqueBy } from './lists.ts';
 import { DEFAULT_SIZE, formatDuration } from './quantity.ts';
 import { MAX_SANDBOX_SECONDS } from './sandbox.ts';
@@ -97,10 +99,9 @@ export const contractTemplate = {
 const FIELDS_OF = { vm: ['isolation', 'flavor'], deno: ['net', 'timeoutSeconds'] } as const;
 
 /** For `.check()` on a template, so that no field is ignored in silence. */
-export const fitsComputeKind: z.core.CheckFn<z.output<z.ZodObject<typeof contractTemplate>>> = ({
-  value,
-  issues,
-}) => {
+export const fitsComputeKind: z.core.CheckFn<
+  Omit<z.output<z.ZodObject<typeof contractTemplate>>, 'ttlSeconds'>
+> = ({ value, issues }) => {
   const other = value.computeKind === 'vm' ? 'deno' : 'vm';
   for (const field of FIELDS_OF[other]) {
     const input = value[field];
@@ -192,6 +193,14 @@ export const ComputeContract = defineKind({
           .describe(
             'The least to settle for if no bidder sells `ttlSeconds`. Default: any if that is a day, and otherwise no less.',
           ),
+        graceSeconds: graceSeconds.optional(),
+        renew: z
+          .boolean()
+          .optional()
+          .describe('Keep moving the expiry, to up to a day ahead, if the bidder takes renewals.'),
+        extendTo: time
+          .optional()
+          .describe('Ask the bidder for this later expiry. `status.extension` has the answer.'),
         nodeJoin: nodeJoin.optional().describe('The machine is to be a Kubernetes node.'),
         expose: exposedPorts,
         release: z.boolean().optional().describe('Give the machine back. This cannot be undone.'),
@@ -219,6 +228,8 @@ export const ComputeContract = defineKind({
         next: z.string().optional().describe('What a person can do about it.'),
         expiresAt: time.optional(),
         ttlSeconds: seconds.optional().describe('The shorter lifetime that it has settled for.'),
+        lease: leaseStatus.optional().describe('There if the bidder takes renewals for this contract.'),
+        extension: extensionStatus.optional().describe('The last request for a later expiry.'),
         preparation: z
           .strictObject({ firstSeenAt: time, lastSeenAt: time })
           .optional()
@@ -259,13 +270,15 @@ export const ComputeContract = defineKind({
       .prefault({}),
   },
   unserved: UNSERVED_IN_TEMPLATE.map((field) => `spec.${field}`),
-  mutable: ['expose', 'release', 'abandon', 'releaseRequestedAt', 'ttlSecondsAfterFinished'],
+  mutable: ['expose', 'extendTo', 'release', 'abandon', 'releaseRequestedAt', 'ttlSecondsAfterFinished'],
   columns: {
     Phase: ({ status }) => status.phase,
     Size: ({ spec }) => `${spec.cpus}cpu/${spec.mem}/${spec.disk}`,
     Bidder: ({ status }) => status.contract?.winner?.did,
-    Expires: ({ status }, now) =>
-      status.expiresAt && !status.finishedAt ? formatDuration(Date.parse(status.expiresAt) - now) : undefined,
+    Expires: ({ status }, now) => {
+      const end = endOf(status);
+      return end && formatDuration(Date.parse(end) - now);
+    },
     Reason: ({ status: { reason, dark } }, now) =>
       dark ? `${reason} (silent for ${formatDuration(now - Date.parse(dark.since))})` : reason,
   },

@@ -33,6 +33,8 @@ export interface Routes {
   'POST /contracts': { body: { name?: string; spec: ContractSpecInput }; reply: ComputeContract };
   /** Answers at once. With `?uid=`, only that very contract. With `?force=true` it is abandoned. */
   'POST /contracts/:name/release': { reply: ComputeContract };
+  /** Answers at once: `status.extension` gets the bidder's answer. `ttlSeconds` counts from now. Takes `?uid=` too. */
+  'POST /contracts/:name/extend': { body: { ttlSeconds: number }; reply: ComputeContract };
   /** Fails with `NoRecords` until the request is published. */
   'GET /contracts/:name/chain': { reply: Chain };
 

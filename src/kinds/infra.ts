@@ -30,6 +30,11 @@ const entry = z
         'OnFailure: rent again, from another bidder if there is one, when the rental fails, is lost, or its bidder stays dark.',
       ),
     ...contractTemplate,
+    ttlSeconds: seconds
+      .optional()
+      .describe(
+        'The bidder ends the machine this long after it was asked for. Default: it is renewed for as long as it is Requested, or lasts a day if its bidder takes no renewals.',
+      ),
   })
   .check(fitsComputeKind);
 

@@ -67,7 +67,7 @@ export const nodePool = {
     .min(60, 'a node needs a minute at least: give a longer time')
     .optional()
     .describe(
-      `How long each node is rented for. Default: ${formatSeconds(USUAL_TTL_SECONDS)}, or the longest on sale.`,
+      `How long each node is rented for. Default: it is renewed while it is needed and its bidder allows, or lasts ${formatSeconds(USUAL_TTL_SECONDS)} if that takes no renewals.`,
     ),
   replaceBeforeSeconds: seconds
     .default(900)

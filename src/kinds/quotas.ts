@@ -68,7 +68,7 @@ export function excess(limits: Quotas, used: Use, more: Use): Explanation | unde
 /** As with a bidder's limit, the default lifetime gives way and one that was asked for does not. */
 export function tooLongFor(
   { lifetimeSeconds }: Quotas,
-  { ttlSeconds, minTtlSeconds }: { ttlSeconds: number; minTtlSeconds?: number },
+  { ttlSeconds = USUAL_TTL_SECONDS, minTtlSeconds }: { ttlSeconds?: number; minTtlSeconds?: number },
 ): Explanation | undefined {
   const least = Math.min(ttlSeconds, minTtlSeconds ?? (ttlSeconds === USUAL_TTL_SECONDS ? 1 : ttlSeconds));
   if (least <= lifetimeSeconds) return undefined;

@@ -3,6 +3,8 @@ import { componentColumns, componentFacts, componentSpec } from './component.ts'
 import { contractTemplate } from './compute-contract.ts';
 import { localRef, seconds, secretRef } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
+import { USUAL_GRACE_SECONDS } from './lease-terms.ts';
+import { graceSeconds } from './lease.ts';
 
 const { suspend, restartPolicy, restartedAt, serve } = componentSpec;
 const { cpus, mem, disk, isolation, flavor, userData, policy, policyArgs, vmReadyTimeoutSec } =
@@ -37,6 +39,7 @@ export const SshServer = defineKind({
           policy,
           policyArgs,
           vmReadyTimeoutSec,
+          graceSeconds: graceSeconds.default(USUAL_GRACE_SECONDS),
           ttlSeconds: seconds
             .optional()
             .describe(

@@ -20,6 +20,8 @@ export interface Account {
   deleting?: string[];
   /** When each step of a rental was done. */
   timeline?: Record<string, string>;
+  /** When a held machine ends, and what may move that. */
+  ends?: string;
   bids?: BidderAnswer[];
   entries?: EntryStatus[];
   /** Of a cluster: the pods that wait, and what holds back the renting of nodes. */

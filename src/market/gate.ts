@@ -23,6 +23,7 @@ export const RATES = {
   requests: CALLS,
   accepts: CALLS,
   events: CALLS,
+  renewals: CALLS,
   tunnels: CALLS,
   /** Those that we are told of. */
   bids: CALLS,

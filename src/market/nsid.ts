@@ -12,6 +12,8 @@ export const NSID = {
   event: `${BASE}.market.event`,
   offering: `${BASE}.market.offering`,
   heartbeat: `${BASE}.market.heartbeat`,
+  lease: `${BASE}.market.lease`,
+  renewal: `${BASE}.market.renewal`,
   relays: `${BASE}.market.relays`,
   association: `${BASE}.market.association`,
   keyBinding: `${BASE}.badgeBlueKeys`,
@@ -26,6 +28,7 @@ export const NSID = {
   submitBid: `${BASE}.market.submitBid`,
   submitAccept: `${BASE}.market.submitAccept`,
   submitEvent: `${BASE}.market.submitEvent`,
+  renewLeases: `${BASE}.market.renewLeases`,
   getSecrets: `${BASE}.compute.secrets.getSecrets`,
 
   signature: 'network.attested.signature',

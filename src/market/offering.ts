@@ -45,6 +45,7 @@ export async function publishOffering(
     | 'maxMem'
     | 'maxDisk'
     | 'maxLifetimeSeconds'
+    | 'leases'
     | 'nestedVirt'
     | 'flavors'
     | 'isolation'

@@ -23,6 +23,10 @@ export const procedures = {
   },
 };
 
+/** The one procedure that announces no record of its own. */
+export const renewLeasesSchema = lexicon.ComPublicdomainrelayTempMarketRenewLeases.mainSchema;
+export type Renewals = Plain<InferInput<typeof renewLeasesSchema.input.schema>>;
+
 export type Procedure = keyof typeof procedures;
 export type Output<P extends Procedure> = Plain<
   InferInput<(typeof procedures)[P]['schema']['output']['schema']>

@@ -9,7 +9,12 @@ import { type Accept, checkShape, type Receipt, type Rfp } from './shapes.ts';
 import { receiptUri } from './uris.ts';
 import { compose, publishOnce } from './write.ts';
 
-export async function publishReceipt(party: Party, accept: Accept, vm: StrongRef): Promise<Receipt> {
+export async function publishReceipt(
+  party: Party,
+  accept: Accept,
+  vm: StrongRef,
+  lease?: Receipt['value']['lease'],
+): Promise<Receipt> {
   const { rfp, bid, submitEvent } = accept.value;
   const body = {
     $type: NSID.receipt,
@@ -18,6 +23,7 @@ export async function publishReceipt(party: Party, accept: Accept, vm: StrongRef
     accept: linkTo(accept),
     payload: linkTo(vm),
     ...(submitEvent !== undefined && { submitEvent }),
+    ...(lease && { lease }),
     createdAt: timestamp(party.clock.now()),
   };
   const fields = { ...body, cid: receiptBinding(body, accept.value, authorOf(accept)) };

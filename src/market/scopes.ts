@@ -26,10 +26,12 @@ const COLLECTIONS = [
   NSID.sandbox,
   NSID.delete,
   NSID.terminated,
+  NSID.lease,
+  NSID.renewal,
 ];
 
 /** Every method for which it asks its PDS for a token. Any peer may be the audience. */
-const METHODS = [NSID.submitRfp, NSID.submitBid, NSID.submitAccept, NSID.submitEvent];
+const METHODS = [NSID.submitRfp, NSID.submitBid, NSID.submitAccept, NSID.submitEvent, NSID.renewLeases];
 
 const list = (name: string, values: string[]) => values.map((value) => `${name}=${value}`).join('&');
 

@@ -1,4 +1,4 @@
-import type { Hono } from 'hono';
+import type { Context, Hono } from 'hono';
 import * as z from 'zod';
 import type { StrongRef } from '../atproto/records.ts';
 import { verifyServiceToken } from '../atproto/service-auth.ts';
@@ -6,7 +6,14 @@ import { invalidRequest, readBody, XrpcError } from '../atproto/xrpc.ts';
 import { hasReason } from '../host/errors.ts';
 import { NSID } from './nsid.ts';
 import type { Party } from './party.ts';
-import { type Output, type Procedure, procedures, SERVICE_IDS } from './procedures.ts';
+import {
+  type Output,
+  type Procedure,
+  procedures,
+  type Renewals,
+  renewLeasesSchema,
+  SERVICE_IDS,
+} from './procedures.ts';
 import { authorOf, collectionOf } from './refs.ts';
 import { shapeFault, withoutSignatures } from './shapes.ts';
 
@@ -30,18 +37,7 @@ export function serveProcedure<P extends Procedure>(
   handler: Handler<P>,
 ): void {
   const { schema, announces } = procedures[nsid];
-  const expected = { audiences: audiencesOf(party.did, new URL(url)), lxm: nsid };
-  app.use(`/xrpc/${nsid}`, async (c, next) => {
-    await next();
-    // From the clock that judged the call, for the caller to compare with its own.
-    c.res.headers.set('date', new Date(party.clock.now()).toUTCString());
-  });
-  app.post(`/xrpc/${nsid}`, async (c) => {
-    const caller = await verifyServiceToken(
-      { directory: party.gate, clock: party.clock },
-      c.req.header('authorization'),
-      expected,
-    );
+  serveCall(app, { party, url }, nsid, async (c, caller) => {
     const body = await readBody(c, Body);
     const fault = shapeFault(schema.input.schema, body);
     if (fault) throw invalidRequest(fault);
@@ -54,6 +50,42 @@ export function serveProcedure<P extends Procedure>(
     return nsid === NSID.submitAccept
       ? c.json({ ...reply, acceptUri: ref.uri, acceptCid: ref.cid }, 202)
       : c.json(reply);
+  });
+}
+
+/** `handler` resolves to the receipts whose renewal it has stored. */
+export function serveRenewals(
+  app: Hono,
+  site: { party: Party; url: string },
+  handler: (renewals: Renewals, caller: string) => Promise<string[]>,
+): void {
+  serveCall(app, site, NSID.renewLeases, async (c, caller) => {
+    const body = await readBody(c, z.looseObject({}));
+    const fault = shapeFault(renewLeasesSchema.input.schema, body);
+    if (fault) throw invalidRequest(fault);
+    return c.json({ renewed: await handler(body as Renewals, caller) });
+  });
+}
+
+function serveCall(
+  app: Hono,
+  { party, url }: { party: Party; url: string },
+  nsid: string,
+  answer: (c: Context, caller: string) => Promise<Response>,
+): void {
+  const expected = { audiences: audiencesOf(party.did, new URL(url)), lxm: nsid };
+  app.use(`/xrpc/${nsid}`, async (c, next) => {
+    await next();
+    // From the clock that judged the call, for the caller to compare with its own.
+    c.res.headers.set('date', new Date(party.clock.now()).toUTCString());
+  });
+  app.post(`/xrpc/${nsid}`, async (c) => {
+    const caller = await verifyServiceToken(
+      { directory: party.gate, clock: party.clock },
+      c.req.header('authorization'),
+      expected,
+    );
+    return answer(c, caller);
   });
 }
 

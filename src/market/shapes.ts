@@ -16,6 +16,8 @@ const schemas = {
   [NSID.event]: lexicon.ComPublicdomainrelayTempMarketEvent.mainSchema,
   [NSID.offering]: lexicon.ComPublicdomainrelayTempMarketOffering.mainSchema,
   [NSID.heartbeat]: lexicon.ComPublicdomainrelayTempMarketHeartbeat.mainSchema,
+  [NSID.lease]: lexicon.ComPublicdomainrelayTempMarketLease.mainSchema,
+  [NSID.renewal]: lexicon.ComPublicdomainrelayTempMarketRenewal.mainSchema,
   [NSID.relays]: lexicon.ComPublicdomainrelayTempMarketRelays.mainSchema,
   [NSID.keyBinding]: lexicon.ComPublicdomainrelayTempBadgeBlueKeys.mainSchema,
   [NSID.onNetwork]: lexicon.ComPublicdomainrelayTempComputeEventsVmOnNetwork.mainSchema,
@@ -51,7 +53,15 @@ export type Envelope = MarketRecord<typeof NSID.event>;
 
 const TERMS = [NSID.freeTerms, NSID.x402Terms] as const;
 
-const SIGNED: readonly string[] = [NSID.rfp, NSID.bid, ...TERMS, NSID.accept, NSID.receipt, NSID.event];
+const SIGNED: readonly string[] = [
+  NSID.rfp,
+  NSID.bid,
+  ...TERMS,
+  NSID.accept,
+  NSID.receipt,
+  NSID.event,
+  NSID.lease,
+];
 
 /** Where each ref may point: into which collections, and whether only into the author's own repo. */
 const REFS: Record<string, Record<string, { into?: readonly string[]; own?: true }>> = {
@@ -69,6 +79,7 @@ const REFS: Record<string, Record<string, { into?: readonly string[]; own?: true
     payload: { into: [NSID.vm] },
   },
   [NSID.event]: { receipt: { into: [NSID.receipt] }, payload: { own: true } },
+  [NSID.lease]: { receipt: { into: [NSID.receipt] } },
   [NSID.association]: { contract: { into: [NSID.accept] } },
   [NSID.terminated]: { request: { into: [NSID.delete] } },
 };

@@ -1,3 +1,4 @@
+import type { BaseSchema } from '@atcute/lexicons/validations';
 import type { Priority } from '../atproto/rate-limit.ts';
 import type { StrongRef } from '../atproto/records.ts';
 import { procedure, XrpcError } from '../atproto/xrpc.ts';
@@ -7,13 +8,21 @@ import { describeSkew, TO_SET_CLOCK } from '../kinds/clocks.ts';
 import type { Http } from '../net/http.ts';
 import { NSID } from './nsid.ts';
 import type { Party } from './party.ts';
-import { type Declined, type Output, type Procedure, procedures, SERVICE_IDS } from './procedures.ts';
+import {
+  type Declined,
+  type Output,
+  type Procedure,
+  procedures,
+  type Renewals,
+  renewLeasesSchema,
+  SERVICE_IDS,
+} from './procedures.ts';
 import { authorOf } from './refs.ts';
 import { type Bid, type Envelope, shapeFault } from './shapes.ts';
 import { probe, timing } from './skew.ts';
 import { priorityOf } from './write.ts';
 
-// All four calls may be repeated. Success means that the peer has heard, and nothing more. A refusal is an XrpcError.
+// All calls may be repeated. Success means that the peer has heard, and nothing more. A refusal is an XrpcError.
 
 export interface Callee {
   did: string;
@@ -58,6 +67,13 @@ export async function submitEvent(party: Party, to: Callee, { uri, cid, value }:
   await call(party, NSID.submitEvent, to, role, { uri, cid, record: value }, priorityOf([value.payload]));
 }
 
+/** Resolves to the receipts whose short leases the bidder has renewed. A machine's life hangs on it, so it goes first. */
+export async function renewLeases(party: Party, bidder: Callee, renewals: Renewals): Promise<string[]> {
+  const reply = await send(party, NSID.renewLeases, bidder, 'bidder', renewals, 'release');
+  expectShape(renewLeasesSchema.output.schema, reply, bidder);
+  return (reply as { renewed: string[] }).renewed;
+}
+
 /** Whether the peer has understood and said no, so that asking again is of no use. */
 export function isFinalRefusal(error: unknown): boolean {
   if (!(error instanceof XrpcError)) return false;
@@ -67,11 +83,24 @@ export function isFinalRefusal(error: unknown): boolean {
 async function call<P extends Procedure>(
   party: Party,
   nsid: P,
-  { did, service, http = party.http }: Callee,
+  callee: Callee,
   role: 'bidder' | 'requester',
   body: object,
   priority?: Priority,
 ): Promise<Output<P>> {
+  const reply = await send(party, nsid, callee, role, body, priority);
+  expectShape(procedures[nsid].schema.output.schema, reply, callee);
+  return reply as Output<P>;
+}
+
+async function send(
+  party: Party,
+  nsid: string,
+  { did, service, http = party.http }: Callee,
+  role: 'bidder' | 'requester',
+  body: object,
+  priority?: Priority,
+): Promise<unknown> {
   const [origin, token] = await Promise.all([
     locate(party, service),
     party.account
@@ -79,12 +108,14 @@ async function call<P extends Procedure>(
       .catch(async (error: unknown) => Promise.reject(await blamingPdsClock(party, error))),
   ]);
   const timed = timing(http, party.clock, (skewMs) => party.skews.note(did, skewMs));
-  const reply = await procedure(timed, origin, nsid, body, { token }).catch((error: unknown) => {
+  return procedure(timed, origin, nsid, body, { token }).catch((error: unknown) => {
     throw blamingClocks(error, party.skews.of(did));
   });
-  const fault = shapeFault(procedures[nsid].schema.output.schema, reply);
+}
+
+function expectShape(schema: BaseSchema, reply: unknown, { did }: Callee): void {
+  const fault = shapeFault(schema, reply);
   if (fault) throw new TenderError('InvalidReply', `the reply from ${did} is malformed: ${fault}`);
-  return reply as Output<P>;
 }
 
 /** A token or a request that was refused for its age says so, if the clocks differ. */
@@ -118,6 +149,6 @@ async function locate({ directory }: Party, service: string): Promise<string> {
   throw new TenderError('Unreachable', `"${printable(service)}" does not lead to a URL`);
 }
 
-function printable(text: string): string {
+export function printable(text: string): string {
   return text.slice(0, 500).replace(/[\p{Cc}\p{Cf}]/gu, ' ');
 }

@@ -29,6 +29,11 @@ export function receiptUri(bidder: string, accept: StrongRef): string {
   return atUri(bidder, NSID.receipt, `receipt-${shortHash(`${accept.uri}\n${accept.cid}`, 32)}`);
 }
 
+/** Each side's has the key of the receipt. */
+export function leaseUri(author: string, receipt: { uri: string }): string {
+  return atUri(author, NSID.lease, parseAtUri(receipt.uri).rkey);
+}
+
 const BIDDER_EVENTS = {
   [NSID.onNetwork]: { label: 'onNetwork', prefix: 'onnetwork' },
   [NSID.hostKeys]: { label: 'hostKeys', prefix: 'hostkeys' },

@@ -1,6 +1,7 @@
 import type { StoredRecord } from '../atproto/records.ts';
 import { hasReason, messageOf } from '../host/errors.ts';
 import { findEvent } from './events.ts';
+import { signedExpiry } from './lease.ts';
 import { NSID } from './nsid.ts';
 import { staleSince } from './offering.ts';
 import type { Party } from './party.ts';
@@ -131,7 +132,8 @@ async function readRental(
 ): Promise<Rental | undefined> {
   const accept = await read(party, NSID.accept, lead.accept);
   const { vm } = await readRfp(party, accept.value.rfp);
-  if (Date.parse(vm.value.expiresAt ?? '') + MAX_SKEW < since) return undefined;
+  const expiry = Date.parse(vm.value.expiresAt ?? '');
+  if (!vm.value.lease && expiry + MAX_SKEW < since) return undefined;
   const bidder = authorOf(accept.value.bid);
   if (bidder !== authorOf({ uri: lead.receipt })) throw invalid(accept, "takes another bidder's bid");
   const receipt = await findReceipt(party, bidder, accept);
@@ -139,10 +141,15 @@ async function readRental(
   if (!receipt) return undefined;
   const release = await findEvent(party, authorOf(accept), receipt, { type: NSID.delete });
   const termination = await findEvent(party, bidder, receipt, { type: NSID.terminated });
+  // Most rentals end before their first expiry, and then a later one changes nothing.
+  const mayOutlast =
+    receipt.value.lease && !(Date.parse(termination?.payload.value.observedAt ?? '') <= expiry);
+  const leasedUntil = mayOutlast ? await signedExpiry(party, authorOf(accept), receipt) : undefined;
   return rentalOf({
     vm,
     accept,
     receipt,
+    leasedUntil,
     release: release?.payload,
     termination: termination?.payload,
     darkSince: termination ? undefined : await darkSince(bidder),

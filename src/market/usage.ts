@@ -18,6 +18,8 @@ export interface RentalRecords {
   vm: MarketRecord<typeof NSID.vm>;
   accept: Accept;
   receipt: Receipt;
+  /** The later expiry that both sides have signed, if there is one. */
+  leasedUntil?: number;
   release?: MarketRecord<typeof NSID.delete>;
   termination?: MarketRecord<typeof NSID.terminated>;
   /** The time of the bidder's last heartbeat, if that is stale. */
@@ -63,15 +65,24 @@ export interface UsageRow extends Figures {
 }
 
 /** Throws `InvalidRecord` if the records do not say when it ran, or how large it was. */
-export function rentalOf({ vm, accept, receipt, release, termination, darkSince }: RentalRecords): Rental {
+export function rentalOf({
+  vm,
+  accept,
+  receipt,
+  leasedUntil = -Infinity,
+  release,
+  termination,
+  darkSince,
+}: RentalRecords): Rental {
   const accepted = timeOf(accept, accept.value.createdAt);
   const start = timeOf(receipt, receipt.value.createdAt) ?? accepted;
   if (start === undefined) throw invalid(receipt, 'has no time, and neither has its accept');
   if (start < (accepted ?? start) - MAX_SKEW)
     throw invalid(receipt, 'is dated over an hour before its accept');
 
+  const expiry = timeOf(vm, vm.value.expiresAt) ?? (accepted ?? start) + DEFAULT_LIFETIME;
   const endings = [
-    { record: vm, at: timeOf(vm, vm.value.expiresAt) ?? (accepted ?? start) + DEFAULT_LIFETIME },
+    { record: vm, at: Math.max(expiry, leasedUntil) },
     release && { record: release, at: timeOf(release, release.value.createdAt) },
     termination && { record: termination, at: timeOf(termination, termination.value.observedAt) },
   ];

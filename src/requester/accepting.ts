@@ -19,6 +19,7 @@ import type { Bidding } from './bidding.ts';
 import type { RequesterOptions } from './context.ts';
 import { booting, requestEnd } from './holding.ts';
 import { known, type Outcome, patience, waitingSince } from './outcome.ts';
+import { leaseGiven } from './renewals.ts';
 import { advanced, explained, failed, finished, releasing } from './transitions.ts';
 
 /** How far a bidder's clock may be behind ours when it judges that a request has expired. */
@@ -86,7 +87,11 @@ export class Accepting {
     try {
       const receipt = await findReceipt(party, winner.did, accept);
       if (receipt) {
-        const status = { ...contract.status, bids: this.#bidding.answersOf(contract) };
+        const status = {
+          ...contract.status,
+          bids: this.#bidding.answersOf(contract),
+          lease: leaseGiven(contract, receipt),
+        };
         const waiting = booting(contract, winner.did);
         return {
           status: advanced(status, 'receipt', { receipt: refOf(receipt) }, runtime.clock.now(), waiting),

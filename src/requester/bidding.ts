@@ -16,6 +16,7 @@ import { grantFor } from './guest-secrets.ts';
 import { shorterTtl, ttlOf } from './lifetime.ts';
 import { REQUEST_LIFE } from './next-step.ts';
 import { known, type Outcome } from './outcome.ts';
+import { leaseAsked } from './renewals.ts';
 import { vmRecord } from './request.ts';
 import { Round } from './round.ts';
 import { advanced, explained, failed } from './transitions.ts';
@@ -75,7 +76,12 @@ export class Bidding {
     try {
       const rfp = await publishRfp(party, {
         rkey,
-        vm: vmRecord(contract, this.#sshKey, this.#options),
+        vm: vmRecord(
+          contract,
+          this.#sshKey,
+          this.#options,
+          leaseAsked(this.#options, contract, this.#sshKey),
+        ),
         submitBid: usesCalls(object.spec) ? url : undefined,
       });
       const waiting = { reason: 'AwaitingBids', message: 'waiting for bids' };

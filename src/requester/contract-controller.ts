@@ -13,10 +13,12 @@ import { Bidding } from './bidding.ts';
 import { type Bundles, forbiddenSecrets } from './bundles.ts';
 import type { RequesterOptions } from './context.ts';
 import { Darkness } from './darkness.ts';
+import { Extending } from './extending.ts';
 import { Holding } from './holding.ts';
 import { nextStep, type Step } from './next-step.ts';
 import { type Outcome, patience } from './outcome.ts';
 import { Ration } from './ration.ts';
+import { Renewals } from './renewals.ts';
 import { explained, failed, finished, releasing, type Status, withConditions } from './transitions.ts';
 
 export const CANCELLED = { reason: 'Cancelled', message: 'it was released before anything was rented' };
@@ -33,6 +35,7 @@ export function contractController(
   bidders: Bidders;
   ration: Ration;
   darkness: Darkness;
+  renewals: Renewals;
 } {
   const { runtime, object, party, secrets } = options;
   const { clock, log } = runtime;
@@ -52,6 +55,8 @@ export function contractController(
   const bidding = new Bidding(options, bidders, sshKey, (key) => controller.wake(key));
   const accepting = new Accepting(options, bidders, bidding);
   const holding = new Holding(options, bidders, bundles);
+  const extending = new Extending(options, bidders, ration);
+  const renewals = new Renewals(options, bidders, controller, sshKey);
 
   const steps: Record<Exclude<Step, 'retire'>, (contract: ComputeContract) => Outcome | Promise<Outcome>> = {
     begin,
@@ -60,7 +65,7 @@ export function contractController(
     cancel: ({ status }) => ({ status: finished(status, clock.now(), CANCELLED) }),
     accept: (contract) => accepting.accept(contract),
     awaitReceipt: (contract) => accepting.awaitReceipt(contract),
-    watch: (contract) => holding.watch(contract),
+    watch: (contract) => extending.around(contract, (latest) => holding.watch(latest)),
     letGo: ({ status }) => ({ status: releasing(status, clock.now()) }),
     release: (contract) => holding.release(contract),
   };
@@ -90,7 +95,8 @@ export function contractController(
     const dark = darkness.of(contract);
     const isDecided = contract.status.release && !isAbandoned(contract) && (spec.abandon || dark?.givenUpAt);
     const outcome = isDecided && step !== 'cancel' ? { status: contract.status } : await take(step, contract);
-    const { status, after = 0 } = givenDarkness(contract, outcome, darkness.of(contract), clock.now());
+    const { status: found, after = 0 } = givenDarkness(contract, outcome, darkness.of(contract), clock.now());
+    const status = renewals.noted(contract, found);
     afterOutage(secrets.health.outage, () => controller.wake(metadata));
     const stored = await controller.setStatus(contract, withConditions(status, clock.now()));
     if (isFinished(stored) || status.contract?.receipt) bidding.forget(metadata.name);
@@ -151,7 +157,7 @@ export function contractController(
     }
   }
 
-  return { controller, bidding, bidders, ration, darkness };
+  return { controller, bidding, bidders, ration, darkness, renewals };
 }
 
 /** What names a contract in the log. The bidder's lines have the same `contract` and `rfp`. */

@@ -30,8 +30,8 @@ export async function releaseForgotten(
     const accept = await read(party, NSID.accept, ref);
     const { bid, rfp } = accept.value;
     if (known.has(bid.uri)) return;
-    const { role, expiresAt = '' } = (await readRfp(party, rfp)).vm.value;
-    if (Date.parse(expiresAt) + MAX_SKEW < runtime.clock.now()) return;
+    const { role, expiresAt = '', lease } = (await readRfp(party, rfp)).vm.value;
+    if (!lease && Date.parse(expiresAt) + MAX_SKEW < runtime.clock.now()) return;
     let receipt = await findReceipt(party, authorOf(bid), accept);
     if (!receipt) await withdrawAccept(party, accept);
     receipt ??= await findReceipt(party, authorOf(bid), accept);

@@ -13,6 +13,7 @@ import { IROH_SCHEME, ticketIn } from '../net/iroh/ticket.ts';
 import type { Bidders } from './bidders.ts';
 import type { Bundles } from './bundles.ts';
 import type { RequesterOptions } from './context.ts';
+import { heldUntil } from './extending.ts';
 import { lackOfSecrets } from './guest-secrets.ts';
 import { known, type Outcome, patience, waitingSince } from './outcome.ts';
 import { advanced, explained, releasing, terminated } from './transitions.ts';
@@ -197,7 +198,7 @@ export class Holding {
   }
 
   #held(status: ComputeContract['status']): Outcome {
-    const left = Date.parse(status.expiresAt ?? '') - this.#options.runtime.clock.now();
+    const left = heldUntil(status) - this.#options.runtime.clock.now();
     const { sandbox } = status.contract ?? {};
     const held = sandbox ? { ...HELD, message: describeEnding(sandbox) } : HELD;
     if (left > 0)

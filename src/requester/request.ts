@@ -24,7 +24,7 @@ export function demandOf({ spec }: ComputeContract): Omit<Vm, 'role'> {
 type Asker = Pick<RequesterOptions, 'url' | 'iroh'>;
 
 /** The public `compute.vm` record for a contract. The requester logs in with `sshKey`. */
-export function vmRecord(contract: ComputeContract, sshKey: string, asker: Asker): Vm {
+export function vmRecord(contract: ComputeContract, sshKey: string, asker: Asker, lease?: Vm['lease']): Vm {
   const { spec, status } = contract;
   const keys = [...(spec.sshAuthorizedKeys ?? []), sshKey];
   return {
@@ -35,6 +35,7 @@ export function vmRecord(contract: ComputeContract, sshKey: string, asker: Asker
         ? spec.userData
         : composeUserData(spec.userData, keys, commandsFor(contract, keys, asker)),
     expiresAt: status.expiresAt,
+    lease,
   };
 }
 

@@ -47,6 +47,14 @@ export function failed(status: Status, now: number, failure: Explanation): Statu
 
 const ENDINGS = new Map<string, Explanation>([
   ['expired', { reason: 'Expired', message: 'its time ran out', next: 'Ask for longer with --ttl.' }],
+  [
+    'lease_lapsed',
+    {
+      reason: 'LeaseLapsed',
+      message: 'the bidder heard no renewal within the grace',
+      next: 'To outlast a longer sleep or outage, give a longer --grace, or use --hold.',
+    },
+  ],
   ['guest_poweroff', { reason: 'GuestPoweroff', message: 'the guest shut itself down' }],
   [
     'oom',

@@ -170,6 +170,10 @@ test('the owner rents, types in a terminal, audits, sells and releases', async (
   await expect.poll(() => sold().bidders[0].state).toBe('Draining');
   await page.ok(`PATCH ${bidder}`, { drained: false });
 
+  expect((await page.call('POST /contracts/dev/extend', { ttlSeconds: 1 })).status).toBe(422);
+  const { spec: extended } = await page.ok('POST /contracts/dev/extend', { ttlSeconds: 2 * 86_400 });
+  await expect.poll(() => contract().status.expiresAt).toBe(extended.extendTo);
+
   const open = await shellIn(page, 'dev');
   expect((await page.call('POST /contracts/dev/release?uid=another')).status).toBe(404);
   await expect.poll(() => open.messages).toEqual([{ type: 'ready' }]);

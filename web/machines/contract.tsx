@@ -2,6 +2,7 @@ import { useState } from 'preact/hooks';
 import { commandIn } from '../../src/cli/advice.ts';
 import type { ComputeContract, Progress } from '../../src/kinds/compute-contract.ts';
 import { isFinished, isOver } from '../../src/kinds/contract-phase.ts';
+import { endOf } from '../../src/kinds/lease-terms.ts';
 import { describeEnding } from '../../src/kinds/sandbox.ts';
 import { useObjects } from '../data/live.ts';
 import { useSession } from '../data/session.ts';
@@ -17,6 +18,7 @@ import { RelativeTime } from '../ui/time.tsx';
 import { MachineAddresses } from './addresses.tsx';
 import { Bids } from './bids.tsx';
 import { RecordChain } from './chain.tsx';
+import { ExtendButton, LeaseNotice } from './extend.tsx';
 import { ReleaseButton } from './release.tsx';
 import { RentDialog } from './rent.tsx';
 import { TerminalPanel } from './terminal.tsx';
@@ -55,6 +57,7 @@ function Contract({ contract }: { contract: ComputeContract }) {
   const usable = phase === 'Held' && spec.computeKind === 'vm';
   const actions = (
     <>
+      {usable && status.lease && <ExtendButton contract={contract} />}
       {!isOver(contract) && (phase !== 'Releasing' || status.dark) && <ReleaseButton contract={contract} />}
       {(usable || terminal) && (
         <Button
@@ -88,6 +91,7 @@ function Contract({ contract }: { contract: ComputeContract }) {
           {status.next}
         </Notice>
       )}
+      {phase === 'Held' && <LeaseNotice contract={contract} />}
       {terminal && <TerminalPanel contract={contract} usable={usable} />}
       {status.contract?.sandbox && <SandboxOutput result={status.contract.sandbox} />}
       <div class="contract">
@@ -116,7 +120,8 @@ function Details({
 }) {
   const { mode } = useSession();
   const [owner] = metadata.ownerReferences ?? [];
-  const { expiresAt, finishedAt } = status;
+  const { finishedAt } = status;
+  const end = endOf(status);
   return (
     <Card title="Details">
       <Facts
@@ -126,7 +131,7 @@ function Details({
           Disk: spec.computeKind === 'vm' ? sizeText(spec.disk) : undefined,
           Kind: spec.computeKind === 'deno' ? 'Sandbox' : spec.isolation || spec.flavor ? 'VM' : 'Machine',
           Created: <RelativeTime time={metadata.creationTimestamp} />,
-          Expires: expiresAt && !finishedAt ? <RelativeTime time={expiresAt} /> : undefined,
+          Expires: end && <RelativeTime time={end} />,
           Ended: finishedAt && <RelativeTime time={finishedAt} />,
           'Belongs to':
             owner &&

@@ -1,4 +1,5 @@
 import type { ComputeContract } from '../../src/kinds/compute-contract.ts';
+import { endOf } from '../../src/kinds/lease-terms.ts';
 import { Link } from '../router.tsx';
 import { StatusBadge } from '../ui/badge.tsx';
 import { sentence } from '../ui/states.tsx';
@@ -38,12 +39,10 @@ const COLUMNS: Column<ComputeContract>[] = [
     align: 'end',
     width: '88px',
     wideOnly: true,
-    cell: ({ status }) =>
-      status.expiresAt && !status.finishedAt ? (
-        <RelativeTime time={status.expiresAt} />
-      ) : (
-        <span class="muted">–</span>
-      ),
+    cell: ({ status }) => {
+      const end = endOf(status);
+      return end ? <RelativeTime time={end} /> : <span class="muted">–</span>;
+    },
   },
   {
     heading: 'Created',

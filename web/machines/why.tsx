@@ -60,6 +60,7 @@ function remarksOf(account: Account): [label: string, text: ComponentChildren][]
   const remarks: [string, ComponentChildren][] = [
     ['Stalled', unattended],
     ['Next', next],
+    ['Ends', account.ends],
     ['Deleting', deleting && `held by ${deleting.join(', ')}`],
     ['Drained', drained && 'it sells nothing new'],
   ];

@@ -1,9 +1,10 @@
 import { posix } from 'node:path';
-import { Option } from 'commander';
+import { InvalidArgumentError, Option } from 'commander';
 import type { Api } from '../../client/api.ts';
 import { commandLine } from '../../client/command-line.ts';
 import type { Machine } from '../../client/machine.ts';
 import { rentThrough } from '../../client/rent.ts';
+import { LEAST_GRACE_SECONDS } from '../../kinds/lease-terms.ts';
 import { formatSeconds } from '../../kinds/quantity.ts';
 import { adviceIn } from '../advice.ts';
 import { attach, exitCodeFor, interruption } from '../attach.ts';
@@ -27,6 +28,7 @@ interface Options extends ProgressOptions {
   mem?: string;
   disk?: string;
   ttl?: number;
+  grace?: number;
   readyTimeout?: number;
   userData?: string;
   secret?: string[];
@@ -62,6 +64,11 @@ export const run = command('run', 'Rent a machine, run a command or a shell in i
     'when the bidder ends the machine (default: 24h, or the longest on sale)',
     parse.duration,
   )
+  .addOption(
+    new Option('--grace <time>', 'how long the machine outlasts a silence of this host (default: 10m)')
+      .argParser(grace)
+      .conflicts('hold'),
+  )
   .option('--user-data <file>', 'a script or cloud-config to run at boot; it is public')
   .option(
     '--secret <path=file>',
@@ -92,6 +99,12 @@ export const run = command('run', 'Rent a machine, run a command or a shell in i
   .option('-q, --quiet', 'show no progress')
   .action(action(rentAndRun, OWN_FAILURE));
 
+function grace(text: string): number {
+  const seconds = parse.duration(text);
+  if (seconds < LEAST_GRACE_SECONDS) throw new InvalidArgumentError(`Give at least ${LEAST_GRACE_SECONDS}s.`);
+  return seconds;
+}
+
 async function rentAndRun(api: Api, argv: string[], options: Options): Promise<number> {
   const { name, hold, cpus, mem, disk } = options;
   const env = Object.fromEntries(options.env ?? []);
@@ -121,6 +134,7 @@ async function rentAndRun(api: Api, argv: string[], options: Options): Promise<n
       flavor: options.image === 'full' ? 'full' : undefined,
       ttlSeconds: options.ttl,
       minTtlSeconds: options.ttl,
+      graceSeconds: options.grace,
       vmReadyTimeoutSec: options.readyTimeout,
       bidderDids: options.bidder,
       denyBidderDids: options.deny,

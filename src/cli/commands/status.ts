@@ -2,6 +2,7 @@ import type { Api } from '../../client/api.ts';
 import { clustersOf } from '../../client/clusters.ts';
 import { daemonStatus, failingChecks, liveContracts } from '../../client/daemon.ts';
 import type { StreamStatus } from '../../kinds/delivery.ts';
+import { endOf } from '../../kinds/lease-terms.ts';
 import { formatDuration } from '../../kinds/quantity.ts';
 import { action, command } from '../command.ts';
 import { firewallLines, standingLines } from '../market-report.ts';
@@ -41,14 +42,12 @@ async function show(api: Api, { output }: { output?: Format }) {
       streams: (more as { streams?: StreamStatus[] }).streams,
     }),
   );
-  const contracts = (await liveContracts(api)).map(
-    ({ metadata: { namespace, name }, status: { phase, expiresAt } }) => ({
-      namespace,
-      name,
-      phase,
-      expiresAt,
-    }),
-  );
+  const contracts = (await liveContracts(api)).map(({ metadata: { namespace, name }, status }) => ({
+    namespace,
+    name,
+    phase: status.phase,
+    expiresAt: endOf(status),
+  }));
   const clusters = (await clustersOf(api).list({ allWorkspaces: true })).items.map(
     ({ metadata: { namespace, name }, status: { phase, URL, message } }) => ({
       namespace,

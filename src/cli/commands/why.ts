@@ -46,6 +46,7 @@ function describe({
   next,
   deleting,
   timeline,
+  ends,
   bids = [],
   entries = [],
   scaler,
@@ -71,6 +72,7 @@ function describe({
     ]),
     clocks.length > 0 && next !== TO_SET_CLOCK && ['', TO_SET_CLOCK],
     timeline && ['steps', stepsOf(timeline)],
+    ends && ['ends', ends],
     ...bids.flatMap(({ did, verdict, message: said, next: advice }) => [
       ['bidder', `${did} ${verdict}${said ? `: ${said}` : ''}`],
       // With no winner, the way to mend any one bidder's refusal may be the one that is wanted.

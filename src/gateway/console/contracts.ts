@@ -9,6 +9,8 @@ import { TenderError } from '../../host/errors.ts';
 import { ComputeContract, type ContractSpecInput } from '../../kinds/compute-contract.ts';
 import type { Chain } from '../../kinds/console.ts';
 import { isFinished, isOver } from '../../kinds/contract-phase.ts';
+import { seconds } from '../../kinds/fields.ts';
+import { extensionTo } from '../../kinds/lease-terms.ts';
 import { rentalFaults } from '../../manifests/rentals.ts';
 import { auditChain } from '../../market/audit.ts';
 import type { Premises } from '../context.ts';
@@ -20,6 +22,7 @@ const DELETION_TIME = 10 * SECOND;
 
 /** The store checks the spec. */
 const rental = z.strictObject({ name: z.string().optional(), spec: z.looseObject({}).default({}) });
+const extension = z.strictObject({ ttlSeconds: seconds });
 
 export function contractRoutes(premises: Premises) {
   const { runtime } = premises;
@@ -71,6 +74,19 @@ export function contractRoutes(premises: Premises) {
       return c.json(
         forPage(await c.var.caller.store.patch(ComputeContract, contract.metadata, patch, AS_USER)),
       );
+    })
+    .post('/contracts/:name/extend', async (c) => {
+      const contract = await objectOf(c.var.caller, ComputeContract, c.req.param('name'), c.req.query('uid'));
+      const { ttlSeconds } = await readJson(c, extension);
+      const { metadata, status } = contract;
+      if (status.phase !== 'Held')
+        throw new TenderError(
+          'Conflict',
+          `"${metadata.name}" is ${status.phase}, and only a held machine can be extended`,
+        );
+      const spec = { extendTo: extensionTo(contract, ttlSeconds, runtime.clock.now()) };
+      const patch = { metadata: { uid: metadata.uid }, spec };
+      return c.json(forPage(await c.var.caller.store.patch(ComputeContract, metadata, patch, AS_USER)));
     })
     .get('/contracts/:name/chain', async (c) => {
       const { namespace, name } = (await objectOf(c.var.caller, ComputeContract, c.req.param('name')))

@@ -15,9 +15,12 @@ export * as ComPublicdomainrelayTempMarketBidsFree from './types/com/publicdomai
 export * as ComPublicdomainrelayTempMarketBidsX402 from './types/com/publicdomainrelay/temp/market/bids/x402.ts';
 export * as ComPublicdomainrelayTempMarketEvent from './types/com/publicdomainrelay/temp/market/event.ts';
 export * as ComPublicdomainrelayTempMarketHeartbeat from './types/com/publicdomainrelay/temp/market/heartbeat.ts';
+export * as ComPublicdomainrelayTempMarketLease from './types/com/publicdomainrelay/temp/market/lease.ts';
 export * as ComPublicdomainrelayTempMarketOffering from './types/com/publicdomainrelay/temp/market/offering.ts';
 export * as ComPublicdomainrelayTempMarketReceipt from './types/com/publicdomainrelay/temp/market/receipt.ts';
 export * as ComPublicdomainrelayTempMarketRelays from './types/com/publicdomainrelay/temp/market/relays.ts';
+export * as ComPublicdomainrelayTempMarketRenewLeases from './types/com/publicdomainrelay/temp/market/renewLeases.ts';
+export * as ComPublicdomainrelayTempMarketRenewal from './types/com/publicdomainrelay/temp/market/renewal.ts';
 export * as ComPublicdomainrelayTempMarketRfp from './types/com/publicdomainrelay/temp/market/rfp.ts';
 export * as ComPublicdomainrelayTempMarketSubmitAccept from './types/com/publicdomainrelay/temp/market/submitAccept.ts';
 export * as ComPublicdomainrelayTempMarketSubmitBid from './types/com/publicdomainrelay/temp/market/submitBid.ts';

@@ -17,6 +17,24 @@ const _imageSchema = /*#__PURE__*/ v.object({
    */
   url: /*#__PURE__*/ v.constrain(/*#__PURE__*/ v.genericUriString(), [/*#__PURE__*/ v.stringLength(0, 2048)]),
 });
+const _leaseSchema = /*#__PURE__*/ v.object({
+  $type: /*#__PURE__*/ v.optional(/*#__PURE__*/ v.literal('com.publicdomainrelay.temp.compute.vm#lease')),
+  /**
+   * End the guest before its expiry if it is not renewed for this long.
+   * @minimum 1
+   */
+  graceSeconds: /*#__PURE__*/ v.optional(
+    /*#__PURE__*/ v.constrain(/*#__PURE__*/ v.integer(), [/*#__PURE__*/ v.integerRange(1)]),
+  ),
+  /**
+   * The key of the requester's market.renewal record.
+   */
+  renewalKey: /*#__PURE__*/ v.optional(/*#__PURE__*/ v.recordKeyString()),
+  /**
+   * The requester means to move the expiry for as long as it wants the guest.
+   */
+  rolling: /*#__PURE__*/ v.optional(/*#__PURE__*/ v.boolean()),
+});
 const _mainSchema = /*#__PURE__*/ v.record(
   /*#__PURE__*/ v.string(),
   /*#__PURE__*/ v.object({
@@ -69,6 +87,12 @@ const _mainSchema = /*#__PURE__*/ v.record(
      */
     kind: /*#__PURE__*/ v.optional(/*#__PURE__*/ v.string<'deno' | 'vm' | (string & {})>()),
     /**
+     * Added by Tender: the requester can renew. It binds only a bidder whose receipt has a lease.
+     */
+    get lease() {
+      return /*#__PURE__*/ v.optional(leaseSchema);
+    },
+    /**
      * Memory, such as 512M. Default: 4G.
      */
     mem: /*#__PURE__*/ v.optional(/*#__PURE__*/ v.string()),
@@ -99,15 +123,19 @@ const _mainSchema = /*#__PURE__*/ v.record(
 );
 
 type image$schematype = typeof _imageSchema;
+type lease$schematype = typeof _leaseSchema;
 type main$schematype = typeof _mainSchema;
 
 export interface imageSchema extends image$schematype {}
+export interface leaseSchema extends lease$schematype {}
 export interface mainSchema extends main$schematype {}
 
 export const imageSchema = _imageSchema as imageSchema;
+export const leaseSchema = _leaseSchema as leaseSchema;
 export const mainSchema = _mainSchema as mainSchema;
 
 export interface Image extends v.InferInput<typeof imageSchema> {}
+export interface Lease extends v.InferInput<typeof leaseSchema> {}
 export interface Main extends v.InferInput<typeof mainSchema> {}
 
 declare module '@atcute/lexicons/ambient' {

@@ -84,6 +84,10 @@ const _mainSchema = /*#__PURE__*/ v.record(
       ),
     ),
     /**
+     * Added by Tender: whether it takes renewals.
+     */
+    leases: /*#__PURE__*/ v.optional(/*#__PURE__*/ v.boolean()),
+    /**
      * The most CPUs of one guest.
      * @minimum 1
      */

@@ -5,6 +5,16 @@ import type {} from '@atcute/lexicons/ambient';
 import * as ComAtprotoRepoStrongRef from '@atcute/atproto/types/repo/strongRef';
 import * as NetworkAttestedSignature from '../../../../network/attested/signature.ts';
 
+const _leaseSchema = /*#__PURE__*/ v.object({
+  $type: /*#__PURE__*/ v.optional(/*#__PURE__*/ v.literal('com.publicdomainrelay.temp.market.receipt#lease')),
+  /**
+   * The short lease that it holds the requester to, which is no shorter than was asked.
+   * @minimum 1
+   */
+  graceSeconds: /*#__PURE__*/ v.optional(
+    /*#__PURE__*/ v.constrain(/*#__PURE__*/ v.integer(), [/*#__PURE__*/ v.integerRange(1)]),
+  ),
+});
 const _mainSchema = /*#__PURE__*/ v.record(
   /*#__PURE__*/ v.string(),
   /*#__PURE__*/ v.object({
@@ -30,6 +40,12 @@ const _mainSchema = /*#__PURE__*/ v.record(
      */
     createdAt: /*#__PURE__*/ v.optional(/*#__PURE__*/ v.datetimeString()),
     /**
+     * Added by Tender: the bidder takes renewals for this contract.
+     */
+    get lease() {
+      return /*#__PURE__*/ v.optional(leaseSchema);
+    },
+    /**
      * The compute.vm that will run.
      */
     get payload() {
@@ -54,12 +70,16 @@ const _mainSchema = /*#__PURE__*/ v.record(
   }),
 );
 
+type lease$schematype = typeof _leaseSchema;
 type main$schematype = typeof _mainSchema;
 
+export interface leaseSchema extends lease$schematype {}
 export interface mainSchema extends main$schematype {}
 
+export const leaseSchema = _leaseSchema as leaseSchema;
 export const mainSchema = _mainSchema as mainSchema;
 
+export interface Lease extends v.InferInput<typeof leaseSchema> {}
 export interface Main extends v.InferInput<typeof mainSchema> {}
 
 declare module '@atcute/lexicons/ambient' {

@@ -31,6 +31,7 @@ const _mainSchema = /*#__PURE__*/ v.record(
       | 'host_reboot'
       | 'identity_mismatch'
       | 'image_refused'
+      | 'lease_lapsed'
       | 'oom'
       | 'vmm_exited'
       | (string & {})
