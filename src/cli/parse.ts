@@ -59,7 +59,8 @@ export function name(text: string): string {
 
 /** As in docker, a name alone passes on this shell's value. */
 export function variable(text: string): [string, string] {
-  const [, key = '', value = process.env[key]] = /^([a-z_]\w*)(?:=(.*))?$/is.exec(text) ?? [];
+  const [, key = '', given] = /^([a-z_]\w*)(?:=(.*))?$/is.exec(text) ?? [];
+  const value = given ?? (Object.hasOwn(process.env, key) ? process.env[key] : undefined);
   return [key, expect(key !== '' && value, 'Give NAME=VALUE, or the name of a variable that is set here.')];
 }
 

@@ -1,6 +1,6 @@
 import { TenderError } from '../host/errors.ts';
 import { fingerprintOf } from '../host/ssh-key.ts';
-import { Reader } from '../host/ssh-wire.ts';
+import { Reader, sized } from '../host/ssh-wire.ts';
 import { sshPublicKey } from './ssh-public-key.ts';
 
 /** The limit of the record that holds it. */
@@ -33,10 +33,24 @@ export function readLoginKey(text: string): LoginKey {
   const another = 'Make another with: ssh-keygen -t ed25519';
   if (!TYPES.test(type)) throw refusal('a gateway takes only plain Ed25519, ECDSA and RSA keys', another);
   const blob = Buffer.from(data, 'base64');
+  if (!isAsSshSends(type, blob)) throw refusal('this key is damaged', 'Copy it again from its .pub file.');
   if (type === 'ssh-rsa' && rsaBits(blob) < MIN_RSA_BITS)
     throw refusal(`this RSA key has under ${MIN_RSA_BITS} bits`, another);
   if (type.length + 1 + data.length > MAX_KEY_LINE) throw refusal('this key is too long', another);
   return { type, data, comment: comment.join(' '), fingerprint: fingerprintOf(blob) };
+}
+
+/** A login is matched by fingerprint, so a key with anything more in it would be listed and never let anyone in. */
+function isAsSshSends(type: string, blob: Buffer): boolean {
+  const reader = new Reader(blob);
+  try {
+    const fields = Array.from({ length: type === 'ssh-ed25519' ? 2 : 3 }, () => reader.sized());
+    const hasItsCurve = !type.startsWith('ecdsa') || type === `ecdsa-sha2-${fields[1]}`;
+    const isWhole = Buffer.concat(fields.map((field) => sized(field))).equals(blob);
+    return isWhole && hasItsCurve && String(fields[0]) === type && fields.every(({ length }) => length > 0);
+  } catch {
+    return false;
+  }
 }
 
 function rsaBits(blob: Buffer): number {

@@ -26,7 +26,7 @@ export const dialTarget = (address: string, port: number) => `tcp ${address}:${p
 
 export function parseDialTarget(target: string): { address: string; port: number } | undefined {
   const [, address, port] = /^tcp (\d+\.\d+\.\d+\.\d+):(\d+)$/.exec(target) ?? [];
-  return address ? { address, port: Number(port) } : undefined;
+  return address && Number(port) <= 65_535 ? { address, port: Number(port) } : undefined;
 }
 
 /** Where a node guest has its programs, whichever driver runs it. */

@@ -18,7 +18,7 @@ export function identify(object: JsonObject): Kind | FieldFault {
   if (kind && kind.apiVersion === apiVersion) return kind;
   if (typeof apiVersion !== 'string' && kind) return missing(object, 'apiVersion', kind.apiVersion);
 
-  const version = String(apiVersion);
+  const version = typeof apiVersion === 'string' ? apiVersion : '';
   const isKubernetes = KUBERNETES_GROUPS.test(version)
     ? !kind || name === 'Node'
     : !kind && version.includes('/') && !nearest(version, [API_VERSION]) && !version.includes(GROUP);

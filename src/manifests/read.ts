@@ -46,7 +46,8 @@ export function parseManifests(files: { name: string; text: string }[], options:
 /** The items of a `List`, of a list as `get` prints it, or of a bare array. */
 function unlisted(document: Located): Located[] {
   const { value, parts } = document;
-  const list = isJsonObject(value) && String(value.kind).endsWith('List') ? parts?.get('items') : document;
+  const isList = isJsonObject(value) && typeof value.kind === 'string' && value.kind.endsWith('List');
+  const list = isList ? parts?.get('items') : document;
   return list?.parts && Array.isArray(list.value) ? [...list.parts.values()].flatMap(unlisted) : [document];
 }
 

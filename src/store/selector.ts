@@ -18,8 +18,7 @@ export function matcher({
   labels = '',
   fields = '',
 }: Selector): (object: Resource) => boolean {
-  // A comma inside parentheses separates values, not requirements.
-  const requirements = labels.trim() ? labels.split(/,(?![^(]*\))/).map(parseRequirement) : [];
+  const requirements = labels.trim() ? requirementsIn(labels).map(parseRequirement) : [];
   const terms = fieldTerms(fields);
   return (object) =>
     (namespace === undefined || object.metadata.namespace === namespace) &&
@@ -37,6 +36,11 @@ export function fieldTerms(selector: string): { field: string; value: string; wa
       next: 'Write field=value or field!=value.',
     });
   });
+}
+
+/** A comma inside parentheses separates values, not requirements. */
+function requirementsIn(selector: string): string[] {
+  return Array.from(`${selector},`.matchAll(/((?:[^,(]|\([^()]*\)|\()*),/gy), ([, text = '']) => text);
 }
 
 function textAt(object: Resource, field: string): unknown {

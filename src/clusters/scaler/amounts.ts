@@ -11,7 +11,7 @@ export interface Amounts {
 export const NOTHING: Amounts = { cpu: 0, mem: 0, disk: 0, pods: 0 };
 
 const STANDARD = new Set(['cpu', 'memory', 'ephemeral-storage']);
-const QUANTITY = /^([+-]?[\d.]+)(?:([KMGTPE])i|([numkMGTPE])|[eE]([+-]?\d+))?$/;
+const QUANTITY = /^([+-]?(?:\d+(?:\.\d*)?|\.\d+))(?:([KMGTPE])i|([numkMGTPE])|[eE]([+-]?\d{1,10}))?$/;
 
 /** A Kubernetes quantity times 10^`shift`, rounded up as the scheduler does. */
 export function parseQuantity(quantity: string | undefined, shift = 0): number | undefined {

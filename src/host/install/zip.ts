@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { PassThrough } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { createInflateRaw } from 'node:zlib';
-import { TenderError } from '../errors.ts';
+import { codeOf, TenderError } from '../errors.ts';
 
 const END_OF_DIRECTORY = 'PK\x05\x06';
 const STORED = 0;
@@ -14,6 +14,15 @@ export async function unzip(file: string, names: readonly string[], folder: stri
   const zip = await readFile(file);
   const end = zip.lastIndexOf(END_OF_DIRECTORY);
   if (end < 0) throw new TenderError('InstallFailed', 'the download is not a zip archive');
+  try {
+    await extract(zip, end, names, folder);
+  } catch (cause) {
+    if (!/^(Z_|ERR_OUT_OF_RANGE|ERR_BUFFER_OUT_OF_BOUNDS)/.test(codeOf(cause) ?? '')) throw cause;
+    throw new TenderError('InstallFailed', 'the download is a damaged zip archive', { cause });
+  }
+}
+
+async function extract(zip: Buffer, end: number, names: readonly string[], folder: string): Promise<void> {
   let entry = zip.readUInt32LE(end + 16);
   for (let left = zip.readUInt16LE(end + 10); left > 0; left--) {
     const nameEnd = entry + 46 + zip.readUInt16LE(entry + 28);

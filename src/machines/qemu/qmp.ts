@@ -1,21 +1,23 @@
 import type { Socket } from 'node:net';
 import { createInterface } from 'node:readline';
+import * as z from 'zod';
 import { MINUTE } from '../../host/clock.ts';
 import { connectUnix } from '../../host/streams.ts';
 
-interface Message {
-  return?: unknown;
-  error?: { desc: string };
-  event?: string;
-  data?: { status?: string };
-}
+const Message = z.object({
+  return: z.unknown().optional(),
+  error: z.object({ desc: z.string() }).optional(),
+  event: z.string().optional(),
+  data: z.object({ status: z.unknown().optional() }).optional(),
+});
+type Message = z.output<typeof Message>;
 
 /** QEMU's control protocol, one command at a time. */
 export class Qmp {
   readonly #socket: Socket;
   readonly #lines: AsyncIterator<string>;
   /** The last that QEMU has said of a migration. */
-  #migration: string | undefined;
+  #migration: unknown;
 
   private constructor(socket: Socket) {
     this.#socket = socket;
@@ -58,8 +60,17 @@ export class Qmp {
   async #next(): Promise<Message> {
     const line = await this.#lines.next();
     if (line.done) throw new Error('QEMU hung up');
-    const message = JSON.parse(line.value) as Message;
+    const message = parseMessage(line.value);
     if (message.event === 'MIGRATION') this.#migration = message.data?.status;
     return message;
+  }
+}
+
+/** A QEMU that is killed while it writes leaves half a line. */
+function parseMessage(line: string): Message {
+  try {
+    return Message.parse(JSON.parse(line));
+  } catch {
+    throw new Error('QEMU sent something that is not QMP');
   }
 }

@@ -1,0 +1,82 @@
+// Inputs on which a parser once failed.
+import { once } from 'node:events';
+import { readdirSync, statSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:net';
+import { join } from 'node:path';
+import { Readable } from 'node:stream';
+import { expect, it, onTestFinished } from 'vitest';
+import { variable } from '../src/cli/parse.ts';
+import { unpack } from '../src/client/unpack.ts';
+import { parseQuantity } from '../src/clusters/scaler/amounts.ts';
+import { unzip } from '../src/host/install/zip.ts';
+import { sized } from '../src/host/ssh-wire.ts';
+import { readLoginKey } from '../src/kinds/login-key.ts';
+import { ManifestError } from '../src/kinds/manifest-fault.ts';
+import { API_VERSION } from '../src/kinds/names.ts';
+import { parseDialTarget } from '../src/machines/node-protocol.ts';
+import { Qmp } from '../src/machines/qemu/qmp.ts';
+import { parseManifests } from '../src/manifests/read.ts';
+import { matcher } from '../src/store/selector.ts';
+import { tarOf } from './fuzz/files.ts';
+import { scratch } from './support/scratch.ts';
+
+it.each(['1.51.5', '.', `1e${'9'.repeat(30)}`])('%s is no Kubernetes quantity', (text) => {
+  expect(parseQuantity(text)).toBeUndefined();
+});
+
+it('a node is not dialled at a port that cannot be', () => {
+  expect(parseDialTarget('tcp 10.244.1.7:88080')).toBeUndefined();
+});
+
+it.each(['__proto__', 'constructor'])('%s is not a variable that is set', (name) => {
+  expect(() => variable(name)).toThrow('Give NAME=VALUE');
+});
+
+it.each([
+  ['ssh-ed25519', [sized(Buffer.alloc(32, 7)), Buffer.from('more')]],
+  ['ecdsa-sha2-nistp256', [sized('nistp384'), sized(Buffer.alloc(65, 4))]],
+])('an %s key that no login could match is refused', (type, fields) => {
+  const blob = Buffer.concat([sized(type), ...fields]);
+  expect(() => readLoginKey(`${type} ${blob.toString('base64')}`)).toThrow('this key is damaged');
+});
+
+it.each([
+  'kind: {toString: 1}',
+  '{kind: a, apiVersion: {toString: 1}}',
+  `{kind: Infra, apiVersion: ${API_VERSION}, metadata: {name: a}, spec: {contracts: [{name: a, state: {toString: 1}}]}}`,
+])('a mapping where a manifest wants a word is a fault with a place: %s', (text) => {
+  const read = () => parseManifests([{ name: 'f', text }], { workspace: 'default', pinned: false });
+  expect(read).toThrow(ManifestError);
+});
+
+// In quadratic time this would take minutes.
+it('a label selector is read in one pass', () => {
+  expect(() => matcher({ labels: ','.repeat(500_000) })).toThrow('is not a label selector');
+});
+
+it('a zip archive whose directory lies past its end is damaged', async () => {
+  const file = join(scratch(), 'a.zip');
+  writeFileSync(file, Buffer.from('504b0506000000000100010000000000000000010000', 'hex'));
+  await expect(unzip(file, ['tool'], scratch())).rejects.toMatchObject({ reason: 'InstallFailed' });
+});
+
+it.each(['{"retu', 'null'])('a line %s from QEMU is named as its fault', async (line) => {
+  const path = join(scratch(), 'qmp');
+  const server = createServer((socket) => socket.once('data', () => socket.end(`${line}\n`)));
+  onTestFinished(() => void server.close());
+  await once(server.listen(path), 'listening');
+  await expect(Qmp.session(path, async () => {})).rejects.toThrow('QEMU sent something that is not QMP');
+});
+
+it('a hard link to a folder above it is left out of a copy, and one to a file is kept', async () => {
+  const dir = scratch();
+  const archive = tarOf([
+    { path: 'a', type: 'Directory' },
+    { path: 'a/b', type: 'Link', linkpath: 'a' },
+    { path: 'file', content: 'x' },
+    { path: 'a/c', type: 'Link', linkpath: './file' },
+  ]);
+  expect(await unpack(Readable.from([archive]), dir)).toEqual(['a/b: it links to a, which is not a file']);
+  expect(readdirSync(join(dir, 'a'))).toEqual(['c']);
+  expect(statSync(join(dir, 'a/c')).ino).toBe(statSync(join(dir, 'file')).ino);
+});
