@@ -51,7 +51,11 @@ function explain(issue: z.core.$ZodIssue, fields: Map<string, string[]>): FieldF
         {
           path,
           message: `${shown(input)} is not allowed`,
-          hint: suggestion(typeof input === 'object' ? '' : String(input), issue.values.map(String), 'values'),
+          hint: suggestion(
+            typeof input === 'object' ? '' : String(input),
+            issue.values.map(String),
+            'values',
+          ),
         },
       ];
     case 'invalid_type':

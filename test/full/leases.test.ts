@@ -212,14 +212,12 @@ test("the bidder's longest lifetime bounds a rolling lease", async () => {
   const limit = timestamp(market.clock.now() + 30 * HOUR);
   await market.rent({ renew: true });
   market.clock.sleep(10 * HOUR);
-  await market
-    .eventually(market.status)
-    .toMatchObject({
-      phase: 'Held',
-      reason: 'RenewalRefused',
-      expiresAt: limit,
-      message: expect.stringContaining('at most'),
-    });
+  await market.eventually(market.status).toMatchObject({
+    phase: 'Held',
+    reason: 'RenewalRefused',
+    expiresAt: limit,
+    message: expect.stringContaining('at most'),
+  });
   market.clock.sleep(20 * HOUR);
   await market.soon(market.status).toMatchObject({ phase: 'Released' });
   await market.expectNothingLeft();

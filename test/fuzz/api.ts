@@ -150,7 +150,10 @@ export const api = [
     const paths = (fields: typeof a) => new Set(sets.pathsOf(fields));
     must(a === undefined || sets.isFieldSet(a));
     assert.deepEqual(paths(sets.union(a, b)), new Set([...paths(a), ...paths(b)]));
-    assert.deepEqual(paths(sets.subtract(a, b)), new Set([...paths(a)].filter((path) => !paths(b).has(path))));
+    assert.deepEqual(
+      paths(sets.subtract(a, b)),
+      new Set([...paths(a)].filter((path) => !paths(b).has(path))),
+    );
     assert.deepEqual(sets.presentIn(one, a), a);
     assert.equal(sets.changes(sets.overlay(one, two), two), undefined);
   }),

@@ -78,15 +78,23 @@ const HEAD = await signCommit({ did: DID, rev: '3kaaaaaaaaaa2', data: CID }, key
 const CAR = await writeCar(HEAD, []);
 
 const ref = (collection: string) => ({ uri: atUri(DID, collection, 'a'), cid: CID });
-const BID = { $type: NSID.bid, rfp: ref(NSID.rfp), payload: ref(NSID.freeTerms), config: ref(NSID.wifConfig) };
+const BID = {
+  $type: NSID.bid,
+  rfp: ref(NSID.rfp),
+  payload: ref(NSID.freeTerms),
+  config: ref(NSID.wifConfig),
+};
 const SIGNED = await attest(BID, DID, key);
 const objects = (sample: object) => damagedValue([sample]).map((value) => ({ ...(value as object) }));
 
 const WORKFLOW = { jobs: { evaluate: { steps: [{ uses: 'tangy/policy-only-me@v1' }] } } };
 
-const header = fc.option(damagedText(['30', '3000;w=300', '1767323105', 'Fri, 02 Jan 2026 03:05:05 GMT'], 16_000), {
-  nil: undefined,
-});
+const header = fc.option(
+  damagedText(['30', '3000;w=300', '1767323105', 'Fri, 02 Jan 2026 03:05:05 GMT'], 16_000),
+  {
+    nil: undefined,
+  },
+);
 const limitHeaders = fc.record({
   date: header,
   'retry-after': header,
@@ -102,13 +110,17 @@ export const atproto = [
     else must(orNothing(() => JSON.parse(text)) === undefined || text.split(/[[{]/).length > 64);
   }),
 
-  target('AT URIs', damagedText([atUri(DID, NSID.rfp, '3k:a~b'), 'at://did:web:a.example/a.b.c/self']), (uri) => {
-    const parts = orRefused(['InvalidRecord'], () => parseAtUri(uri));
-    if (!parts) return;
-    assert.equal(atUri(parts.did, parts.collection, parts.rkey), uri);
-    const { host, collection, rkey } = new AtUri(uri);
-    assert.deepEqual(parts, { did: host, collection, rkey });
-  }),
+  target(
+    'AT URIs',
+    damagedText([atUri(DID, NSID.rfp, '3k:a~b'), 'at://did:web:a.example/a.b.c/self']),
+    (uri) => {
+      const parts = orRefused(['InvalidRecord'], () => parseAtUri(uri));
+      if (!parts) return;
+      assert.equal(atUri(parts.did, parts.collection, parts.rkey), uri);
+      const { host, collection, rkey } = new AtUri(uri);
+      assert.deepEqual(parts, { did: host, collection, rkey });
+    },
+  ),
 
   target('firehose frames', fc.tuple(fc.nat(), fc.string(), damagedBytes(FRAMES)), ([seq, text, damaged]) => {
     assert.deepEqual(readFrame(messageFrame('#sync', { seq, text })), { type: '#sync', body: { seq, text } });
@@ -138,7 +150,8 @@ export const atproto = [
       const caller = await verifyServiceToken(parts, token, { audiences: [DID], lxm: 'a.b.c' }).catch(
         refusedWith(['Unauthorized']),
       );
-      if (caller || token === TOKEN) assert.deepEqual([caller, readBearerJwt(token)], [DID, readBearerJwt(TOKEN)]);
+      if (caller || token === TOKEN)
+        assert.deepEqual([caller, readBearerJwt(token)], [DID, readBearerJwt(TOKEN)]);
     },
   ),
 
@@ -148,7 +161,9 @@ export const atproto = [
     async (value) => {
       const operation = Operation.safeParse(value).data;
       if (!operation) return;
-      const admitted = await admit(didOf(operation), operation, [], NOW).catch(refusedWith(['InvalidRequest']));
+      const admitted = await admit(didOf(operation), operation, [], NOW).catch(
+        refusedWith(['InvalidRequest']),
+      );
       if (admitted) assert.deepEqual(operation, GENESIS);
     },
     2,
@@ -167,7 +182,10 @@ export const atproto = [
   target('public keys', damagedText([key.did]), async (text) => {
     const isSupported = await isSupportedKey(text);
     if (isSupported) assert.match(text, /^did:key:z[1-9A-HJ-NP-Za-km-z]{48}$/);
-    assert.equal(didKeyOfLegacy('EcdsaSecp256r1VerificationKey2019', text.slice('did:key:'.length)), undefined);
+    assert.equal(
+      didKeyOfLegacy('EcdsaSecp256r1VerificationKey2019', text.slice('did:key:'.length)),
+      undefined,
+    );
   }),
 
   target('market records', objects(BID), (value) => {
@@ -203,12 +221,16 @@ export const atproto = [
     2,
   ),
 
-  target('rate-limit headers', fc.tuple(fc.constantFrom(200, 429, 503), limitHeaders), ([status, headers]) => {
-    const allowance = allowanceOf({ status, headers } as unknown as HttpReply, NOW);
-    if (!allowance) return assert.notEqual(status, 429);
-    must(allowance.resetAt > NOW && allowance.resetAt <= NOW + 24 * HOUR);
-    must(allowance.limit >= 0 && allowance.remaining >= 0);
-  }),
+  target(
+    'rate-limit headers',
+    fc.tuple(fc.constantFrom(200, 429, 503), limitHeaders),
+    ([status, headers]) => {
+      const allowance = allowanceOf({ status, headers } as unknown as HttpReply, NOW);
+      if (!allowance) return assert.notEqual(status, 429);
+      must(allowance.resetAt > NOW && allowance.resetAt <= NOW + 24 * HOUR);
+      must(allowance.limit >= 0 && allowance.remaining >= 0);
+    },
+  ),
 
   target(
     'XRPC replies',
@@ -224,8 +246,15 @@ export const atproto = [
     },
   ),
 
-  target('credentials', fc.oneof(damagedJson([passwordCredential('p')]), json.map((value) => JSON.stringify(value))), (text) => {
-    const credential = parseCredential(text);
-    if (credential) assert.deepEqual(parseCredential(JSON.stringify(credential)), credential);
-  }),
+  target(
+    'credentials',
+    fc.oneof(
+      damagedJson([passwordCredential('p')]),
+      json.map((value) => JSON.stringify(value)),
+    ),
+    (text) => {
+      const credential = parseCredential(text);
+      if (credential) assert.deepEqual(parseCredential(JSON.stringify(credential)), credential);
+    },
+  ),
 ];

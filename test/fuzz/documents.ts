@@ -6,10 +6,10 @@ import fc from 'fast-check';
 import { parse, stringify } from 'yaml';
 import { Home } from '../../src/host/home.ts';
 import { readSettings } from '../../src/kinds/config-file.ts';
-import { parseBundle } from '../../src/kinds/secret-bundle.ts';
-import { validate } from '../../src/kinds/validate.ts';
 import type { Resource } from '../../src/kinds/kind.ts';
 import { API_VERSION } from '../../src/kinds/names.ts';
+import { parseBundle } from '../../src/kinds/secret-bundle.ts';
+import { validate } from '../../src/kinds/validate.ts';
 import { parseDocuments } from '../../src/kinds/yaml-documents.ts';
 import { needsCloudInit, planSetup } from '../../src/machines/user-data.ts';
 import { parseManifests } from '../../src/manifests/read.ts';
@@ -20,7 +20,11 @@ import { damagedJson, damagedText, jsonObject } from './inputs.ts';
 const EXAMPLES = ['infra', 'ephemeral-infra', 'sandbox'].map((name) =>
   readFileSync(new URL(`../../examples/${name}.yaml`, import.meta.url), 'utf8'),
 );
-const head = (kind: string) => ({ apiVersion: API_VERSION, kind, metadata: { name: 'a', labels: { b: 'c' } } });
+const head = (kind: string) => ({
+  apiVersion: API_VERSION,
+  kind,
+  metadata: { name: 'a', labels: { b: 'c' } },
+});
 const CLUSTER = {
   ...head('Cluster'),
   spec: { minNodes: 0, maxNodes: 2, nodeSizes: [{ cpus: 2, mem: '4G', disk: '20G' }] },
@@ -126,7 +130,8 @@ export const documents = [
       const files = orRefused(['Invalid'], () => parseBundle(text));
       if (!files) return;
       assert.deepEqual(parseBundle(JSON.stringify(files)), files);
-      for (const { path, mode } of files) must(path === posix.resolve('/', path) && /^0[0246]00$/.test(mode ?? ''));
+      for (const { path, mode } of files)
+        must(path === posix.resolve('/', path) && /^0[0246]00$/.test(mode ?? ''));
     },
   ),
 

@@ -63,11 +63,16 @@ const backups = fc.oneof(
   damagedJson([LISTING]).map((listing) => gzipSync(backupOf(listing))),
 );
 
-const IMAGE = tarOf([{ path: 'manifest.json', content: '[]' }, { path: 'layer.tar', content: CONTENT }]);
+const IMAGE = tarOf([
+  { path: 'manifest.json', content: '[]' },
+  { path: 'layer.tar', content: CONTENT },
+]);
 
 /** Four entries climb no more than eight folders in all, so even a broken guard writes only in the scratch folder. */
 const NEST = Array.from({ length: 8 }, () => 'in');
-const relative = fc.array(fc.constantFrom('a', 'b', '..', '.'), { minLength: 1, maxLength: 2 }).map((parts) => parts.join('/'));
+const relative = fc
+  .array(fc.constantFrom('a', 'b', '..', '.'), { minLength: 1, maxLength: 2 })
+  .map((parts) => parts.join('/'));
 const entry = fc
   .tuple(relative, fc.constantFrom('File', 'Directory', 'SymbolicLink', 'Link'), relative)
   .map(([path, type, to]): HeaderData => ({ path, type, linkpath: type.endsWith('Link') ? to : undefined }));
@@ -121,7 +126,8 @@ export const files = [
 
   target('backup manifests', damagedJson([LISTING]), (text) => {
     const manifest = orRefused(['InvalidInput', 'NewerFormat'], () => readManifest(text));
-    if (manifest) assert.deepEqual(JSON.stringify(readManifest(JSON.stringify(manifest))), JSON.stringify(manifest));
+    if (manifest)
+      assert.deepEqual(JSON.stringify(readManifest(JSON.stringify(manifest))), JSON.stringify(manifest));
   }),
 
   target(
@@ -143,7 +149,8 @@ export const files = [
         const dir = join(realpathSync(folder), ...NEST);
         mkdirSync(dir, { recursive: true });
         await unpack(Readable.from(chunked(tarOf(entries).subarray(0, length ?? undefined), at)), dir);
-        for (const depth of NEST.keys()) assert.deepEqual(readdirSync(join(folder, ...NEST.slice(0, depth))), ['in']);
+        for (const depth of NEST.keys())
+          assert.deepEqual(readdirSync(join(folder, ...NEST.slice(0, depth))), ['in']);
         for (const path of ['a', 'b', 'a/a', 'a/b', 'b/a', 'b/b'].map((name) => join(dir, name)))
           if (existsSync(path)) must((orNothing(() => realpathSync.native(path)) ?? dir).startsWith(dir));
       }),
@@ -169,13 +176,17 @@ export const files = [
     3,
   ),
 
-  target('mount tables', fc.tuple(word, damagedText(['36 35 98:0 /a /b\\040c rw shared:1 - ext4 /dev/a rw,x\n'])), ([name, text]) => {
-    // The kernel escapes a path as an fstab does.
-    const [, point] = formatFstab([{ source: 's', target: name, type: 't', options: 'o' }], '/').split(' ');
-    const expected = { root: '/', point: `/${name}`, type: 'ext4', options: ['rw', 'x'] };
-    assert.deepEqual(parseMountinfo(`36 35 98:0 / ${point} rw shared:1 - ext4 /dev/a rw,x\n`), [expected]);
-    assert.equal(parseMountinfo(text).length, text.trim().split('\n').length);
-  }),
+  target(
+    'mount tables',
+    fc.tuple(word, damagedText(['36 35 98:0 /a /b\\040c rw shared:1 - ext4 /dev/a rw,x\n'])),
+    ([name, text]) => {
+      // The kernel escapes a path as an fstab does.
+      const [, point] = formatFstab([{ source: 's', target: name, type: 't', options: 'o' }], '/').split(' ');
+      const expected = { root: '/', point: `/${name}`, type: 'ext4', options: ['rw', 'x'] };
+      assert.deepEqual(parseMountinfo(`36 35 98:0 / ${point} rw shared:1 - ext4 /dev/a rw,x\n`), [expected]);
+      assert.equal(parseMountinfo(text).length, text.trim().split('\n').length);
+    },
+  ),
 
   target(
     'the book of an ingress',

@@ -74,7 +74,7 @@ const call = new Script('work()');
 /** No timer can stop a loop or a regular expression that never yields, but this can. */
 function interruptible(work: () => unknown): unknown {
   context.work = work;
-  return call.runInContext(context, { timeout: HANG_MS });
+  return call.runInContext(context, { timeout: HANG_MS, displayErrors: false });
 }
 
 function lengthOf(input: unknown): number {

@@ -105,7 +105,12 @@ const sftpRequest = fc.record({
   body: damagedBytes([Buffer.concat([sized('0'), uint64(5), sized('data')])], 1000),
 });
 
-const QMP = [{ QMP: {} }, { return: {} }, { event: 'MIGRATION', data: { status: 'completed' } }, { error: { desc: 'no' } }];
+const QMP = [
+  { QMP: {} },
+  { return: {} },
+  { event: 'MIGRATION', data: { status: 'completed' } },
+  { error: { desc: 'no' } },
+];
 
 export const wires = [
   target('mux frames', streams(frame, muxBytes), ({ items, damaged, cuts }) => {
@@ -123,7 +128,10 @@ export const wires = [
       const mux = new Mux(wire, { side: 'host', route, maxIncoming: 2 });
       await Promise.all([mux.closed, mux.ready.catch(refusedWith(['ChannelClosed']))]);
       await setImmediate();
-      await assert.rejects(mux.open('a'), { reason: 'ChannelClosed', message: /^(?!.*(out of range|bounds|undefined))/ });
+      await assert.rejects(mux.open('a'), {
+        reason: 'ChannelClosed',
+        message: /^(?!.*(out of range|bounds|undefined))/,
+      });
       must(taken.every((stream) => stream.destroyed));
       must(framesIn(heard).every((each) => typeof each === 'object'));
     },
@@ -173,16 +181,20 @@ export const wires = [
     assert.deepEqual(readAttributes(new Reader(encodeAttributes(stats))), expected);
   }),
 
-  target('sftp packets', fc.tuple(fc.array(sftpRequest, { maxLength: 5 }), cuts, fc.boolean()), async ([requests, at, endsBadly]) => {
-    const packets = requests.map(({ type, id, body }) => sized(Buffer.of(type), uint32(id), body));
-    const { wire, heard } = peer(chunked(Buffer.concat([...packets, uint32(endsBadly ? -1 : 9)]), at));
-    await (endsBadly ? assert.rejects(serveSftp(wire), /too long/) : serveSftp(wire));
-    const replies = recordsIn(Buffer.concat(heard)).map((reply) => new Reader(reply));
-    assert.deepEqual(
-      replies.map((reply) => [reply.byte(), reply.uint32(), reply.uint32() > 1]),
-      requests.map(({ id }) => [101, id, true]),
-    );
-  }),
+  target(
+    'sftp packets',
+    fc.tuple(fc.array(sftpRequest, { maxLength: 5 }), cuts, fc.boolean()),
+    async ([requests, at, endsBadly]) => {
+      const packets = requests.map(({ type, id, body }) => sized(Buffer.of(type), uint32(id), body));
+      const { wire, heard } = peer(chunked(Buffer.concat([...packets, uint32(endsBadly ? -1 : 9)]), at));
+      await (endsBadly ? assert.rejects(serveSftp(wire), /too long/) : serveSftp(wire));
+      const replies = recordsIn(Buffer.concat(heard)).map((reply) => new Reader(reply));
+      assert.deepEqual(
+        replies.map((reply) => [reply.byte(), reply.uint32(), reply.uint32() > 1]),
+        requests.map(({ id }) => [101, id, true]),
+      );
+    },
+  ),
 
   target(
     'tunnel and ingress messages',

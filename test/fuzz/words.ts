@@ -21,13 +21,19 @@ import { bytes, damagedBytes, damagedText, word } from './inputs.ts';
 
 const amount = fc.integer({ min: 1, max: 8000 });
 const hex16 = bytes(16, 16).map((each) => each.toString('hex'));
-const code = fc.record({
-  url: fc
-    .tuple(fc.constantFrom('192.0.2.7', 'market.example', '[2001:db8::1]'), fc.integer({ min: 1, max: 65_535 }))
-    .map(([host, port]) => new URL(`https://${host}:${port}`).origin),
-  pin: hex16,
-  secret: hex16,
-}, { noNullPrototype: true });
+const code = fc.record(
+  {
+    url: fc
+      .tuple(
+        fc.constantFrom('192.0.2.7', 'market.example', '[2001:db8::1]'),
+        fc.integer({ min: 1, max: 65_535 }),
+      )
+      .map(([host, port]) => new URL(`https://${host}:${port}`).origin),
+    pin: hex16,
+    secret: hex16,
+  },
+  { noNullPrototype: true },
+);
 
 const BLOBS = {
   'ssh-ed25519': [sized(Buffer.alloc(32, 7))],
@@ -40,7 +46,15 @@ const keyLines = fc.constantFrom(...Object.entries(BLOBS)).chain(([type, fields]
   return fc.oneof(damagedBytes([blob]).map(lineOf), damagedText([lineOf(blob)]));
 });
 
-const FLAGS = [flags.port, flags.size, flags.duration, flags.durationOrNone, flags.did, flags.who, flags.name];
+const FLAGS = [
+  flags.port,
+  flags.size,
+  flags.duration,
+  flags.durationOrNone,
+  flags.did,
+  flags.who,
+  flags.name,
+];
 
 export const words = [
   target('sizes', damagedText(['512M', '4g', '1.5Gi', '2 TB', '100']), (text) => {
@@ -101,7 +115,10 @@ export const words = [
 
   target(
     'flags',
-    fc.oneof(word, damagedText(['8080', '4G', '2h', 'did:plc:abc', '@Al.example', 'A=b', '10.0.0.0/8', 'infra/a'])),
+    fc.oneof(
+      word,
+      damagedText(['8080', '4G', '2h', 'did:plc:abc', '@Al.example', 'A=b', '10.0.0.0/8', 'infra/a']),
+    ),
     (text) => {
       function taken<T>(parse: (text: string) => T): T | undefined {
         try {
@@ -152,10 +169,14 @@ export const words = [
     assert.equal(key.fingerprint, fingerprintOf(Buffer.from(key.publicKey, 'base64')));
   }),
 
-  target('iroh tickets', damagedText(['iroh://', ''].map((scheme) => `${scheme}endpoint${'a2'.repeat(40)}`)), (text) => {
-    const ticket = ticketIn(text);
-    if (!ticket) return;
-    must(ticket.length <= 2048 && ticket === encodeURIComponent(ticket));
-    assert.equal(ticketIn(`iroh://${ticket}`), ticket);
-  }),
+  target(
+    'iroh tickets',
+    damagedText(['iroh://', ''].map((scheme) => `${scheme}endpoint${'a2'.repeat(40)}`)),
+    (text) => {
+      const ticket = ticketIn(text);
+      if (!ticket) return;
+      must(ticket.length <= 2048 && ticket === encodeURIComponent(ticket));
+      assert.equal(ticketIn(`iroh://${ticket}`), ticket);
+    },
+  ),
 ];
