@@ -7,6 +7,8 @@ import { TUNNEL_TAG } from '../market/events.ts';
 import type { IrohDialer } from '../net/iroh/dialer.ts';
 import { ticketIn } from '../net/iroh/ticket.ts';
 import type { TunnelClient } from '../net/tunnel/client.ts';
+import { logInOver } from './log-in.ts';
+import { forwardBySsh } from './ssh-forward.ts';
 
 const SSH_PORT = 22;
 
@@ -19,10 +21,11 @@ export interface Ways {
 /** A stream to a port of a held machine: through its bidder's tunnel if that can be reached, and else by its ticket. */
 export async function dialGuest(
   { tunnels, iroh, sshKey }: Ways,
-  { metadata, status }: ComputeContract,
+  held: ComputeContract,
   port: number,
 ): Promise<Duplex> {
-  const { receipt, winner, networks, hostKeys, vmAddress = '' } = status.contract ?? {};
+  const { metadata, status } = held;
+  const { receipt, winner, networks, vmAddress = '' } = status.contract ?? {};
   const url = networks?.find(({ tag }) => tag === TUNNEL_TAG)?.address;
   const ticket = ticketIn(vmAddress);
   const contract = `the contract "${metadata.name}"`;
@@ -42,7 +45,5 @@ export async function dialGuest(
     });
   }
   if (port === SSH_PORT) return iroh.dial(ticket);
-  const { forwardBySsh } = await import('./ssh-forward.ts');
-  const login = { ...sshKey, hostKeys: hostKeys?.keys.map(({ publicKey }) => publicKey) ?? [] };
-  return forwardBySsh(await iroh.dial(ticket), login, port);
+  return forwardBySsh(await logInOver(await iroh.dial(ticket), held, sshKey.privateKey), port);
 }
