@@ -1,39 +1,53 @@
-import { Command, InvalidArgumentError } from 'commander';
+import { Command, InvalidArgumentError, Option } from 'commander';
+import { MUTANTS } from './mutants.ts';
+import { hunt } from './run/hunt.ts';
 import { describeFailure, summaryOf } from './run/report.ts';
 import { seeds, Simulator } from './run/simulator.ts';
 
-function whole(text) {
-  if (!/^\d{1,9}$/.test(text)) throw new InvalidArgumentError('Give a whole number.');
-  return Number(text);
-}
+const MAX_FAILURES = 20;
+
+const whole = (least) => (text) => {
+  if (/^\d{1,9}$/.test(text) && Number(text) >= least) return Number(text);
+  throw new InvalidArgumentError(`Give a whole number from ${least}.`);
+};
 
 const options = new Command('npm run sim --')
-  .option('--scenario <name>', 'what to play', 'market')
-  .option('--seeds <count>', 'how many seeds', whole, 200)
-  .option('--from <seed>', 'the first of them', whole, 1)
-  .option('--seed <seed>', 'play this one alone, and print its whole trace', whole)
-  .option('--crash-at <point>', 'with --seed: crash at this crash point', whole)
+  .option('--scenario <name>', 'what to play, of sim/scenarios.ts', 'market')
+  .option('--seeds <count>', 'how many seeds', whole(1), 200)
+  .option('--from <seed>', 'the first of them', whole(0), 1)
+  .option('--seed <seed>', 'play this one alone, and print its whole trace', whole(0))
+  .option('--crash-at <point>', 'with --seed: crash at this crash point', whole(0))
   .option('--exhaustive', 'crash at each crash point of one seed in turn')
-  .option('--workers <count>', 'how many processes (default: one for each core)', whole)
+  .addOption(new Option('--mutant <name>', 'put a known bug back').choices(Object.keys(MUTANTS)))
+  .option('--mutants', 'say after how many seeds each known bug is found')
+  .option('--workers <count>', 'how many processes (default: one for each core)', whole(1))
   .parse()
   .opts();
 
-const { scenario, seed, crashAt, workers } = options;
-const simulator = await Simulator.build();
-try {
-  const how = { workers, maxFailures: 20 };
-  const jobs =
-    seed === undefined
-      ? seeds(scenario, options.seeds, options.from)
-      : [{ scenario, seed, crashAt, verbose: true }];
-  const results = await (options.exhaustive
-    ? simulator.crashEverywhere(scenario, { seed, ...how })
-    : simulator.play(jobs, how));
+async function play({ scenario, seed, from, crashAt, workers, mutant, exhaustive }) {
+  const simulator = await Simulator.build(MUTANTS[mutant]?.patches);
+  let done = 0;
+  const onResult = () => ++done % 1000 || console.error(`${done} runs`);
+  const how = { workers, maxFailures: MAX_FAILURES, onResult };
+  const jobs = seed === undefined ? seeds(scenario, options.seeds, from) : [{ scenario, seed, crashAt, verbose: true }];
+  const playing = exhaustive ? simulator.crashEverywhere(scenario, { seed, ...how }) : simulator.play(jobs, how);
+  const results = await playing.finally(() => simulator.close());
   const failed = results.find(({ failure }) => failure);
-  if (results[0]?.verbose) console.log(`${results[0].trace.join('\n')}\nTrace ${results[0].hash}`);
-  else if (failed) console.log(describeFailure(failed));
+  if (results[0].verbose) console.log(`${results[0].trace.join('\n')}\nTrace ${results[0].hash}`);
+  else if (failed) console.log(describeFailure(failed, mutant));
   console.log(summaryOf(results));
-  process.exitCode = failed ? 1 : 0;
-} finally {
-  simulator.close();
+  return !failed;
 }
+
+async function huntAll({ workers }) {
+  let areAllFound = true;
+  for (const [name, { bug }] of Object.entries(MUTANTS)) {
+    const found = await hunt(name, { workers });
+    const verdict = found ? `found after ${found.seed} seeds, by "${found.failure.property}"` : 'NOT FOUND';
+    console.log(`${name} (${bug}): ${verdict}`);
+    areAllFound &&= Boolean(found);
+  }
+  return areAllFound;
+}
+
+process.exitCode = (await (options.mutants ? huntAll(options) : play(options))) ? 0 : 1;

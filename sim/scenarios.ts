@@ -1,5 +1,6 @@
 import { chaos } from './market/chaos.ts';
+import { MENDED } from './market/mended.ts';
 import { rental } from './market/rental.ts';
 
 /** Each is `async (world) => {}`, and fails by throwing. */
-export const SCENARIOS = { market: chaos, rental };
+export const SCENARIOS = { market: chaos, rental, ...MENDED };

@@ -39,7 +39,7 @@ export class Network {
   #request(process, url, request) {
     const world = this.#world;
     const [from, to] = [process.host.name, url.hostname.replace(/\.sim$/, '')];
-    const what = `${url.pathname.split('.').at(-1)} to ${to}`;
+    const what = `${url.pathname.split('.').at(-1)} from ${from} to ${to}`;
     const isEffect = request.method === 'POST';
     const tap = (text) => request.tunnelFrom || this.taps.forEach((each) => each(text));
 
@@ -62,7 +62,7 @@ export class Network {
         );
       };
       this.#carry(from, to, 'dropped request', what, () => this.#deliver(from, to, url, request, answer));
-      if (isEffect && world.strikes('duplicate')) {
+      if (isEffect && world.strikes('duplicate', what)) {
         world.note(from, `DUPLICATE of ${what}`);
         world.scheduler.after(world.random.span(1, LONGEST_DELAY), () =>
           this.#deliver(from, to, url, request, () => {}),
@@ -75,9 +75,9 @@ export class Network {
   #carry(from, to, loss, what, arrive) {
     const world = this.#world;
     if (this.#cuts.get(`${from} ${to}`) > world.now) return;
-    if (world.strikes(loss)) return world.note('network', `FAULT ${loss}: ${what}`);
-    const ms = world.strikes('delay') ? world.random.span(50, LONGEST_DELAY) : world.random.int(1, 15);
-    if (ms > SECOND) world.note('network', `DELAY of ${ms} ms from ${from}: ${what}`);
+    if (world.strikes(loss, what)) return world.note('network', `FAULT ${loss}: ${what}`);
+    const ms = world.strikes('delay', what) ? world.random.span(50, LONGEST_DELAY) : world.random.int(1, 15);
+    if (ms > SECOND) world.note('network', `DELAY of ${ms} ms: ${what}`);
     world.scheduler.after(ms, arrive);
   }
 

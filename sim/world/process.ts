@@ -57,7 +57,7 @@ export class Process {
 
   /** A crash point. Returns whether the process is still alive after it. */
   survives(when, what) {
-    if (this.isAlive && this.world.isFatal()) this.host.crash(`${when} ${what}`);
+    if (this.isAlive && this.world.isFatal(`${when} ${what}`)) this.host.crash(`${when} ${what}`);
     return this.isAlive;
   }
 
@@ -73,11 +73,11 @@ export class Process {
   async effect(what, work) {
     await this.pause();
     if (!this.survives('before', what)) return NEVER();
-    if (this.world.strikes('failed write')) throw this.#failure(`${what} failed`);
+    if (this.world.strikes('failed write', what)) throw this.#failure(`${what} failed`);
     const result = await work();
     if (!this.survives('after', what)) return NEVER();
     await this.pause();
-    if (this.world.strikes('unconfirmed write')) throw this.#failure(`${what} was not confirmed`);
+    if (this.world.strikes('unconfirmed write', what)) throw this.#failure(`${what} was not confirmed`);
     return result;
   }
 

@@ -41,7 +41,7 @@ export function storeOf(process, { store }) {
     ),
     async *watch(kind, selector, version, signal) {
       for await (const event of store.watch(kind, selector, version, signal)) {
-        await (world.strikes('lagging watch')
+        await (world.strikes('lagging watch', kind.kind)
           ? process.sleep(world.random.span(20, 20 * SECOND))
           : process.sleep(0));
         if (signal.aborted) return;

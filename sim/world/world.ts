@@ -29,6 +29,7 @@ export class World {
   points = 0;
   isCalm = false;
   #crashAt;
+  #planned = [];
   #always = [];
   #atRest = [];
   #isChanged = false;
@@ -82,17 +83,24 @@ export class World {
     this.counts[what] = (this.counts[what] ?? 0) + 1;
   }
 
-  /** Whether this fault happens now. */
-  strikes(fault) {
+  /** Has a fault happen the next `times` times that it could, to something that matches `pattern`. */
+  plan(fault, pattern, times = 1) {
+    for (let each = 0; each < times; each++) this.#planned.push({ fault, pattern });
+  }
+
+  /** Whether this fault happens now, to `what`. */
+  strikes(fault, what = '') {
     const rate = this.rates[fault];
-    if (!rate || !this.random.chance(rate)) return false;
+    const planned = this.#planned.findIndex((each) => each.fault === fault && each.pattern.test(what));
+    if (planned >= 0) this.#planned.splice(planned, 1);
+    else if (!rate || !this.random.chance(rate)) return false;
     this.count(`fault: ${fault}`);
     return true;
   }
 
   /** Whether the process that has come to a crash point dies there. */
-  isFatal() {
-    return this.points++ === this.#crashAt || this.strikes('crash');
+  isFatal(what) {
+    return this.points++ === this.#crashAt || this.strikes('crash', what);
   }
 
   /** `faultOf()` says what is wrong, if anything is. It is asked after every step that changed something. */
@@ -107,6 +115,7 @@ export class World {
 
   /** Ends every fault. Hosts that are down come back by themselves. */
   calm() {
+    if (this.#planned[0]) throw new Violation('planned faults happen', `no ${this.#planned[0].fault} did`);
     this.note('world', 'the faults stop');
     this.isCalm = true;
     this.rates = {};

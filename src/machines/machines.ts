@@ -162,10 +162,13 @@ export class Machines {
       });
     } catch (error) {
       if (hasReason(error, 'MachineEnded')) return AGAIN;
+      // It may have run. Once its remains are gone, only this keeps it from being booted again after a crash.
+      const noted = await this.#report(booting, { lostReason: 'VMMExited' });
       await this.#destroy(id);
       const next = error instanceof TenderError && error.next ? ` ${error.next}` : '';
-      await this.#report(booting, {
+      await this.#report(noted, {
         phase: 'Failed',
+        lostReason: undefined,
         message: `the guest did not start: ${messageOf(error)}.${next}`,
       });
       return;

@@ -1,3 +1,6 @@
+import type { Cache } from '../control/cache.ts';
+import { WorkQueue } from '../control/work-queue.ts';
+import { MINUTE } from '../host/clock.ts';
 import { hasReason, TenderError } from '../host/errors.ts';
 import { ComputeContract } from '../kinds/compute-contract.ts';
 import { isFinished } from '../kinds/contract-phase.ts';
@@ -11,6 +14,8 @@ import {
   type SecretFile,
 } from '../kinds/secret-bundle.ts';
 import type { RequesterOptions } from './context.ts';
+
+const ORPHAN_CHECK = MINUTE;
 
 /** Why this contract can never have the secrets that it names, if that is so. */
 export function forbiddenSecrets(contract: ComputeContract): Explanation | undefined {
@@ -41,9 +46,24 @@ function rentalPathOf({ metadata, spec }: ComputeContract): string | undefined {
 /** The files that contracts have waiting for their guests in the vault. */
 export class Bundles {
   readonly #options: RequesterOptions;
+  /** The paths of deposits. A contract can go before it has its finalizer, or finish while its bundle is being stored. */
+  readonly #deposits: WorkQueue;
 
   constructor(options: RequesterOptions) {
     this.#options = options;
+    this.#deposits = new WorkQueue(options.runtime.clock, 1, async (path) =>
+      (await this.#removeIfOrphaned(path)) ? undefined : ORPHAN_CHECK,
+    );
+  }
+
+  /** From now on removes each deposit that outlives its contract. Returns a function that ends that. */
+  tend(contracts: Cache<ComputeContract>): () => Promise<void> {
+    contracts.listen((_, now, before) => {
+      const path = before && !isFinished(before) && rentalPathOf(before);
+      if (path && now?.metadata.uid !== before.metadata.uid) this.#deposits.add(path);
+    });
+    this.#deposits.open();
+    return () => this.#deposits.close();
   }
 
   /** The contract's files, or why there are none yet. */
@@ -68,8 +88,13 @@ export class Bundles {
   async deposit(contract: ComputeContract, files: SecretFile[]): Promise<void> {
     const path = rentalPathOf(contract);
     if (!path) throw new TenderError('BadRequest', 'the contract expects no secrets from its client');
-    await this.#options.secrets.put({ path, key: BUNDLE_KEY }, JSON.stringify(files));
-    await this.#removeIfOrphaned(path);
+    try {
+      await this.#options.secrets.put({ path, key: BUNDLE_KEY }, JSON.stringify(files));
+      await this.#removeIfOrphaned(path);
+    } finally {
+      // A write that failed may have been made all the same.
+      this.#deposits.add(path);
+    }
   }
 
   async discard(contract: ComputeContract): Promise<void> {
@@ -80,14 +105,16 @@ export class Bundles {
   /** Removes the bundles of contracts that ended while no requester ran, or in a race with a crash. */
   async sweep(): Promise<void> {
     for (const { path } of await this.#options.secrets.list(RENTAL_BUNDLES))
-      await this.#removeIfOrphaned(path);
+      if (!(await this.#removeIfOrphaned(path))) this.#deposits.add(path);
   }
 
-  async #removeIfOrphaned(path: string): Promise<void> {
+  async #removeIfOrphaned(path: string): Promise<boolean> {
     const { runtime, object, secrets } = this.#options;
     const [, name = ''] = path.split('/');
     const owner = await runtime.store.get(ComputeContract, { namespace: object.metadata.namespace, name });
-    if (!owner || isFinished(owner) || rentalPathOf(owner) !== path) await secrets.remove(path);
+    const isOrphaned = !owner || isFinished(owner) || rentalPathOf(owner) !== path;
+    if (isOrphaned) await secrets.remove(path);
+    return isOrphaned;
   }
 }
 

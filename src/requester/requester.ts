@@ -92,6 +92,7 @@ export async function startRequester(given: RequesterOptions): Promise<Requester
     const parts = { ...runtime, http: party.http, signal: stopping.signal };
     await followStreams(options.streams, { ...intake, report }, parts);
   }
+  const stopTending = bundles.tend(controller.cache);
   const unwatch = secrets.watch((path) =>
     withSecret(path).forEach(({ metadata }) => controller.wake(metadata)),
   );
@@ -114,7 +115,7 @@ export async function startRequester(given: RequesterOptions): Promise<Requester
       unwatch();
       tunnels.close();
       secretCalls.close();
-      await Promise.all([controller.stop(), iroh?.close()]);
+      await Promise.all([controller.stop(), stopTending(), iroh?.close()]);
     },
   };
 }

@@ -1,0 +1,31 @@
+// The faults that seeds have found, each cut down to its cause. Any change to a controller changes what a seed
+// does, so these keep the way to the fault open when its seed no longer leads there.
+import { MINUTE } from '../../src/host/clock.ts';
+import { ComputeContract } from '../../src/kinds/compute-contract.ts';
+import { rent } from './commands.ts';
+import { createMarket, windDown } from './market.ts';
+import { keyOf } from './parties.ts';
+
+const story = (tell) => async (world) => {
+  const market = await createMarket(world);
+  await market.start();
+  await tell(market);
+  await world.sleep(2 * MINUTE);
+  await windDown(market);
+};
+
+export const MENDED = {
+  'bundle-of-an-unseen-contract': story(async (market) => {
+    const { world, requester } = market;
+    world.plan('lagging watch', /ComputeContract/, 2);
+    await rent(market, 'a', { withSecrets: true, spec: {} });
+    await world.sleep(15);
+    await requester.disk.store.delete(ComputeContract, keyOf('a'));
+  }),
+
+  'crash-after-a-failed-start': story(async (market) => {
+    market.world.plan('unconfirmed write', /start of a guest/);
+    market.world.plan('crash', /after destruction of a guest/);
+    await rent(market, 'a', { spec: {} });
+  }),
+};

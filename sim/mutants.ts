@@ -1,0 +1,49 @@
+/** Known bugs, put back by a patch of the source as it is bundled. The simulation must find each, as `breaks`. */
+export const MUTANTS = {
+  W1: {
+    bug: 'a release that cannot be delivered fails the contract, which can then go while its machine runs',
+    scenario: 'market',
+    breaks: 'nothing is reported released while its machine runs',
+    patches: [
+      {
+        file: 'src/requester/holding.ts',
+        from: 'status: explained(contract.status, waiting),',
+        to: `status: waiting.reason === 'BidderUnreachable'
+          ? { ...explained(contract.status, waiting), phase: 'Failed' }
+          : explained(contract.status, waiting),`,
+      },
+    ],
+  },
+
+  W2: {
+    bug: 'the termination is announced before the machine has stopped',
+    scenario: 'market',
+    breaks: 'nothing is reported released while its machine runs',
+    patches: [{ file: 'src/bidder/vm-controller.ts', from: '{ held: true }', to: '{ held: false }' }],
+  },
+
+  W6: {
+    bug: 'a backend that was removed from outside is booted afresh',
+    scenario: 'market',
+    breaks: 'at most one machine for a contract',
+    patches: [{ file: 'src/bidder/vm-step.ts', from: "if (wasBound) return { do: 'mourn' };", to: '' }],
+  },
+
+  'create-before-intent': {
+    bug: 'the accept is published and sent before the choice of its bid is stored',
+    scenario: 'market',
+    breaks: 'at most one machine for a contract',
+    patches: [
+      {
+        file: 'src/requester/contract-controller.ts',
+        from: 'choose: (contract) => bidding.choose(contract),',
+        to: `async choose(contract) {
+          const chosen = bidding.choose(contract);
+          if (chosen.status.contract?.phase !== 'winner_selected') return chosen;
+          const accepted = await accepting.accept({ ...contract, status: chosen.status });
+          return accepting.awaitReceipt({ ...contract, status: accepted.status });
+        },`,
+      },
+    ],
+  },
+};
