@@ -41,11 +41,11 @@ async function play({ scenario, seed, from, crashAt, workers, mutant, exhaustive
 
 async function huntAll({ workers }) {
   let areAllFound = true;
-  for (const [name, { bug }] of Object.entries(MUTANTS)) {
+  for (const [name, { bug, breaks }] of Object.entries(MUTANTS)) {
     const found = await hunt(name, { workers });
     const verdict = found ? `found after ${found.seed} seeds, by "${found.failure.property}"` : 'NOT FOUND';
     console.log(`${name} (${bug}): ${verdict}`);
-    areAllFound &&= Boolean(found);
+    areAllFound &&= found?.failure.property === breaks;
   }
   return areAllFound;
 }

@@ -1,4 +1,4 @@
-import { isFinished } from '../../src/kinds/contract-phase.ts';
+import { isAbandoned, isFinished } from '../../src/kinds/contract-phase.ts';
 import { EphemeralInfra, Infra } from '../../src/kinds/infra.ts';
 import { Bidder } from '../../src/kinds/parties.ts';
 import { bytesOf } from '../../src/kinds/quantity.ts';
@@ -27,15 +27,17 @@ export function checkAlways({ world, requester, bidders, ledger }) {
     }),
   );
 
-  function reportOfEnd({ bid, contract: { object, isGone } }) {
+  function reportOfEnd({ bid, contract: { object, goneAt } }) {
     const { name, ownerReferences: [owner] = [] } = object.metadata;
     if (ledger.terminationOf(ledger.receipts.get(bid))) return 'its termination is published';
-    if (isGone) return `the contract ${name} has gone`;
+    // An abandoned contract says that its machine may run. Its owner may go, and so may it, once its time is up.
+    const isExcused = isAbandoned(object) && goneAt >= Date.parse(object.status.expiresAt);
+    if (goneAt && !isExcused) return `the contract ${name} has gone`;
     if (isFinished(object)) return `the contract ${name} is ${object.status.phase}`;
     const kind = [Infra, EphemeralInfra].find((each) => each.kind === owner?.kind);
     if (!kind) return undefined;
     const infra = requester.disk.get(kind, owner.name);
-    if (infra?.metadata.uid !== owner.uid) return `the ${kind.kind} ${owner.name} has gone`;
+    if (infra?.metadata.uid !== owner.uid) return !isAbandoned(object) && `the ${kind.kind} ${owner.name} has gone`;
     const entry = infra.status.contracts?.find(
       ({ receiptUri }) => receiptUri === ledger.receipts.get(bid).uri,
     );

@@ -10,11 +10,11 @@ export async function chaos(world) {
     capacity: { cpus: random.int(2, 4), mem: '16G', disk: '200G' },
     maxConcurrentGuests: random.pick([1, undefined, undefined]),
   }));
-  const market = await createMarket(world, { bidders });
+  const market = await createMarket(world, { bidders, requester: { darkAfterSeconds: random.pick([60, 300]) } });
   await market.start();
   chooseFaults(world);
   const mishaps = random.pick([0, 0.2, 0.4]);
-  for (let turns = random.int(5, 12); turns > 0; turns--) {
+  for (let turns = random.int(4, 10); turns > 0; turns--) {
     if (random.chance(mishaps)) mishap(world);
     else await command(market);
     await world.sleep(random.chance(0.15) ? 0 : random.span(50, MINUTE));

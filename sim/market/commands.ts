@@ -21,6 +21,8 @@ const COMMANDS = {
     3,
     (market) => withAny(market, market.requester, ComputeContract, patch({ spec: { release: true } })),
   ],
+  'release by force': [1, (market) => withAny(market, market.requester, ComputeContract, patch({ spec: { abandon: true } }))],
+  extend: [2, extend],
   delete: [2, (market) => withAny(market, market.requester, ComputeContract, remove)],
   're-create': [2, (market) => withAny(market, market.requester, ComputeContract, recreate(market))],
   'apply an Infra': [3, applyInfra],
@@ -49,7 +51,7 @@ export async function command(market) {
 }
 
 /** With secrets, as `tender run --secret`: the client hands them to the daemon, which may die first. */
-export async function rent({ world, requester }, name, { withSecrets = false, spec = template(world) } = {}) {
+export async function rent({ world, requester }, name, { withSecrets = false, spec = { ...template(world), ...lease(world) } } = {}) {
   if (!name) return false;
   const path = `rentals/${name}/${world.random.bytes(4).toString('hex')}`;
   const draft = { metadata: keyOf(name), spec: { ...spec, secretsRef: withSecrets ? { path } : undefined } };
@@ -69,6 +71,10 @@ export async function deleteAll({ world, requester: { disk } }) {
 function template({ random }) {
   const ttlSeconds = random.chance(0.25) ? random.span(20, 600) : (12 * HOUR) / SECOND;
   return { cpus: random.int(1, 2), ttlSeconds };
+}
+
+function lease({ random }) {
+  return random.pick([{}, {}, { renew: true }, { graceSeconds: random.span(20, 300) }]);
 }
 
 function freeName({ world, requester }) {
@@ -120,6 +126,7 @@ async function applyInfra(market) {
       state: random.weighted({ Requested: 4, Released: 1, Staged: 1 }),
       restartPolicy: random.pick(['Never', 'OnFailure']),
       ...template(world),
+      ...(random.chance(0.4) && { ttlSeconds: undefined }),
     }));
   requester.secrets.set(`default/${OWN_SECRET}`, { bundle: JSON.stringify(bundleFor(OWN_SECRET)) });
   const secrets = contracts
@@ -127,6 +134,12 @@ async function applyInfra(market) {
     .map(({ name }) => ({ contract: name, secretsRef: { path: OWN_SECRET } }));
   const spec = { contracts, secrets, ...(kind === EphemeralInfra && { ttlSeconds: random.span(60, 600) }) };
   await requester.disk.store.apply(kind, { metadata: keyOf('site'), spec }, BY_USER);
+}
+
+function extend(market) {
+  const { world, requester } = market;
+  const extendTo = timestamp(requester.now() + world.random.span(MINUTE, 48 * HOUR));
+  return withAny(market, requester, ComputeContract, patch({ spec: { extendTo } }));
 }
 
 function evict(market) {

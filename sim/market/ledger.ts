@@ -1,11 +1,12 @@
 import { ComputeContract } from '../../src/kinds/compute-contract.ts';
+import { formerNameOf } from '../../src/kinds/contract-phase.ts';
 import { NamespaceVM } from '../../src/kinds/machine.ts';
 import { NSID } from '../../src/market/nsid.ts';
 import { eventUris } from '../../src/market/uris.ts';
 
 /** What has really happened in a market, gathered as it happens, whatever its parties believe or have since deleted. */
 export class Ledger {
-  /** By uid: `{ object, isGone, guests }`, with the last state of each contract and every guest started for it. */
+  /** By uid: `{ object, goneAt, guests, secretsPath }`, with the last state of each contract and every guest started for it. */
   contracts = new Map();
   /** `{ guest, bidder, bid, contract }` for every guest that was started. `bid` is the URI of the bid. */
   machines = [];
@@ -16,7 +17,7 @@ export class Ledger {
 
   constructor({ world, requester, bidders }) {
     this.#world = world;
-    requester.disk.listeners.push((change) => this.#noteContract(change));
+    requester.disk.listeners.push((change) => this.#noteContract(change, requester));
     world.atmosphere.listeners.push((record) => {
       if (record.collection === NSID.receipt) this.receipts.set(record.value.bid.uri, record);
     });
@@ -39,11 +40,15 @@ export class Ledger {
     return this.#world.atmosphere.record(receipt.termination);
   }
 
-  #noteContract({ before, object, removed }) {
+  #noteContract({ before, object, removed }, requester) {
     if (object.kind !== ComputeContract.kind) return;
     const { metadata, status } = object;
-    const contract = this.contracts.get(metadata.uid) ?? { guests: [] };
-    this.contracts.set(metadata.uid, Object.assign(contract, { object, isGone: removed }));
+    // An abandoned contract that is deleted goes on under another name, and from then on only that one counts.
+    const former = formerNameOf(object) && this.#byRequest.get(status.contract?.rfpUri);
+    const contract = former || (this.contracts.get(metadata.uid) ?? { guests: [], secretsPath: object.spec.secretsRef?.path });
+    this.contracts.set(metadata.uid, contract);
+    if (!former && contract.object && contract.object.metadata.uid !== metadata.uid) return;
+    Object.assign(contract, { object, goneAt: removed && requester.now() });
     if (status.contract) this.#byRequest.set(status.contract.rfpUri, contract);
     if (status.phase !== before?.status.phase)
       this.#world.count(`contract: ${status.phase}${status.finishedAt ? `, ${status.reason}` : ''}`);

@@ -3,6 +3,7 @@ import { LONGEST_DELAY } from '../world/network.ts';
 import { checkAlways } from './always.ts';
 import { checkAtRest } from './at-rest.ts';
 import { deleteAll } from './commands.ts';
+import { checkLeases } from './leases.ts';
 import { Ledger } from './ledger.ts';
 import { addBidder, addRequester } from './parties.ts';
 import { checkSecrecy } from './secrecy.ts';
@@ -24,7 +25,7 @@ export async function createMarket(world, { requester: spec, bidders: specs = [{
   const start = () => Promise.all([requester, ...bidders].map((host) => host.start()));
   const ledger = new Ledger({ world, requester, bidders });
   const market = { world, requester, bidders, ledger, start };
-  for (const check of [checkAlways, checkSecrecy, checkAtRest]) check(market);
+  for (const check of [checkAlways, checkSecrecy, checkLeases, checkAtRest]) check(market);
   return market;
 }
 

@@ -27,7 +27,7 @@ export function checkSecrecy({ world, requester, bidders, ledger }) {
     () =>
       leak ??
       firstFault(ledger.running, (machine) => {
-        const own = `${MARK} ${machine.contract.object.spec.secretsRef?.path}`;
+        const own = `${MARK} ${machine.contract.secretsPath}`;
         const isForeign = ({ value }) => value.startsWith(MARK) && value !== own;
         return machine.guest.files?.some(isForeign) && `${nameOf(machine)} has another's`;
       }),
