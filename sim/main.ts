@@ -29,8 +29,11 @@ async function play({ scenario, seed, from, crashAt, workers, mutant, exhaustive
   let done = 0;
   const onResult = () => ++done % 1000 || console.error(`${done} runs`);
   const how = { workers, maxFailures: MAX_FAILURES, onResult };
-  const jobs = seed === undefined ? seeds(scenario, options.seeds, from) : [{ scenario, seed, crashAt, verbose: true }];
-  const playing = exhaustive ? simulator.crashEverywhere(scenario, { seed, ...how }) : simulator.play(jobs, how);
+  const jobs =
+    seed === undefined ? seeds(scenario, options.seeds, from) : [{ scenario, seed, crashAt, verbose: true }];
+  const playing = exhaustive
+    ? simulator.crashEverywhere(scenario, { seed, ...how })
+    : simulator.play(jobs, how);
   const results = await playing.finally(() => simulator.close());
   const failed = results.find(({ failure }) => failure);
   if (results[0].verbose) console.log(`${results[0].trace.join('\n')}\nTrace ${results[0].hash}`);

@@ -7,10 +7,9 @@ export const MUTANTS = {
     patches: [
       {
         file: 'src/requester/holding.ts',
-        from: 'status: explained(contract.status, waiting),',
-        to: `status: waiting.reason === 'BidderUnreachable'
-          ? { ...explained(contract.status, waiting), phase: 'Failed' }
-          : explained(contract.status, waiting),`,
+        from: 'return { status: explained(status, waiting), after: doubt',
+        to: `if (waiting.reason === 'BidderUnreachable') status = { ...status, phase: 'Failed', finishedAt: status.release.requestedAt };
+          return { status: explained(status, waiting), after: doubt`,
       },
     ],
   },

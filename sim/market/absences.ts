@@ -27,10 +27,19 @@ export const ABSENCES = {
     await rent(market, 'short', { spec: { graceSeconds: 60 } });
     await rent(market, 'held', { spec: {} });
     await world.sleep(world.random.span(3 * MINUTE, 6 * MINUTE));
-    const running = () => ledger.running.map(({ contract }) => contract.object.metadata.name).toSorted().join();
+    const running = () =>
+      ledger.running
+        .map(({ contract }) => contract.object.metadata.name)
+        .toSorted()
+        .join();
     await expectWithin(world, 0, 'a lease that is renewed lasts', () => running() === 'held,short');
     requester.crash('for long', 20 * MINUTE);
-    await expectWithin(world, 3 * MINUTE, 'a renter who vanishes frees the machine', () => running() === 'held');
+    await expectWithin(
+      world,
+      3 * MINUTE,
+      'a renter who vanishes frees the machine',
+      () => running() === 'held',
+    );
     await windDown(market);
   },
 

@@ -37,7 +37,8 @@ export function checkAlways({ world, requester, bidders, ledger }) {
     const kind = [Infra, EphemeralInfra].find((each) => each.kind === owner?.kind);
     if (!kind) return undefined;
     const infra = requester.disk.get(kind, owner.name);
-    if (infra?.metadata.uid !== owner.uid) return !isAbandoned(object) && `the ${kind.kind} ${owner.name} has gone`;
+    if (infra?.metadata.uid !== owner.uid)
+      return !isAbandoned(object) && `the ${kind.kind} ${owner.name} has gone`;
     const entry = infra.status.contracts?.find(
       ({ receiptUri }) => receiptUri === ledger.receipts.get(bid).uri,
     );

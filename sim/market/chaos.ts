@@ -10,7 +10,10 @@ export async function chaos(world) {
     capacity: { cpus: random.int(2, 4), mem: '16G', disk: '200G' },
     maxConcurrentGuests: random.pick([1, undefined, undefined]),
   }));
-  const market = await createMarket(world, { bidders, requester: { darkAfterSeconds: random.pick([60, 300]) } });
+  const market = await createMarket(world, {
+    bidders,
+    requester: { darkAfterSeconds: random.pick([60, 300]) },
+  });
   await market.start();
   chooseFaults(world);
   const mishaps = random.pick([0, 0.2, 0.4]);

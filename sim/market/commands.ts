@@ -21,7 +21,10 @@ const COMMANDS = {
     3,
     (market) => withAny(market, market.requester, ComputeContract, patch({ spec: { release: true } })),
   ],
-  'release by force': [1, (market) => withAny(market, market.requester, ComputeContract, patch({ spec: { abandon: true } }))],
+  'release by force': [
+    1,
+    (market) => withAny(market, market.requester, ComputeContract, patch({ spec: { abandon: true } })),
+  ],
   extend: [2, extend],
   delete: [2, (market) => withAny(market, market.requester, ComputeContract, remove)],
   're-create': [2, (market) => withAny(market, market.requester, ComputeContract, recreate(market))],
@@ -51,7 +54,11 @@ export async function command(market) {
 }
 
 /** With secrets, as `tender run --secret`: the client hands them to the daemon, which may die first. */
-export async function rent({ world, requester }, name, { withSecrets = false, spec = { ...template(world), ...lease(world) } } = {}) {
+export async function rent(
+  { world, requester },
+  name,
+  { withSecrets = false, spec = { ...template(world), ...lease(world) } } = {},
+) {
   if (!name) return false;
   const path = `rentals/${name}/${world.random.bytes(4).toString('hex')}`;
   const draft = { metadata: keyOf(name), spec: { ...spec, secretsRef: withSecrets ? { path } : undefined } };

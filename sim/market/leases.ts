@@ -14,7 +14,8 @@ export function checkLeases({ world, bidders, ledger }) {
     bidder.disk.listeners.push(({ before, object: { kind, metadata, spec, status } }) => {
       if (kind !== Bid.kind || !before || !status.expiresAt) return;
       const { uri } = status.bid;
-      if (status.expiresAt < before.status.expiresAt) broken ??= `the expiry of ${metadata.name} has moved back`;
+      if (status.expiresAt < before.status.expiresAt)
+        broken ??= `the expiry of ${metadata.name} has moved back`;
       if (status.expiresAt > before.status.expiresAt) world.count('lease: extended');
       expiries.set(uri, status.expiresAt);
       if (spec.renewedAt !== before.spec.renewedAt) world.count('lease: renewed');

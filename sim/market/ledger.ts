@@ -45,7 +45,9 @@ export class Ledger {
     const { metadata, status } = object;
     // An abandoned contract that is deleted goes on under another name, and from then on only that one counts.
     const former = formerNameOf(object) && this.#byRequest.get(status.contract?.rfpUri);
-    const contract = former || (this.contracts.get(metadata.uid) ?? { guests: [], secretsPath: object.spec.secretsRef?.path });
+    const contract =
+      former ||
+      (this.contracts.get(metadata.uid) ?? { guests: [], secretsPath: object.spec.secretsRef?.path });
     this.contracts.set(metadata.uid, contract);
     if (!former && contract.object && contract.object.metadata.uid !== metadata.uid) return;
     Object.assign(contract, { object, goneAt: removed && requester.now() });

@@ -85,7 +85,11 @@ function keep(
     const dueAt = Date.parse(restart.pending.at);
     if (dueAt > now)
       return {
-        status: { ...status, phase: 'Failed', next: `It is rented again at ${restart.pending.at}.` },
+        status: {
+          ...status,
+          phase: status.phase === 'Abandoned' ? 'Abandoned' : 'Failed',
+          next: `It is rented again at ${restart.pending.at}.`,
+        },
         dueAt,
       };
     // The failed contract goes only once the restart is stored, or a crash would leave no sign of either.
