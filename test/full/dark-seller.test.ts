@@ -31,6 +31,10 @@ test("a seller's daemon dies mid-lease: the renter notices, moves on, and all se
   });
   const again = await renter.tender('release dev');
   expect(again).toMatchObject({ code: 1, stdout: '', stderr: expect.stringContaining('is abandoned') });
+  // Nobody sells now, but the name is free.
+  expect((await renter.tender('run --name dev -- true')).code).toBe(125);
+  expect(await renter.ok('get contracts')).toMatch(/^dev +Failed[^]*^dev-abandoned-\w+ +Abandoned/m);
+  await renter.ok('delete contract dev');
 
   await renter.change('requester market', { darkAfterSeconds: 2 });
   await expect.poll(() => renter.ok('get contract spare')).toMatch(/Held.*BidderDark \(silent for/);
