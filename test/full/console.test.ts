@@ -225,6 +225,25 @@ describe.skipIf(lacksChromium)('the console', () => {
     expect(faults).toEqual([]);
   });
 
+  test('a dark bidder is shown, and its machine can be abandoned', async () => {
+    const user = newUser();
+    await user.ok('run --hold --name dev');
+    await user.change('requester local', { darkAfterSeconds: 2 });
+    await user.change('bidder local-1', { suspend: true }, 'Suspended');
+    const { page, faults } = await openLocally(user);
+    await expectText(rows(page).first(), 'Dark');
+    await page.getByRole('link', { name: 'dev' }).click();
+    await expectText(page.getByRole('main'), 'no sign of life since');
+    await button(page, 'Release').click();
+    await button(page, 'Release the machine').click();
+    await expectPhase(page, 'Abandoned');
+    await expectText(page.getByRole('main'), 'the machine may still run');
+    expect((await user.json('get contract dev')).spec.abandon).toBe(true);
+    await user.change('bidder local-1', { suspend: false });
+    await expectPhase(page, 'Released');
+    expect(faults).toEqual([]);
+  });
+
   test("markup in a peer's name, reason or output is shown as text", async () => {
     const user = newUser({ env: { TENDER_DENO: await ensureProgram('deno') } });
     await user.ok('sandbox --name printed -', {

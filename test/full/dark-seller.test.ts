@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { getMachine } from '../../src/client/index.ts';
 import { API_VERSION } from '../../src/kinds/names.ts';
 import { newUser } from '../support/tender.ts';
 
@@ -53,3 +54,14 @@ test("a seller's daemon dies mid-lease: the renter notices, moves on, and all se
   await renter.ok('run --hold --name dev');
   expect(await renter.ok('release dev --force')).toBe('released dev\n');
 }, 180_000);
+
+test('the library abandons a machine', async () => {
+  const user = newUser();
+  await user.ok('run --hold --name dev');
+  const machine = await getMachine('dev', { home: user.home });
+  await user.change('bidder local-1', { suspend: true }, 'Suspended');
+  await machine.release({ force: true });
+  await expect(machine.release()).rejects.toMatchObject({ reason: 'Abandoned' });
+  await user.change('bidder local-1', { suspend: false });
+  await expect.poll(user.phases).toEqual(['Released']);
+});
