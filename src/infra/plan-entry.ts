@@ -37,13 +37,14 @@ export function planEntry(
     return state === 'Requested' ? keep(infra, entry, child, previous, now) : letGo(entry, child);
   }
 
-  const { phase = 'Staged', restart } = previous ?? {};
+  const { phase = 'Staged', restart, computeContract } = previous ?? {};
   if (state === 'Staged') return { status: { name, phase: 'Staged' } };
   // Its contract has been set aside, which is no word that the machine is gone.
   if (phase === 'Abandoned' && !restart?.pending) return { status: setAside(name) };
   if (state === 'Released') return { status: { name, phase: phase === 'Staged' ? 'Staged' : 'Released' } };
-  if (phase !== 'Staged' && phase !== 'Requesting' && !restart?.pending)
-    return { status: { name, phase: 'Released' } };
+  // A contract that was seen and is gone was deleted, however early in its life.
+  const isUnmade = phase === 'Staged' || (phase === 'Requesting' && !computeContract);
+  if (!isUnmade && !restart?.pending) return { status: { name, phase: 'Released' } };
   if (found && isKeepsake(found))
     return { status: { name, phase: 'Requesting', restart }, action: deletion(found) };
   if (found) return { status: refusal(name, found) };
