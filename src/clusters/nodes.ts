@@ -16,7 +16,7 @@ import { csrApprover } from './csr/approver.ts';
 import { Histories } from './history.ts';
 import { nodeHost } from './host/controller.ts';
 import { gatekeeper } from './host/gatekeeper.ts';
-import { tidyTokens } from './host/join-token.ts';
+import { tokenSweeper } from './host/join-token.ts';
 import type { Pod } from './kubernetes.ts';
 import { Links } from './link.ts';
 import { infraKey, linkKey } from './names.ts';
@@ -87,6 +87,7 @@ export class Nodes implements NodeSide {
       view.vigil,
       csrApprover(this.#context, key, view),
       gatekeeper(runtime.store, key, view),
+      tokenSweeper(vault.workspace(key.namespace), view, key),
     ];
     let pending = 0;
     const stopCounting = view.pods.listen((_, now, before) => {
@@ -116,7 +117,6 @@ export class Nodes implements NodeSide {
       // The caches first, since the controllers act on what they hold.
       await Promise.all([
         ...view.caches.map((cache) => cache.start()),
-        tidyTokens(vault.workspace(key.namespace), view, key),
         this.#links.ensure(cluster),
       ]);
       await Promise.all(parts.slice(view.caches.length).map((part) => part.start()));

@@ -1,5 +1,6 @@
 import { randomInt } from 'node:crypto';
-import { timestamp } from '../../host/clock.ts';
+import { Controller } from '../../control/controller.ts';
+import { MINUTE, timestamp } from '../../host/clock.ts';
 import type { Key } from '../../kinds/kind.ts';
 import { GROUP } from '../../kinds/names.ts';
 import { unlessExists } from '../../store/store.ts';
@@ -51,13 +52,16 @@ export async function revokeToken(
   await secrets.remove(refOf(node).path);
 }
 
-/** Deletes the tokens that were revoked while the cluster was not serving. */
-export async function tidyTokens(secrets: Secrets, view: TenantView, cluster: Key): Promise<void> {
-  const { store } = view.tenant;
-  for (const { metadata } of (await store.list(Secret, { namespace: NAMESPACE, labels: NODE_LABEL })).items) {
-    const token = await secrets.get(tokenRef(cluster, metadata.labels?.[NODE_LABEL] ?? ''));
-    if (!token) await store.delete(Secret, metadata);
-  }
+/** Deletes the tokens that were revoked while the cluster was not serving, or just as it began to. */
+export function tokenSweeper(secrets: Secrets, view: TenantView, cluster: Key): Controller<Secret> {
+  return new Controller(view.runtime, Secret, {
+    name: 'tokensweep',
+    selector: { namespace: NAMESPACE, labels: NODE_LABEL },
+    async reconcile({ metadata }) {
+      if (await secrets.get(tokenRef(cluster, metadata.labels?.[NODE_LABEL] ?? ''))) return { after: MINUTE };
+      await view.tenant.store.delete(Secret, metadata);
+    },
+  });
 }
 
 function randomText(length: number): string {
