@@ -1,7 +1,8 @@
+import { CLUSTERS } from './cluster/scenarios.ts';
 import { ABSENCES } from './market/absences.ts';
 import { chaos } from './market/chaos.ts';
 import { MENDED } from './market/mended.ts';
 import { rental } from './market/rental.ts';
 
 /** Each is `async (world) => {}`, and fails by throwing. */
-export const SCENARIOS = { market: chaos, rental, ...ABSENCES, ...MENDED };
+export const SCENARIOS = { market: chaos, rental, ...CLUSTERS, ...ABSENCES, ...MENDED };

@@ -12,6 +12,8 @@ export class Ledger {
   machines = [];
   /** By the URI of its bid. */
   receipts = new Map();
+  /** Texts that are secret, though they have no mark by which to know them. */
+  secrets = [];
   #world;
   #byRequest = new Map();
 

@@ -11,7 +11,8 @@ export function bundleFor(path) {
 export function checkSecrecy({ world, requester, bidders, ledger }) {
   let leak;
   const scan = (where, text) => {
-    if (text.includes(MARK) || text.includes('PRIVATE KEY')) leak ??= `one is in ${where}`;
+    if ([MARK, 'PRIVATE KEY', ...ledger.secrets].some((secret) => text.includes(secret)))
+      leak ??= `one is in ${where}`;
   };
   world.network.taps.push((text) => scan('a message outside a tunnel', text));
   for (const host of [requester, ...bidders]) {

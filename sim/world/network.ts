@@ -23,6 +23,10 @@ export class Network {
     for (const pair of [`${one} ${other}`, `${other} ${one}`]) this.#cuts.set(pair, this.#world.now + ms);
   }
 
+  isCut(one, other) {
+    return this.#cuts.get(`${one} ${other}`) > this.#world.now;
+  }
+
   heal() {
     this.#cuts.clear();
   }
@@ -74,7 +78,7 @@ export class Network {
   /** Each message takes a time of its own, so they overtake each other. */
   #carry(from, to, loss, what, arrive) {
     const world = this.#world;
-    if (this.#cuts.get(`${from} ${to}`) > world.now) return;
+    if (this.isCut(from, to)) return;
     if (world.strikes(loss, what)) return world.note('network', `FAULT ${loss}: ${what}`);
     const ms = world.strikes('delay', what) ? world.random.span(50, LONGEST_DELAY) : world.random.int(1, 15);
     if (ms > SECOND) world.note('network', `DELAY of ${ms} ms: ${what}`);

@@ -115,10 +115,7 @@ export class Nodes implements NodeSide {
 
     try {
       // The caches first, since the controllers act on what they hold.
-      await Promise.all([
-        ...view.caches.map((cache) => cache.start()),
-        this.#links.ensure(cluster),
-      ]);
+      await Promise.all([...view.caches.map((cache) => cache.start()), this.#links.ensure(cluster)]);
       await Promise.all(parts.slice(view.caches.length).map((part) => part.start()));
     } catch (error) {
       await detach();
