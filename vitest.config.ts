@@ -13,6 +13,8 @@ export default defineConfig({
     projects: [
       { test: { ...limits, name: 'quick', include: ['{src,web}/**/*.test.ts', 'test/*.test.ts'] } },
       { test: { ...limits, name: 'full', include: ['test/full/*.test.ts'], testTimeout: 600_000 } },
+      // It has deadlines of its own, for each step.
+      { test: { ...limits, name: 'soak', include: ['test/soak/*.test.ts'], testTimeout: 0 } },
       {
         test: {
           ...limits,
