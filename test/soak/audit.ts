@@ -108,11 +108,10 @@ async function secretsOf(site) {
 
 /** In the repos: one receipt at most for a request, one termination for each receipt, and no grant of secrets. */
 async function auditRecords(market) {
-  const components = join(market.home, 'components');
-  const file = readdirSync(market.outside(components), { recursive: true }).find((path) => path.endsWith('pds.db'));
+  const file = join(market.home, 'components/default/Pds-network/pds.db');
   const wanted = [NSID.receipt, NSID.event, NSID.rbac].map((name) => `'${name}'`);
   const sql = `SELECT did, collection, rkey, hex(bytes) AS hex FROM records WHERE collection IN (${wanted})`;
-  const records = (await query(market, join(components, file), sql)).map(({ did, collection, rkey, hex }) => ({
+  const records = (await query(market, file, sql)).map(({ did, collection, rkey, hex }) => ({
     collection,
     uri: `at://${did}/${collection}/${rkey}`,
     value: decode(new Uint8Array(Buffer.from(hex, 'hex'))),

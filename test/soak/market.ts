@@ -24,11 +24,10 @@ export async function makeMarket({ diskMib = 256 } = {}) {
     // A bid whose renter was killed stays open this long, and the audit waits for that.
     bidTtlSeconds: 15,
   };
-  const [{ metadata }] = (await bidders.list()).items;
-  await bidders.patch(metadata.name, { spec });
+  await bidders.patch('market', { spec });
   await until('the bidder takes its settings', async () => {
-    const { status, metadata: now } = await bidders.get(metadata.name);
-    return status.observedGeneration === now.generation && status.phase === 'Ready';
+    const { status, metadata } = await bidders.get('market');
+    return status.observedGeneration === metadata.generation && status.phase === 'Ready';
   });
   return { market, seller, renter };
 }
