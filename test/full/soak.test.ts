@@ -52,7 +52,10 @@ describe.runIf(canSoak())('the soak', () => {
     await seller.sh(`cd ${seller.disk}; mkdir point; mount -t tmpfs planted point; echo ${SECRET} >stray`);
     const cgroup = join(seller.cgroups[0], 'planted');
     mkdirSync(cgroup);
-    expect(await audit.leftovers()).toEqual([`seller: cgroup ${cgroup}`, `seller: mount ${seller.disk}/point`]);
+    expect(await audit.leftovers()).toEqual([
+      `seller: cgroup ${cgroup}`,
+      `seller: mount ${seller.disk}/point`,
+    ]);
     expect(await audit.secrets()).toEqual([`seller: secret in the clear in ${seller.disk}/stray`]);
   });
 

@@ -28,7 +28,9 @@ export async function makeAudit(sites) {
   const before = new Map();
   for (const site of all) before.set(site, { mounts: mountsOf(site), secrets: await secretsOf(site) });
   const onEach = async (look) => {
-    const found = await Promise.all(all.map(async (site) => (await look(site)).map((line) => `${site.name}: ${line}`)));
+    const found = await Promise.all(
+      all.map(async (site) => (await look(site)).map((line) => `${site.name}: ${line}`)),
+    );
     return found.flat();
   };
   const added = (now, then) => now.filter((each) => !then.includes(each));
@@ -57,7 +59,9 @@ export async function makeAudit(sites) {
 function remainsOn(site) {
   const daemon = site.daemon();
   const loops = readdirSync('/sys/block').filter((name) =>
-    attempt(() => readFileSync(`/sys/block/${name}/loop/backing_file`, 'utf8'))?.includes(basename(site.home)),
+    attempt(() => readFileSync(`/sys/block/${name}/loop/backing_file`, 'utf8'))?.includes(
+      basename(site.home),
+    ),
   );
   const groups = site.cgroups.flatMap((parent) =>
     readdirSync(parent, { withFileTypes: true })
@@ -84,14 +88,20 @@ function mountsOf(site) {
 async function openObjects(site) {
   const open = [];
   for (const [plural, finished] of Object.entries(FINISHED)) {
-    for (const { kind, metadata, status } of (await site.objects(plural).list({ allWorkspaces: true })).items) {
+    for (const { kind, metadata, status } of (await site.objects(plural).list({ allWorkspaces: true }))
+      .items) {
       if (finished.includes(status.phase) && !metadata.deletionTimestamp) continue;
-      open.push(`${kind} ${metadata.name} is ${status.phase} (${status.message ?? status.reason ?? 'no reason'})`);
+      open.push(
+        `${kind} ${metadata.name} is ${status.phase} (${status.message ?? status.reason ?? 'no reason'})`,
+      );
     }
   }
   // Reservations are counted in the seller's memory, apart from its Bids.
   const metrics = await site.metrics();
-  return [...open, ...(metrics.match(/^tender_bidder_sold_\S+ (?!0$).*$/gm) ?? []).map((line) => `reserved ${line}`)];
+  return [
+    ...open,
+    ...(metrics.match(/^tender_bidder_sold_\S+ (?!0$).*$/gm) ?? []).map((line) => `reserved ${line}`),
+  ];
 }
 
 async function query(site, database, sql) {
@@ -102,7 +112,11 @@ async function query(site, database, sql) {
 }
 
 async function secretsOf(site) {
-  const rows = await query(site, join(site.home, 'vault/secrets.db'), 'SELECT workspace, path, key FROM secrets');
+  const rows = await query(
+    site,
+    join(site.home, 'vault/secrets.db'),
+    'SELECT workspace, path, key FROM secrets',
+  );
   return rows.map(({ workspace, path, key }) => `${workspace}/${path}#${key}`);
 }
 
@@ -118,7 +132,9 @@ async function auditRecords(market) {
   }));
   const of = (name) => records.filter(({ collection }) => collection === name);
   const receipts = of(NSID.receipt);
-  const terminations = of(NSID.event).filter(({ value }) => value.payload.uri.includes(`/${NSID.terminated}/`));
+  const terminations = of(NSID.event).filter(({ value }) =>
+    value.payload.uri.includes(`/${NSID.terminated}/`),
+  );
   const problems = [
     ...receipts.flatMap(({ uri, value: { rfp } }) => {
       const ends = terminations.filter(({ value }) => value.receipt.uri === uri).length;

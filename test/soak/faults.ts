@@ -6,7 +6,19 @@ import { pause, until } from './market.ts';
 /** No daemon is killed after this share of the rentals, so that there is one long life of each to measure. */
 export const LAST_DAEMON_KILL = 2 / 3;
 
-const KILLS = ['seller', 'renter', 'guest', 'client', 'market', 'seller', 'renter', 'guest', 'client', 'seller', 'renter'];
+const KILLS = [
+  'seller',
+  'renter',
+  'guest',
+  'client',
+  'market',
+  'seller',
+  'renter',
+  'guest',
+  'client',
+  'seller',
+  'renter',
+];
 const SPELLS = ['freeze', 'partition', 'fullDisk'];
 const HOSTS = ['seller', 'renter', 'market'];
 
@@ -26,7 +38,11 @@ export function planFaults(random, { rentals, kills, longestSpell }) {
     return fault('kill', target, HOSTS.includes(target) ? LAST_DAEMON_KILL * 0.95 : 0.9);
   });
   const spells = Array.from({ length: Math.ceil(kills / 2) }, (_, index) =>
-    fault(SPELLS[index % SPELLS.length], HOSTS[Math.floor(index / SPELLS.length + index) % HOSTS.length], 0.9),
+    fault(
+      SPELLS[index % SPELLS.length],
+      HOSTS[Math.floor(index / SPELLS.length + index) % HOSTS.length],
+      0.9,
+    ),
   );
   return [...killings, ...spells].toSorted((a, b) => a.after - b.after);
 }
@@ -37,7 +53,8 @@ export function faultsIn(sites) {
   const spellbound = new Map();
 
   const victims = {
-    client: () => renter.processes().filter(({ command }) => /^\S+ \S+(tender\.cjs|client\.mjs)/.test(command)),
+    client: () =>
+      renter.processes().filter(({ command }) => /^\S+ \S+(tender\.cjs|client\.mjs)/.test(command)),
     /** The process that Tender knows, or any other of its group: init, the agent, slirp4netns or a step of the boot. */
     guest(dice) {
       const leaders = guestsOn(seller).map(({ pid }) => pid);
@@ -65,7 +82,9 @@ export function faultsIn(sites) {
     async fullDisk(site) {
       const filler = join(site.disk, 'filler');
       // The first takes most of it at once.
-      await site.sh(`fallocate -l $(($(stat -f -c '%f * %S' ${site.disk}) - 1048576)) ${filler}; cat /dev/zero >>${filler}`);
+      await site.sh(
+        `fallocate -l $(($(stat -f -c '%f * %S' ${site.disk}) - 1048576)) ${filler}; cat /dev/zero >>${filler}`,
+      );
       return () => site.sh(`rm ${filler}`);
     },
   };
@@ -80,7 +99,9 @@ export function faultsIn(sites) {
     hit();
     // As a service manager would. The renter's clients are often quicker.
     await pause(lasts / 4);
-    await until(`the ${target} is up again`, async () => (await site.tender('up')).code === 0, { interval: 500 });
+    await until(`the ${target} is up again`, async () => (await site.tender('up')).code === 0, {
+      interval: 500,
+    });
   }
 
   async function spell({ kind, target, lasts }, hit) {

@@ -29,14 +29,19 @@ export function descriptors(sites) {
 export function extraDescriptors(baseline, now) {
   return Object.entries(now)
     .filter(([name, open]) => open.length > baseline[name].length)
-    .map(([name, open]) => `${name}: ${open.length} descriptors, from ${baseline[name].length}: ${open.join(' ')}`);
+    .map(
+      ([name, open]) =>
+        `${name}: ${open.length} descriptors, from ${baseline[name].length}: ${open.join(' ')}`,
+    );
 }
 
 export function growthProblems(first, last, rentals) {
   return Object.entries(last).flatMap(([name, { pid, mib }]) => {
     if (pid !== first[name].pid) return [`${name}: its daemon died, though nobody killed it`];
     const growth = mib - first[name].mib;
-    return growth > allowedGrowthMib(rentals) ? [`${name}: grew by ${growth.toFixed(1)} MiB in ${rentals} rentals`] : [];
+    return growth > allowedGrowthMib(rentals)
+      ? [`${name}: grew by ${growth.toFixed(1)} MiB in ${rentals} rentals`]
+      : [];
   });
 }
 

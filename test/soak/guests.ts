@@ -10,7 +10,10 @@ export function guestsOn(seller) {
       contract: read('boot')?.match(/^ *echo '?([\w-]+)'? >\/proc\/sys\/kernel\/hostname/m)?.[1],
       pid,
       /** Differs for each boot. Undefined until the boot has finished, since one that is cut short may be repeated. */
-      life: pid && read('booted') !== undefined && read('process.json')?.includes(`"pid":${pid},`) ? `${pid}@${startTime}` : undefined,
+      life:
+        pid && read('booted') !== undefined && read('process.json')?.includes(`"pid":${pid},`)
+          ? `${pid}@${startTime}`
+          : undefined,
     };
   });
 }

@@ -8,7 +8,8 @@ export async function makeMarket({ diskMib = 256 } = {}) {
   const hosts = await makeHosts();
   const site = async (name) => makeSite(name, await hosts.host(), { diskMib });
   const [market, seller, renter] = [await site('market'), await site('seller'), await site('renter')];
-  const invite = async (inviter, whom) => (await inviter.ok(`invite --for ${whom}`)).trim().split(' ').slice(1);
+  const invite = async (inviter, whom) =>
+    (await inviter.ok(`invite --for ${whom}`)).trim().split(' ').slice(1);
 
   await market.ok('up --profile network');
   await seller.ok([...(await invite(market, 'seller')), '--profile', 'bidder']);

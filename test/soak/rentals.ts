@@ -24,7 +24,8 @@ export function rentalsIn({ seller, renter }, tally) {
 
   function released(...names) {
     for (const { contract } of guestsOn(seller))
-      if (names.includes(contract)) tally.violation(`${contract} was reported released while its guest was there`);
+      if (names.includes(contract))
+        tally.violation(`${contract} was reported released while its guest was there`);
   }
 
   async function byLibrary(kind, job, expected = job.options.name) {
@@ -40,7 +41,8 @@ export function rentalsIn({ seller, renter }, tally) {
 
   async function command(words, input?) {
     const result = await renter.tender(words, input);
-    if (/^\s+at .*:\d+:\d+\)?$/m.test(result.stderr)) tally.violation(`tender ${words} crashed: ${result.stderr}`);
+    if (/^\s+at .*:\d+:\d+\)?$/m.test(result.stderr))
+      tally.violation(`tender ${words} crashed: ${result.stderr}`);
     else if (result.code !== 0) tally.failure(`tender ${words.split(' ')[0]}`, `${words}: ${result.stderr}`);
     return result;
   }
@@ -76,7 +78,10 @@ export function rentalsIn({ seller, renter }, tally) {
     },
 
     async commandHeld(name) {
-      const { code } = await command(`run --hold --name ${name} ${FLAGS} --secret /run/token=-`, SECRET + name);
+      const { code } = await command(
+        `run --hold --name ${name} ${FLAGS} --secret /run/token=-`,
+        SECRET + name,
+      );
       const { stdout = '' } = code === 0 ? await command(`ssh ${name} -- cat /run/token`) : {};
       heard('commandHeld', name, stdout, SECRET + name);
       await insist(`release ${name}`);
@@ -95,7 +100,8 @@ export function rentalsIn({ seller, renter }, tally) {
       };
       const { code } = await command('apply -f - --wait', JSON.stringify(manifest));
       // A hold leaves the machine to its Infra.
-      const reach = (contract) => byLibrary('infra', { options: { name: contract, hold: true }, adopt: true });
+      const reach = (contract) =>
+        byLibrary('infra', { options: { name: contract, hold: true }, adopt: true });
       const worked = code === 0 && (await Promise.all(contracts.map(reach))).every(Boolean);
       await insist(`delete infra ${name}`);
       released(...contracts);

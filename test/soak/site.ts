@@ -98,7 +98,10 @@ export async function makeSite(name, host, { diskMib = 256 } = {}) {
     /** These start no daemon, which would then run outside the host. */
     objects: (plural) => objectsOf(api, plural),
     async metrics() {
-      const [response] = await once(get({ socketPath: api.home.path('daemon.sock'), path: '/metrics' }), 'response');
+      const [response] = await once(
+        get({ socketPath: api.home.path('daemon.sock'), path: '/metrics' }),
+        'response',
+      );
       return text(response);
     },
     /** Every process but the two that hold the host open, by its pid here. */

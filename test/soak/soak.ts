@@ -5,7 +5,13 @@ import { join } from 'node:path';
 import { sha256 } from '../../src/host/hash.ts';
 import { makeAudit } from './audit.ts';
 import { faultsIn, LAST_DAEMON_KILL, planFaults } from './faults.ts';
-import { allowedGrowthMib, descriptors, extraDescriptors, growthProblems, memoryAtRest } from './footprints.ts';
+import {
+  allowedGrowthMib,
+  descriptors,
+  extraDescriptors,
+  growthProblems,
+  memoryAtRest,
+} from './footprints.ts';
 import { guestsOn } from './guests.ts';
 import { makeMarket, pause, until } from './market.ts';
 import { MIX, rentalsIn } from './rentals.ts';
@@ -51,7 +57,9 @@ async function run(sites, { seed, rentals, kills, longestSpell, measureAt = MEAS
 
   /** With no fault under way, each kind has to work. */
   async function rentEachKind() {
-    const failed = await Promise.all(Object.keys(MIX).map(async (kind) => ((await rentOne(kind)) ? [] : [kind])));
+    const failed = await Promise.all(
+      Object.keys(MIX).map(async (kind) => ((await rentOne(kind)) ? [] : [kind])),
+    );
     stop();
     return failed.flat().map((kind) => `${kind} fails with no fault: ${JSON.stringify(tally.examples)}`);
   }
@@ -68,11 +76,15 @@ async function run(sites, { seed, rentals, kills, longestSpell, measureAt = MEAS
         while (due()) {
           const fault = plan.shift();
           underWay.add(fault);
-          inflict(fault, () => tally.fault(fault)).then(() => underWay.delete(fault), (error) => (broken = error));
+          inflict(fault, () => tally.fault(fault)).then(
+            () => underWay.delete(fault),
+            (error) => (broken = error),
+          );
         }
         if (await rentOne(nextKind())) lastProgress = Date.now();
         else await pause(500);
-        if (Date.now() - lastProgress > PATIENCE) throw new Error(`nothing can be rented: ${JSON.stringify(tally.examples)}`);
+        if (Date.now() - lastProgress > PATIENCE)
+          throw new Error(`nothing can be rented: ${JSON.stringify(tally.examples)}`);
       }
     }
     await Promise.all(Array.from({ length: IN_FLIGHT }, lane));
@@ -82,7 +94,9 @@ async function run(sites, { seed, rentals, kills, longestSpell, measureAt = MEAS
   const unwatch = watchForSecondMachines(sites.seller, tally);
   const progress = setInterval(() => {
     const faults = `${sum(tally.faults, 'kill')} kills, ${sum(tally.faults) - sum(tally.faults, 'kill')} other faults`;
-    say(`${seconds()} s: ${tally.total()} of ${rentals} rentals, ${faults}, ${sum(tally.failures)} failed calls`);
+    say(
+      `${seconds()} s: ${tally.total()} of ${rentals} rentals, ${faults}, ${sum(tally.failures)} failed calls`,
+    );
     for (const violation of tally.violations) say(`  ${violation}`);
   }, 15_000);
   try {
@@ -106,14 +120,19 @@ async function run(sites, { seed, rentals, kills, longestSpell, measureAt = MEAS
     problems.push(...(await rentEachKind()), ...(await settled(left)));
     problems.push(...(await settled(() => extraDescriptors(baseline, descriptors(sites)))));
     const open = descriptors(sites);
-    const [records, usage] = [await audit.records(), await audit.usage().catch((error) => ({ problems: [error.message] }))];
+    const [records, usage] = [
+      await audit.records(),
+      await audit.usage().catch((error) => ({ problems: [error.message] })),
+    ];
     const [first, last] = [memory[0], memory.at(-1)];
     const stretch = last.rentals - first.rentals;
     problems.push(
       ...(await audit.secrets()),
       ...records.problems,
       ...usage.problems,
-      ...(records.receipts < tally.total() ? [`${tally.total()} machines, but ${records.receipts} receipts`] : []),
+      ...(records.receipts < tally.total()
+        ? [`${tally.total()} machines, but ${records.receipts} receipts`]
+        : []),
       ...growthProblems(first.daemons, last.daemons, stretch),
       ...tally.violations,
     );
@@ -134,7 +153,10 @@ async function run(sites, { seed, rentals, kills, longestSpell, measureAt = MEAS
       Descriptors: names.map((name) => `${name} ${baseline[name].length} -> ${open[name].length}`).join(', '),
       Memory: `MiB at the start, and after ${memory.map((each) => each.rentals).join(', ')} rentals; may grow by ${allowedGrowthMib(stretch).toFixed(1)}`,
       ...Object.fromEntries(
-        names.map((name) => [`  ${name}`, `${mib(name, start)}; ${memory.map(({ daemons }) => mib(name, daemons)).join(', ')}`]),
+        names.map((name) => [
+          `  ${name}`,
+          `${mib(name, start)}; ${memory.map(({ daemons }) => mib(name, daemons)).join(', ')}`,
+        ]),
       ),
       Problems: problems.length,
     };
