@@ -4,7 +4,10 @@ import { readdirSync, statSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
-import { expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it, onTestFinished } from 'vitest';
+import { generateSecret, importKey } from '../src/atproto/keys.ts';
+import { admit } from '../src/atproto/plc/rules.ts';
+import { recordCid } from '../src/atproto/records.ts';
 import { variable } from '../src/cli/parse.ts';
 import { unpack } from '../src/client/unpack.ts';
 import { parseQuantity } from '../src/clusters/scaler/amounts.ts';
@@ -16,6 +19,8 @@ import { API_VERSION } from '../src/kinds/names.ts';
 import { parseDialTarget } from '../src/machines/node-protocol.ts';
 import { Qmp } from '../src/machines/qemu/qmp.ts';
 import { parseManifests } from '../src/manifests/read.ts';
+import { attest } from '../src/market/attestation.ts';
+import { matchesCid } from '../src/market/record-hash.ts';
 import { matcher } from '../src/store/selector.ts';
 import { tarOf } from './fuzz/files.ts';
 import { scratch } from './support/scratch.ts';
@@ -79,4 +84,23 @@ it('a hard link to a folder above it is left out of a copy, and one to a file is
   expect(await unpack(Readable.from([archive]), dir)).toEqual(['a/b: it links to a, which is not a file']);
   expect(readdirSync(join(dir, 'a'))).toEqual(['c']);
   expect(statSync(join(dir, 'a/c')).ino).toBe(statSync(join(dir, 'file')).ino);
+});
+
+describe('a field named "constructor"', async () => {
+  const key = await importKey(generateSecret('prime256v1'));
+  const did = `did:plc:${'a'.repeat(24)}`;
+
+  it('hides no other field from a hash or a signature', async () => {
+    const cid = recordCid({ a: { $bytes: 'AQID' } });
+    const value = { a: { $bytes: 'AQID', constructor: [], added: 'later' } };
+    expect(matchesCid({ uri: `at://${did}/a.b.c/d`, cid, value })).toBe(false);
+    await expect(attest(value, did, key)).rejects.toMatchObject({ reason: 'InvalidRecord' });
+  });
+
+  it('makes a PLC operation a bad request', async () => {
+    const fields = { rotationKeys: [key.did], alsoKnownAs: [], services: {}, prev: null, sig: '' };
+    const verificationMethods = { constructor: key.did };
+    const admitted = admit(did, { type: 'plc_operation', verificationMethods, ...fields }, [], 0);
+    await expect(admitted).rejects.toMatchObject({ status: 400 });
+  });
 });

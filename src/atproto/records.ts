@@ -25,11 +25,21 @@ export interface Block {
 /** Throws `InvalidRecord` for a value that DAG-CBOR cannot hold. */
 export function toBlock(value: unknown): Block {
   try {
+    if (hasConstructorField(value)) throw new Error('a field is named "constructor"');
     const bytes = encode(value);
     return { cid: CID.toString(CID.createSync(CID.CODEC_DCBOR, bytes)), bytes };
   } catch (cause) {
     throw new TenderError('InvalidRecord', 'the record is not valid atproto data', { cause });
   }
+}
+
+/**
+ * The encoder knows a map by its `constructor`. Given a field of that name it fails, or, if there is a `$bytes` or a
+ * `$link` too, writes that alone. The hash and the signature would then hold whatever the other fields said.
+ */
+function hasConstructorField(value: unknown): boolean {
+  if (typeof value !== 'object' || value === null || value instanceof Uint8Array) return false;
+  return Object.hasOwn(value, 'constructor') || Object.values(value).some(hasConstructorField);
 }
 
 export function recordCid(value: unknown): string {

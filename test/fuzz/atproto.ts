@@ -1,7 +1,7 @@
 // What peers and their servers send.
 import assert from 'node:assert/strict';
 import { toCidLink, fromString } from '@atcute/cid';
-import { AtUri } from '@atproto/syntax';
+import { ensureValidAtUri } from '@atproto/syntax';
 import fc from 'fast-check';
 import { signCommit, verifyCommit, writeCar } from '../../src/atproto/commit.ts';
 import type { Directory } from '../../src/atproto/directory.ts';
@@ -117,8 +117,7 @@ export const atproto = [
       const parts = orRefused(['InvalidRecord'], () => parseAtUri(uri));
       if (!parts) return;
       assert.equal(atUri(parts.did, parts.collection, parts.rkey), uri);
-      const { host, collection, rkey } = new AtUri(uri);
-      assert.deepEqual(parts, { did: host, collection, rkey });
+      ensureValidAtUri(uri);
     },
   ),
 
@@ -161,7 +160,7 @@ export const atproto = [
     async (value) => {
       const operation = Operation.safeParse(value).data;
       if (!operation) return;
-      const admitted = await admit(didOf(operation), operation, [], NOW).catch(
+      const admitted = await admit(orNothing(() => didOf(operation)) ?? DID, operation, [], NOW).catch(
         refusedWith(['InvalidRequest']),
       );
       if (admitted) assert.deepEqual(operation, GENESIS);

@@ -97,14 +97,15 @@ function replaced(value: unknown, [name, ...rest]: string[], change: (old: unkno
 export function damagedValue(samples: Samples<unknown>): fc.Arbitrary<unknown> {
   const change = fc.oneof(
     fc.record({ at: place, put: fc.option(json, { nil: undefined }) }),
-    fc.record({ at: place, put: json, field: key }),
+    fc.record({ at: place, put: fc.option(json, { nil: undefined, freq: 2 }), field: key }),
   );
   return fc.tuple(oneOf(samples), fc.array(change, { maxLength: 2 })).map(([sample, changes]) =>
     changes.reduce((value, each) => {
       const paths = pathsIn(value);
       const withField = (old: unknown, field: string) => ({
         ...(typeof old === 'object' && old),
-        [field]: each.put,
+        // A neighbour's value is likely to pass a schema.
+        [field]: each.put ?? Object.values(old ?? {})[0] ?? null,
       });
       const change = (old: unknown) => ('field' in each ? withField(old, each.field) : each.put);
       return replaced(value, paths[each.at % paths.length] ?? [], change) ?? null;

@@ -1,6 +1,6 @@
-import { encode } from '@atcute/cbor';
 import { HOUR } from '../../host/clock.ts';
 import { isSupportedKey } from '../keys.ts';
+import { toBlock } from '../records.ts';
 import { invalidRequest } from '../xrpc.ts';
 import { didOf, type Operation, signerRank } from './operation.ts';
 
@@ -51,7 +51,7 @@ function genesis(did: string, operation: Operation): Operation {
 }
 
 async function checkForm(operation: Operation): Promise<void> {
-  if (encode(operation).length > MAX_OPERATION_BYTES) {
+  if (sizeOf(operation) > MAX_OPERATION_BYTES) {
     throw invalidRequest(`the operation is over ${MAX_OPERATION_BYTES} bytes`);
   }
   if (operation.type === 'plc_tombstone') return;
@@ -59,5 +59,13 @@ async function checkForm(operation: Operation): Promise<void> {
   if (new Set(keys).size < keys.length) throw invalidRequest('a rotation key is listed twice');
   for (const key of keys) {
     if (!(await isSupportedKey(key))) throw invalidRequest('a rotation key is neither secp256k1 nor P-256');
+  }
+}
+
+function sizeOf(operation: Operation): number {
+  try {
+    return toBlock(operation).bytes.length;
+  } catch {
+    throw invalidRequest('the operation is not valid atproto data');
   }
 }
