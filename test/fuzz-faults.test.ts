@@ -4,7 +4,10 @@ import { readdirSync, statSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
+import * as CID from '@atcute/cid';
 import { describe, expect, it, onTestFinished } from 'vitest';
+import { signCommit, verifyCommit, writeCar } from '../src/atproto/commit.ts';
+import type { Directory } from '../src/atproto/directory.ts';
 import { generateSecret, importKey } from '../src/atproto/keys.ts';
 import { admit } from '../src/atproto/plc/rules.ts';
 import { recordCid } from '../src/atproto/records.ts';
@@ -102,5 +105,14 @@ describe('a field named "constructor"', async () => {
     const verificationMethods = { constructor: key.did };
     const admitted = admit(did, { type: 'plc_operation', verificationMethods, ...fields }, [], 0);
     await expect(admitted).rejects.toMatchObject({ status: 400 });
+  });
+
+  it('makes a commit invalid', async () => {
+    const head = await signCommit({ did, rev: '3kaaaaaaaaaa2', data: recordCid({}) }, key);
+    // A map of seven fields in place of six. The last is "constructor": 0.
+    const bytes = Buffer.from([0xa7, ...head.bytes.subarray(1), 0x6b, ...Buffer.from('constructor'), 0]);
+    const car = await writeCar({ cid: CID.toString(CID.createSync(CID.CODEC_DCBOR, bytes)), bytes }, []);
+    const directory = { signingKey: async () => key.did } as unknown as Directory;
+    await expect(verifyCommit(directory, did, car)).rejects.toMatchObject({ reason: 'InvalidCommit' });
   });
 });

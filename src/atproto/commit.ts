@@ -51,7 +51,8 @@ function rootCommit(car: Uint8Array): Commit | undefined {
     for (const { cid, bytes } of archive) {
       if (CID.toString(cid) !== archive.roots[0]?.$link) continue;
       const root: unknown = decode(bytes);
-      if (isCommit(root)) return root;
+      // This throws for what does not encode again, which could not be checked against its signature.
+      if (isCommit(root) && toBlock(root)) return root;
     }
   } catch {
     // A malformed archive holds no commit.

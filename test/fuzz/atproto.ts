@@ -1,6 +1,6 @@
 // What peers and their servers send.
 import assert from 'node:assert/strict';
-import { toCidLink, fromString } from '@atcute/cid';
+import { CODEC_DCBOR, createSync, fromString, toCidLink, toString } from '@atcute/cid';
 import { ensureValidAtUri } from '@atproto/syntax';
 import fc from 'fast-check';
 import { signCommit, verifyCommit, writeCar } from '../../src/atproto/commit.ts';
@@ -170,8 +170,12 @@ export const atproto = [
 
   target(
     'commits in CAR files',
-    damagedBytes([CAR]),
-    async (car) => {
+    // The reader checks each block's hash, so damage inside a commit needs a CID of its own.
+    fc.tuple(damagedBytes([CAR]), fc.option(damagedBytes([Buffer.from(HEAD.bytes)]), { freq: 2 })),
+    async ([whole, bytes]) => {
+      const car = bytes
+        ? await writeCar({ cid: toString(createSync(CODEC_DCBOR, bytes)), bytes }, [])
+        : whole;
       const head = await verifyCommit(directory, DID, car).catch(refusedWith(['InvalidCommit']));
       if (head || car.equals(CAR)) assert.equal(head?.cid, HEAD.cid);
     },
