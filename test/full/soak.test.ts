@@ -1,12 +1,13 @@
 // The soak at a small size, and proof that its audit can fail. `npm run test:soak` is the real one.
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { makeAudit } from '../soak/audit.ts';
 import { descriptors, extraDescriptors, growthProblems } from '../soak/footprints.ts';
 import { canSoak, makeMarket } from '../soak/market.ts';
 import { SECRET } from '../soak/rentals.ts';
 import { settled, soak } from '../soak/soak.ts';
+import { watch } from '../soak/watch.ts';
 
 const lines = (...patterns) => expect.arrayContaining(patterns.map((each) => expect.stringMatching(each)));
 
@@ -25,6 +26,8 @@ describe.runIf(canSoak())('the soak', () => {
     const audit = await makeAudit(sites);
     expect(await settled(audit.leftovers)).toEqual([]);
     const baseline = descriptors(sites);
+    const violations = [];
+    onTestFinished(watch(sites, (text) => violations.push(text)));
 
     await renter.ok('run --hold --name planted --disk 64M --secret /run/token=-', `${SECRET}planted`);
     expect(await audit.leftovers()).toEqual(
@@ -57,6 +60,9 @@ describe.runIf(canSoak())('the soak', () => {
       `seller: mount ${seller.disk}/point`,
     ]);
     expect(await audit.secrets()).toEqual([`seller: secret in the clear in ${seller.disk}/stray`]);
+
+    await renter.sh(`kill -KILL ${renter.daemon().pid}`);
+    await expect.poll(() => violations).toEqual(['renter: its daemon died, though nobody killed it']);
   });
 
   test('takes growth beyond its bound, or a new daemon, for a problem', () => {

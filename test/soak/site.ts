@@ -118,8 +118,13 @@ export async function makeSite(name, host, { diskMib = 256 } = {}) {
     /** The process that has the home. Others of its name may be losing the race for it. */
     daemon: () =>
       site.processes().find(({ pid, command }) => /daemon\.cjs/.test(command) && hasStore(site, pid)),
-    /** Whether the process was still there. */
-    signal: async (pid, signal) => (await site.sh(`kill -${signal} ${pid}`)).code === 0,
+    /** The pids that were sent SIGKILL. */
+    killed: new Set(),
+    /** Resolves to whether the process was still there. */
+    async signal(pid, signal) {
+      if (signal === 'KILL') site.killed.add(pid);
+      return (await site.sh(`kill -${signal} ${pid}`)).code === 0;
+    },
   };
   return site;
 }

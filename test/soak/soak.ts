@@ -12,10 +12,10 @@ import {
   growthProblems,
   memoryAtRest,
 } from './footprints.ts';
-import { guestsOn } from './guests.ts';
 import { makeMarket, pause, until } from './market.ts';
 import { MIX, rentalsIn } from './rentals.ts';
 import { listed, newTally, sum } from './tally.ts';
+import { watch } from './watch.ts';
 
 const IN_FLIGHT = 6;
 /** For a rental to end, and for the hosts to settle. */
@@ -91,7 +91,7 @@ async function run(sites, { seed, rentals, kills, longestSpell, measureAt = MEAS
     stop();
   }
 
-  const unwatch = watchForSecondMachines(sites.seller, tally);
+  const unwatch = watch(sites, tally.violation);
   const progress = setInterval(() => {
     const faults = `${sum(tally.faults, 'kill')} kills, ${sum(tally.faults) - sum(tally.faults, 'kill')} other faults`;
     say(
@@ -176,18 +176,6 @@ export async function settled(look) {
     if (!found?.length) throw error;
   });
   return found;
-}
-
-function watchForSecondMachines(seller, tally) {
-  const lives = new Map();
-  const timer = setInterval(() => {
-    for (const { contract, life } of guestsOn(seller)) {
-      if (!contract || !life) continue;
-      if ((lives.get(contract) ?? life) !== life) tally.violation(`${contract} got a second machine`);
-      lives.set(contract, life);
-    }
-  }, 100);
-  return () => clearInterval(timer);
 }
 
 function randomFrom(seed) {
