@@ -18,7 +18,7 @@ import type { Status } from './transitions.ts';
 /** A rolling lease is renewed when this much is left, which outlasts a night asleep. */
 const IN_HAND = 18 * HOUR;
 const TERM = USUAL_TTL_SECONDS * SECOND;
-/** After a refusal it asks again when half of what was left has gone, but no sooner than this. */
+/** The shortest wait after a refusal. */
 const LEAST_PAUSE = 10 * MINUTE;
 /** A bidder that was not called looks at our repo once a minute. */
 const ANSWER_TIME = 90 * SECOND;
@@ -174,7 +174,11 @@ function renewalDue(contract: ComputeContract): number {
   const { refusal, answeredAt = '', until, extendTo } = status.extension ?? {};
   const refusedAt = Date.parse(answeredAt);
   // That `tender extend` was refused a week is no reason to put off the next day.
-  const pause = until === extendTo ? MINUTE : Math.max(LEAST_PAUSE, (expiry - refusedAt) / 2);
+  const isLasting = refusal?.reason === 'TooLong' || refusal?.reason === OVER_QUOTA;
+  const pause =
+    until === extendTo
+      ? MINUTE
+      : Math.max(LEAST_PAUSE, Math.min((expiry - refusedAt) / 2, isLasting ? Infinity : HOUR));
   return Math.max(expiry - IN_HAND, first, refusal ? refusedAt + pause : -Infinity);
 }
 

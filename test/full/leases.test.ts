@@ -1,5 +1,6 @@
 import { setTimeout as turn } from 'node:timers/promises';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { expiryController } from '../../src/bidder/expiry.ts';
 import { HOUR, MINUTE, SECOND, timestamp } from '../../src/host/clock.ts';
 import { Bid } from '../../src/kinds/bid.ts';
 import { ComputeContract } from '../../src/kinds/compute-contract.ts';
@@ -8,8 +9,10 @@ import { Bidder, Requester } from '../../src/kinds/parties.ts';
 import { quotas } from '../../src/kinds/quotas.ts';
 import { publishLease } from '../../src/market/lease.ts';
 import { NSID } from '../../src/market/nsid.ts';
+import { publishHeartbeat } from '../../src/market/offering.ts';
 import { renewLeases } from '../../src/market/submit.ts';
 import { readUsage } from '../../src/market/usage-reader.ts';
+import { log } from '../support/log.ts';
 import { BY_TEST, keyOf, startMarket } from '../support/market.ts';
 
 const DAY = 24 * HOUR;
@@ -196,6 +199,8 @@ test('a rolling lease is renewed on waking, in one record a side, and usage foll
     expiresAt: (await market.bid()).status.expiresAt,
   });
   for (const side of [requester, bidder]) expect(await market.records(side, NSID.lease)).toHaveLength(1);
+  // Usage stops at a stale heartbeat.
+  await publishHeartbeat(bidder.party);
   expect(await market.hours()).toBeCloseTo(76, 1);
 
   await requester.kill();
@@ -310,5 +315,52 @@ test('only the requester renews, no request shortens a lease, and a bidder alone
   await Promise.all([requester.kill(), bidder.kill()]);
   await ask(bidder.party, DAY);
   clock.sleep(5 * HOUR);
-  expect(await market.hours()).toBeLessThanOrEqual(1);
+  await publishHeartbeat(bidder.party);
+  expect(await market.hours()).toBe(1);
+});
+
+test('a lease that a drain refused is renewed within the hour of its end', async () => {
+  const market = await start();
+  const { bidder, clock } = market;
+  const { expiresAt } = await market.rent({ renew: true });
+  await market.adjust(bidder, Bidder, { suspendParticipation: true });
+  clock.sleep(7 * HOUR);
+  await market.eventually(market.status).toMatchObject({ expiresAt, reason: 'RenewalRefused' });
+  await market.adjust(bidder, Bidder, { suspendParticipation: false });
+  clock.sleep(HOUR);
+  await market
+    .eventually(async () => Date.parse((await market.status()).expiresAt) - clock.now())
+    .toBeGreaterThan(23 * HOUR);
+  expect(await market.status()).toMatchObject({ reason: 'Held' });
+});
+
+test('with its Bidder not running, a daemon ends an expired rolling lease after a quarter of an hour awake', async () => {
+  const market = await start();
+  const { bidder, clock } = market;
+  await market.rent({ renew: true });
+  const { backends } = bidder.instance;
+  await Promise.all([bidder.kill(), market.requester.kill()]);
+  clock.sleep(2 * DAY);
+  const expiry = expiryController({ store: bidder.store, clock, log }, backends);
+  onTestFinished(() => expiry.stop());
+  await expiry.start();
+  await market.pass(5 * MINUTE, 20 * SECOND);
+  clock.sleep(HOUR);
+  await market.pass(8 * MINUTE, 20 * SECOND);
+  expect((await market.bid()).spec.release).toBeUndefined();
+  await market.pass(4 * MINUTE, 20 * SECOND);
+  await expect.poll(market.bid).toMatchObject({ spec: { release: { reason: 'expired' } } });
+  await bidder.restart();
+  await market.expectNothingLeft();
+});
+
+test('a sign-in whose scope is older than leases asks for no short lease, which it could not renew', async () => {
+  const market = await start();
+  const { session } = market.requester.party.account;
+  vi.spyOn(session, 'credential', 'get').mockReturnValue({
+    method: 'oauth',
+    scope: `atproto repo?collection=${NSID.rfp}`,
+  });
+  expect((await market.rent({ graceSeconds: 10 })).lease).toBeUndefined();
+  expect((await market.bid()).status.lease).toBeUndefined();
 });
