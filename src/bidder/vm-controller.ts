@@ -7,6 +7,7 @@ import { hasEnded, type Machine, type MachineStatus } from '../kinds/machine.ts'
 import { GROUP } from '../kinds/names.ts';
 import type { Machines } from '../machines/machines.ts';
 import type { EventPayload } from '../market/events.ts';
+import { NSID } from '../market/nsid.ts';
 import type { Capacity } from './capacity.ts';
 import { backendOfKind, type BidderOptions, selectorOf } from './context.ts';
 import type { Outbox } from './outbox.ts';
@@ -38,7 +39,8 @@ export function vmController(
     const machines = backendOfKind(options, spec.backendRef.kind)?.machines;
     const found = machines && (await store.get(machines.kind, backendKey));
     if (!found && machines?.mayExist(backendKey)) return { after: SECOND };
-    const step = nextVmStep(vm, found, machines !== undefined);
+    const isSpent = !found && spec.contract && (await outbox.find(spec.contract.receipt, NSID.terminated));
+    const step = nextVmStep(vm, found, machines !== undefined, Boolean(isSpent));
     const release = spec.release ?? {
       reason: 'deleted_on_request',
       requestedAt: metadata.deletionTimestamp ?? now,

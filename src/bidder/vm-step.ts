@@ -7,8 +7,16 @@ export type VmStep =
   | { do: 'tearDown' | 'mirror'; backend: Machine }
   | { do: 'fail'; reason: 'UnsupportedBackend' | 'NameTaken'; message: string };
 
-/** `found` is whatever has the backend's name, and `supported` whether this host runs its kind. */
-export function nextVmStep(vm: ComputeVM, found: Machine | undefined, supported: boolean): VmStep {
+/**
+ * `found` is whatever has the backend's name, and `supported` whether this host runs its kind.
+ * `isSpent`: its termination is in the outbox, which is written before the status that says so.
+ */
+export function nextVmStep(
+  vm: ComputeVM,
+  found: Machine | undefined,
+  supported: boolean,
+  isSpent = false,
+): VmStep {
   const { metadata, spec, status } = vm;
   const backend = found && isOwnedBy(found, vm) ? found : undefined;
   if (metadata.deletionTimestamp) return backend ? { do: 'tearDown', backend } : { do: 'finish' };
@@ -23,5 +31,5 @@ export function nextVmStep(vm: ComputeVM, found: Machine | undefined, supported:
   if (!supported) return { do: 'fail', reason: 'UnsupportedBackend', message: `this host runs no ${kind}` };
   if (found)
     return { do: 'fail', reason: 'NameTaken', message: `the ${kind} "${name}" belongs to something else` };
-  return { do: 'bind' };
+  return { do: isSpent ? 'mourn' : 'bind' };
 }

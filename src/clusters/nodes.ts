@@ -87,7 +87,7 @@ export class Nodes implements NodeSide {
       view.vigil,
       csrApprover(this.#context, key, view),
       gatekeeper(runtime.store, key, view),
-      tokenSweeper(vault.workspace(key.namespace), view, key),
+      tokenSweeper(runtime.store, vault.workspace(key.namespace), view, key),
     ];
     let pending = 0;
     const stopCounting = view.pods.listen((_, now, before) => {

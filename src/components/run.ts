@@ -182,6 +182,9 @@ export class Run<T extends Component, I extends Instance> {
       try {
         await front?.close();
         await instance?.stop();
+      } catch (error) {
+        // Thrown on, it would hide why the service ended, and be heard by nobody if we had stopped it.
+        runtime.log.warn({ error: messageOf(error) }, 'service did not stop cleanly');
       } finally {
         this.active = false;
       }

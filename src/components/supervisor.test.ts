@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { log } from '../../test/support/log.ts';
 import { draft, key, ME, quiet, testRuntime } from '../../test/support/runtime.ts';
 import { Plc } from '../kinds/network.ts';
 import { guardedHttp } from '../net/http.ts';
@@ -17,7 +18,8 @@ function gate() {
 }
 
 async function supervise({ prepare, drain, stop, ...options } = {}) {
-  const runtime = testRuntime();
+  const warn = vi.fn();
+  const runtime = { ...testRuntime(), log: { ...log, child: () => ({ ...log, warn }) } };
   const { store, clock } = runtime;
   const history = [];
   const contexts = [];
@@ -45,6 +47,8 @@ async function supervise({ prepare, drain, stop, ...options } = {}) {
     supervisor,
     secrets: vault.workspace(key('a').namespace),
     history,
+    contexts,
+    warn,
     status,
     phase: async (name) => (await status(name))?.phase,
     create: async (spec, name = 'a') => supervisor.settled(await store.create(Plc, draft(name, spec), ME)),
@@ -243,4 +247,63 @@ test('a service behind a proxy gives the address of the proxy as its own', async
   const { create, status } = await supervise();
   await create({ serve: { publicUrl: 'https://Market.example/' } });
   expect((await status()).endpoint).toBe('https://market.example');
+});
+
+test('a service gets its whole object with the defaults, and one with a wrong spec is never stored', async () => {
+  const { store, supervisor, create, contexts } = await supervise();
+  for (const spec of [{ suspend: 'yes' }, { restartPolicy: 'Often' }])
+    await expect(create(spec)).rejects.toThrow(`spec.${Object.keys(spec)[0]}`);
+  const metadata = { ...key('a'), labels: { a: 'b' }, annotations: { c: 'd' } };
+  await supervisor.settled(await store.create(Plc, { metadata }, ME));
+  expect(contexts).toMatchObject([
+    {
+      object: {
+        metadata: { ...metadata, generation: 1 },
+        spec: { restartPolicy: 'Always', serve: { port: 0 } },
+      },
+    },
+  ]);
+});
+
+test('a start that fails is shown and logged, and tried again', async () => {
+  const prepare = vi.fn().mockRejectedValueOnce(new Error('not yet'));
+  const { create, status, advance, warn } = await supervise({ prepare });
+  await create();
+  expect(await status()).toMatchObject({ phase: 'Failed', message: 'not yet', restarts: 1 });
+  expect(warn).toHaveBeenCalledWith({ error: 'not yet' }, 'service ended');
+  await advance(1000);
+  await expect.poll(status).toMatchObject({ phase: 'Ready', restarts: 1 });
+  expect((await status()).message).toBeUndefined();
+});
+
+test('an error in the stop of a deleted service is logged, and holds up no namesake', async () => {
+  const stop = vi.fn().mockRejectedValueOnce(new Error('stuck'));
+  const { store, create, remove, warn } = await supervise({ stop });
+  await create();
+  const writes = vi.spyOn(store, 'apply');
+  await remove();
+  await expect.poll(() => warn.mock.calls).toEqual([[{ error: 'stuck' }, 'service did not stop cleanly']]);
+  expect(writes).not.toHaveBeenCalled();
+  expect(await create()).toMatchObject({ phase: 'Ready' });
+});
+
+test('a status that changes back during its write is written again, as is one whose write failed', async () => {
+  const { store, create, exit, phase, advance, history } = await supervise();
+  await create();
+  const [{ open, opened }, apply] = [gate(), store.apply.bind(store)];
+  const writes = vi
+    .spyOn(store, 'apply')
+    .mockImplementationOnce((...args) => opened.then(() => apply(...args)))
+    .mockRejectedValueOnce(new Error('disk full'));
+  await exit();
+  await advance(1000);
+  await expect.poll(() => history).toContain('start 2');
+  open();
+  await expect.poll(() => writes.mock.calls.length).toBeGreaterThan(1);
+  await expect.poll(() => advance(500).then(() => phase())).toBe('Ready');
+  expect(writes.mock.calls.flatMap(([, { status }]) => status?.phase ?? [])).toEqual([
+    'Failed',
+    'Ready',
+    'Ready',
+  ]);
 });

@@ -121,3 +121,46 @@ test('a deleted Infra stays for as long as its machine may run', async () => {
   await expect.poll(() => world.statusOf('shop')).toBeUndefined();
   await world.expectNothingLeft();
 });
+
+test('an Infra and an EphemeralInfra of one name share no contract, and a release changes nothing else of one', async () => {
+  const world = await start();
+  for (const kind of [Infra, EphemeralInfra])
+    await world.declare('shop', { contracts: [requested('a')] }, kind);
+  const contracts = () => world.requester.list(ComputeContract);
+  await expect.poll(contracts).toMatchObject([{ status: { phase: 'Held' } }, { status: { phase: 'Held' } }]);
+  const [other, { metadata, spec }] = await contracts();
+  await world.declare('shop', { contracts: [requested('a', { state: 'Released', cpus: 2 })] });
+  await expect.poll(world.entries).toMatchObject([{ phase: 'Released' }]);
+  const [kept, released] = await contracts();
+  expect([kept, released.spec]).toEqual([other, { ...spec, release: true }]);
+  expect(released.metadata).toMatchObject({
+    labels: metadata.labels,
+    ownerReferences: metadata.ownerReferences,
+  });
+});
+
+test('while its contracts cannot be read, an Infra rents nothing, releases nothing and stays', async () => {
+  const world = await start();
+  await world.declare('shop', { contracts: [requested('a')] });
+  await expect.poll(world.entries).toMatchObject([{ phase: 'Deployed' }]);
+  const get = world.store.get.bind(world.store);
+  const reads = vi
+    .spyOn(world.store, 'get')
+    .mockImplementation((kind, key) =>
+      kind === ComputeContract ? Promise.reject(new Error('no answer')) : get(kind, key),
+    );
+  const failures = () => reads.mock.calls.filter(([kind]) => kind === ComputeContract).length;
+  const before = await world.requester.list(ComputeContract);
+  await world.declare('shop', { contracts: [requested('b')] });
+  await world.eventually(failures).toBeGreaterThan(4);
+  await world.store.delete(Infra, keyOf('shop'));
+  await world.eventually(failures).toBeGreaterThan(8);
+  expect([await world.requester.list(ComputeContract), (await world.statusOf('shop')).phase]).toEqual([
+    before,
+    'Deployed',
+  ]);
+  reads.mockRestore();
+  await world.clock.advance(30 * SECOND);
+  await world.eventually(() => world.statusOf('shop')).toBeUndefined();
+  await world.expectNothingLeft();
+});

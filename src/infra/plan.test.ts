@@ -99,6 +99,11 @@ test('a child gets its template, its own secrets and node item, and the finalize
   expect(plan(infra, [], NOW).actions[0].draft).toMatchObject({
     metadata: {
       name: 'infra-shop-a',
+      labels: {
+        'infra.socialweb.computer/kind': 'Infra',
+        'infra.socialweb.computer/name': 'shop',
+        'infra.socialweb.computer/contract': 'a',
+      },
       finalizers: ['computecontract.socialweb.computer/release'],
       ownerReferences: [{ uid: 'parent', controller: true }],
     },
@@ -309,3 +314,24 @@ test.each([
     ]);
   },
 );
+
+test("the status lists the entries as declared, each with its contract's name, winner, receipt and message", () => {
+  const infra = infraOf([{ name: 'z' }, { name: 'a', state: 'Requested' }]);
+  const contract = { winner: { did: 'did:plc:b' }, receipt: { uri: 'at://r' } };
+  const child = contractOf(infra, 'a', 'Held', { status: { message: 'ready', contract } });
+  expect(plan(infra, [child], NOW).status.contracts).toEqual([
+    { name: 'z', phase: 'Staged' },
+    {
+      name: 'a',
+      phase: 'Deployed',
+      computeContract: 'infra-shop-a',
+      winner: 'did:plc:b',
+      receiptUri: 'at://r',
+      message: 'ready',
+    },
+  ]);
+});
+
+test('two entries cannot have one name', () => {
+  expect(() => infraOf([{ name: 'a' }, { name: 'a' }])).toThrow('contracts[1].name');
+});

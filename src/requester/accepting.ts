@@ -82,7 +82,7 @@ export class Accepting {
     } catch (error) {
       problem = error;
     }
-    const refused = problem instanceof XrpcError && REFUSALS.includes(problem.status) && problem;
+    const refused = isRefusal(problem) && problem;
     const hopeless = runtime.clock.now() > Date.parse(contract.status.expiresAt ?? '') + CLOCK_SKEW;
     try {
       const receipt = await findReceipt(party, winner.did, accept);
@@ -99,7 +99,7 @@ export class Accepting {
         };
       }
     } catch (error) {
-      if (hasReason(error, 'InvalidRecord')) return this.#disown(contract, error.message);
+      if (hasReason(error, 'InvalidRecord')) return this.#disown(contract, error.message, hopeless);
       throw error;
     }
     if (route && (!route.byCall || isWithdrawn) && !hopeless) return this.#awaitUncalled(contract, route);
@@ -209,17 +209,33 @@ export class Accepting {
     return { status: status.release ? finished(status, now, outcome) : failed(status, now, outcome) };
   }
 
-  /** No termination can be verified against a bad receipt, so all that can be done is to ask for the end. */
-  async #disown(contract: ComputeContract, fault: string): Promise<Outcome> {
+  /** No termination can be verified against a bad receipt, so all that can be done is to ask for the end until it is heard. */
+  async #disown(contract: ComputeContract, fault: string, hopeless: boolean): Promise<Outcome> {
     const { party, runtime } = this.#options;
     const { accept, winner } = known(contract, 'accept', 'winner');
-    const receipt = await party.repos.get(receiptUri(winner.did, accept)).catch(() => undefined);
-    if (receipt) await requestEnd(party, this.#bidders, refOf(receipt)).catch(() => {});
     const failure = {
       reason: 'InvalidReceipt',
       message: `the receipt is not valid: ${fault}`,
       next: `Rent again with --deny ${winner.did}`,
     };
+    try {
+      const receipt = await party.repos.get(receiptUri(winner.did, accept));
+      if (receipt) await requestEnd(party, this.#bidders, refOf(receipt));
+    } catch (error) {
+      if (!hopeless && !isRefusal(error)) {
+        const now = runtime.clock.now();
+        const status = explained(releasing(contract.status, now, failure), {
+          reason: 'BidderUnreachable',
+          message: `${failure.message}, and ${winner.did} has not been told to end the machine yet: ${messageOf(error)}`,
+          next: 'Nothing to do: it is asked until it answers or the contract expires.',
+        });
+        return { status, after: patience(status, now) };
+      }
+    }
     return { status: failed(contract.status, runtime.clock.now(), failure) };
   }
+}
+
+function isRefusal(error: unknown): error is XrpcError {
+  return error instanceof XrpcError && REFUSALS.includes(error.status);
 }

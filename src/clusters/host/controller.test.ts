@@ -83,7 +83,7 @@ test('a token that was revoked while the cluster was not serving is deleted when
   await expect.poll(world.remains).not.toContain('clusters/demo/tokens/demo-node1');
   expect(await world.all(Secret)).toHaveLength(1);
   await world.serve();
-  expect(await world.all(Secret)).toEqual([]);
+  await expect.poll(() => world.all(Secret)).toEqual([]);
 });
 
 test('a node that registers with no claim is removed, unless its name is not one of ours', async () => {

@@ -3,7 +3,8 @@ import { Controller } from '../../control/controller.ts';
 import { MINUTE, timestamp } from '../../host/clock.ts';
 import type { Key } from '../../kinds/kind.ts';
 import { GROUP } from '../../kinds/names.ts';
-import { unlessExists } from '../../store/store.ts';
+import { Node, NodeClaim } from '../../kinds/node.ts';
+import { type Store, unlessExists } from '../../store/store.ts';
 import type { Secrets } from '../../vault/vault.ts';
 import { clusterKeyOf, type OfCluster } from '../context.ts';
 import { Secret } from '../kubernetes.ts';
@@ -52,13 +53,27 @@ export async function revokeToken(
   await secrets.remove(refOf(node).path);
 }
 
-/** Deletes the tokens that were revoked while the cluster was not serving, or just as it began to. */
-export function tokenSweeper(secrets: Secrets, view: TenantView, cluster: Key): Controller<Secret> {
+/**
+ * Deletes the tokens that were revoked while the cluster was not serving, or just as it began to,
+ * and those of nodes that were removed by force.
+ */
+export function tokenSweeper(
+  ours: Store,
+  secrets: Secrets,
+  view: TenantView,
+  cluster: Key,
+): Controller<Secret> {
   return new Controller(view.runtime, Secret, {
     name: 'tokensweep',
     selector: { namespace: NAMESPACE, labels: NODE_LABEL },
     async reconcile({ metadata }) {
-      if (await secrets.get(tokenRef(cluster, metadata.labels?.[NODE_LABEL] ?? ''))) return { after: MINUTE };
+      const node = { namespace: cluster.namespace, name: metadata.labels?.[NODE_LABEL] ?? '' };
+      const owner = (await ours.get(Node, node)) ?? (await ours.get(NodeClaim, node));
+      const ref = tokenRef(cluster, node.name);
+      const token = await secrets.get(ref);
+      if (token && owner) return { after: MINUTE };
+      // Another token is that of a namesake, made since we looked.
+      if (token && keyOf(token).name === metadata.name) await secrets.remove(ref.path);
       await view.tenant.store.delete(Secret, metadata);
     },
   });
