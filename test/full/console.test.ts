@@ -60,6 +60,22 @@ describe.skipIf(lacksChromium)('the console', () => {
   });
   afterAll(() => browser?.close());
 
+  test('a held machine is extended, and a time that is no extension is refused', async () => {
+    const user = newUser();
+    await user.ok('run --hold --name dev --ttl 2h');
+    const { page } = await openLocally(user);
+    await page.getByRole('link', { name: 'dev', exact: true }).click();
+    await button(page, 'Extend').click();
+    await page.getByLabel('Time from now').fill('1h');
+    await button(page, 'Ask the bidder').click();
+    await expectText(page.getByRole('dialog').getByRole('alert'), 'already lasts until');
+    await page.getByLabel('Time from now').fill('3d');
+    await button(page, 'Ask the bidder').click();
+    const days = async () =>
+      (Date.parse((await user.json('get contract dev')).status.expiresAt) - Date.now()) / 86_400_000;
+    await expect.poll(days).toBeCloseTo(3, 1);
+  });
+
   test('on a gateway, a member signs in, rents, types in the terminal and releases', async () => {
     const gateway = await aGateway();
     const alice = await gateway.admitted('alice');
