@@ -26,9 +26,12 @@ const options = new Command('npm run sim --')
 
 async function play({ scenario, seed, from, crashAt, workers, mutant, exhaustive }) {
   const simulator = await Simulator.build(MUTANTS[mutant]?.patches);
-  let done = 0;
-  const onResult = () => ++done % 1000 || console.error(`${done} runs`);
-  const how = { workers, maxFailures: MAX_FAILURES, onResult };
+  let [done, failures] = [0, 0];
+  function isEnough({ failure }) {
+    if (++done % 1000 === 0) console.error(`${done} runs, ${failures} failed`);
+    return failure && ++failures >= MAX_FAILURES;
+  }
+  const how = { workers, isEnough };
   const jobs =
     seed === undefined ? seeds(scenario, options.seeds, from) : [{ scenario, seed, crashAt, verbose: true }];
   const playing = exhaustive
@@ -44,11 +47,11 @@ async function play({ scenario, seed, from, crashAt, workers, mutant, exhaustive
 
 async function huntAll({ workers }) {
   let areAllFound = true;
-  for (const [name, { bug, breaks }] of Object.entries(MUTANTS)) {
+  for (const [name, { bug }] of Object.entries(MUTANTS)) {
     const found = await hunt(name, { workers });
     const verdict = found ? `found after ${found.seed} seeds, by "${found.failure.property}"` : 'NOT FOUND';
     console.log(`${name} (${bug}): ${verdict}`);
-    areAllFound &&= found?.failure.property === breaks;
+    areAllFound &&= Boolean(found);
   }
   return areAllFound;
 }

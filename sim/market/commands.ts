@@ -102,7 +102,7 @@ function withAny({ world }, { disk }, kind, act) {
 const patch = (change) => (store, kind, object) => store.patch(kind, object.metadata, change, BY_USER);
 const remove = (store, kind, { metadata: { namespace, name } }) => store.delete(kind, { namespace, name });
 
-async function removeByForce(store, kind, object) {
+export async function removeByForce(store, kind, object) {
   await remove(store, kind, object);
   await patch({ metadata: { finalizers: [] } })(store, kind, object).catch((error) => {
     if (!hasReason(error, 'NotFound')) throw error;

@@ -1,8 +1,9 @@
 // The faults that seeds have found, each cut down to its cause. Any change to a controller changes what a seed
 // does, so these keep the way to the fault open when its seed no longer leads there.
-import { MINUTE } from '../../src/host/clock.ts';
+import { MINUTE, SECOND } from '../../src/host/clock.ts';
 import { ComputeContract } from '../../src/kinds/compute-contract.ts';
-import { rent } from './commands.ts';
+import { NamespaceVM } from '../../src/kinds/machine.ts';
+import { removeByForce, rent } from './commands.ts';
 import { createMarket, windDown } from './market.ts';
 import { keyOf } from './parties.ts';
 
@@ -27,5 +28,15 @@ export const MENDED = {
     market.world.plan('unconfirmed write', /start of a guest/);
     market.world.plan('crash', /after destruction of a guest/);
     await rent(market, 'a', { spec: {} });
+  }),
+
+  'orphan-that-resists-the-sweep': story(async (market) => {
+    const { world, ledger } = market;
+    const [bidder] = market.bidders;
+    await rent(market, 'a', { spec: {} });
+    await world.until(() => ledger.running[0]?.guest.ready, MINUTE);
+    bidder.crash('by a kill', SECOND);
+    await removeByForce(bidder.disk.store, NamespaceVM, bidder.disk.all(NamespaceVM)[0]);
+    world.plan('failed write', /destruction of a guest/);
   }),
 };

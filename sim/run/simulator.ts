@@ -20,28 +20,27 @@ export class Simulator {
 
   /**
    * Plays each `{ scenario, seed, crashAt, verbose }` in new processes, and resolves to the results in the same order.
-   * No more are begun once `maxFailures` have failed.
+   * No more are begun once `isEnough`, which gets each result, has said so.
    */
-  async play(jobs, { workers = availableParallelism(), maxFailures = Infinity, onResult } = {}) {
+  async play(jobs, { workers = availableParallelism(), isEnough } = {}) {
     const results = [];
-    let [next, failures] = [0, 0];
+    let [next, isOver] = [0, false];
     const work = () =>
       new Promise((resolve, reject) => {
         const child = fork(this.#file, { execArgv: ['--max-semi-space-size=64'] });
         let index;
         const feed = () => {
-          if (next === jobs.length || failures >= maxFailures) return child.disconnect();
+          if (next === jobs.length || isOver) return child.disconnect();
           child.send(jobs[(index = next++)]);
         };
         child.on('message', (result) => {
           results[index] = result;
-          if (result.failure) failures++;
-          onResult?.(result);
+          if (isEnough?.(result)) isOver = true;
           feed();
         });
         child.on('error', reject).on('exit', (code, signal) => {
           if (code === 0) return resolve();
-          failures = Infinity;
+          isOver = true;
           reject(new Error(`the simulation died (${signal ?? code}) in ${JSON.stringify(jobs[index])}`));
         });
         feed();
