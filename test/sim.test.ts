@@ -39,10 +39,11 @@ test('a seed replays exactly: again, in another process, and after other seeds',
   expect(new Set([a, b, c]).size).toBe(3);
 });
 
-// Each with the seed that found it. See sim/market/mended.ts.
+// Each with the seed that found it, or else with 1. See sim/market/mended.ts.
 const MENDED = {
   'bundle-of-an-unseen-contract': 467,
   'crash-after-a-failed-start': 186,
+  'orphan-that-resists-the-sweep': 1,
 };
 
 test('the faults that seeds have found stay mended', SLOW, async () => {

@@ -41,6 +41,8 @@ export function vmController(
     if (!found && machines?.mayExist(backendKey)) return { after: SECOND };
     const isSpent = !found && spec.contract && (await outbox.find(spec.contract.receipt, NSID.terminated));
     const step = nextVmStep(vm, found, machines !== undefined, Boolean(isSpent));
+    if (['mourn', 'finish'].includes(step.do) && machines?.mayBeOrphaned(backendKey))
+      return { after: SECOND };
     const release = spec.release ?? {
       reason: 'deleted_on_request',
       requestedAt: metadata.deletionTimestamp ?? now,

@@ -88,7 +88,7 @@ function keep(
       return {
         status: {
           ...status,
-          phase: status.phase === 'Abandoned' ? 'Abandoned' : 'Failed',
+          phase: isFinished(child) ? 'Failed' : 'Abandoned',
           next: `It is rented again at ${restart.pending.at}.`,
         },
         dueAt,

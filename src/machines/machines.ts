@@ -54,6 +54,8 @@ export class Machines {
   readonly #undestroyed = new Map<string, string>();
   readonly #news = new EventEmitter().setMaxListeners(0);
   readonly #withUid: (uid: string) => Machine[];
+  /** The names that have had an object since the start. Undefined once a sweep has left no machine without one. */
+  #accountedFor: Set<string> | undefined = new Set();
   #cancelSweep = () => {};
 
   constructor(runtime: Runtime, kind: MachineKind, driver: Driver, vault: Vault) {
@@ -91,6 +93,11 @@ export class Machines {
     return this.#undestroyed.has(keyText(key));
   }
 
+  /** Whether a machine that lost its object before the start, and has outlasted the sweep, may have had this name. */
+  mayBeOrphaned(key: Key): boolean {
+    return this.#accountedFor?.has(keyText(key)) === false;
+  }
+
   /** A stream to a port of a running guest. */
   async dial(key: Key, port: number): Promise<Duplex> {
     const { cache } = this.controller;
@@ -111,6 +118,7 @@ export class Machines {
   async #reconcile(machine: Machine): Promise<Result> {
     const { uid, deletionTimestamp } = machine.metadata;
     this.#undestroyed.set(keyText(machine.metadata), uid);
+    this.#accountedFor?.add(keyText(machine.metadata));
     if (deletionTimestamp) return this.#discard(machine.metadata);
 
     const step = nextMachineStep(machine, await this.driver.inspect(uid));
@@ -305,12 +313,17 @@ export class Machines {
   async #sweep(): Promise<void> {
     const { clock, log } = this.#runtime;
     this.#cancelSweep = clock.after(SWEEP_INTERVAL, () => void this.#sweep());
-    const warn = (error: unknown) => log.warn({ error: messageOf(error) }, 'sweep failed');
+    let isClean = true;
+    const warn = (error: unknown) => {
+      isClean = false;
+      log.warn({ error: messageOf(error) }, 'sweep failed');
+    };
     const visit = async (id: string) => {
       const [machine] = this.#withUid(id);
       if (machine) this.controller.wake(machine.metadata);
       else await this.#destroy(id).catch(warn);
     };
     await this.driver.list().then((ids) => Promise.all(ids.map(visit)), warn);
+    if (isClean) this.#accountedFor = undefined;
   }
 }
