@@ -30,14 +30,14 @@ const COMMANDS = {
   're-create': [2, (market) => withAny(market, market.requester, ComputeContract, recreate(market))],
   'apply an Infra': [3, applyInfra],
   'delete an Infra': [1, (market) => withAny(market, market.requester, infraKind(market), remove)],
-  evict: [1, evict],
+  evict: [3, evict],
   drain: [1, drain],
   'delete a backend object': [2, (market) => withAny(market, anyBidder(market), NamespaceVM, remove)],
   'delete a sale': [
     1,
     (market) => withAny(market, anyBidder(market), market.world.random.pick([Bid, ComputeVM]), remove),
   ],
-  'take off a finalizer': [1, (market) => withAny(market, anyBidder(market), NamespaceVM, removeByForce)],
+  'take off a finalizer': [2, (market) => withAny(market, anyBidder(market), NamespaceVM, removeByForce)],
 };
 
 const WEIGHTS = Object.fromEntries(Object.entries(COMMANDS).map(([name, [weight]]) => [name, weight]));

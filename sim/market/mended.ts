@@ -3,6 +3,8 @@
 import { MINUTE, SECOND } from '../../src/host/clock.ts';
 import { ComputeContract } from '../../src/kinds/compute-contract.ts';
 import { NamespaceVM } from '../../src/kinds/machine.ts';
+import { NSID } from '../../src/market/nsid.ts';
+import { LONGEST_DELAY } from '../world/network.ts';
 import { removeByForce, rent } from './commands.ts';
 import { createMarket, windDown } from './market.ts';
 import { keyOf } from './parties.ts';
@@ -38,5 +40,18 @@ export const MENDED = {
     bidder.crash('by a kill', SECOND);
     await removeByForce(bidder.disk.store, NamespaceVM, bidder.disk.all(NamespaceVM)[0]);
     world.plan('failed write', /destruction of a guest/);
+  }),
+
+  'grant-that-arrives-after-its-revocation': story(async (market) => {
+    const { world, requester } = market;
+    const { atmosphere } = world;
+    await rent(market, 'a', { withSecrets: true, spec: {} });
+    await world.until(() => atmosphere.records(requester.did, NSID.rbac)[0], MINUTE);
+    const [grant] = atmosphere.records(requester.did, NSID.rbac);
+    await requester.disk.store.delete(ComputeContract, keyOf('a'));
+    await world.until(() => !requester.disk.get(ComputeContract, 'a'), MINUTE);
+    requester.crash('by a kill', SECOND);
+    await world.sleep(LONGEST_DELAY);
+    atmosphere.repeat(grant);
   }),
 };

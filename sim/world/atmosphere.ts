@@ -54,6 +54,12 @@ export class Atmosphere {
     this.#write(voucher.account, { collection: NSID.vouch, rkey: subject.did, value });
   }
 
+  /** The write of this record arrives once more. */
+  repeat({ uri, value }) {
+    const [, , did, collection, rkey] = uri.split('/');
+    this.#write(this.#accounts.get(did), { collection, rkey, value });
+  }
+
   records(did, collection) {
     return [...this.#shelf(this.#accounts.get(did), collection).values()];
   }

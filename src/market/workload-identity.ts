@@ -119,7 +119,19 @@ export function publishGrant(party: Party, { uri, issuer, subject, audience, tun
   });
 }
 
-export function revokeGrant(party: Party, { uri }: Grant): Promise<void> {
+/** The record key of the accept that a grant is for. Undefined for any record but one like `publishGrant`'s. */
+export function acceptKeyOfGrant({
+  uri,
+  value,
+}: {
+  uri: string;
+  value: Record<string, unknown>;
+}): string | undefined {
+  const isOurs = Object.keys(value.roles ?? {}).join() === 'secrets';
+  return isOurs ? /^node\.([a-z2-7]{13})$/.exec(parseAtUri(uri).rkey)?.[1] : undefined;
+}
+
+export function revokeGrant(party: Party, { uri }: Pick<Grant, 'uri'>): Promise<void> {
   return party.account.remove(NSID.rbac, parseAtUri(uri).rkey, 'release');
 }
 

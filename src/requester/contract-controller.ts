@@ -5,7 +5,6 @@ import { ComputeContract } from '../kinds/compute-contract.ts';
 import { isAbandoned, isFinished } from '../kinds/contract-phase.ts';
 import { CONTRACT_FINALIZER } from '../kinds/names.ts';
 import type { Introduction } from '../market/introduce.ts';
-import { revokeGrant } from '../market/workload-identity.ts';
 import { givenDarkness, isHalfMade, isSetAside, setAside } from './abandoning.ts';
 import { Accepting } from './accepting.ts';
 import { Bidders } from './bidders.ts';
@@ -19,6 +18,7 @@ import { nextStep, type Step } from './next-step.ts';
 import { type Outcome, patience } from './outcome.ts';
 import { Ration } from './ration.ts';
 import { Renewals } from './renewals.ts';
+import { StrayGrants } from './stray-grants.ts';
 import { explained, failed, finished, releasing, type Status, withConditions } from './transitions.ts';
 
 export const CANCELLED = { reason: 'Cancelled', message: 'it was released before anything was rented' };
@@ -36,6 +36,7 @@ export function contractController(
   ration: Ration;
   darkness: Darkness;
   renewals: Renewals;
+  grants: StrayGrants;
 } {
   const { runtime, object, party, secrets } = options;
   const { clock, log } = runtime;
@@ -57,6 +58,7 @@ export function contractController(
   const holding = new Holding(options, bidders, bundles);
   const extending = new Extending(options, bidders, ration);
   const renewals = new Renewals(options, bidders, controller, sshKey);
+  const grants = new StrayGrants(options);
 
   const steps: Record<Exclude<Step, 'retire'>, (contract: ComputeContract) => Outcome | Promise<Outcome>> = {
     begin,
@@ -80,7 +82,7 @@ export function contractController(
       }
       // The record itself can be deleted once the machine's time is up, or a dead bidder would leave it for ever.
       if (clock.now() >= Date.parse(contract.status.expiresAt ?? ''))
-        return contract.status.grant && revokeGrant(party, contract.status.grant);
+        return contract.status.grant && grants.revoke(contract.status.grant);
     }
     const step = nextStep(contract, clock.now());
     if (step === 'retire') {
@@ -127,7 +129,7 @@ export function contractController(
   async function cleanUp(contract: ComputeContract, next: Status): Promise<void> {
     const { grant } = contract.status;
     if (next.finishedAt) await bundles.discard(contract);
-    if (grant && (next.finishedAt || !next.grant)) await revokeGrant(party, grant);
+    if (grant && (next.finishedAt || !next.grant)) await grants.revoke(grant);
   }
 
   /** A step that fails changes nothing but the explanation, and is taken again. */
@@ -157,7 +159,7 @@ export function contractController(
     }
   }
 
-  return { controller, bidding, bidders, ration, darkness, renewals };
+  return { controller, bidding, bidders, ration, darkness, renewals, grants };
 }
 
 /** What names a contract in the log. The bidder's lines have the same `contract` and `rfp`. */
