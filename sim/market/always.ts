@@ -1,3 +1,4 @@
+import { Bid } from '../../src/kinds/bid.ts';
 import { isAbandoned, isFinished } from '../../src/kinds/contract-phase.ts';
 import { EphemeralInfra, Infra } from '../../src/kinds/infra.ts';
 import { Bidder } from '../../src/kinds/parties.ts';
@@ -27,11 +28,13 @@ export function checkAlways({ world, requester, bidders, ledger }) {
     }),
   );
 
-  function reportOfEnd({ bid, contract: { object, goneAt } }) {
+  function reportOfEnd({ bid, bidder, contract: { object, goneAt } }) {
     const { name, ownerReferences: [owner] = [] } = object.metadata;
     if (ledger.terminationOf(ledger.receipts.get(bid))) return 'its termination is published';
     // An abandoned contract says that its machine may run. Its owner may go, and so may it, once its time is up.
-    const isExcused = isAbandoned(object) && goneAt >= Date.parse(object.status.expiresAt);
+    // That is the time that the bidder has sold, which the requester may not have heard of.
+    const sold = bidder.disk.get(Bid, bid.split('/').at(-1))?.status.expiresAt ?? object.status.expiresAt;
+    const isExcused = isAbandoned(object) && goneAt >= Date.parse(sold);
     if (goneAt && !isExcused) return `the contract ${name} has gone`;
     if (isFinished(object)) return `the contract ${name} is ${object.status.phase}`;
     const kind = [Infra, EphemeralInfra].find((each) => each.kind === owner?.kind);

@@ -18,22 +18,29 @@ export function isOver(contract: ComputeContract): boolean {
   return isFinished(contract) || isAbandoned(contract);
 }
 
+/** The latest that its bidder may keep the machine: an extension whose answer was never read may have been granted. */
+export function latestExpiry({ status: { expiresAt = '', extension } }: ComputeContract): string {
+  const mayBeLater =
+    extension && !extension.answeredAt && Date.parse(extension.until) > Date.parse(expiresAt);
+  return mayBeLater ? extension.until : expiresAt;
+}
+
 /** Whether the daemon has work to do for it that the bidder, or the expiry, would not do without. */
 export function needsDaemon(contract: ComputeContract, now: number): boolean {
-  const { release, expiresAt = '' } = contract.status;
   if (!isAbandoned(contract)) return !isFinished(contract);
-  return !release?.publishedAt && now < Date.parse(expiresAt);
+  return !contract.status.release?.publishedAt && now < Date.parse(latestExpiry(contract));
 }
 
 export function formerNameOf({ metadata }: ComputeContract): string | undefined {
   return metadata.annotations?.[FORMER_NAME_ANNOTATION];
 }
 
-export function describeAbandoned({ status }: ComputeContract, now: number): Explanation {
-  const { contract, dark, expiresAt } = status;
+export function describeAbandoned(abandoned: ComputeContract, now: number): Explanation {
+  const { contract, dark } = abandoned.status;
+  const expiresAt = latestExpiry(abandoned);
   const bidder = `${contract?.winner?.did ?? 'the bidder'}${dark ? `, dark since ${dark.since},` : ''}`;
   const limit =
-    now < Date.parse(expiresAt ?? '')
+    now < Date.parse(expiresAt)
       ? `until ${expiresAt} at most, if the bidder is running by then`
       : `though its time is up, until the bidder is back`;
   return {

@@ -2,7 +2,7 @@ import { Controller, type Result } from '../control/controller.ts';
 import { MINUTE, SECOND } from '../host/clock.ts';
 import { afterOutage, messageOf, Outage, TenderError } from '../host/errors.ts';
 import { ComputeContract } from '../kinds/compute-contract.ts';
-import { isAbandoned, isFinished } from '../kinds/contract-phase.ts';
+import { isAbandoned, isFinished, latestExpiry } from '../kinds/contract-phase.ts';
 import { CONTRACT_FINALIZER } from '../kinds/names.ts';
 import type { Introduction } from '../market/introduce.ts';
 import { givenDarkness, isHalfMade, isSetAside, setAside } from './abandoning.ts';
@@ -81,7 +81,7 @@ export function contractController(
         return setAside(runtime.store, contract, controller.manager);
       }
       // The record itself can be deleted once the machine's time is up, or a dead bidder would leave it for ever.
-      if (clock.now() >= Date.parse(contract.status.expiresAt ?? ''))
+      if (clock.now() >= Date.parse(latestExpiry(contract)))
         return contract.status.grant && grants.revoke(contract.status.grant);
     }
     const step = nextStep(contract, clock.now());

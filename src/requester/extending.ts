@@ -1,6 +1,6 @@
 import { shorten } from '../control/conditions.ts';
 import { HOUR, MINUTE, SECOND, timestamp } from '../host/clock.ts';
-import { messageOf, TenderError } from '../host/errors.ts';
+import { hasReason, messageOf, TenderError } from '../host/errors.ts';
 import { type ComputeContract, USUAL_TTL_SECONDS } from '../kinds/compute-contract.ts';
 import type { Explanation } from '../kinds/fields.ts';
 import { REPRIEVE } from '../kinds/lease-terms.ts';
@@ -55,12 +55,16 @@ export class Extending {
     }
     const status = this.#begin(contract);
     if (status) return { status };
-    const latest = { ...contract, status: await this.#pursue(contract) };
+    let doubt: unknown;
+    const pursued = await this.#pursue(contract).catch((error: unknown) => void (doubt = error));
+    const latest = { ...contract, status: pursued ?? contract.status };
     const isFailing = latest.status.extension?.failure !== undefined;
     // News is stored at once, since `watch` may fail for the same cause.
     if (gistOf(latest.status) !== gistOf(contract.status))
       return { status: latest.status, after: isFailing ? SECOND : 0 };
     const outcome = await watch(latest);
+    // It may have been extended, so only the bidder's word ends it.
+    if (doubt && !hasReason(doubt, 'InvalidRecord') && !outcome.status.finishedAt) throw doubt;
     return { ...outcome, after: Math.min(outcome.after ?? 0, this.#wait(latest)) };
   }
 
@@ -75,9 +79,8 @@ export class Extending {
     if (last && !last.answeredAt && !(isNamed && named > Date.parse(last.until))) return undefined;
     if (!isNamed && now < renewalDue(contract)) return undefined;
 
-    const { winner, timestamps } = known(contract, 'winner');
-    const lifetime = this.#ration.quotas?.lifetimeSeconds ?? Infinity;
-    const limit = Date.parse(timestamps.requested ?? '') + lifetime * SECOND;
+    const { winner } = known(contract, 'winner');
+    const { lifetime, limit } = this.#quotaOf(contract);
     const until = isNamed ? named : Math.min(now + TERM, limit);
     const refusal = !status.lease
       ? notRenewable(winner.did)
@@ -94,6 +97,11 @@ export class Extending {
     return { ...status, extension };
   }
 
+  #quotaOf(contract: ComputeContract): { lifetime: number; limit: number } {
+    const lifetime = this.#ration.quotas?.lifetimeSeconds ?? Infinity;
+    return { lifetime, limit: Date.parse(known(contract).timestamps.requested ?? '') + lifetime * SECOND };
+  }
+
   async #pursue(contract: ComputeContract): Promise<Status> {
     const { party, runtime } = this.#options;
     const { status } = contract;
@@ -101,8 +109,9 @@ export class Extending {
     if (!extension || extension.answeredAt) {
       if (!status.lease || runtime.clock.now() < Date.parse(expiresAt)) return status;
       // A home that was restored from a backup does not know of the extensions since.
-      const signed = await signedExpiry(party, party.did, known(contract, 'receipt').receipt).catch(() => 0);
-      return lengthened(status, signed);
+      const signed = await signedExpiry(party, party.did, known(contract, 'receipt').receipt);
+      // A member can write to its own repo, so the quota bounds what is found there too.
+      return lengthened(status, Math.min(signed ?? 0, this.#quotaOf(contract).limit));
     }
     const { winner } = known(contract, 'winner');
     let cause: unknown;

@@ -364,3 +364,70 @@ test('a sign-in whose scope is older than leases asks for no short lease, which 
   expect((await market.rent({ graceSeconds: 10 })).lease).toBeUndefined();
   expect((await market.bid()).status.lease).toBeUndefined();
 });
+
+/** An extension that both sides have signed and the contract does not know of, as after a restore from a backup. */
+async function extendBehindItsBack(market, { contract: { receipt } }, ms) {
+  const { requester, clock } = market;
+  const expiresAt = timestamp(clock.now() + ms);
+  await publishLease(requester.party, receipt, { expiresAt, askedAt: timestamp(clock.now()) });
+  await market.call(requester.party, { extend: [receipt.uri] });
+  await market
+    .eventually(market.bid)
+    .toMatchObject({ status: { expiresAt, extension: { published: true } } });
+  return expiresAt;
+}
+
+test("a lease record that a member writes for itself does not pass the member's quota", async () => {
+  const market = await start();
+  await market.adjust(market.requester, Requester, { quotas: quotas.parse({ lifetimeSeconds: 2 * 3600 }) });
+  const held = await market.rent({ ttlSeconds: 3600 });
+  await extendBehindItsBack(market, held, 9 * HOUR);
+  await market.clock.advance(61 * MINUTE);
+  await market.eventually(async () => (await market.status()).expiresAt).not.toBe(held.expiresAt);
+  expect((await market.status()).expiresAt).toBe(
+    timestamp(Date.parse(held.contract.timestamps.requested) + 2 * HOUR),
+  );
+});
+
+test('a machine is not given back at its old expiry because its lease records cannot be read', async () => {
+  const market = await start();
+  const expiresAt = await extendBehindItsBack(market, await market.rent({ ttlSeconds: 3600 }), 9 * HOUR);
+  market.requester.unreadable.add(NSID.lease);
+  await market.clock.advance(61 * MINUTE);
+  await market.eventually(async () => (await market.status()).reason).not.toBe('Held');
+  expect(await market.status()).toMatchObject({ phase: 'Held' });
+  market.requester.unreadable.clear();
+  await market.soon(market.status).toMatchObject({ phase: 'Held', expiresAt });
+});
+
+test("an abandoned contract's record stays for as long as an unanswered extension may have been granted", async () => {
+  const market = await start();
+  const { requester, clock } = market;
+  const contracts = () => requester.list(ComputeContract);
+  const patch = (spec) => requester.store.patch(ComputeContract, keyOf('a'), { spec }, BY_TEST);
+  await market.rent({ ttlSeconds: 180 });
+  await market.bidder.kill();
+  const extendTo = timestamp(clock.now() + HOUR);
+  await patch({ extendTo });
+  await market.eventually(() => market.records(requester, NSID.lease)).toHaveLength(1);
+  await patch({ abandon: true });
+  await requester.store.delete(ComputeContract, keyOf('a'));
+  await market
+    .eventually(contracts)
+    .toMatchObject([{ metadata: { name: expect.stringMatching(/abandoned/) } }]);
+  await clock.advance(4 * MINUTE);
+  const [{ metadata }] = await contracts();
+  const { generation } = await requester.store
+    .delete(ComputeContract, metadata)
+    .then(() =>
+      requester.store.patch(ComputeContract, metadata, { spec: { releaseRequestedAt: extendTo } }, BY_TEST),
+    )
+    .then((record) => record.metadata);
+  await market
+    .eventually(contracts)
+    .toMatchObject([
+      { status: { observedGeneration: generation, message: expect.stringContaining(`until ${extendTo}`) } },
+    ]);
+  await clock.advance(HOUR);
+  await market.soon(contracts).toEqual([]);
+});

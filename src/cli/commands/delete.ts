@@ -5,7 +5,7 @@ import { kindNamed } from '../../client/kinds.ts';
 import { Objects } from '../../client/objects.ts';
 import { TenderError } from '../../host/errors.ts';
 import type { ComputeContract } from '../../kinds/compute-contract.ts';
-import { formerNameOf, isAbandoned } from '../../kinds/contract-phase.ts';
+import { formerNameOf, isAbandoned, latestExpiry } from '../../kinds/contract-phase.ts';
 import type { Resource } from '../../kinds/kind.ts';
 import { forceOption, warnOfAbandoned } from '../abandoned.ts';
 import { action, command } from '../command.ts';
@@ -52,7 +52,7 @@ async function deleteAll(
 
 /** Its deletion would wait, for hours perhaps, and no flag could shorten that. */
 function expectDeletable(contract: ComputeContract): void {
-  const { expiresAt = '' } = contract.status;
+  const expiresAt = latestExpiry(contract);
   if (!isAbandoned(contract) || !formerNameOf(contract) || Date.now() >= Date.parse(expiresAt)) return;
   throw new TenderError(
     'Conflict',
