@@ -59,8 +59,9 @@ export function checkAtRest({ world, requester, bidders, ledger }) {
       const state = `the ${entry.state} entry of ${names[index]} is ${phase}`;
       if (entry.state !== 'Requested')
         return child && !isFinished(child) && `${state}, and its contract lives`;
-      // Its contract was deleted from outside, which gives the machine back for good.
-      if (!child) return phase !== 'Released' && state;
+      // Its contract was deleted from outside, which gives the machine back for good. If that came before the
+      // bidder's word, the entry goes on saying so.
+      if (!child) return phase !== 'Released' && reason !== 'Abandoned' && state;
       if (child.status.phase === 'Held') return phase !== 'Deployed' && state;
       if (entry.restartPolicy === 'OnFailure' && hasFailed(child) && !wantsRelease(child))
         return !restart?.pending && `${state}, with no restart to come`;
