@@ -5,10 +5,11 @@ import type { Runtime } from '../control/runtime.ts';
 import { SECOND } from '../host/clock.ts';
 import { messageOf } from '../host/errors.ts';
 import { ComputeContract } from '../kinds/compute-contract.ts';
+import { formerNameOf, isFinished } from '../kinds/contract-phase.ts';
 import type { AnyInfra } from '../kinds/infra.ts';
 import { isOwnedBy, type Kind, type OwnerReference, ownerKey } from '../kinds/kind.ts';
 import { contractNameOf, INFRA_FINALIZER } from './names.ts';
-import type { Action } from './plan-entry.ts';
+import { type Action, wasUnfinished } from './plan-entry.ts';
 import { plan } from './plan.ts';
 
 const RETRY_WAIT = 5 * SECOND;
@@ -29,12 +30,13 @@ export function infraController(
   });
   const childrenOf = contracts.index((contract) => parentOf(contract)?.uid);
   controller.follow(contracts, (contract) => parentOf(contract) && ownerKey(contract));
-  // An entry that was refused a name gets it when the contract that has it goes.
+  // An entry that was refused a name gets it when the contract that has it goes. An abandoned one waits for its record.
   const waitingIn = controller.cache.index(({ metadata, status }) =>
     status.phase === 'Degraded' || status.phase === 'Deploying' ? metadata.namespace : undefined,
   );
   contracts.listen(({ namespace }, now) => {
-    if (!now) for (const { metadata } of waitingIn(namespace)) controller.wake(metadata);
+    if (now && !(formerNameOf(now) && isFinished(now))) return;
+    for (const { metadata } of waitingIn(namespace)) controller.wake(metadata);
   });
 
   function parentOf({ metadata }: ComputeContract): OwnerReference | undefined {
@@ -75,7 +77,12 @@ export function infraController(
     );
     const found = (await Promise.all(reads)).filter((contract) => contract !== undefined);
     const isLastPass = deletionTimestamp && !found.some((contract) => isOwnedBy(contract, infra));
-    return isLastPass ? (await store.list(ComputeContract, { namespace })).items : found;
+    // Only a list finds the record that a deleted contract may have left.
+    const names = new Set(found.map(({ metadata }) => metadata.name));
+    const hasLostOne = infra.status.contracts?.some(
+      (entry) => wasUnfinished(entry) && !names.has(contractNameOf(kind.kind, name, entry.name)),
+    );
+    return isLastPass || hasLostOne ? (await store.list(ComputeContract, { namespace })).items : found;
   }
 
   /** One entry's trouble must not hold up another's release, so it is returned, with the contract's name. */

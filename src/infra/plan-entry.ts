@@ -21,12 +21,16 @@ export interface EntryPlan {
 
 const NAME_TAKEN = 'NameTaken';
 
-/** One entry's next step. `found` is the contract that has the entry's derived name, whoever owns it. */
+/**
+ * One entry's next step. `found` is the contract that has the entry's derived name, whoever owns it, and `records`
+ * are those that were set aside from that name.
+ */
 export function planEntry(
   infra: AnyInfra,
   entry: Entry,
   found: ComputeContract | undefined,
   now: number,
+  records: ComputeContract[] = [],
 ): EntryPlan {
   const { name, state } = entry;
   const stored = infra.status.contracts?.find((each) => each.name === name);
@@ -40,7 +44,8 @@ export function planEntry(
   const { phase = 'Staged', restart, computeContract } = previous ?? {};
   if (state === 'Staged') return { status: { name, phase: 'Staged' } };
   // Its contract has been set aside, which is no word that the machine is gone.
-  if (phase === 'Abandoned' && !restart?.pending) return { status: setAside(name) };
+  const mayRun = records.length > 0 ? !records.every(isFinished) : phase === 'Abandoned';
+  if (mayRun && wasUnfinished(previous) && !restart?.pending) return { status: setAside(name) };
   if (state === 'Released') return { status: { name, phase: phase === 'Staged' ? 'Staged' : 'Released' } };
   // A contract that was seen and is gone was deleted, however early in its life.
   const isUnmade = phase === 'Staged' || (phase === 'Requesting' && !computeContract);
@@ -52,6 +57,14 @@ export function planEntry(
     status: { name, phase: 'Requesting', restart: settled(restart) },
     action: { type: 'create', draft: childOf(infra, entry, restart?.avoid) },
   };
+}
+
+/** Whether the entry had a contract that was not finished, when that was last seen. */
+export function wasUnfinished(status: EntryStatus | undefined): boolean {
+  const { phase, computeContract } = status ?? {};
+  return (
+    phase === 'Abandoned' || (computeContract !== undefined && phase !== 'Released' && phase !== 'Failed')
+  );
 }
 
 /**

@@ -1,7 +1,7 @@
 import { conditionsFor } from '../control/conditions.ts';
 import { SECOND, timestamp } from '../host/clock.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
-import { isOver } from '../kinds/contract-phase.ts';
+import { formerNameOf, isOver } from '../kinds/contract-phase.ts';
 import type { AnyInfra, EntryStatus, EphemeralInfra } from '../kinds/infra.ts';
 import { isOwnedBy } from '../kinds/kind.ts';
 import { contractNameOf } from './names.ts';
@@ -30,7 +30,7 @@ const PHASES = [
   ['Released', 'Released'],
 ] as const;
 
-/** What to do about an Infra. `contracts` holds all that it owns, and any other that has an entry's derived name. */
+/** What to do about an Infra. `contracts` holds all that it owns, and any other that has or had an entry's derived name. */
 export function plan(infra: AnyInfra, contracts: ComputeContract[], now: number): Plan {
   const { kind, metadata, spec } = infra;
   const deleting = metadata.deletionTimestamp !== undefined;
@@ -42,7 +42,8 @@ export function plan(infra: AnyInfra, contracts: ComputeContract[], now: number)
     const name = contractNameOf(kind, metadata.name, entry.name);
     const found = unclaimed.get(name);
     unclaimed.delete(name);
-    return planEntry(infra, ended ? { ...entry, state: 'Released' } : entry, found, now);
+    const records = found ? [] : contracts.filter((each) => formerNameOf(each) === name);
+    return planEntry(infra, ended ? { ...entry, state: 'Released' } : entry, found, now, records);
   });
   const keepOutput = deleting && endReason !== undefined && endReason !== 'Deleted';
   const removals = [...unclaimed.values()]

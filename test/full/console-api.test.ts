@@ -135,8 +135,9 @@ test('the owner rents, types in a terminal, audits, sells and releases', async (
   shell.type('stty size');
   await shell.shows('30 100');
   shell.tell({ type: 'resize', cols: 50, rows: 20 });
-  shell.type('stty size');
-  await shell.shows('20 50');
+  // The guest applies a size beside its input, not in turn with it.
+  shell.type('until [ "$(stty size)" = "20 50" ]; do :; done; echo resized-$((1+1))');
+  await shell.shows('resized-2');
 
   // With nothing acknowledged, the guest's writer is held up, and a second terminal is not.
   shell.type('head -c 20000000 /dev/zero | tr "\\0" x; touch /tmp/written; echo all-$((1+1))');

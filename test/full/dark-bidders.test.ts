@@ -40,17 +40,26 @@ async function startDarkMarket(options) {
   };
 }
 
-async function withInfra(market, entry) {
+async function runInfras(market) {
   const runtime = { store: market.requester.store, clock: market.clock, log };
   const contracts = new Cache(runtime, ComputeContract);
   const controller = infraController(runtime, Infra, contracts);
   await contracts.start();
   await controller.start();
   onTestFinished(() => (contracts.stop(), controller.stop()));
+  return controller;
+}
+
+async function withInfra(market, entry) {
+  const controller = await runInfras(market);
   const spec = { contracts: [{ name: 'vm', state: 'Requested', ...entry }] };
-  await runtime.store.create(Infra, { metadata: keyOf('web'), spec }, BY_TEST);
+  await market.requester.store.create(Infra, { metadata: keyOf('web'), spec }, BY_TEST);
   const { contract } = await market.expectStatus({ phase: 'Held' }, 'infra-web-vm');
-  return { winner: market.bidders.find(({ did }) => did === contract.winner.did), receipt: contract.receipt };
+  return {
+    winner: market.bidders.find(({ did }) => did === contract.winner.did),
+    receipt: contract.receipt,
+    controller,
+  };
 }
 
 async function hoursOf({ party }, side, until) {
@@ -212,6 +221,25 @@ test('any other entry keeps its machine, and a dead bidder delays the deletion o
   await market.pass(4);
   await market.eventually(() => store.get(Infra, keyOf('web'))).toBeUndefined();
   expect(await market.contracts()).toMatchObject([{ status: { phase: 'Abandoned' } }]);
+});
+
+test('an entry whose contract was set aside behind its back is not called released until the bidder has signed', async () => {
+  const market = await startDarkMarket();
+  const { store } = market.requester;
+  const { controller } = await withInfra(market);
+  const phase = async () => (await store.get(Infra, keyOf('web'))).status.contracts[0].phase;
+  await expect.poll(phase).toBe('Deployed');
+  await Promise.all([controller.stop(), market.bidder.kill()]);
+  await market.abandon('infra-web-vm');
+  await store.delete(ComputeContract, keyOf('infra-web-vm'));
+  await market.eventually(() => market.status('infra-web-vm')).toBeUndefined();
+
+  await runInfras(market);
+  await expect.poll(phase).not.toBe('Deployed');
+  expect(await phase()).toBe('Abandoned');
+  await market.bidder.restart();
+  await market.eventually(phase).toBe('Released');
+  await market.expectNothingLeft();
 });
 
 test.each([1, 2, 3, 4])('a crash at write %i of setting a contract aside loses no record', async (fatal) => {
