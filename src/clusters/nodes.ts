@@ -214,6 +214,7 @@ export class Nodes implements NodeSide {
     for (const { metadata } of this.#recordsOf(cluster)) this.#host.wake(metadata);
     for (const { metadata } of this.#claimsOf(cluster)) this.#claims.wake(metadata);
     this.#links.controller.wake(linkKey(cluster));
+    this.#sweeper.wake(infraKey(cluster));
     this.#scaler.wake(cluster);
   }
 }

@@ -6,7 +6,7 @@ import { Infra } from '../../kinds/infra.ts';
 import type { Key } from '../../kinds/kind.ts';
 import { Node, NodeClaim } from '../../kinds/node.ts';
 import { isInService, type NodeContext } from '../context.ts';
-import { bundleRef, CLUSTER_LABEL } from '../names.ts';
+import { bundleRef, CLUSTER_LABEL, entryName } from '../names.ts';
 import { dropEntries, setPublished } from './node-infra.ts';
 
 const INTERVAL = 5 * MINUTE;
@@ -47,9 +47,24 @@ export function entrySweeper({ runtime, vault }: NodeContext): Controller<Infra>
     return { after: INTERVAL };
   }
 
+  /** A claim that went without its finalizer, while it had no entry, has left a bundle that nothing else names. */
+  async function removeBundles({ namespace, name }: Key): Promise<void> {
+    const secrets = vault.workspace(namespace);
+    const pathOf = (entry: string) => bundleRef(contractNameOf(Infra.kind, name, entry)).path;
+    // In this order, since a claim comes before its bundle.
+    const ours = (await secrets.list('contracts')).filter(
+      ({ path }) => path === pathOf(/(node-\w+)\/bundle$/.exec(path)?.[1] ?? ''),
+    );
+    if (ours.length === 0) return;
+    const { items } = await store.list(NodeClaim, { namespace });
+    const wanted = new Set(items.map(({ metadata }) => pathOf(entryName(metadata.uid))));
+    for (const { path } of ours) if (!wanted.has(path)) await secrets.remove(path);
+  }
+
   return new Controller(runtime, Infra, {
     name: 'nodesweep',
     selector: { labels: CLUSTER_LABEL },
     reconcile,
+    removed: removeBundles,
   });
 }
