@@ -12,7 +12,7 @@ const whole = (least) => (text) => {
 };
 
 const options = new Command('npm run sim --')
-  .option('--scenario <name>', 'what to play, of sim/scenarios.ts', 'market')
+  .option('--scenario <name>', 'what to play, of sim/scenarios.ts (default: market, and cluster for every tenth seed)')
   .option('--seeds <count>', 'how many seeds', whole(1), 200)
   .option('--from <seed>', 'the first of them', whole(0), 1)
   .option('--seed <seed>', 'play this one alone, and print its whole trace', whole(0))
@@ -34,8 +34,9 @@ async function play({ scenario, seed, from, crashAt, workers, mutant, exhaustive
   const how = { workers, isEnough };
   const jobs =
     seed === undefined ? seeds(scenario, options.seeds, from) : [{ scenario, seed, crashAt, verbose: true }];
+  for (const job of jobs) job.scenario ??= job.seed % 10 === 0 ? 'cluster' : 'market';
   const playing = exhaustive
-    ? simulator.crashEverywhere(scenario, { seed, ...how })
+    ? simulator.crashEverywhere(scenario ?? 'rental', { seed, ...how })
     : simulator.play(jobs, how);
   const results = await playing.finally(() => simulator.close());
   const failed = results.find(({ failure }) => failure);

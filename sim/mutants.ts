@@ -14,6 +14,19 @@ export const MUTANTS = {
     ],
   },
 
+  'W1-claim': {
+    bug: "a node's claim goes as soon as its release is asked for, while its machine runs",
+    scenario: 'cluster',
+    breaks: 'a claim, node or cluster never goes while its machine runs',
+    patches: [
+      {
+        file: 'src/clusters/claims/controller.ts',
+        from: 'if (!contract || isOver(contract))',
+        to: 'if (!contract || isOver(contract) || contract.spec.release)',
+      },
+    ],
+  },
+
   W2: {
     bug: 'the termination is announced before the machine has stopped',
     scenario: 'market',

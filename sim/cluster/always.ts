@@ -39,7 +39,7 @@ export function checkAlways(clusters) {
       !before.metadata.deletionTimestamp &&
       !removed
     )
-      brokenPromise ??= jobEndedWith(metadata.name);
+      brokenPromise ??= status.phase === 'Running' ? jobEndedWith(metadata.name) : undefined;
     if (kind === ComputeContract.kind && spec.nodeJoin) {
       if (status.contract) requests.set(status.contract.rfpUri, nodeNamed(spec.vmName));
       if (status.phase === 'Abandoned') abandoned.add(status.contract.rfpUri);

@@ -95,7 +95,7 @@ function removeAny({ world, disk, givenUp }, kind) {
 }
 
 /** The claim goes at once, and a node that has joined gets another. */
-async function loseClaim({ world, disk, forced, givenUp }) {
+export async function loseClaim({ world, disk, forced, givenUp }) {
   const { metadata } = world.random.pick(disk.all(NodeClaim)) ?? {};
   if (!metadata) return false;
   for (const names of [forced, givenUp]) names.add(metadata.name);

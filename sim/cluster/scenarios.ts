@@ -16,17 +16,18 @@ import { addPods, anyPool, command, deleteCluster } from './commands.ts';
 /** Covers the longest freeze, a node's grace when it is not Ready, and then its replacement after the longest backoff. */
 const TIME_TO_SETTLE = 45 * MINUTE;
 const SMALLEST = [{ cpus: 1, mem: '1G' }];
-const BURST = 12;
+const BURST = 8;
 
-async function startClusters(world, bidders) {
+export async function startClusters(world, bidders, { spareBidders = false } = {}) {
   const clusters = new Clusters(await createMarket(world, { bidders }));
+  for (const bidder of clusters.market.bidders) bidder.isSpared = spareBidders;
   for (const check of [checkAlways, checkAtRest]) check(clusters);
   await clusters.market.start();
   return clusters;
 }
 
 /** The faults stop, and the cluster must come to rest: as its users left it, then with no pods, and then deleted. */
-async function windDownCluster(clusters) {
+export async function windDownCluster(clusters) {
   const { world, disk, market } = clusters;
   world.calm();
   if (clusters.kubernetes) clusters.kubernetes.refusesEvictions = false;
@@ -69,7 +70,8 @@ async function clusterChaos(world) {
 
 /** One node's life, with no fault but the crash that the run asks for: a pod, a machine, a join, work, a drain, the end. */
 async function nodeLife(world) {
-  const clusters = await startClusters(world, [{}]);
+  // To a bidder this is a rental like any other, whose crash points `rental` tries.
+  const clusters = await startClusters(world, [{}], { spareBidders: true });
   await clusters.create({ idleHoldSeconds: 5 });
   clusters.kubernetes.scale('web', 1);
   if (!(await world.until(() => running(clusters) === 1, 10 * MINUTE)))

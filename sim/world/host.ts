@@ -16,6 +16,8 @@ export class Host {
   /** How far its clock is ahead, in ms. */
   skew = 0;
   frozenUntil = 0;
+  /** Its processes pass no crash points. */
+  isSpared = false;
   /** Undefined while it is down. */
   process;
 
