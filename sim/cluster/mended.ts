@@ -14,6 +14,7 @@ const story = (tell) => async (world) => {
   await clusters.create({ idleHoldSeconds: 0 });
   clusters.kubernetes.scale('web', 1);
   await tell(clusters);
+  await world.sleep(2 * MINUTE);
   await windDownCluster(clusters);
 };
 
