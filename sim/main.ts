@@ -12,7 +12,10 @@ const whole = (least) => (text) => {
 };
 
 const options = new Command('npm run sim --')
-  .option('--scenario <name>', 'what to play, of sim/scenarios.ts (default: market, and cluster for every tenth seed)')
+  .option(
+    '--scenario <name>',
+    'what to play, of sim/scenarios.ts (default: market, and cluster for every tenth seed)',
+  )
   .option('--seeds <count>', 'how many seeds', whole(1), 200)
   .option('--from <seed>', 'the first of them', whole(0), 1)
   .option('--seed <seed>', 'play this one alone, and print its whole trace', whole(0))

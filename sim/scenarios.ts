@@ -6,4 +6,11 @@ import { MENDED } from './market/mended.ts';
 import { rental } from './market/rental.ts';
 
 /** Each is `async (world) => {}`, and fails by throwing. */
-export const SCENARIOS = { market: chaos, rental, ...CLUSTERS, ...ABSENCES, ...MENDED, ...MENDED_IN_CLUSTERS };
+export const SCENARIOS = {
+  market: chaos,
+  rental,
+  ...CLUSTERS,
+  ...ABSENCES,
+  ...MENDED,
+  ...MENDED_IN_CLUSTERS,
+};

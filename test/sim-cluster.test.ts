@@ -11,7 +11,10 @@ beforeAll(async () => void (simulator = await Simulator.build()), SLOW.timeout);
 afterAll(() => simulator.close());
 
 test('seeds with a cluster keep every property, and replay exactly', SLOW, async () => {
-  const [again, ...results] = await simulator.play([...seeds('cluster', 1, 20), ...seeds('cluster', 20)], ALONE);
+  const [again, ...results] = await simulator.play(
+    [...seeds('cluster', 1, 20), ...seeds('cluster', 20)],
+    ALONE,
+  );
   expect(failuresOf(results)).toEqual([]);
   expect(again.hash).toBe(results.at(-1).hash);
 

@@ -57,7 +57,8 @@ export class Process {
 
   /** A crash point. Returns whether the process is still alive after it. */
   survives(when, what) {
-    if (this.isAlive && !this.host.isSpared && this.world.isFatal(`${when} ${what}`)) this.host.crash(`${when} ${what}`);
+    if (this.isAlive && !this.host.isSpared && this.world.isFatal(`${when} ${what}`))
+      this.host.crash(`${when} ${what}`);
     return this.isAlive;
   }
 
