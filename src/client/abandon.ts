@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
 import { isFinished, isOver, wantsRelease } from '../kinds/contract-phase.ts';
-import { isOwnedBy, type Resource } from '../kinds/kind.ts';
+import type { Resource } from '../kinds/kind.ts';
 import { unlessGone } from '../store/store.ts';
 import type { Api } from './api.ts';
 import { contractsOf } from './objects.ts';
@@ -59,5 +59,7 @@ function holds(holder: Resource, contract: ComputeContract): boolean {
   if (metadata.namespace !== contract.metadata.namespace) return false;
   if (kind === 'Cluster') return nodeJoin?.clusterRef.name === metadata.name;
   if (kind === 'Node' || kind === 'NodeClaim') return nodeJoin !== undefined && vmName === metadata.name;
-  return contract.metadata.uid === metadata.uid || isOwnedBy(contract, holder);
+  return [contract.metadata, ...(contract.metadata.ownerReferences ?? [])].some(
+    ({ uid }) => uid === metadata.uid,
+  );
 }
