@@ -38,10 +38,10 @@ const program = (name, input, output) => ({
 });
 
 const bundles = [
+  program('tender', 'src/cli/launch.ts', { banner: '#!/usr/bin/env node' }),
   {
-    ...program('tender', 'src/cli/main.ts', {
-      banner: (chunk) => (chunk.isEntry ? '#!/usr/bin/env node' : ''),
-    }),
+    // Code that launch.ts runs cannot use import().
+    ...program('tender', 'src/cli/main.ts', { entryFileNames: 'tender/main.cjs', dynamicImportInCjs: false }),
     plugins: [sshWithout('server')],
   },
   program('daemon', 'src/daemon/main.ts'),
@@ -70,9 +70,19 @@ function notices(results) {
   });
 }
 
+/** Adds the functions that a command calls to the saved bytecode. That of all functions would take longer to load. */
+function saveBytecodeOf(...args) {
+  const save = `const { script, bytecodeFile } = require('./dist/tender.cjs');
+    process.on('exit', () => fs.writeFileSync(bytecodeFile, script.createCachedData()));`;
+  execFileSync(process.execPath, ['-e', save, '--', ...args], { env: { TENDER_HOME: 'dist/no-home' } });
+}
+
 rmSync('dist', { recursive: true, force: true });
 const results = await Promise.all([...bundles.map((bundle) => build({ ...common, ...bundle })), buildWeb()]);
 chmodSync('dist/tender.cjs', 0o755);
+// Neither starts a daemon or makes a home.
+saveBytecodeOf('--help');
+saveBytecodeOf('status');
 execFileSync('node_modules/.bin/tsc', ['-p', 'tsconfig.types.json'], { stdio: 'inherit' });
 // Written last, so that it also marks a finished build.
 writeFileSync('dist/THIRD-PARTY-NOTICES', notices(results).join(`\n${'-'.repeat(80)}\n`));
