@@ -1,4 +1,3 @@
-// `npm run bench -- NAME...` runs only those parts.
 import { mkdtempSync, rmSync } from 'node:fs';
 import { availableParallelism, cpus, tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -10,11 +9,25 @@ import { show } from './measure.ts';
 import { pods } from './pods.ts';
 import { renting } from './rent.ts';
 import { scaler } from './scaler.ts';
+// `npm run bench -- NAME...` runs only those parts.
+import { startup } from './startup.ts';
 import { streams } from './streams.ts';
 import { tunnel } from './tunnel.ts';
 import { vms } from './vms.ts';
 
-const PARTS = { renting, vms, clusters, pods, scaler, streams, tunnel, api, console: webConsole, gateway };
+const PARTS = {
+  startup,
+  renting,
+  vms,
+  clusters,
+  pods,
+  scaler,
+  streams,
+  tunnel,
+  api,
+  console: webConsole,
+  gateway,
+};
 
 const wanted = process.argv.slice(2);
 const dir = mkdtempSync(join(tmpdir(), 'tender-bench-'));

@@ -1,0 +1,24 @@
+// How long the command takes when it has next to nothing to do.
+import { withHome } from './home.ts';
+import { type Figure, medians, run } from './measure.ts';
+
+const ROUNDS = 41;
+
+export function startup(dir: string): Promise<Figure[]> {
+  return withHome(dir, async ({ tender }) => {
+    await tender('run --hold --name dev');
+    const timeOf = (line: string) => async () => (await tender(line)).ms;
+    const { node, help, get, completion } = await medians(ROUNDS, {
+      node: async () => (await run([process.execPath, '-e', '0'])).ms,
+      help: timeOf('--help'),
+      get: timeOf('get contracts'),
+      completion: timeOf('__complete -- ssh d'),
+    });
+    const floor = { value: node, of: 'node -e 0' };
+    return [
+      { what: 'tender --help', value: help, unit: 'ms', floor, target: 2 * node },
+      { what: 'tender get contracts', value: get, unit: 'ms', floor, target: 2 * node },
+      { what: "completing a machine's name", value: completion, unit: 'ms', floor },
+    ];
+  });
+}
