@@ -80,6 +80,10 @@ test.each([
   ['ssh a ls -t', /whose flags follow "ls"/],
   ['release ..', /not the name of an object/],
   ['rnu', /Did you mean run/],
+  ['run --hodl', /Did you mean --hold/],
+  ['cluster craete a', /Did you mean create/],
+  ['invite lsit', /unknown command 'lsit'\n.*Did you mean list/],
+  ['members ad ann', /Did you mean add/],
   ['down --keep --release', /cannot be used with/],
   ['verify', /name or --file/],
 ])('"tender %s" is refused before anything starts', async (args, message) => {
@@ -157,7 +161,10 @@ test.each(['store.db', 'components/default/Pds-local/pds.db', 'vault/secrets.db'
     writeFileSync(file, garbage);
 
     const { code, stderr } = await user.tender('run -- true');
-    expect([code, stderr]).toEqual([125, expect.stringMatching(/^tender: .*\.db is damaged .*\n {2}.*\n$/)]);
+    expect([code, stderr]).toEqual([
+      125,
+      expect.stringMatching(/^(\.\.\. .*\n)*tender: .*\.db is damaged .*\n {2}.*\n$/),
+    ]);
     expect(await user.tender('doctor')).toMatchObject({
       code: 1,
       stdout: expect.stringContaining('is damaged'),

@@ -14,7 +14,7 @@ import { text } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
 import { findProgram } from '../src/host/programs.ts';
 import { canTest } from './support/guests.ts';
-import { newHomes, newUser } from './support/tender.ts';
+import { newHomes, newUser, ONLY_PROGRESS } from './support/tender.ts';
 
 const inA = (script) => ['ssh', 'a', '--', 'sh', '-c', script];
 
@@ -165,7 +165,11 @@ test.runIf(canTest(['ssh', 'scp', 'rsync'].filter((name) => !findProgram(name)))
       ssh -F config a 'cat by-scp by-rsync > both'
       scp -F config a:both .
       cat both`;
-    expect(await user.exec(['sh', '-c', script])).toEqual({ code: 0, stdout: 'contentcontent', stderr: '' });
+    expect(await user.exec(['sh', '-c', script])).toEqual({
+      code: 0,
+      stdout: 'contentcontent',
+      stderr: ONLY_PROGRESS,
+    });
   },
 );
 

@@ -198,7 +198,9 @@ test.each([
 ])('a copy names what it cannot read, after: %s', async (prepare, message) => {
   const user = newUser({ ordinary: true });
   await user.exec(['sh', '-c', `mkdir p; ${prepare}`]);
-  const told = { stderr: expect.stringMatching(new RegExp(`^tender: ${message.source}\n  .*\n$`)) };
+  const told = {
+    stderr: expect.stringMatching(new RegExp(`^(\\.{3} .*\n)*tender: ${message.source}\n  .*\n$`)),
+  };
   expect(await user.tender('run -q --hold --name a --copy p -- true')).toMatchObject({ code: 125, ...told });
   expect(await user.tender('cp p a:')).toMatchObject({ code: 1, ...told });
   await user.exec(['chmod', '-R', 'u+rwx', 'p']);

@@ -28,11 +28,14 @@ export async function attach(
   // A PTY mixes stderr into stdout, so there is none where either is redirected.
   const { tty = stdin.isTTY && stdout.isTTY && stderr.isTTY, ...rest } = options;
   const screen = stdout.isTTY ? stdout : Object.assign(stdout, { rows: 24, columns: 80 });
+  // What the guest draws on our terminal is subject to the same wish. TERM goes along with the PTY.
+  const env = { ...(tty && process.env.NO_COLOR && { NO_COLOR: '1' }), ...options.env };
   const raw = tty && stdin.isTTY;
   if (raw) stdin.setRawMode(true);
   try {
-    return (await machine.exec(argv, { ...rest, stdin, stdout, stderr, terminal: tty ? screen : undefined }))
-      .exitCode;
+    return (
+      await machine.exec(argv, { ...rest, env, stdin, stdout, stderr, terminal: tty ? screen : undefined })
+    ).exitCode;
   } catch (error) {
     if (codeOf(error) === 'EPIPE') return exitCodeFor('SIGPIPE');
     throw error;

@@ -14,16 +14,21 @@ import type { Manifest } from '../backup/manifest.ts';
 import { codeOf, messageOf, TenderError } from '../host/errors.ts';
 import { syncFolder } from '../host/files.ts';
 import { badInput } from './failure.ts';
+import { during } from './progress.ts';
 
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'];
 
-/** Turns a signal into a failure of the work, which then clears up after itself. */
-export async function interruptible<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+/** Shows progress, and turns a signal into a failure of the work, which then clears up after itself. */
+export async function interruptible<T>(doing: string, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
   const stop = new AbortController();
   const abort = () => stop.abort(new TenderError('Interrupted', 'interrupted, and nothing was made'));
   for (const name of SIGNALS) process.on(name, abort);
   try {
-    return await work(stop.signal);
+    // Said at once, since no timer runs while a database is copied.
+    return await during(doing, ({ step }) => {
+      step(doing);
+      return work(stop.signal);
+    });
   } catch (error) {
     stop.signal.throwIfAborted();
     throw error;
@@ -58,13 +63,15 @@ export async function saveBackup(
     if (process.stdout.isTTY) throw badInput('a backup is not for a terminal', 'Name a file, or pipe it.');
     // A reader that goes away has no backup, and that must not pass for success.
     process.stdout.on('error', () => {});
-    return { manifest: await interruptible((signal) => write(() => process.stdout, signal)) };
+    return {
+      manifest: await interruptible('writing the backup', (signal) => write(() => process.stdout, signal)),
+    };
   }
   const file = targetOf(given, stem, force);
   const draft = `${file}.${process.pid}.new`;
   const fd = create(draft, file);
   try {
-    const manifest = await interruptible((signal) =>
+    const manifest = await interruptible('writing the backup', (signal) =>
       write(() => createWriteStream(draft, { fd, flush: true }), signal),
     );
     renameSync(draft, file);

@@ -1,9 +1,10 @@
 import type { Api } from '../client/api.ts';
-import { type DaemonStatus, daemonStatus, prepareFor } from '../client/daemon.ts';
+import { type DaemonStatus, daemonStatus } from '../client/daemon.ts';
 import { hasReason, messageOf, TenderError } from '../host/errors.ts';
 import type { Invitation } from '../kinds/invitation.ts';
 import { LOCAL_API } from '../kinds/local-api.ts';
 import { note } from './output.ts';
+import { prepare } from './prepare.ts';
 
 /** Starts the daemon if need be. */
 export async function expectInvitations(api: Api): Promise<DaemonStatus> {
@@ -37,7 +38,7 @@ export async function memberNamed(api: Api, who: string): Promise<string> {
 /** Friends get VMs. The seller should be the one to wait for their image, or to learn that the host cannot run them. */
 export async function prepareVms(api: Api): Promise<void> {
   // Preparing for a warm pool picks the first VM backend that works, and changes no setting.
-  await prepareFor(api, { warm: 1 }, (step) => note(`... ${step}`)).catch((error: unknown) => {
+  await prepare(api, { warm: 1 }).catch((error: unknown) => {
     const sellsNoVms = hasReason(error, 'Invalid');
     if (sellsNoVms) return;
     const next = error instanceof TenderError ? error.next : undefined;

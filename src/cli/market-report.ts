@@ -1,9 +1,10 @@
+import type { Api } from '../client/api.ts';
 import type { DaemonStatus } from '../client/daemon.ts';
-import type { Home } from '../host/home.ts';
 import { DEFAULT_WORKSPACE } from '../kinds/names.ts';
 import type { Bidder, Requester } from '../kinds/parties.ts';
 import { formatDuration } from '../kinds/quantity.ts';
 import { columns } from './output.ts';
+import type { Progress } from './progress.ts';
 import { storedStanding } from './stored-standing.ts';
 
 /** Those of LANs and VPNs. The daemon's own check is too slow to load here. */
@@ -101,6 +102,10 @@ function directWarnings({ protocol, hostname, origin }: URL, allowed: string[], 
   return warnings;
 }
 
-export function startedLine(home: Home): string {
-  return storedStanding(home).isLocal ? 'started the local market' : 'started the daemon';
+export function showStart(api: Api, progress: Progress): void {
+  api.awaitStart = async (start) => {
+    progress.waiting('starting the daemon');
+    await start;
+    progress.done(storedStanding(api.home).isLocal ? 'started the local market' : 'started the daemon');
+  };
 }

@@ -1,10 +1,13 @@
 import { Command } from 'commander';
 import { packageVersion } from '../host/package.ts';
+import { nearest } from '../manifests/suggest.ts';
+import { OFFERS } from './command.ts';
 import { apply } from './commands/apply.ts';
 import { associate } from './commands/associate.ts';
 import { backup } from './commands/backup.ts';
 import { bidders } from './commands/bidders.ts';
 import { cluster } from './commands/cluster.ts';
+import { answer, completion } from './commands/completion.ts';
 import { config } from './commands/config.ts';
 import { cp } from './commands/cp.ts';
 import { remove } from './commands/delete.ts';
@@ -47,6 +50,7 @@ import { verify } from './commands/verify.ts';
 import { vouch } from './commands/vouch.ts';
 import { whoami } from './commands/whoami.ts';
 import { why } from './commands/why.ts';
+import { workspaces } from './completion/offers.ts';
 import { printable } from './output.ts';
 
 const GROUPS = {
@@ -84,6 +88,7 @@ const GROUPS = {
     prune,
     backup,
     restore,
+    completion,
   ],
 };
 
@@ -108,6 +113,17 @@ export const program = new Command('tender')
 
 for (const [heading, commands] of Object.entries(GROUPS)) {
   for (const command of commands) program.addCommand(adopt(command, 'tender').helpGroup(heading));
+}
+
+program.addCommand(adopt(answer, 'tender'), { hidden: true }).hook('preSubcommand', checkSubcommand);
+for (const option of program.options) if (option.name() === 'namespace') OFFERS.set(option, [workspaces]);
+
+/** Where a command also works with no subcommand, commander would call a mistyped one an extra argument. */
+function checkSubcommand({ args: [, word] }: Command, command: Command): void {
+  const names = command.commands.map((child) => child.name());
+  if (!word || names.length === 0 || word.startsWith('-') || [...names, 'help'].includes(word)) return;
+  const meant = nearest(word, names);
+  command.error(`error: unknown command '${word}'${meant ? `\n(Did you mean ${meant}?)` : ''}`);
 }
 
 function adopt(command: Command, parent: string): Command {

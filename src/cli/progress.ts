@@ -2,7 +2,7 @@ import type { ComputeContract } from '../kinds/compute-contract.ts';
 import { note } from './output.ts';
 
 /** A wait shorter than this needs no explaining. */
-const NOTICEABLE = 1500;
+const NOTICEABLE = 1000;
 
 export interface ProgressOptions {
   quiet?: boolean;
@@ -10,11 +10,28 @@ export interface ProgressOptions {
   timings?: boolean;
 }
 
+/** Does work that may be slow. If it is, says what it is doing, and on a terminal how long that took. */
+export async function during<T>(doing: string, work: (progress: Progress) => Promise<T>): Promise<T> {
+  const progress = new Progress();
+  const began = Date.now();
+  progress.waiting(doing);
+  const result = await work(progress).finally(() => progress.settle());
+  const took = Date.now() - began;
+  if (took >= NOTICEABLE && process.stderr.isTTY) note(timed(took, doing));
+  return result;
+}
+
+function timed(ms: number, step: string): string {
+  const time = ms < 10_000 ? `${Math.round(ms)} ms` : `${Math.round(ms / 1000)} s`;
+  return `${time.padStart(8)}  ${step}`;
+}
+
 /** Steps as they are done, and the reason for any wait that is long enough to notice. On stderr. */
 export class Progress {
   readonly #options: ProgressOptions;
   readonly #shown = new Set<string>();
-  #last = performance.timeOrigin;
+  /** When the process began. The global `performance` knows too, but is slow to load. */
+  #last = Date.now() - process.uptime() * 1000;
   #timer: NodeJS.Timeout | undefined;
   #waitingFor = '';
   #said = '';
@@ -29,9 +46,14 @@ export class Progress {
     this.#last = Math.max(this.#last, at);
     this.settle();
     this.#said = '';
-    const time = took < 10_000 ? `${Math.round(took)} ms` : `${Math.round(took / 1000)} s`;
-    if (!quiet) note(timings ? `${time.padStart(8)}  ${step}` : step);
+    if (!quiet) note(timings ? timed(took, step) : step);
   }
+
+  /** Says at once what begins: for work that is seldom short, or that keeps timers from running. */
+  readonly step = (text: string): void => {
+    this.settle();
+    if (!this.#options.quiet) note(`... ${text}`);
+  };
 
   /** Says what is waited for a little later, if anything still is. A reason that keeps changing is shown at that pace. */
   waiting(message: string | undefined, next?: string): void {

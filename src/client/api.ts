@@ -34,9 +34,9 @@ const ATTEMPTS = 4;
 export class Api {
   readonly home: Home;
   readonly workspace: string;
-  /** Called when a daemon has been started for us. */
-  onStarted = () => {};
-  #starting: Promise<void> | undefined;
+  /** Waits for a daemon that is being started for us. The command replaces it, to show progress. */
+  awaitStart = (start: Promise<unknown>): Promise<unknown> => start;
+  #starting: Promise<unknown> | undefined;
 
   constructor({ home, workspace = process.env.TENDER_WORKSPACE || DEFAULT_WORKSPACE }: ClientOptions = {}) {
     if (!DNS_LABEL_PATTERN.test(workspace)) {
@@ -78,17 +78,14 @@ export class Api {
         if (!hasReason(error, 'NoDaemon', 'Disconnected') || attempts === ATTEMPTS) throw error;
         if (error.reason === 'Disconnected') continue;
         if (passive) throw error;
-        this.#starting ??= this.#start().finally(() => (this.#starting = undefined));
+        this.#starting ??= this.awaitStart(startDaemon(this.home)).finally(
+          () => (this.#starting = undefined),
+        );
         await this.#starting.catch((failure: unknown) => {
           if (!hasReason(failure, 'DaemonDied') || attempts > 1) throw failure;
         });
       }
     }
-  }
-
-  async #start(): Promise<void> {
-    await startDaemon(this.home);
-    this.onStarted();
   }
 
   async #send(path: string, { method, body, headers, signal }: Call): Promise<Reply> {
@@ -128,6 +125,7 @@ export function errorOf(status: unknown = {}): TenderError {
   };
   return new TenderError(reason ?? 'Unavailable', message ?? 'the daemon refused the request', {
     next: details?.next,
+    cause: { details },
   });
 }
 

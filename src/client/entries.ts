@@ -2,6 +2,7 @@ import { hasReason, TenderError } from '../host/errors.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
 import type { AnyInfra, EntryStatus } from '../kinds/infra.ts';
 import type { Resource } from '../kinds/kind.ts';
+import { didYouMean } from '../manifests/suggest.ts';
 import type { Api } from './api.ts';
 import { contractsOf, type Objects, objectsOf } from './objects.ts';
 
@@ -50,18 +51,24 @@ export async function entryNamed(api: Api, text: string): Promise<EntryRef> {
   }
   if (infra) return { infra, entry };
   if (infras.length === 0) {
+    const names = (await allInfras(api)).map(({ metadata }) => metadata.name);
     throw new TenderError(
       'NotFound',
       `there is no Infra or EphemeralInfra "${name}" in workspace "${api.workspace}"`,
       {
-        next: 'See what there is with: tender get infras -A',
+        next: didYouMean(name, names, 'See what there is with: tender get infras -A'),
       },
     );
   }
   const entries = infras.flatMap(({ spec }) => spec.contracts.map((each) => each.name));
   throw new TenderError('NotFound', `"${name}" has no entry "${entry}"`, {
-    next: `Its entries are: ${entries.join(', ') || 'none'}.`,
+    next: didYouMean(entry, entries, `Its entries are: ${entries.join(', ') || 'none'}.`),
   });
+}
+
+/** Of both kinds, in this workspace. */
+export async function allInfras(api: Api): Promise<AnyInfra[]> {
+  return (await Promise.all(KINDS.map((kind) => infrasOf(api, kind).list()))).flatMap(({ items }) => items);
 }
 
 /** Sets the entry to Released, and resolves to its contract, if it has one. It does no harm to repeat it. */

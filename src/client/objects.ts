@@ -11,6 +11,8 @@ export type KindName = Pick<Kind, 'apiVersion' | 'plural'>;
 export interface Query {
   name?: string;
   labels?: string;
+  /** A field selector. `name` takes its place. */
+  fields?: string;
   allWorkspaces?: boolean;
 }
 
@@ -123,8 +125,9 @@ export class Objects<T extends Resource = Resource> {
     }
   }
 
-  #collection({ name, labels, allWorkspaces }: Query): string {
+  #collection({ name, labels, fields, allWorkspaces }: Query): string {
     const search = new URLSearchParams({
+      ...(fields && { fieldSelector: fields }),
       ...(name !== undefined && { fieldSelector: `metadata.name=${name}` }),
       ...(labels && { labelSelector: labels }),
     });

@@ -4,6 +4,7 @@ import { secretRef } from '../kinds/fields.ts';
 import type { SecretSummary } from '../kinds/local-api.ts';
 import { DNS_LABEL_PATTERN } from '../kinds/names.ts';
 import { BUNDLE_KEY, isReserved, parseBundle } from '../kinds/secret-bundle.ts';
+import { didYouMean } from '../manifests/suggest.ts';
 import type { Secrets, Vault } from '../vault/vault.ts';
 
 /** A user's own secrets. No route gives a value back, and none reaches those that Tender keeps for itself. */
@@ -29,9 +30,10 @@ export function secretRoutes(vault: Vault): Hono {
     })
     .delete('/workspaces/:workspace/secrets', async (c) => {
       const [secrets, { path }] = [secretsOf(c), placeOf(c)];
-      if (!(await secrets.list()).some((place) => place.path === path))
+      const names = (await secrets.list()).map((place) => place.path).filter((name) => !isReserved(name));
+      if (!names.includes(path))
         throw new TenderError('NotFound', `there is no secret named "${path}"`, {
-          next: 'See: tender secret list',
+          next: didYouMean(path, names, 'See: tender secret list'),
         });
       await secrets.remove(path);
       return c.json({});

@@ -5,6 +5,7 @@ import { atUri } from '../atproto/records.ts';
 import { TenderError } from '../host/errors.ts';
 import { origin } from '../kinds/component.ts';
 import { DEFAULT_WORKSPACE } from '../kinds/names.ts';
+import { didYouMean } from '../manifests/suggest.ts';
 import { NSID } from '../market/nsid.ts';
 import type { Party } from '../market/party.ts';
 import { configuredPolicy } from '../market/policies.ts';
@@ -32,8 +33,9 @@ export function trustRoutes(components: Components, market: Markets): Hono {
           instance.party.did === as || (metadata.namespace === workspace && metadata.name === as),
       );
     if (bidder) return bidder.instance.party;
+    const names = components.bidder.running().map(({ object }) => object.metadata.name);
     throw new TenderError('NotFound', `no bidder named "${as}" is running`, {
-      next: 'See: tender get bidders',
+      next: didYouMean(as, names, 'See: tender get bidders'),
     });
   }
 

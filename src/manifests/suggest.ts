@@ -5,7 +5,8 @@ export function nearest(word: string, known: string[]): string | undefined {
     const [short = '', long = ''] = [typed, plain(candidate)].toSorted((a, b) => a.length - b.length);
     const edits = distance(short, long);
     const isNear =
-      edits <= Math.max(1, Math.floor(long.length / 3)) || (short.length >= 3 && long.includes(short));
+      (edits <= Math.max(1, Math.floor(long.length / 3)) && edits < long.length) ||
+      (short.length >= 3 && long.includes(short));
     return { candidate, edits, isNear };
   });
   return scored.filter(({ isNear }) => isNear).toSorted((a, b) => a.edits - b.edits)[0]?.candidate;
@@ -15,6 +16,12 @@ export function nearest(word: string, known: string[]): string | undefined {
 export function suggestion(word: string, known: string[], noun: string): string {
   const meant = nearest(word, known);
   return meant ? `Did you mean "${meant}"?` : `The ${noun} are: ${known.join(', ')}.`;
+}
+
+/** The next step after a name that was not found, led by the one that was likely meant. */
+export function didYouMean(word: string, known: string[], next?: string): string | undefined {
+  const meant = nearest(word, known);
+  return meant && meant !== word ? [`Did you mean "${meant}"?`, next].join(' ').trim() : next;
 }
 
 function plain(word: string): string {

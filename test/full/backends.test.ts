@@ -34,7 +34,7 @@ test('up sets the backend and the fence, or refuses and changes nothing, and gue
   await user.ok('run --hold --name dev');
   expect(await user.tender('up --backend qemu --bidders 2')).toMatchObject({
     code: 1,
-    stderr: expect.stringMatching(/^tender: the qemu backend cannot work here: .+\n  .+/),
+    stderr: expect.stringMatching(/^(\.\.\. .*\n)*tender: the qemu backend cannot work here: .+\n  .+/),
   });
   expect(await specs(user)).toMatchObject([{ backends: AUTO }]);
 

@@ -183,7 +183,9 @@ describe.runIf(runnable)('images', () => {
     const { tender } = builder('root', 'mount -t tmpfs -o size=64m tmpfs "$TENDER_CACHE"');
     expect(await tender('image build')).toMatchObject({
       code: 1,
-      stderr: expect.stringMatching(/^tender: .*needs \d+ MiB.* has 64 MiB free\n.*tender prune/),
+      stderr: expect.stringMatching(
+        /^(\.\.\. preparing .*\n)?tender: .*needs \d+ MiB.* has 64 MiB free\n.*tender prune/,
+      ),
     });
   });
 

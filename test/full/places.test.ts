@@ -6,6 +6,7 @@ import { authority, issue } from '../../src/vault/certificates.ts';
 import { LocalVault } from '../../src/vault/local-vault.ts';
 import { canMakeHosts, makeHosts } from '../support/hosts.ts';
 import { scratch } from '../support/scratch.ts';
+import { ONLY_PROGRESS } from '../support/tender.ts';
 
 const SELL = 'up --profile network,bidder --shared-kernel trusted';
 const PORTS = { plc: 7401, pds: 7402, relay: 7403, ingress: 7404 };
@@ -177,7 +178,7 @@ describe.runIf(canMakeHosts())('a market', () => {
 
     expect(await box.tender('vouch ann --remove')).toMatchObject({
       stdout: expect.stringContaining(did),
-      stderr: '',
+      stderr: ONLY_PROGRESS,
     });
     await expectFailure(ann, 'run -- true', 125, /has not vouched/);
     expect((await box.tender('vouch ann --remove')).stderr).toContain('no such vouch');

@@ -6,7 +6,7 @@ import { findProgram } from '../../src/host/programs.ts';
 import { canTest } from '../support/guests.ts';
 import { canMakeHosts, makeHosts } from '../support/hosts.ts';
 import { scratch } from '../support/scratch.ts';
-import { checkout, newUser } from '../support/tender.ts';
+import { checkout, newUser, ONLY_PROGRESS } from '../support/tender.ts';
 
 const RELEASED = 'cb286a7';
 
@@ -66,7 +66,7 @@ test('a home goes back and forth between markets, and loses nothing', async () =
   expect(await endpoints(user)).toEqual(local);
   await user.ok('down');
   expect((await user.tender('run -- true')).stderr).toContain('started the local market');
-  expect(await user.tender('up --profile network,bidder')).toMatchObject({ code: 0, stderr: '' });
+  expect(await user.tender('up --profile network,bidder')).toMatchObject({ code: 0, stderr: ONLY_PROGRESS });
   await user.ok('up --profile bidder');
   expect(await endpoints(user)).toEqual(outside);
   await user.killDaemon();

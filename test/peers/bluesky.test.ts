@@ -2,6 +2,7 @@ import { cpSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { canMakeHosts, makeHosts } from '../support/hosts.ts';
+import { ONLY_PROGRESS } from '../support/tender.ts';
 import { answerInBrowser } from './bluesky/browser.ts';
 import { canRunBluesky, installBluesky, startBluesky } from './bluesky/servers.ts';
 
@@ -128,7 +129,7 @@ describe.runIf(canMakeHosts() && canRunBluesky())("on Bluesky's own PDS and PLC"
         code: 1,
         stderr: expect.stringContaining('dev'),
       });
-      expect(await renter.tender('logout --force')).toMatchObject({ code: 0, stderr: '' });
+      expect(await renter.tender('logout --force')).toMatchObject({ code: 0, stderr: ONLY_PROGRESS });
       expect((await renter.tender('whoami')).stdout).toContain('is not signed in');
       await renter.killDaemon();
       rmSync(vault, { recursive: true });

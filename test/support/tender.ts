@@ -17,6 +17,9 @@ import { scratch } from './scratch.ts';
 
 export const checkout = fileURLToPath(new URL('../..', import.meta.url));
 
+/** A stderr with nothing but the progress that any command shows on a busy host. */
+export const ONLY_PROGRESS = expect.stringMatching(/^(\.\.\. .*\n)*$/);
+
 const NOBODY = 65_534;
 
 /** Starts a program. The result resolves when it ends, and shows its output meanwhile. Stdin stays open if `input` is null. */

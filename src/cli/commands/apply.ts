@@ -16,6 +16,7 @@ import { report } from '../failure.ts';
 import { filenameOption, manifestsOf } from '../manifests/option.ts';
 import { note, print } from '../output.ts';
 import { duration } from '../parse.ts';
+import { during } from '../progress.ts';
 import { labelOf, untilArrived } from '../wait.ts';
 
 const DEFAULT_TIMEOUT_SECONDS = 600;
@@ -33,6 +34,7 @@ export const apply = command('apply', 'Create or change objects to match manifes
   'Check a folder of manifests, and change nothing': 'tender apply -f deploy/ --dry-run',
 })
   .addOption(filenameOption().makeOptionMandatory())
+  .offer('files')
   .option('--wait', 'wait until each object is ready or complete, and fail if one cannot be')
   .addOption(
     new Option('--timeout <time>', 'wait, for no longer than this (default: 10m)')
@@ -55,7 +57,8 @@ async function applyAll(
   const manifests = await manifestsOf(api, self);
   for (const warning of manifests.flatMap(({ warnings }) => warnings))
     warn(describeFault(warning), warning.hint);
-  const rehearsed = (await rehearseAll(destinationOf(api), manifests)).map((each) => ({
+  const rehearsals = await during('checking the manifests', () => rehearseAll(destinationOf(api), manifests));
+  const rehearsed = rehearsals.map((each) => ({
     ...each,
     objects: new Objects(api, each.manifest.kind, each.manifest.key.namespace),
   }));

@@ -1,8 +1,10 @@
 import type { Api } from '../../client/api.ts';
 import type { Association } from '../../kinds/survey.ts';
 import { action, command } from '../command.ts';
+import * as offers from '../completion/offers.ts';
 import { note, print } from '../output.ts';
 import * as parse from '../parse.ts';
+import { during } from '../progress.ts';
 
 interface Options {
   expires?: number;
@@ -20,6 +22,7 @@ export const associate = command(
   },
 )
   .argument('<agent>', 'a DID, a handle, the name of one of your Bidders, or "me"', parse.who)
+  .offer(offers.bidders)
   .argument('<operator>', 'whom it acts for, named in the same way', parse.who)
   .option('--expires <time>', "end the operator's grant after this long (default: never)", parse.duration)
   .option('--remove', 'take it back. Either side can end it alone')
@@ -28,7 +31,9 @@ export const associate = command(
 
 async function write(api: Api, agent: string, operator: string, { expires, remove, token }: Options) {
   const body = { agent, operator, expiresInSeconds: expires, remove, token };
-  const done = await api.json<Association>(api.local('associations'), { method: 'POST', body });
+  const done = await during('writing to the repo', () =>
+    api.json<Association>(api.local('associations'), { method: 'POST', body }),
+  );
   const pair = `${done.agent} ${done.operator}`;
   if (remove) return print(`${done.operator} no longer operates ${done.agent}`);
   if (done.holds)

@@ -2,6 +2,7 @@ import type { Api } from '../../client/api.ts';
 import type { Survey, SurveyedBidder } from '../../kinds/survey.ts';
 import { action, command } from '../command.ts';
 import { columns, type Format, formatOption, note, print, printData } from '../output.ts';
+import { during } from '../progress.ts';
 
 const HEADINGS = [
   'DID',
@@ -31,7 +32,7 @@ export const bidders = command(
   .action(action(show));
 
 async function show(api: Api, { output }: { output?: Format }) {
-  const survey = await api.json<Survey>(api.local('bidders'));
+  const survey = await during('looking for bidders', () => api.json<Survey>(api.local('bidders')));
   if (output) return printData(survey, output);
   const { items, warnings } = survey;
   note(...warnings.map((warning) => `Warning: ${warning}`));

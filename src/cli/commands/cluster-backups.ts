@@ -8,6 +8,7 @@ import { RESTORE_ANNOTATION } from '../../kinds/names.ts';
 import { commandIn } from '../advice.ts';
 import { interruptible, openBackup, saveBackup } from '../backups.ts';
 import { note, print } from '../output.ts';
+import { during } from '../progress.ts';
 
 export async function backUp(api: Api, name: string, given: string, { force = false }): Promise<void> {
   const cluster = await clustersOf(api).get(name);
@@ -23,7 +24,7 @@ export async function backUp(api: Api, name: string, given: string, { force = fa
 export async function restore(api: Api, file: string, chosenName: string | undefined): Promise<Cluster> {
   const input = openBackup(file, 'cluster backup');
   const { unpackCluster } = await import('../../backup/cluster.ts');
-  const { dir, cluster, images, takenAt } = await interruptible((signal) =>
+  const { dir, cluster, images, takenAt } = await interruptible('unpacking the backup', (signal) =>
     unpackCluster(api.home, input, signal),
   );
   const name = chosenName ?? cluster.metadata.name;
@@ -33,9 +34,11 @@ export async function restore(api: Api, file: string, chosenName: string | undef
         next: `Give the restored one another --name, or first remove this: ${commandIn(api.workspace, `cluster delete ${name}`)}`,
       });
     }
-    note(`... Restoring the state of ${takenAt}`);
     const options = { ...cluster.spec, running: true, preload: images };
-    return await createCluster(api, name, options, { [RESTORE_ANNOTATION]: basename(dir) });
+    return await during('copying its images', ({ step }) => {
+      step(`Restoring the state of ${takenAt}`);
+      return createCluster(api, name, options, { [RESTORE_ANNOTATION]: basename(dir) });
+    });
   } catch (error) {
     rmSync(dir, { recursive: true, force: true });
     throw error;

@@ -1,5 +1,4 @@
 import { basename } from 'node:path';
-import type { Command } from 'commander';
 import { whileEnding } from '../../client/abandon.ts';
 import type { Api } from '../../client/api.ts';
 import {
@@ -21,11 +20,13 @@ import { MAX_CLUSTER_NAME } from '../../kinds/node-network.ts';
 import { forceOption, warnOfAbandoned } from '../abandoned.ts';
 import { commandIn } from '../advice.ts';
 import { action, command } from '../command.ts';
+import * as offers from '../completion/offers.ts';
 import { badInput } from '../failure.ts';
 import { columns, type Format, formatOption, note, print, printData } from '../output.ts';
 import * as parse from '../parse.ts';
 import { poolOf, poolOptions } from '../pool-options.ts';
-import { Progress } from '../progress.ts';
+import { ensureInstalled } from '../programs.ts';
+import { during } from '../progress.ts';
 import { backUp, restore } from './cluster-backups.ts';
 import { show } from './get.ts';
 
@@ -38,17 +39,19 @@ interface CreateOptions {
   preload?: string[];
 }
 
-const ofOne = (name: string, summary: string, examples: Record<string, string>): Command =>
-  command(name, summary, examples).argument('<name>', 'the cluster', parse.name);
+const ofOne = (name: string, summary: string, examples: Record<string, string>) =>
+  command(name, summary, examples).argument('<name>', 'the cluster', parse.name).offer(offers.clusters);
 
-const creation = ofOne('create', 'Make a cluster with no nodes, and wait until it takes pods', {
+const creation = command('create', 'Make a cluster with no nodes, and wait until it takes pods', {
   'With an image that needs no registry': 'tender cluster create demo --preload app.tar',
   'Always one node, and never over 16 CPUs': 'tender cluster create demo --min-nodes 1 --max-cpus 16',
 })
+  .argument('<name>', 'the cluster', parse.name)
   .option('--vm', 'rent only nodes with a kernel of their own')
   .option('--idle-hold <time>', 'how long a node with no work is kept (default: 2m)', parse.durationOrNone)
   .option('--join-timeout <time>', 'how long a machine may take to join (default: 5m)', parse.duration)
-  .option('--preload <image.tar>', 'an OCI or docker archive for each node to load', parse.repeated(String));
+  .option('--preload <image.tar>', 'an OCI or docker archive for each node to load', parse.repeated(String))
+  .offer('files');
 for (const option of poolOptions) creation.addOption(option);
 
 export const cluster = command('cluster', 'Run Kubernetes clusters that rent nodes when pods need them', {
@@ -81,6 +84,7 @@ export const cluster = command('cluster', 'Run Kubernetes clusters that rent nod
       'Revoke one': 'tender cluster revoke demo 3f9a01c7be',
     })
       .argument('[id...]')
+      .offer(offers.clusterKubeconfigs)
       .option('--all', 'revoke every one')
       .action(action(revoke)),
   )
@@ -128,7 +132,10 @@ async function create(api: Api, name: string, given: CreateOptions) {
     idleHoldSeconds: idleHold,
     joinTimeoutSeconds: joinTimeout,
   };
-  for (const file of preload) await (await import('../../host/image-archive.ts')).checkArchive(file);
+  for (const file of preload) {
+    const { checkArchive } = await import('../../host/image-archive.ts');
+    await during(`checking ${file}`, () => checkArchive(file));
+  }
   // A VM's image has its own.
   const nodesUseOurPrograms = process.getuid?.() === 0 && !vm;
   const [existing] = await Promise.all([clustersOf(api).find(name), installPrograms(nodesUseOurPrograms)]);
@@ -138,7 +145,10 @@ async function create(api: Api, name: string, given: CreateOptions) {
     });
   }
   const archives = preload.map((file) => ({ name: basename(file), file }));
-  await announceWhenReady(api, await createCluster(api, name, { ...spec, preload: archives }));
+  const created = await during(`creating cluster/${name}`, () =>
+    createCluster(api, name, { ...spec, preload: archives }),
+  );
+  await announceWhenReady(api, created);
   sayHowToUse(api, name);
 }
 
@@ -171,10 +181,9 @@ function sayHowToUse(api: Api, name: string): void {
 
 /** The daemon would install them too, but here the progress can be seen. */
 async function installPrograms(forNodes: boolean): Promise<void> {
-  const { CONTROL_PLANE_PROGRAMS, ensureProgram, NODE_PROGRAMS } =
-    await import('../../host/install/ensure.ts');
+  const { CONTROL_PLANE_PROGRAMS, NODE_PROGRAMS } = await import('../../host/install/ensure.ts');
   for (const program of [...CONTROL_PLANE_PROGRAMS, ...(forNodes ? NODE_PROGRAMS : [])])
-    await ensureProgram(program, { onProgress: (step) => note(`... ${step}`) });
+    await ensureInstalled(program);
 }
 
 function lineFor({ workspace }: Api, verb: string, name: string): string {
@@ -187,8 +196,9 @@ async function announceWhenReady(api: Api, starting: Cluster): Promise<void> {
     note(`The cluster goes on starting. To wait for it: ${lineFor(api, 'start', name)}`);
     process.kill(process.pid, 'SIGINT');
   });
-  const progress = new Progress();
-  const { status } = await untilReady(api, starting, progress.object).finally(() => progress.settle());
+  const { status } = await during(`starting cluster/${name}`, (progress) =>
+    untilReady(api, starting, progress.object),
+  );
   print(`cluster/${name} is ready at ${status.URL}`);
 }
 
@@ -198,17 +208,18 @@ async function start(api: Api, name: string) {
 
 export async function stopAll(api: Api, clusters: Cluster[]): Promise<void> {
   const stops = clusters.map(async (each) => {
-    const progress = new Progress();
-    await stopCluster(api, each, progress.object).finally(() => progress.settle());
+    await during(`stopping cluster/${each.metadata.name}`, (progress) =>
+      stopCluster(api, each, progress.object),
+    );
     print(`stopped cluster/${each.metadata.name}`);
   });
   await Promise.all(stops);
 }
 
 async function remove(api: Api, name: string, options: { force?: boolean }) {
-  const progress = new Progress();
   const cluster = await clustersOf(api).get(name);
-  const work = () => deleteCluster(api, cluster, progress.object).finally(() => progress.settle());
+  const work = () =>
+    during(`deleting cluster/${name}`, (progress) => deleteCluster(api, cluster, progress.object));
   const left = await whileEnding(api, [cluster], work, options);
   print(`deleted cluster/${name}`);
   warnOfAbandoned(left);
@@ -217,7 +228,11 @@ async function remove(api: Api, name: string, options: { force?: boolean }) {
 async function kubeconfig(api: Api, name: string, { ttl = DEFAULT_TTL }) {
   if (ttl > MAX_KUBECONFIG_SECONDS)
     throw badInput('a kubeconfig lasts a year at most', 'Give a shorter --ttl.');
-  const { id, expiresAt, kubeconfig: text } = await issueKubeconfig(api, name, ttl);
+  const {
+    id,
+    expiresAt,
+    kubeconfig: text,
+  } = await during('making the kubeconfig', () => issueKubeconfig(api, name, ttl));
   process.stdout.write(text);
   note(`This kubeconfig works until ${expiresAt}. To end it sooner: ${lineFor(api, 'revoke', name)} ${id}`);
 }
@@ -234,7 +249,7 @@ async function revoke(api: Api, name: string, given: string[], { all = false }) 
   if (all === given.length > 0)
     throw badInput('give either ids or --all', `To see the ids: ${lineFor(api, 'kubeconfigs', name)}`);
   for (const id of all ? (await listKubeconfigs(api, name)).items.map((grant) => grant.id) : given) {
-    await revokeKubeconfig(api, name, id);
+    await during(`revoking ${id}`, () => revokeKubeconfig(api, name, id));
     print(`revoked ${id}`);
   }
 }

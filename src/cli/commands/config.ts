@@ -3,6 +3,7 @@ import { TenderError } from '../../host/errors.ts';
 import { writeUnlessEdited } from '../../host/generated-file.ts';
 import type { Profile } from '../../kinds/names.ts';
 import { action, command } from '../command.ts';
+import * as offers from '../completion/offers.ts';
 import { profiles } from '../market-options.ts';
 import { print } from '../output.ts';
 
@@ -11,6 +12,7 @@ export const config = command('config', 'Print or write a config file, with ever
   "Start a seller's config.yaml in the home": 'tender config --profile bidder --write',
 })
   .option('--profile <profiles>', 'name these profiles in it, and keep to their settings', profiles)
+  .offer(offers.profiles())
   .option('--write', "write the home's config.yaml, unless that has been edited")
   .action(action(show));
 

@@ -1,10 +1,11 @@
 import { existsSync } from 'node:fs';
 import type { Api } from '../../client/api.ts';
-import { machineNamed } from '../../client/rent.ts';
 import { exitCodeFor, interruption } from '../attach.ts';
 import { action, command } from '../command.ts';
+import * as offers from '../completion/offers.ts';
 import { badInput } from '../failure.ts';
-import { Progress } from '../progress.ts';
+import { during } from '../progress.ts';
+import { reach } from '../reach.ts';
 
 export const cp = command('cp', 'Copy a file or folder to or from a held machine', {
   Upload: 'tender cp notes.txt dev:/root/',
@@ -12,7 +13,9 @@ export const cp = command('cp', 'Copy a file or folder to or from a held machine
   'Upload to a machine of an Infra': 'tender cp site web/front:/srv/',
 })
   .argument('<from>', 'a path here, or NAME:PATH')
+  .offer(offers.machinePlaces, 'files')
   .argument('<to>', 'NAME:PATH, or a path here')
+  .offer(offers.machinePlaces, 'files')
   .action(action(copy));
 
 /** As in scp, a colon before any slash marks a machine, so "./a:b" is a local file. So does INFRA/ENTRY, unless that file exists. */
@@ -31,13 +34,12 @@ async function copy(api: Api, from: string, to: string) {
       'Write that one as NAME:PATH, such as dev:/root/file.',
     );
   }
-  const machine = await machineNamed(api, place.name);
+  const machine = await reach(api, place.name);
   const signal = interruption();
-  new Progress().waiting(`copying ${from}`);
   try {
-    await (source
-      ? machine.download(place.path, to, { signal })
-      : machine.upload(from, place.path, { signal }));
+    await during(`copying ${from}`, () =>
+      source ? machine.download(place.path, to, { signal }) : machine.upload(from, place.path, { signal }),
+    );
   } catch (error) {
     if (signal.aborted) return exitCodeFor(signal.reason as NodeJS.Signals);
     throw error;

@@ -9,11 +9,12 @@ import { formerNameOf, isAbandoned, latestExpiry } from '../../kinds/contract-ph
 import type { Resource } from '../../kinds/kind.ts';
 import { forceOption, warnOfAbandoned } from '../abandoned.ts';
 import { action, command } from '../command.ts';
+import * as offers from '../completion/offers.ts';
 import { badInput } from '../failure.ts';
 import { filenameOption, manifestsOf } from '../manifests/option.ts';
 import { note, print } from '../output.ts';
 import { objectName } from '../parse.ts';
-import { Progress } from '../progress.ts';
+import { during } from '../progress.ts';
 import { labelOf } from '../wait.ts';
 
 type Target = [Objects, Resource];
@@ -23,8 +24,11 @@ export const remove = command('delete', 'Delete objects, and wait until they and
   'Delete what a manifest declares': 'tender delete -f infra.yaml',
 })
   .argument('[kind]', 'such as contract or bidder; or KIND/NAME')
+  .offer(offers.kinds, offers.labels)
   .argument('[name...]')
+  .offer(offers.namesOfKind)
   .addOption(filenameOption())
+  .offer('files')
   .addOption(forceOption())
   .action(action(deleteAll));
 
@@ -41,8 +45,7 @@ async function deleteAll(
   // All are looked up first, so that one wrong name deletes nothing.
   const targets = kind === undefined ? await declared(api, self) : await named(api, kind, names);
   const deleteOne = async ([objects, object]: Target) => {
-    const progress = new Progress();
-    await objects.delete(object, progress.object).finally(() => progress.settle());
+    await during(`deleting ${labelOf(object)}`, (progress) => objects.delete(object, progress.object));
     print(`deleted ${labelOf(object)}`);
   };
   const holders = targets.map(([, object]) => object);

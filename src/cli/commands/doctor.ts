@@ -15,6 +15,8 @@ import type { Driver, Finding } from '../../machines/driver.ts';
 import { action, command } from '../command.ts';
 import { FAILED } from '../failure.ts';
 import { columns, type Format, formatOption, note, print, printData } from '../output.ts';
+import { ensureInstalled } from '../programs.ts';
+import { during } from '../progress.ts';
 
 export const doctor = command('doctor', 'Check which backends this host can run, and with which limits', {
   'Check it': 'tender doctor',
@@ -57,9 +59,9 @@ const works = (findings: Finding[]) => findings.every(({ status }) => status !==
 async function examine(api: Api, { fix, output }: { fix?: boolean; output?: Format }) {
   const ofDeno = fix ? await installDeno() : [];
   let found = await findAll(api);
-  if (fix && install([...new Set(found.flatMap(({ packages = [] }) => packages))]))
+  if (fix && (await install([...new Set(found.flatMap(({ packages = [] }) => packages))])))
     found = await findAll(api);
-  const market = await checkMarket(api);
+  const market = await during('checking the daemon and its market', () => checkMarket(api));
   const items: Item[] = [...found, ...market.findings, ...ofDeno, ...(await checkPrograms(fix))];
   const of = (name?: string) => items.filter(({ backend }) => backend === name);
   const backends = BACKENDS.map(({ name, runs }) => ({ name, runs, ok: works(of(name)) }));
@@ -101,14 +103,14 @@ async function findAll(api: Api): Promise<Item[]> {
       .catch((error: unknown) => [failure('check', error)]);
     return findings.map((finding) => ({ ...finding, backend }));
   });
-  return [...(await Promise.all(checks)).flat(), checkGit()];
+  return [...(await during('checking the backends', () => Promise.all(checks))).flat(), checkGit()];
 }
 
 /** Says only what went wrong, since the backend's own check then shows where Deno is. */
 async function installDeno(): Promise<Item[]> {
   if (process.platform !== 'linux') return [];
   try {
-    await (await import('../../host/install/ensure.ts')).ensureProgram('deno', { onProgress: note });
+    await ensureInstalled('deno');
     return [];
   } catch (error) {
     return hasReason(error, 'BadSetting') ? [] : [{ ...failure('install', error), backend: 'deno' }];
@@ -129,14 +131,14 @@ function checkGit(): Finding {
 
 async function checkPrograms(fix = false): Promise<Finding[]> {
   if (process.platform !== 'linux') return [];
-  const { ensureProgram, locateProgram, PROGRAMS } = await import('../../host/install/ensure.ts');
+  const { locateProgram, PROGRAMS } = await import('../../host/install/ensure.ts');
   const findings: Finding[] = [];
   const missing: string[] = [];
   for (const name of PROGRAMS.filter((program) => program !== 'deno')) {
     try {
       // After one failed install the rest would most likely fail alike, each as slowly.
       const installs = fix && findings.every(({ status }) => status === 'ok');
-      const path = installs ? await ensureProgram(name, { onProgress: note }) : locateProgram(name);
+      const path = installs ? await ensureInstalled(name) : locateProgram(name);
       if (path) findings.push({ name, status: 'ok', detail: path });
       else missing.push(name);
     } catch (error) {
@@ -230,7 +232,7 @@ async function configuredBackends({ home }: Api): Promise<string[] | undefined> 
 }
 
 /** Whether anything was installed. */
-function install(packages: string[]): boolean {
+async function install(packages: string[]): Promise<boolean> {
   if (packages.length === 0) return false;
   const apt = findProgram('apt-get');
   if (!apt || process.getuid?.() !== 0) {
@@ -242,5 +244,8 @@ function install(packages: string[]): boolean {
     return false;
   }
   const run = (...args: string[]) => spawnSync(apt, args, { stdio: ['ignore', 2, 2] }).status === 0;
-  return run('update') && run('install', '-y', '--no-install-recommends', ...packages);
+  return during('installing system packages', async ({ step }) => {
+    step(`installing ${packages.join(' ')} with apt-get`);
+    return run('update') && run('install', '-y', '--no-install-recommends', ...packages);
+  });
 }

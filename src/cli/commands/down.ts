@@ -11,6 +11,7 @@ import type { Sale } from '../../kinds/sales.ts';
 import { forceOption, warnOfAbandoned } from '../abandoned.ts';
 import { action, command } from '../command.ts';
 import { note, print } from '../output.ts';
+import { during } from '../progress.ts';
 import { stopAll } from './cluster.ts';
 import { evictAll } from './evict.ts';
 import { releaseAll } from './release.ts';
@@ -38,7 +39,7 @@ async function stop(api: Api, { release = false, evict = false, keep = false, fo
   // Clusters go first, or they would rent new nodes.
   const clusters = release ? await liveClusters(api) : [];
   await whileEnding(api, clusters, () => stopAll(api, clusters), { force });
-  if (release) await stopRestarts(api);
+  if (release) await during('stopping the restarts of entries', () => stopRestarts(api));
   const live = keep ? [] : await liveContracts(api);
   if (release)
     await releaseAll(
@@ -47,7 +48,7 @@ async function stop(api: Api, { release = false, evict = false, keep = false, fo
       { force },
     );
   if (others.length > 0 && evict) await evictOthers(api);
-  await bringDown(api, keep);
+  await during('stopping the daemon', () => bringDown(api, keep));
   if (others.length > 0 && keep)
     note(
       `warning: others rent ${counted(others)} here. Until "tender up", a guest cannot be reached or released, and does not expire.`,

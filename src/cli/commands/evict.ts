@@ -2,15 +2,19 @@ import type { Api } from '../../client/api.ts';
 import { evict as endGuest, salesOf } from '../../client/sales.ts';
 import { TenderError } from '../../host/errors.ts';
 import type { Sale, Sales } from '../../kinds/sales.ts';
+import { didYouMean } from '../../manifests/suggest.ts';
 import { commandIn } from '../advice.ts';
 import { action, command } from '../command.ts';
+import * as offers from '../completion/offers.ts';
 import { note, print } from '../output.ts';
+import { during } from '../progress.ts';
 
 export const evict = command('evict', 'End guests that this host has sold, and wait until they are gone', {
   'End one, by its name in "tender guests" or the start of that': 'tender evict bid-4f2a9c',
   "End all of one renter's, by its name or DID": 'tender evict did:plc:abc123',
 })
   .argument('<guest...>', 'each a guest, or a renter')
+  .offer(offers.guests)
   .action(action(evictNamed));
 
 /** So that a slip of the hand ends nobody's machine. */
@@ -36,7 +40,11 @@ function named(items: Sale[], text: string): Sale[] {
     matches.length > 0
       ? `"${text}" is too short to name one guest`
       : `no guest or renter here is named "${text}"`;
-  throw new TenderError('NotFound', fault, { next: 'See: tender guests' });
+  const known = items.flatMap(({ name, renter }) =>
+    [name, renter.handle ?? [], renter.invitedAs ?? []].flat(),
+  );
+  const next = didYouMean(text, matches.length > 0 ? [] : known, 'See: tender guests');
+  throw new TenderError('NotFound', fault, { next });
 }
 
 export async function evictAll(api: Api, { bidders, items }: Sales): Promise<void> {
@@ -57,5 +65,5 @@ export async function evictAll(api: Api, { bidders, items }: Sales): Promise<voi
         `warning: the end of ${sale.name} is not published yet. The daemon keeps trying. See: tender get statesyncs`,
       );
   });
-  await Promise.all(endings);
+  await during('ending the guests', () => Promise.all(endings));
 }

@@ -2,9 +2,11 @@ import { InvalidArgumentError } from 'commander';
 import type { Api } from '../../client/api.ts';
 import type { Address, Exposed } from '../../kinds/address.ts';
 import { action, command } from '../command.ts';
+import * as offers from '../completion/offers.ts';
 import { badInput } from '../failure.ts';
 import { columns, type Format, formatOption, note, print, printData } from '../output.ts';
 import * as parse from '../parse.ts';
+import { during } from '../progress.ts';
 
 type Port = Omit<Exposed, 'target'>;
 
@@ -20,6 +22,7 @@ export const expose = command(
   },
 )
   .argument('[target]', 'a contract, INFRA/ENTRY or cluster/NAME')
+  .offer(offers.machines, offers.clusterLabels)
   .argument('[port]', 'a port, or for a cluster service/NAME[.NAMESPACE]:PORT. With none, it lists', portOf)
   .option('--remove', 'take the address back, and end its connections')
   .option('--gateway <url>', "act on what your account has at somebody else's gateway")
@@ -43,16 +46,16 @@ async function run(
   const path = (...more: string[]) => api.local('addresses', ...more) + search;
   if (target === undefined || !port) {
     if (remove) throw badInput('--remove needs a target and a port', 'See what there is with: tender expose');
-    const { items } = await api.json<{ items: Address[] }>(path());
+    const { items } = await during('asking the gateway', () => api.json<{ items: Address[] }>(path()));
     const shown = items.filter((each) => each.target === (target ?? each.target));
     return output ? printData({ items: shown }, output) : list(shown, target);
   }
   const call = { method: 'POST', body: { target, ...port } satisfies Exposed };
   if (remove) {
-    await api.json(path('remove'), call);
+    await during('asking the gateway', () => api.json(path('remove'), call));
     return output ? printData(call.body, output) : print(`removed ${target} ${portText(port)}`);
   }
-  const address = await api.json<Address>(path(), call);
+  const address = await during('asking the gateway', () => api.json<Address>(path(), call));
   if (output) return printData(address, output);
   print(address.url ?? '');
   note('Anyone who has this address, and can reach the gateway, can use it.');

@@ -5,6 +5,7 @@ import { kindNamed } from '../../client/kinds.ts';
 import { Objects, type Query } from '../../client/objects.ts';
 import { TenderError } from '../../host/errors.ts';
 import { action, command } from '../command.ts';
+import * as offers from '../completion/offers.ts';
 import { badInput } from '../failure.ts';
 import { columns, type Format, formatOption, note, print, printData } from '../output.ts';
 import { objectName } from '../parse.ts';
@@ -22,7 +23,9 @@ export const get = command('get', 'List objects of a kind, or show one', {
   'Watch what the bidders run': 'tender get vms -w',
 })
   .argument('<kind>', 'such as contracts, bids, vms, bidders or events')
+  .offer(offers.kinds, offers.labels)
   .argument('[name]')
+  .offer(offers.namesOfKind)
   .option('-A, --all-namespaces', 'in every workspace')
   .option('-l, --selector <labels>', 'only those with these labels, such as a=b,c!=d')
   .option('-w, --watch', 'go on to print each change')

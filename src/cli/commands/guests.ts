@@ -4,6 +4,7 @@ import { formatDuration, formatSize, GiB } from '../../kinds/quantity.ts';
 import type { Sale, Stock } from '../../kinds/sales.ts';
 import { action, command } from '../command.ts';
 import { columns, type Format, formatOption, note, print, printData } from '../output.ts';
+import { during } from '../progress.ts';
 
 /** A renter chooses the role, and one long cell would widen every row. */
 const LONGEST_ROLE = 24;
@@ -16,7 +17,7 @@ export const guests = command('guests', 'Show who runs what on this host, and ho
   .action(action(show));
 
 async function show(api: Api, { output }: { output?: Format }) {
-  const sales = await salesOf(api, { names: true });
+  const sales = await during('looking up the renters', () => salesOf(api, { names: true }));
   if (output) return printData(sales, output);
   const { bidders, items } = sales;
   if (bidders.length === 0) return note('This home sells nothing. To start: tender up --profile bidder');

@@ -5,6 +5,7 @@ import { formatDuration, MiB } from '../../kinds/quantity.ts';
 import { IMAGE_NAMES, type ImageName } from '../../machines/images/names.ts';
 import { action, command } from '../command.ts';
 import { columns, type Format, formatOption, note, print, printData } from '../output.ts';
+import { during } from '../progress.ts';
 
 const SHORT_DIGEST = 12;
 
@@ -36,15 +37,12 @@ async function build(_api: Api, names: ImageName[], { force = false }) {
   const stop = new AbortController();
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const)
     process.once(signal, () => stop.abort(signal));
-  const options = {
-    force,
-    verify: true,
-    signal: stop.signal,
-    onProgress: (step: string) => note(`... ${step}`),
-  };
+  const options = { force, verify: true, signal: stop.signal };
   for (const name of new Set(names)) {
     try {
-      const { digest } = await ensureImage(name, options);
+      const { digest } = await during(`preparing image/${name}`, ({ step }) =>
+        ensureImage(name, { ...options, onProgress: step }),
+      );
       print(`image/${name} is ready: ${digest}`);
     } catch (error) {
       if (!stop.signal.aborted) throw error;

@@ -12,6 +12,7 @@ import { address as parseAddress } from '../market-options.ts';
 import { firewallLines, standingLines } from '../market-report.ts';
 import { columns, type Format, formatOption, note, print, printData } from '../output.ts';
 import * as parse from '../parse.ts';
+import { during } from '../progress.ts';
 import { arrange } from './up.ts';
 
 const INVITATIONS = `${LOCAL_API}/invitations`;
@@ -73,7 +74,9 @@ async function create(api: Api, options: { for?: string; expires?: number; addre
   else if (address && new URL(market.pdsUrl).hostname.replace(/[[\]]/g, '') !== address.toLowerCase())
     throw badInput(`the market is already open, at ${market.pdsUrl}`, 'Leave out --address.');
   const call = { method: 'POST', body: { label: options.for, seconds } };
-  const { id, code } = await api.json<Invitation & { code: string }>(INVITATIONS, call);
+  const { id, code } = await during('making the invitation', () =>
+    api.json<Invitation & { code: string }>(INVITATIONS, call),
+  );
   note(
     `Send this to ${options.for ?? 'one friend'}, privately. It works once, within ${formatDuration(seconds * SECOND)}, and the two of you will trust each other:`,
   );
@@ -98,7 +101,9 @@ async function openMarket(api: Api, address?: string) {
 }
 
 async function show(api: Api, { output }: { output?: Format }) {
-  const { items } = await api.json<{ items: Invitation[] }>(INVITATIONS);
+  const { items } = await during('reading the invitations', () =>
+    api.json<{ items: Invitation[] }>(INVITATIONS),
+  );
   if (output) return printData({ items }, output);
   if (items.length === 0) return note('No invitations. Make one with: tender invite');
   const names = new Map(items.map((each) => [each.member, each.label]));
@@ -115,12 +120,16 @@ async function show(api: Api, { output }: { output?: Format }) {
 }
 
 async function takeBack(api: Api, which: string) {
-  const { id } = await api.json<Invitation>(`${INVITATIONS}/revoke`, { method: 'POST', body: { which } });
+  const { id } = await during('revoking the invitation', () =>
+    api.json<Invitation>(`${INVITATIONS}/revoke`, { method: 'POST', body: { which } }),
+  );
   print(`The invitation ${id} is revoked.`);
 }
 
 async function expel(api: Api, which: string) {
-  const { member } = await api.json<Invitation>(`${INVITATIONS}/remove`, { method: 'POST', body: { which } });
+  const { member } = await during(`removing ${which}`, () =>
+    api.json<Invitation>(`${INVITATIONS}/remove`, { method: 'POST', body: { which } }),
+  );
   print(`${member} is removed: it can end its contracts, and begin no more.`);
   note('Its machines run on until they are released or expire. To see those here: tender guests');
 }

@@ -1,6 +1,6 @@
 import { Option } from 'commander';
 import type { Api } from '../../client/api.ts';
-import { daemonStatus, prepareFor } from '../../client/daemon.ts';
+import { daemonStatus } from '../../client/daemon.ts';
 import type { Joined } from '../../kinds/invitation.ts';
 import { LOCAL_API } from '../../kinds/local-api.ts';
 import type { MarketSettings } from '../../kinds/settings.ts';
@@ -11,6 +11,8 @@ import { withSaleOptions } from '../market-options.ts';
 import { standingLines, warningLines } from '../market-report.ts';
 import { note, print } from '../output.ts';
 import * as parse from '../parse.ts';
+import { prepare } from '../prepare.ts';
+import { during } from '../progress.ts';
 import { warnOfPublicRepo } from '../public-repo.ts';
 import { storedStanding } from '../stored-standing.ts';
 
@@ -40,11 +42,13 @@ async function enter(api: Api, words: string[], { profile, ...flags }: Flags) {
   const settings = { ...flags, configured, profile: profile && [profile] };
 
   const before = await expectInvitations(api);
-  if (profile === 'bidder') await prepareFor(api, settings, (step) => note(`... ${step}`));
-  note(`... Joining the market at ${code.url}`);
+  if (profile === 'bidder') await prepare(api, settings);
   const accounts = [before.market?.did, ...storedStanding(api.home).accounts];
   const body = { code: writeCode(code), settings };
-  const { did, inviter } = await api.json<Joined>(`${LOCAL_API}/join`, { method: 'POST', body });
+  const { did, inviter } = await during('joining the market', ({ step }) => {
+    step(`Joining the market at ${code.url}`);
+    return api.json<Joined>(`${LOCAL_API}/join`, { method: 'POST', body });
+  });
   if (!accounts.includes(did)) warnOfPublicRepo();
 
   const daemon = (await daemonStatus(api)) ?? before;

@@ -8,6 +8,7 @@ import { action, command } from '../command.ts';
 import { badInput } from '../failure.ts';
 import { columns, type Format, formatOption, note, print, printData } from '../output.ts';
 import * as parse from '../parse.ts';
+import { during } from '../progress.ts';
 
 const DEFAULT_FILES = ['id_ed25519.pub', 'id_ecdsa.pub', 'id_rsa.pub'];
 const MAX_FILE_BYTES = 64 * 1024;
@@ -18,6 +19,7 @@ const add = command('add', 'Publish an ssh public key in your repo, so that it l
   "The first of your agent's": 'ssh-add -L | head -1 | tender keys add -',
 })
   .argument('[key]', `a .pub file, its text, or "-" for stdin (default: ~/.ssh/${DEFAULT_FILES.join(', ')})`)
+  .offer('files')
   .option('--name <name>', "what to call it, in public (default: the key's comment)")
   // A pasted private key begins with dashes, and would be quoted back as an unknown option.
   .allowUnknownOption()
@@ -41,10 +43,12 @@ for (const each of [add, list, remove]) keys.addCommand(each);
 
 async function publish(api: Api, given: string | undefined, { name }: { name?: string }) {
   const key = await publicKeyIn(given ?? defaultFile());
-  const added = await api.json<ClaimedKey & { did: string }>(api.local('keys'), {
-    method: 'POST',
-    body: { key, name },
-  });
+  const added = await during('writing to the repo', () =>
+    api.json<ClaimedKey & { did: string }>(api.local('keys'), {
+      method: 'POST',
+      body: { key, name },
+    }),
+  );
   print(`${added.did} claims ${describe(added)}`);
 }
 
@@ -75,7 +79,9 @@ function defaultFile(): string {
 }
 
 async function show(api: Api, { output }: { output?: Format }) {
-  const { items } = await api.json<{ items: ClaimedKey[] }>(api.local('keys'));
+  const { items } = await during('reading the repo', () =>
+    api.json<{ items: ClaimedKey[] }>(api.local('keys')),
+  );
   if (output) return printData({ items }, output);
   if (items.length === 0) return note('No keys. Add one with: tender keys add');
   const rows = items.map(({ name = '', type, fingerprint }) => [name, type, fingerprint]);
@@ -84,7 +90,8 @@ async function show(api: Api, { output }: { output?: Format }) {
 
 async function withdraw(api: Api, which: string) {
   const path = `${api.local('keys')}?${new URLSearchParams({ which })}`;
-  print(`removed ${describe(await api.json<ClaimedKey>(path, { method: 'DELETE' }))}`);
+  const removed = await during('writing to the repo', () => api.json<ClaimedKey>(path, { method: 'DELETE' }));
+  print(`removed ${describe(removed)}`);
 }
 
 const describe = ({ fingerprint, name }: ClaimedKey) => (name ? `${fingerprint} (${name})` : fingerprint);

@@ -6,6 +6,7 @@ import {
   MAX_KUBECONFIG_SECONDS,
 } from '../../kinds/local-api.ts';
 import { action, command } from '../command.ts';
+import * as offers from '../completion/offers.ts';
 import { badInput } from '../failure.ts';
 import { columns, type Format, formatOption, note, print, printData } from '../output.ts';
 import * as parse from '../parse.ts';
@@ -29,6 +30,7 @@ export const kubeconfig = command('kubeconfig', "Print a new kubeconfig for Tend
       'Revoke one': 'tender kubeconfig revoke 3f9a01c7be',
     })
       .argument('[id...]')
+      .offer(offers.ownKubeconfigs)
       .option('--all', 'revoke every one')
       .action(action(revoke)),
   );

@@ -4,7 +4,7 @@ import type { Api } from '../../client/api.ts';
 import { exitCodeFor } from '../attach.ts';
 import { action, command } from '../command.ts';
 import { OWN_FAILURE } from '../failure.ts';
-import { note } from '../output.ts';
+import { ensureInstalled } from '../programs.ts';
 
 export const kubectl = command('kubectl', 'Run kubectl, which is installed first if it is missing', {
   "List a cluster's pods": 'tender kubectl -- --kubeconfig demo.kubeconfig get pods -A',
@@ -13,8 +13,7 @@ export const kubectl = command('kubectl', 'Run kubectl, which is installed first
   .action(action(run, OWN_FAILURE));
 
 async function run(_: Api, args: string[]): Promise<number> {
-  const { ensureProgram } = await import('../../host/install/ensure.ts');
-  const child = spawn(await ensureProgram('kubectl', { onProgress: note }), args, { stdio: 'inherit' });
+  const child = spawn(await ensureInstalled('kubectl'), args, { stdio: 'inherit' });
   // The terminal sends Ctrl-C to kubectl too, which decides what it means.
   process.on('SIGINT', () => {}).on('SIGTERM', () => child.kill());
   const [code, signal] = (await once(child, 'exit')) as [number | null, NodeJS.Signals];

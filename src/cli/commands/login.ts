@@ -2,6 +2,7 @@ import { InvalidArgumentError } from 'commander';
 import type { Api } from '../../client/api.ts';
 import type { Profile } from '../../kinds/names.ts';
 import { action, command } from '../command.ts';
+import * as offers from '../completion/offers.ts';
 import type { LoginOptions } from '../login/options.ts';
 import { address, profiles } from '../market-options.ts';
 import * as parse from '../parse.ts';
@@ -20,6 +21,7 @@ export const login = command('login', 'Sign in with an atproto account, and trad
     'requester, bidder or both (default: as before, or requester)',
     memberProfiles,
   )
+  .offer(offers.profiles(['requester', 'bidder']))
   .option('--address <host>', 'the name or IP address at which peers reach this host, if they can', address)
   .option('--plc <url>', 'the directory of DIDs (default: https://plc.directory)', server)
   .option('--pds <url>', "a PDS to ask for the handle, in place of DNS and the handle's own server", server)

@@ -3,6 +3,7 @@ import { LOCAL_API } from '../../kinds/local-api.ts';
 import type { Logout } from '../../kinds/login.ts';
 import { action, command } from '../command.ts';
 import { note, print } from '../output.ts';
+import { during } from '../progress.ts';
 
 export const logout = command('logout', 'Revoke and forget the sign-in, and go back to the local market', {
   'Sign out': 'tender logout',
@@ -15,7 +16,9 @@ export const logout = command('logout', 'Revoke and forget the sign-in, and go b
 
 async function signOut(api: Api, { force }: { force?: boolean }) {
   const path = `${LOCAL_API}/login${force ? '?force=true' : ''}`;
-  const { did, method, unrevoked } = await api.json<Logout>(path, { method: 'DELETE' });
+  const { did, method, unrevoked } = await during('signing out', () =>
+    api.json<Logout>(path, { method: 'DELETE' }),
+  );
   print(method === 'none' ? `${did} was already signed out.` : `Signed out of ${did}.`);
   if (unrevoked)
     note(

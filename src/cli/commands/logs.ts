@@ -2,6 +2,7 @@ import { on } from 'node:events';
 import { createReadStream, existsSync, statSync, watch } from 'node:fs';
 import type { Api } from '../../client/api.ts';
 import { action, command } from '../command.ts';
+import * as offers from '../completion/offers.ts';
 import { aboutContract, type Entry } from '../log-filter.ts';
 import { type Format, formatOption, note, print, printData } from '../output.ts';
 import * as parse from '../parse.ts';
@@ -13,6 +14,7 @@ export const logs = command('logs', "Print the daemon's log", {
 })
   .option('-f, --follow', 'go on to print new lines')
   .option('--contract <name>', 'only the lines about this contract, from its requester and its bidders')
+  .offer(offers.contracts)
   .option('--tail <count>', 'how many earlier lines', parse.whole(0, 10 ** 9), 200)
   .addOption(formatOption())
   .action(action(show));

@@ -1,8 +1,10 @@
 import type { Api } from '../../client/api.ts';
 import type { Admission, MemberSummary } from '../../kinds/member.ts';
 import { action, command } from '../command.ts';
+import * as offers from '../completion/offers.ts';
 import { columns, type Format, formatOption, note, print, printData } from '../output.ts';
 import * as parse from '../parse.ts';
+import { during } from '../progress.ts';
 
 const list = command('list', 'Show who has signed in, and what each has', {
   'Show the members': 'tender members',
@@ -22,6 +24,7 @@ const remove = command('remove', 'Shut someone out, release their machines and s
   "Delete their clusters' data too": 'tender members remove alice.example.com --purge',
 })
   .argument('<who>', 'a handle, a DID, or the name that they were added by', parse.who)
+  .offer(offers.members)
   .option('--purge', 'also delete their clusters, and all else that is kept of them')
   .action(action(shutOut));
 
@@ -49,7 +52,9 @@ async function show(api: Api, { output }: { output?: Format }): Promise<void> {
 }
 
 async function admit(api: Api, who: string): Promise<void> {
-  const admission = await api.json<Admission>(api.local('members'), { method: 'POST', body: { who } });
+  const admission = await during(`admitting ${who}`, () =>
+    api.json<Admission>(api.local('members'), { method: 'POST', body: { who } }),
+  );
   const { did, handle = did, password, url } = admission;
   print(
     `${handle} may now sign in at ${url}`,
@@ -59,7 +64,9 @@ async function admit(api: Api, who: string): Promise<void> {
 
 async function shutOut(api: Api, who: string, { purge }: { purge?: boolean }): Promise<void> {
   const path = api.local('members', who) + (purge ? '?purge=true' : '');
-  const { did } = await api.json<{ did: string }>(path, { method: 'DELETE' });
+  const { did } = await during(`shutting ${who} out`, () =>
+    api.json<{ did: string }>(path, { method: 'DELETE' }),
+  );
   print(
     `${did} is shut out. Its machines are being released, and its clusters ${purge ? 'deleted' : 'stopped'}.`,
   );

@@ -3,20 +3,22 @@ import { type AddressInfo, createServer } from 'node:net';
 import { pipeline } from 'node:stream/promises';
 import type { Api } from '../../client/api.ts';
 import type { Machine } from '../../client/machine.ts';
-import { machineNamed } from '../../client/rent.ts';
 import { codeOf, TenderError } from '../../host/errors.ts';
 import { splice } from '../../host/streams.ts';
 import { DNS_LABEL_PATTERN } from '../../kinds/names.ts';
 import { action, command } from '../command.ts';
+import * as offers from '../completion/offers.ts';
 import { badInput, report } from '../failure.ts';
 import { print } from '../output.ts';
 import * as parse from '../parse.ts';
+import { reach } from '../reach.ts';
 
 export const proxy = command('proxy', "Connect stdin and stdout, or a local port, to a held machine's port", {
   'Talk to a port, as a ProxyCommand does': 'tender proxy dev 22',
   'Reach a web server in the machine at http://127.0.0.1:8080': 'tender proxy dev 80 --listen 8080',
 })
   .argument('<name>', 'a contract, or INFRA/ENTRY')
+  .offer(offers.machines)
   .argument('<port>', "a port on the machine's loopback, or the tag of one of its tunnels", portOrTag)
   .option(
     '--listen <port>',
@@ -26,7 +28,7 @@ export const proxy = command('proxy', "Connect stdin and stdout, or a local port
   .action(action(connect));
 
 async function connect(api: Api, name: string, wanted: number | string, { listen }: { listen?: number }) {
-  const machine = await machineNamed(api, name);
+  const machine = await reach(api, name);
   const port = typeof wanted === 'number' ? wanted : portTagged(machine, wanted);
   if (listen !== undefined) return forward(machine, port, listen);
   const stream = await machine.connect(port);

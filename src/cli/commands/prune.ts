@@ -10,6 +10,7 @@ import { namesIn } from '../../machines/images/usage.ts';
 import { action, command } from '../command.ts';
 import { FAILED } from '../failure.ts';
 import { columns, type Format, formatOption, note, print, printData } from '../output.ts';
+import { during } from '../progress.ts';
 import { inMiB } from './image.ts';
 
 export const prune = command('prune', 'Free the disk space of old images, VM templates and logs', {
@@ -24,10 +25,13 @@ export const prune = command('prune', 'Free the disk space of old images, VM tem
 async function free(api: Api, { all, dryRun = false, output }: PruneOptions & { output?: Format }) {
   refuseNewerHome(api.home.dir);
   const { pruneCache } = await import('../../machines/images/prune.ts');
-  const items = [
-    ...(await pruneCache({ all, dryRun })),
-    ...logsOf(api.home).flatMap((log) => pruneLog(log, dryRun)),
-  ];
+  const items = await during('pruning', async ({ step }) => {
+    step('looking for images, templates and logs to free');
+    return [
+      ...(await pruneCache({ all, dryRun })),
+      ...logsOf(api.home).flatMap((log) => pruneLog(log, dryRun)),
+    ];
+  });
   const freedBytes = items.reduce((sum, { bytes }) => sum + bytes, 0);
   if (output) await printData({ dryRun, freedBytes, items }, output);
   else show(items, freedBytes, dryRun);

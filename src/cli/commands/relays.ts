@@ -4,6 +4,7 @@ import { action, command } from '../command.ts';
 import { badInput } from '../failure.ts';
 import { type Format, formatOption, note, print, printData } from '../output.ts';
 import * as parse from '../parse.ts';
+import { during } from '../progress.ts';
 
 export const relays = command(
   'relays',
@@ -35,7 +36,9 @@ async function showOrSet(
       'To drop one relay, give the others without --remove.',
     );
   const change = remove || urls.length > 0 ? { method: 'PUT', body: { items: urls } } : {};
-  const { items } = await api.json<{ items: string[] }>(api.local('relays'), change);
+  const { items } = await during('asking the PDS', () =>
+    api.json<{ items: string[] }>(api.local('relays'), change),
+  );
   if (output) return printData({ items }, output);
   return items.length > 0 ? print(...items) : note('Your repo lists no relay.');
 }

@@ -5,8 +5,9 @@ import { contractsOf } from '../../client/objects.ts';
 import type { ComputeContract } from '../../kinds/compute-contract.ts';
 import { forceOption, warnOfAbandoned } from '../abandoned.ts';
 import { action, command } from '../command.ts';
+import * as offers from '../completion/offers.ts';
 import { print } from '../output.ts';
-import { Progress } from '../progress.ts';
+import { during } from '../progress.ts';
 
 export const release = command('release', 'Give machines back, and wait until they are gone', {
   'Release one': 'tender release dev',
@@ -14,6 +15,7 @@ export const release = command('release', 'Give machines back, and wait until th
   'Stop waiting for a bidder that is gone': 'tender release dev --force',
 })
   .argument('<name...>', 'each a contract, or INFRA/ENTRY')
+  .offer(offers.machines)
   .addOption(forceOption())
   .action(action(releaseNamed));
 
@@ -38,10 +40,11 @@ export function releaseAll(api: Api, contracts: ComputeContract[], options: Opti
 }
 
 async function releaseOne(api: Api, contract: ComputeContract | undefined, label: string, options: Options) {
-  const progress = new Progress();
   const left =
     contract &&
-    (await releaseContract(api, contract, progress.object, options).finally(() => progress.settle()));
+    (await during(`releasing ${label}`, (progress) =>
+      releaseContract(api, contract, progress.object, options),
+    ));
   print(`${left ? 'abandoned' : 'released'} ${label}`);
   if (left) warnOfAbandoned([left]);
 }

@@ -18,11 +18,13 @@ async function load({ home }: Api, file: string, { replace = false, dryRun = fal
   const input = openBackup(file, 'backup');
   const backups = await import('../../backup/restore.ts');
   if (dryRun) {
-    const manifest = await interruptible((signal) => backups.checkBackup(input, signal));
+    const manifest = await interruptible('checking the backup', (signal) =>
+      backups.checkBackup(input, signal),
+    );
     print(`The backup is whole. It holds ${summaryOf(manifest)}.`);
     return note(...limitsOf(manifest));
   }
-  const { manifest, replaced } = await interruptible((signal) =>
+  const { manifest, replaced } = await interruptible('restoring the backup', (signal) =>
     backups.restore(home, input, { replace, signal }),
   );
   print(`${home.dir} now holds ${summaryOf(manifest)}.`);

@@ -10,7 +10,7 @@ import { adviceIn } from '../advice.ts';
 import { attach, exitCodeFor, interruption } from '../attach.ts';
 import { action, command } from '../command.ts';
 import { OWN_FAILURE, report } from '../failure.ts';
-import { startedLine } from '../market-report.ts';
+import { showStart } from '../market-report.ts';
 import { note, print } from '../output.ts';
 import * as parse from '../parse.ts';
 import { Progress, type ProgressOptions } from '../progress.ts';
@@ -116,7 +116,7 @@ async function rentAndRun(api: Api, argv: string[], options: Options): Promise<n
   const secrets = options.secret && readSecretFiles(options.secret);
   const progress = new Progress(options);
   const signal = interruption();
-  api.onStarted = () => progress.done(startedLine(api.home));
+  showStart(api, progress);
   let machine: Machine | undefined;
   let exitCode: number;
   let failed = false;

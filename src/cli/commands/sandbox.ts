@@ -5,7 +5,7 @@ import { describeEnding, MAX_SANDBOX_SECONDS } from '../../kinds/sandbox.ts';
 import { exitCodeFor, interruption } from '../attach.ts';
 import { action, command } from '../command.ts';
 import { badInput, OWN_FAILURE } from '../failure.ts';
-import { startedLine } from '../market-report.ts';
+import { showStart } from '../market-report.ts';
 import { note, relay } from '../output.ts';
 import * as parse from '../parse.ts';
 import { Progress, type ProgressOptions } from '../progress.ts';
@@ -51,7 +51,7 @@ async function run(api: Api, file: string, options: Options): Promise<number> {
   const program = parse.readText(file, MAX_PROGRAM);
   const progress = new Progress(options);
   const signal = interruption();
-  api.onStarted = () => progress.done(startedLine(api.home));
+  showStart(api, progress);
   try {
     const rental = { name, mem, net, timeoutSeconds, bidderDids, denyBidderDids, signal };
     const { result, release } = await runSandbox(api, program, { ...rental, onProgress: progress.rental });

@@ -8,6 +8,7 @@ import {
   type SecretFile,
 } from '../../kinds/secret-bundle.ts';
 import { action, command } from '../command.ts';
+import * as offers from '../completion/offers.ts';
 import { badInput } from '../failure.ts';
 import { columns, type Format, formatOption, note, print, printData } from '../output.ts';
 import * as parse from '../parse.ts';
@@ -19,8 +20,10 @@ const set = command('set', 'Store files under a name, in place of those that it 
   'From a JSON array of {path, value, mode}': 'tender secret set shop -f bundle.json',
 })
   .argument('<name>', 'what a secretsRef gives as its path')
+  .offer(offers.secrets)
   .argument('[path=file...]', 'a path in the guest, and the file to put there ("-" is stdin)')
   .option('-f, --file <bundle>', 'read a JSON bundle (default, with no pairs: stdin)')
+  .offer('files')
   .option('--key <key>', 'what a secretsRef gives as its key', BUNDLE_KEY)
   .action(action(store));
 
@@ -34,6 +37,7 @@ const remove = command('delete', 'Remove a secret. Guests keep the files that th
   'Remove one': 'tender secret delete shop',
 })
   .argument('<name>')
+  .offer(offers.secrets)
   .action(action(erase));
 
 export const secret = command(

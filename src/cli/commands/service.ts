@@ -9,6 +9,7 @@ import { packageFile } from '../../host/package.ts';
 import { unitText } from '../../host/systemd.ts';
 import type { Profile } from '../../kinds/names.ts';
 import { action, command } from '../command.ts';
+import * as offers from '../completion/offers.ts';
 import { profiles } from '../market-options.ts';
 import { print } from '../output.ts';
 
@@ -21,6 +22,7 @@ export const service = command('service', 'Print or install a systemd unit that 
     'tender service --system | sudo tee /etc/systemd/system/tender.service',
 })
   .option('--profile <profiles>', 'the profile to start with (default: whichever the home has)', profiles)
+  .offer(offers.profiles())
   .option('--system', 'a unit of the system, which needs no login, rather than of your user')
   .option('--install', 'write it where systemd looks, unless the one there has been edited')
   .action(action(show));

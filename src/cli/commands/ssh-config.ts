@@ -2,14 +2,15 @@ import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Api } from '../../client/api.ts';
 import { contractsOf } from '../../client/objects.ts';
-import { machineNamed } from '../../client/rent.ts';
 import { fetchSshKey } from '../../client/ssh.ts';
 import { writeDurably } from '../../host/files.ts';
 import { packageFile } from '../../host/package.ts';
 import { shellWords } from '../../host/shell.ts';
 import type { ComputeContract } from '../../kinds/compute-contract.ts';
 import { action, command } from '../command.ts';
+import * as offers from '../completion/offers.ts';
 import { note, print } from '../output.ts';
+import { reach } from '../reach.ts';
 
 export const sshConfig = command(
   'ssh-config',
@@ -20,13 +21,14 @@ export const sshConfig = command(
   },
 )
   .argument('[name]', 'one contract, or INFRA/ENTRY (default: all that are held)')
+  .offer(offers.machines)
   .action(action(printConfig));
 
 async function printConfig(api: Api, name: string | undefined) {
   const all = (await contractsOf(api).list()).items.filter(
     ({ spec, status }) => status.phase === 'Held' && spec.computeKind === 'vm',
   );
-  const shown = name === undefined ? all : [(await machineNamed(api, name)).contract];
+  const shown = name === undefined ? all : [(await reach(api, name)).contract];
   if (shown.length === 0) return note('No machine is held. Get one with: tender run --hold --name dev');
 
   // ssh reads keys only from files. These are inside the home, which is private.

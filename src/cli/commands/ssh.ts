@@ -1,16 +1,17 @@
 import type { Api } from '../../client/api.ts';
-import { machineNamed } from '../../client/rent.ts';
 import { attach } from '../attach.ts';
 import { action, command } from '../command.ts';
+import * as offers from '../completion/offers.ts';
 import { OWN_FAILURE } from '../failure.ts';
 import * as parse from '../parse.ts';
-import { Progress } from '../progress.ts';
+import { reach } from '../reach.ts';
 
 export const ssh = command('ssh', 'Run a command or a shell in a held machine', {
   'Get a shell': 'tender ssh dev',
   'Run one command': 'tender ssh dev -- cat /etc/hostname',
 })
   .argument('<name>', 'a contract, or INFRA/ENTRY')
+  .offer(offers.machines)
   .argument('[command...]', 'what to run, after "--" (default: a shell)')
   .option(
     '-e, --env <name=value>',
@@ -28,7 +29,6 @@ async function logIn(
   { env = [], tty }: { env?: [string, string][]; tty?: boolean },
 ) {
   parse.checkUnmixed(argv);
-  const progress = new Progress();
-  const machine = await machineNamed(api, name, progress.object).finally(() => progress.settle());
+  const machine = await reach(api, name);
   return attach(machine, argv, { env: Object.fromEntries(env), tty });
 }

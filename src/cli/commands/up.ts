@@ -1,14 +1,17 @@
 import type { Api } from '../../client/api.ts';
-import { bringDown, bringUp, type DaemonStatus, daemonStatus, prepareFor } from '../../client/daemon.ts';
+import { bringDown, bringUp, type DaemonStatus, daemonStatus } from '../../client/daemon.ts';
 import { startDaemon } from '../../client/spawn.ts';
 import { delay, SECOND, systemClock } from '../../host/clock.ts';
 import { hasReason, TenderError } from '../../host/errors.ts';
 import type { MarketSettings } from '../../kinds/settings.ts';
 import type { StoreChoice } from '../../kinds/store-choice.ts';
 import { action, command } from '../command.ts';
+import * as offers from '../completion/offers.ts';
 import { profiles, withPlaceOptions, withSaleOptions } from '../market-options.ts';
 import { firewallLines, gatewayLines, standingLines, warningLines } from '../market-report.ts';
 import { note, print } from '../output.ts';
+import { prepare } from '../prepare.ts';
+import { during } from '../progress.ts';
 import { warnOfPublicRepo } from '../public-repo.ts';
 import { storeChoiceOf, storeLines, withStoreOptions } from '../store-options.ts';
 import { storedStanding } from '../stored-standing.ts';
@@ -31,6 +34,7 @@ export const up = command('up', 'Start the daemon with a profile, and keep it ru
     'local, or any of requester, bidder and network; gateway goes with any (default: as before, or local)',
     profiles,
   )
+  .offer(offers.profiles())
   .option('--foreground', 'stay attached, and log to stdout')
   .action(action(start));
 withVaultOptions(withStoreOptions(withSaleOptions(withPlaceOptions(up))));
@@ -47,7 +51,8 @@ async function start(api: Api, { foreground, kubeconfig, context, ...given }: Fl
   const [wish, flags] = takeVaultWish(given, api.home, running);
   const choices = Object.entries({ store: storeChoiceOf({ kubeconfig, context }, running), vault: wish });
   const args = choices.flatMap(([name, choice]) => (choice ? `--${name}=${JSON.stringify(choice)}` : []));
-  const started = foreground || args.length > 0 ? await startDaemon(api.home, foreground, args) : undefined;
+  const launch = () => during('starting the daemon', () => startDaemon(api.home, foreground, args));
+  const started = foreground || args.length > 0 ? await launch() : undefined;
   // Another command's daemon may have got there first.
   if (kubeconfig) storeChoiceOf({ kubeconfig, context }, await daemonStatus(api));
   const attached = foreground ? started : undefined;
@@ -102,7 +107,7 @@ export async function arrange(api: Api, flags: MarketSettings): Promise<DaemonSt
   const before = await daemonStatus(api, { start: true });
   const isCurrent = before?.profiles !== undefined;
   const settings = isCurrent ? { ...flags, configured } : forReleased(flags);
-  const known = await prepareFor(api, settings, (step) => note(`... ${step}`)).then(
+  const known = await prepare(api, settings).then(
     () => settings,
     (error: unknown) => {
       if (hasReason(error, 'NotFound')) return forOldest(settings);
@@ -110,7 +115,7 @@ export async function arrange(api: Api, flags: MarketSettings): Promise<DaemonSt
     },
   );
   const accounts = [before?.market?.did, ...storedStanding(api.home).accounts];
-  const info = await bringUp(api, known);
+  const info = await during('bringing the services up', () => bringUp(api, known));
   const daemon = (await daemonStatus(api)) ?? { ...info, components: [] };
   if (daemon.market && !accounts.includes(daemon.market.did)) warnOfPublicRepo();
   note(...warningLines(daemon));

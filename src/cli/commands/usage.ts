@@ -10,6 +10,7 @@ import { badInput, FAILED } from '../failure.ts';
 import { memberNamed } from '../invitations.ts';
 import { columns, type Format, formatOption, note, print, printData } from '../output.ts';
 import * as parse from '../parse.ts';
+import { during } from '../progress.ts';
 
 type Account = UsageReport['accounts'][number];
 type Options = Omit<UsageOptions, 'peers'> & { peer?: string[]; output?: Format };
@@ -79,8 +80,10 @@ async function show(api: Api, { since, until, by, peer, output }: Options) {
       `"${unknown}" is neither a DID nor a member whom you invited`,
       'To see the peers, leave out --peer.',
     );
-  const report = await usageOf(api, { since, until, by, peers }, (verified) =>
-    note(`still reading: ${verified} rentals verified`),
+  const report = await during('reading the records', ({ step }) =>
+    usageOf(api, { since, until, by, peers }, (verified) =>
+      step(`still reading: ${verified} rentals verified`),
+    ),
   );
 
   if (output) await printData(report, output);

@@ -4,9 +4,11 @@ import { contractNamed } from '../../client/entries.ts';
 import { messageOf } from '../../host/errors.ts';
 import type { AuditReport } from '../../market/audit.ts';
 import { action, command } from '../command.ts';
+import * as offers from '../completion/offers.ts';
 import { badInput, FAILED } from '../failure.ts';
 import { columns, type Format, formatOption, print, printData } from '../output.ts';
 import { readText } from '../parse.ts';
+import { during } from '../progress.ts';
 
 const MAX_FILE_BYTES = 3 * 2 ** 20;
 
@@ -22,6 +24,7 @@ export const verify = command('verify', 'Check the chain of signed records behin
   "Check someone else's records, with no network": 'tender verify --file dev.json --signatures-only',
 })
   .argument('[name]', 'a contract, or INFRA/ENTRY')
+  .offer(offers.contracts, offers.entries)
   .option('-f, --file <file>', 'check a JSON array of {uri, cid, value} instead; "-" is stdin')
   .option('--export <file>', 'also write the records to a file')
   .option('--signatures-only', 'do not look up whose keys they are, or ask for a whole chain')
@@ -29,11 +32,13 @@ export const verify = command('verify', 'Check the chain of signed records behin
   .action(action(audit));
 
 async function audit(api: Api, name: string | undefined, options: Options) {
-  const records = await recordsOf(api, name, options.file);
+  const records = await during('reading the records', () => recordsOf(api, name, options.file));
   if (options.export) writeFileSync(options.export, `${JSON.stringify(records, undefined, 2)}\n`);
   const report = options.signaturesOnly
     ? await (await import('../../market/audit.ts')).auditChain(records)
-    : await api.json<AuditReport>(api.local('audit'), { method: 'POST', body: records });
+    : await during('checking the records', () =>
+        api.json<AuditReport>(api.local('audit'), { method: 'POST', body: records }),
+      );
 
   if (options.output) await printData(report, options.output);
   else print(...describe(report, options));

@@ -1,8 +1,10 @@
 import type { Api } from '../../client/api.ts';
 import { action, command } from '../command.ts';
+import * as offers from '../completion/offers.ts';
 import { memberNamed } from '../invitations.ts';
 import { note, print } from '../output.ts';
 import * as parse from '../parse.ts';
+import { during } from '../progress.ts';
 
 export const vouch = command(
   'vouch',
@@ -16,6 +18,7 @@ export const vouch = command(
   .argument('<who>', 'whom to trust: a DID, a handle, or the name that you invited them by', parse.who)
   .option('--remove', 'take the vouch back')
   .option('--as <bidder>', 'vouch as the Bidder of this name or DID, and not as the renter', nameOrDid)
+  .offer(offers.bidders)
   .action(action(write));
 
 function nameOrDid(text: string): string {
@@ -25,13 +28,11 @@ function nameOrDid(text: string): string {
 async function write(api: Api, who: string, { remove, as }: { remove?: boolean; as?: string }) {
   const path =
     api.local('vouches', await memberNamed(api, who)) + (as ? `?as=${encodeURIComponent(as)}` : '');
-  const { voucher, subject, warning } = await api.json<{
-    voucher: string;
-    subject: string;
-    warning?: string;
-  }>(path, {
-    method: remove ? 'DELETE' : 'PUT',
-  });
+  const { voucher, subject, warning } = await during('writing to the repo', () =>
+    api.json<{ voucher: string; subject: string; warning?: string }>(path, {
+      method: remove ? 'DELETE' : 'PUT',
+    }),
+  );
   print(`${voucher} ${remove ? 'no longer vouches' : 'vouches'} for ${subject}`);
   if (warning) note(`warning: ${warning}`);
 }

@@ -4,6 +4,7 @@ import type { Whoami } from '../../kinds/login.ts';
 import { action, command } from '../command.ts';
 import { FAILED } from '../failure.ts';
 import { columns, type Format, formatOption, print, printData } from '../output.ts';
+import { during } from '../progress.ts';
 
 export const whoami = command(
   'whoami',
@@ -24,7 +25,7 @@ const METHODS = {
 };
 
 async function show(api: Api, { output }: { output?: Format }) {
-  const me = await api.json<Whoami>(`${LOCAL_API}/account`);
+  const me = await during('checking the sign-in', () => api.json<Whoami>(`${LOCAL_API}/account`));
   if (output) await printData(me, output);
   else {
     const rows = [

@@ -10,6 +10,7 @@ import { formatDuration } from '../../kinds/quantity.ts';
 import { describeEnding } from '../../kinds/sandbox.ts';
 import type { Account } from '../../kinds/why.ts';
 import { action, command } from '../command.ts';
+import * as offers from '../completion/offers.ts';
 import { describeEntry } from '../entries.ts';
 import { columns, type Format, formatOption, linesOf, print, printData } from '../output.ts';
 import { objectName } from '../parse.ts';
@@ -22,7 +23,9 @@ export const why = command('why', 'Explain the state of an object, and what to d
   'See why a bidder is down': 'tender why bidder/local-1',
 })
   .argument('<kind/name>', 'a name alone means a contract')
+  .offer(offers.contracts, offers.kinds, offers.labels)
   .argument('[name]')
+  .offer(offers.namesOfKind)
   .addOption(formatOption())
   .action(action(tell));
 

@@ -9,6 +9,7 @@ import type { Http } from '../../net/http.ts';
 import { type Listener, listen } from '../../net/listen.ts';
 import { openBrowser } from '../browser.ts';
 import { note } from '../output.ts';
+import { during } from '../progress.ts';
 
 const PATIENCE = 10 * MINUTE;
 
@@ -21,7 +22,9 @@ export async function signInByBrowser(
   const listener = await listen({ host: '127.0.0.1', port: 0 });
   try {
     const redirectUri = `${listener.url}/callback`;
-    const { url, state, finish } = await authorize(http, identity, { redirectUri }, OAUTH_SCOPES);
+    const { url, state, finish } = await during(`asking ${identity.pdsUrl} for a sign-in`, () =>
+      authorize(http, identity, { redirectUri }, OAUTH_SCOPES),
+    );
     const redirected = awaitRedirect(listener, state);
     note(
       'To sign in, open this address in a browser:',
@@ -30,7 +33,8 @@ export async function signInByBrowser(
     );
     // The address comes from the server, which must not get to name a file or another program's scheme.
     if (open && url.startsWith('https://')) openBrowser(url);
-    return await finish(await redirected);
+    const params = await redirected;
+    return await during('signing in', () => finish(params));
   } catch (error) {
     if (!hasReason(error, 'NoOAuth', 'OAuthFailed')) throw error;
     const message = error.reason === 'NoOAuth' ? `${identity.pdsUrl} does not offer OAuth` : error.message;

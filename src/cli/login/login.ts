@@ -12,6 +12,7 @@ import { arrange } from '../commands/up.ts';
 import { badInput } from '../failure.ts';
 import { standingLines } from '../market-report.ts';
 import { note, print } from '../output.ts';
+import { during } from '../progress.ts';
 import { warnOfPublicRepo } from '../public-repo.ts';
 import { type LoginOptions, serversOf } from './options.ts';
 import { signInByPassword } from './password.ts';
@@ -36,7 +37,9 @@ export async function logIn(api: Api, typed: string, options: LoginOptions): Pro
   try {
     const directory = new Directory({ http, clock: systemClock, plcUrl: servers.plcUrl });
     const asked = options.pds ?? before?.pdsUrl;
-    const identity = await identify(directory, asked ? askingPds(http, asked) : askingDomain(http), who);
+    const identity = await during(`looking up ${who}`, () =>
+      identify(directory, asked ? askingPds(http, asked) : askingDomain(http), who),
+    );
     const { did, handle, pdsUrl } = identity;
     const pds = new URL(pdsUrl);
     if (pds.protocol !== 'https:' && !allowed.includes(pds.host) && !allowed.includes(pds.hostname)) {
@@ -54,7 +57,7 @@ export async function logIn(api: Api, typed: string, options: LoginOptions): Pro
       credential,
       settings: { address: options.address },
     };
-    await api.json(LOGIN, { method: 'PUT', body });
+    await during('moving to the market', () => api.json(LOGIN, { method: 'PUT', body }));
     print(`Signed in as ${handle ? `${handle} (${did})` : did}.`);
     if (!handle) note('Its handle could not be verified, so it goes by its DID.');
     if (servers.relayUrls.length === 0)

@@ -8,6 +8,7 @@ import type { Http } from '../../net/http.ts';
 import { badInput } from '../failure.ts';
 import { note } from '../output.ts';
 import { readText } from '../parse.ts';
+import { during } from '../progress.ts';
 
 const APP_PASSWORD = /^[a-z0-9]{4}(-[a-z0-9]{4}){3}$/;
 const MAX_BYTES = 1024;
@@ -18,15 +19,15 @@ export async function signInByPassword(http: Http, { did, handle, pdsUrl }: Iden
     ? await askHidden(`App password for ${handle ?? did} at ${new URL(pdsUrl).host}: `)
     : readText('-', MAX_BYTES).replace(/\r?\n$/, '');
   if (!password) throw badInput('no app password was given', `Type one, or pipe it in. ${TO_MAKE_ONE}`);
-  const credential = await renewByPassword(http, pdsUrl, did, passwordCredential(password)).catch(
-    (error: unknown) => {
-      if (!hasReason(error, 'CredentialRefused')) throw error;
-      const next = `Check the app password. ${TO_MAKE_ONE}`;
-      throw new TenderError(error.reason, `${new URL(pdsUrl).host} refused the sign-in: ${error.message}`, {
-        next,
-      });
-    },
-  );
+  const credential = await during('signing in', () =>
+    renewByPassword(http, pdsUrl, did, passwordCredential(password)),
+  ).catch((error: unknown) => {
+    if (!hasReason(error, 'CredentialRefused')) throw error;
+    const next = `Check the app password. ${TO_MAKE_ONE}`;
+    throw new TenderError(error.reason, `${new URL(pdsUrl).host} refused the sign-in: ${error.message}`, {
+      next,
+    });
+  });
   if (!APP_PASSWORD.test(password))
     note(
       "That looks like the account's own password. An app password is safer to keep here, as it cannot take over the account.",
