@@ -1,9 +1,10 @@
-// Bundles each program. Node starts a bundle several times faster than a tree of modules, and
-// users install no dependency's install script.
 import { execFileSync } from 'node:child_process';
 import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { build } from 'rolldown';
+// Bundles each program. Node starts a bundle several times faster than a tree of modules, and
+// users install no dependency's install script.
+import { buildBytecode } from './build-bytecode.mjs';
 import { buildWeb } from './build-web.mjs';
 
 process.chdir(join(import.meta.dirname, '..'));
@@ -70,19 +71,10 @@ function notices(results) {
   });
 }
 
-/** Adds the functions that a command calls to the saved bytecode. That of all functions would take longer to load. */
-function saveBytecodeOf(...args) {
-  const save = `const { script, bytecodeFile } = require('./dist/tender.cjs');
-    process.on('exit', () => fs.writeFileSync(bytecodeFile, script.createCachedData()));`;
-  execFileSync(process.execPath, ['-e', save, '--', ...args], { env: { TENDER_HOME: 'dist/no-home' } });
-}
-
 rmSync('dist', { recursive: true, force: true });
 const results = await Promise.all([...bundles.map((bundle) => build({ ...common, ...bundle })), buildWeb()]);
 chmodSync('dist/tender.cjs', 0o755);
-// Neither starts a daemon or makes a home.
-saveBytecodeOf('--help');
-saveBytecodeOf('status');
+await buildBytecode();
 execFileSync('node_modules/.bin/tsc', ['-p', 'tsconfig.types.json'], { stdio: 'inherit' });
 // Written last, so that it also marks a finished build.
 writeFileSync('dist/THIRD-PARTY-NOTICES', notices(results).join(`\n${'-'.repeat(80)}\n`));

@@ -27,7 +27,13 @@ if (!hasTools || changedAt('node_modules/.package-lock.json') < changedAt('packa
 const sources = ['src', 'web']
   .flatMap((folder) => readdirSync(join(root, folder), { recursive: true }).map((path) => join(folder, path)))
   .filter((path) => !path.endsWith('.test.ts'));
-const inputs = [...sources, 'scripts/build.mjs', 'scripts/build-web.mjs', 'package-lock.json'];
+const inputs = [
+  ...sources,
+  'scripts/build.mjs',
+  'scripts/build-web.mjs',
+  'scripts/build-bytecode.mjs',
+  'package-lock.json',
+];
 if (inputs.some((path) => changedAt(path) > changedAt('dist/THIRD-PARTY-NOTICES'))) {
   run('Building', process.execPath, 'scripts/build.mjs');
 }
