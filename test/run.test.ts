@@ -21,7 +21,7 @@ describe.each([
     const user = newUser({ ordinary });
     const { code, stdout, stderr } = await user.tender(sh('echo hi; cat /proc/self/cgroup >&2; exit 7'));
     expect({ code, stdout }).toEqual({ code: 7, stdout: 'hi\n' });
-    expect(stderr).toMatch(
+    expect(stderr.replace(/^\.\.\. .*\n/gm, '')).toMatch(
       /started the local market\npublished the request\nchose the bid.*\nverified the receipt\nbooted/,
     );
     expect(user.remains()).toEqual([]);
