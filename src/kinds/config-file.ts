@@ -10,7 +10,7 @@ const NAMES = Object.keys(settings.shape);
 const IDLE_SECONDS = 600;
 const WIDTH = 98;
 
-const variableOf = (name: string) => `TENDER_${name.replace(/[A-Z]/g, '_$&').toUpperCase()}`;
+export const variableOf = (name: string) => `TENDER_${name.replace(/[A-Z]/g, '_$&').toUpperCase()}`;
 
 /** A `TENDER_*` variable wins over the config file, and that over the default. */
 export function readSettings(home: Home, env = process.env): Settings & { idleSeconds: number } {
