@@ -1,6 +1,7 @@
-import { existsSync, mkdirSync, readFileSync } from 'node:fs';
+import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { writeDurably } from '../host/files.ts';
+import { parseJson } from '../atproto/json.ts';
+import { readIfThere, writeDurably } from '../host/files.ts';
 
 /**
  * The ports of the local market's servers, kept with their databases. Both outlast a deleted object, and one that is
@@ -14,14 +15,15 @@ export class Ports {
   }
 
   recall(kind: string): number | undefined {
-    const file = this.#file(kind);
-    return (existsSync(file) && Number(readFileSync(file, 'utf8'))) || undefined;
+    const stored = parseJson(readIfThere(this.#file(kind)) ?? '');
+    // A file from before there was a version holds the bare number.
+    return Number((stored as { port?: number } | undefined)?.port ?? stored) || undefined;
   }
 
   keep(kind: string, port: number | undefined): void {
     if (!port || port === this.recall(kind)) return;
     mkdirSync(this.#dir, { recursive: true, mode: 0o700 });
-    writeDurably(this.#file(kind), `${port}\n`);
+    writeDurably(this.#file(kind), `${JSON.stringify({ version: 1, port })}\n`);
   }
 
   #file(kind: string): string {

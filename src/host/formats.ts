@@ -19,9 +19,10 @@ const ANY = /./;
 const PLACES: (string | RegExp)[][] = [
   [/^store\.db$|\.json$/],
   ['vault', /^(secrets\.db|key)$/],
+  ['components', /\.(port|json)$/],
   ['components', ANY, ANY, /\.(db|json)$/],
   [/^(machines|qemu|firecracker|sandboxes)$/, ANY, 'process.json'],
-  ['clusters', ANY, /\.process$/],
+  ['clusters', ANY, /\.process$|^ports\.json$/],
 ];
 
 /** The first file below `dir` that a newer Tender wrote, if any. A damaged file is left for its owner to report. */

@@ -17,10 +17,13 @@ const JSON_FILES = [
   'vault.json',
   'kubectl.json',
   'replica.json',
+  'components/Pds.port',
+  'components/restored.json',
   'components/default/Bidder-local-1/cursors.json',
   'components/default/IngressProxy-market/registrations.json',
   'machines/guest/process.json',
   'clusters/one/etcd.process',
+  'clusters/one/ports.json',
 ];
 
 /** Every name, byte, mode and time of change. */

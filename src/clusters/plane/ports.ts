@@ -20,7 +20,7 @@ export async function keptPorts(file: string, url: string | undefined): Promise<
   const [api, etcd, etcdPeer] = await Promise.all([holdPort(), holdPort(), holdPort()]);
   const ports = { api: url ? Number(new URL(url).port) : api.port, etcd: etcd.port, etcdPeer: etcdPeer.port };
   await Promise.all([api, etcd, etcdPeer].map(({ server }) => once(server.close(), 'close')));
-  writeDurably(file, JSON.stringify(ports));
+  writeDurably(file, JSON.stringify({ version: 1, ...ports }));
   return ports;
 }
 
