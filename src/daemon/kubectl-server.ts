@@ -5,7 +5,7 @@ import { codeOf, messageOf, TenderError } from '../host/errors.ts';
 import type { KubectlCredential } from '../kinds/local-api.ts';
 import { listen, type Listener } from '../net/listen.ts';
 import type { SqliteStore } from '../store/sqlite-store.ts';
-import { authority, type Credential, issue } from '../vault/certificates.ts';
+import { authority, type Credential, endOf, issue } from '../vault/certificates.ts';
 import type { Secrets } from '../vault/vault.ts';
 import { KubectlGrants } from './kubectl-grants.ts';
 
@@ -71,14 +71,23 @@ export class KubectlServer {
   async #serve() {
     const now = this.#runtime.clock.now();
     const ca = await authority(this.#secrets, KEYS, 'Tender API', now);
-    const subject = { name: 'Tender', uses: ['serverAuth' as const], hosts: [LOOPBACK, 'localhost'] };
-    // Kept, so that a restart need not load what makes certificates.
-    const serving = await this.#secrets.ensure({ path: KEYS, key: 'serving' }, async () =>
-      JSON.stringify(await issue(ca, subject, now)),
-    );
-    const listener = (this.#listener = await this.#bind(JSON.parse(serving) as Credential));
+    const listener = (this.#listener = await this.#bind(await this.#serving(ca, now)));
     listener.serve(this.#api.app);
     return { listener, ca: ca.cert };
+  }
+
+  /** Kept for as long as its authority is not extended, so that a restart need not load what makes certificates. */
+  async #serving(ca: Credential, now: number): Promise<Credential> {
+    const ref = { path: KEYS, key: 'serving' };
+    const kept = JSON.parse((await this.#secrets.get(ref)) ?? 'null') as Credential | null;
+    if (kept && endOf(kept.cert) >= endOf(ca.cert)) return kept;
+    const issued = await issue(
+      ca,
+      { name: 'Tender', uses: ['serverAuth'], hosts: [LOOPBACK, 'localhost'] },
+      now,
+    );
+    await this.#secrets.put(ref, JSON.stringify(issued));
+    return issued;
   }
 
   async #bind(tls: Credential): Promise<Listener> {

@@ -10,8 +10,7 @@ const YEAR = 365 * 24 * HOUR;
 test('an authority near its end is extended once, and each version of it verifies what the other issued', async () => {
   const vault = new LocalVault(scratch());
   onTestFinished(() => vault.close());
-  const at = (years) =>
-    authority(vault.workspace('default'), 'ca', 'test', Date.now() + years * YEAR, 5 * YEAR);
+  const at = (years) => authority(vault.workspace('default'), 'ca', 'test', Date.now() + years * YEAR);
   const first = await at(0);
   expect(await at(14)).toEqual(first);
   const second = await at(16);

@@ -1,4 +1,5 @@
 import { createPrivateKey, generateKeyPairSync, X509Certificate } from 'node:crypto';
+import { HOUR } from '../host/clock.ts';
 import { TenderError } from '../host/errors.ts';
 import { BUNDLE_KEY, parseBundle } from '../kinds/secret-bundle.ts';
 import type { Secrets } from './vault.ts';
@@ -19,24 +20,30 @@ export interface Subject {
   expires?: number;
 }
 
+/** An authority is extended this long before its end, so that every kubeconfig and node with the old one has gone by then. */
+const MARGIN = 5 * 365 * 24 * HOUR;
+
 /**
- * The certificate authority at `path`, which is made the first time that it is asked for. With less than `marginMs`
- * left it is signed again with the same key, so that all it has issued stays valid.
+ * The certificate authority at `path`, which is made the first time that it is asked for. Near its end
+ * it is signed again with the same key, so that all it has issued stays valid.
  */
 export async function authority(
   secrets: Secrets,
   path: string,
   name: string,
   now: number,
-  marginMs = -Infinity,
 ): Promise<Credential> {
   const key = await secrets.ensure({ path, key: 'key' }, newKey);
   const sign = async () => (await import('./x509.ts')).selfSign(name, key, now);
   const cert = await secrets.ensure({ path, key: 'cert' }, sign);
-  if (Date.parse(new X509Certificate(cert).validTo) - now > marginMs) return { cert, key };
+  if (endOf(cert) - now > MARGIN) return { cert, key };
   const extended = await sign();
   await secrets.put({ path, key: 'cert' }, extended);
   return { cert: extended, key };
+}
+
+export function endOf(cert: string): number {
+  return Date.parse(new X509Certificate(cert).validTo);
 }
 
 export async function issue(ca: Credential, subject: Subject, now: number): Promise<Credential> {

@@ -1,4 +1,3 @@
-import { HOUR } from '../../host/clock.ts';
 import type { SecretRef } from '../../kinds/fields.ts';
 import { authority, type Credential, newKey } from '../../vault/certificates.ts';
 import type { Secrets } from '../../vault/vault.ts';
@@ -12,9 +11,6 @@ export interface Identity {
   serviceAccountKey: string;
 }
 
-/** A CA is extended this long before its end, so that every kubeconfig and node with the old one has gone by then. */
-const CA_MARGIN = 5 * 365 * 24 * HOUR;
-
 export const vaultPathOf = (cluster: string) => `clusters/${cluster}`;
 
 export function caRefOf(cluster: string): SecretRef {
@@ -24,7 +20,7 @@ export function caRefOf(cluster: string): SecretRef {
 /** The cluster's identity, which is made the first time that it is asked for. */
 export async function identityOf(secrets: Secrets, cluster: string, now: number): Promise<Identity> {
   const authorityOf = (name: string) =>
-    authority(secrets, `${vaultPathOf(cluster)}/${name}`, `tender-${name}`, now, CA_MARGIN);
+    authority(secrets, `${vaultPathOf(cluster)}/${name}`, `tender-${name}`, now);
   const [ca, etcdCa, serviceAccountKey] = await Promise.all([
     authorityOf('ca'),
     authorityOf('etcd-ca'),
