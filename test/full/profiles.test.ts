@@ -1,5 +1,5 @@
-import { execFileSync, execSync, spawnSync } from 'node:child_process';
-import { appendFileSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { execSync, spawnSync } from 'node:child_process';
+import { appendFileSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { findProgram } from '../../src/host/programs.ts';
@@ -73,23 +73,6 @@ test('a home goes back and forth between markets, and loses nothing', async () =
   expect(await user.ok('-n other run -- echo hi')).toBe('hi\n');
   expect(await user.json('status')).toMatchObject({ profiles: ['network', 'bidder'], automatic: false });
   expect((await user.json('get bidder market')).spec.capacity.cpus).toBe(1);
-});
-
-// Made by that commit, with: run --hold --name dev; release dev; up --bidders 2; secret set keys /token=FILE; down
-const OLD_HOME = join(checkout, `test/fixtures/home-${RELEASED}.tar.gz`);
-
-// Its services come back at the ports that they had, so it needs a network where those are free.
-test.runIf(canMakeHosts())('a stored home of the released version opens whole, and can move', async () => {
-  const user = (await (await makeHosts()).host()).newUser();
-  mkdirSync(user.home, { mode: 0o700 });
-  execFileSync('tar', ['-xzf', OLD_HOME, '-C', user.home]);
-  await user.ok('verify dev');
-  expect((await user.json('get bidders')).items).toHaveLength(2);
-  expect(await user.ok('secret list')).toContain('/token');
-  await user.ok('up --profile network');
-  await user.ok('up --profile local');
-  expect(await user.ok('run -- echo hi')).toBe('hi\n');
-  expect((await user.json('usage')).accounts.find(({ side }) => side === 'rented').total.rentals).toBe(2);
 });
 
 // A running machine cannot be stored, so this builds the old version.

@@ -22,6 +22,9 @@ export const ONLY_PROGRESS = expect.stringMatching(/^(\.\.\. .*\n)*$/);
 
 const NOBODY = 65_534;
 
+/** Options with which a spawned program is not root's. */
+export const ordinaryIds = () => (process.getuid() === 0 ? { uid: NOBODY, gid: NOBODY } : {});
+
 /** Starts a program. The result resolves when it ends, and shows its output meanwhile. Stdin stays open if `input` is null. */
 export function start(argv, { input = '', ...options } = {}) {
   const child = spawn(argv[0], argv.slice(1), options);
@@ -47,7 +50,7 @@ export function newUser({ env = {}, ordinary = false, homeName = 'home', wrapper
   const dir = scratch();
   const [home, cwd] = [join(dir, homeName), join(dir, 'work')];
   mkdirSync(cwd);
-  const ids = ordinary && process.getuid() === 0 ? { uid: NOBODY, gid: NOBODY } : {};
+  const ids = ordinary ? ordinaryIds() : {};
   newHomes.prepare?.(home);
   if (ids.uid)
     for (const path of ['', ...readdirSync(dir, { recursive: true })])
