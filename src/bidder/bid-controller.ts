@@ -128,7 +128,9 @@ export function bidController(
       const bid = named(asked, situation);
       const placement = await readyPlacement(options, situation);
       if ('reason' in placement) return finish(bid, 'Declined', placement);
-      const excess = await party.gate.admit('offers', situation.requester).catch(messageOf);
+      const excess =
+        situation.requester !== object.spec.operator &&
+        (await party.gate.admit('offers', situation.requester).catch(messageOf));
       if (excess) return finish(bid, 'Declined', busy(`made ${excess}`));
       const config = wifConfig(party.did, options.issuer);
       const offer = await presence.noting(

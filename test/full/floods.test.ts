@@ -176,6 +176,19 @@ test('a bidder that is open to all writes only a few bids for one stranger', asy
   expect(await network.repos.list(bidder.did, NSID.bid)).toHaveLength(allowed);
 });
 
+test('a bidder limits its bids for a friend, but not for its operator', async () => {
+  const { bidder, network } = await startMarket();
+  const [friend, operator] = await Promise.all([newParty(network), newParty(network)]);
+  await Promise.all([friend, operator].map(({ did }) => vouch(bidder.party, did)));
+  bidder.object.spec.operator = operator.did;
+  await bidder.restart();
+  const { gate } = bidder.instance.party;
+  for (const { did } of [friend, operator])
+    await times(2 * RATES.offers.known[0], () => gate.admit('offers', did));
+  expect((await askAt(bidder, friend)).declined?.code).toBe('Busy');
+  expect((await askAt(bidder, operator)).declined).toBeUndefined();
+});
+
 test('strangers whose lookups hang hold up no rental and no release', async () => {
   const market = await startMarket();
   const { bidder, network } = market;
