@@ -84,6 +84,7 @@ export class Clusters {
       kubernetes.wake();
     };
     return {
+      room: Infinity,
       uids: () => [...this.tenants.keys()],
       folderOf: (uid) => ({
         running: () => Number(this.tenants.get(uid)?.isRunning ?? false),

@@ -3,6 +3,7 @@ import { Controller, type Result, WAIT } from '../../control/controller.ts';
 import { isOurs, type Runtime } from '../../control/runtime.ts';
 import { SECOND } from '../../host/clock.ts';
 import { messageOf, Outage, TenderError } from '../../host/errors.ts';
+import { reasonOf } from '../../kinds/cluster-phase.ts';
 import { Cluster } from '../../kinds/cluster.ts';
 import { type Key, keyText } from '../../kinds/kind.ts';
 import { GROUP } from '../../kinds/names.ts';
@@ -29,6 +30,9 @@ export class ControlPlanes {
   readonly controller: Controller<Cluster>;
   readonly #options: ControlPlanesOptions;
   readonly #planes = new Map<string, OpenPlane>();
+  /** The uids of those that take up room while they have neither a plane nor a process. */
+  readonly #opening = new Set<string>();
+  readonly #withReason: (reason: string) => Cluster[];
 
   constructor(options: ControlPlanesOptions) {
     this.#options = options;
@@ -40,6 +44,7 @@ export class ControlPlanes {
       removed: (key) => this.#abandon(key),
       standBy: ({ metadata }) => this.#abandon(metadata),
     });
+    this.#withReason = this.controller.cache.index(reasonOf);
     options.nodes.onChange((key) => this.controller.wake(key));
   }
 
@@ -81,19 +86,44 @@ export class ControlPlanes {
   }
 
   async #advance(cluster: Cluster): Promise<Health> {
+    const plane = this.#planes.get(keyText(cluster.metadata)) ?? (await this.#open(cluster));
+    if (this.#options.runtime.clock.now() < plane.renewalDue) return plane.advance();
+    await this.#open(cluster);
+    return { ...STARTING, message: 'starting again, with new certificates' };
+  }
+
+  /** One that is open already is halted first, and keeps its room. */
+  async #open(cluster: Cluster): Promise<OpenPlane> {
     const { runtime, vault, host, nodes } = this.#options;
     const { metadata } = cluster;
-    const plane =
-      this.#planes.get(keyText(metadata)) ??
-      (await host.open(cluster, {
-        clock: runtime.clock,
-        secrets: vault.workspace(metadata.namespace),
-        nodes,
-      }));
-    this.#planes.set(keyText(metadata), plane);
-    if (runtime.clock.now() < plane.renewalDue) return plane.advance();
-    await this.#halt(cluster);
-    return { ...STARTING, message: 'starting again, with new certificates' };
+    this.#expectRoom(metadata.uid);
+    this.#opening.add(metadata.uid);
+    try {
+      if (this.#planes.has(keyText(metadata))) await this.#halt(cluster);
+      const secrets = vault.workspace(metadata.namespace);
+      const plane = await host.open(cluster, { clock: runtime.clock, secrets, nodes });
+      this.#planes.set(keyText(metadata), plane);
+      return plane;
+    } finally {
+      this.#opening.delete(metadata.uid);
+    }
+  }
+
+  #expectRoom(uid: string): void {
+    const { host } = this.#options;
+    const taken = new Set([
+      ...this.#opening,
+      ...[...this.#planes.values()].map(({ cluster }) => cluster.metadata.uid),
+      ...host.uids().filter((each) => this.#folderOf(each).running() > 0),
+    ]);
+    if (taken.has(uid) || taken.size < host.room) return;
+    throw new TenderError(
+      'HostFull',
+      `the host's memory has room for no more running clusters than ${host.room}`,
+      {
+        next: 'It starts once another is stopped or deleted. See: tender cluster list',
+      },
+    );
   }
 
   async #remove(cluster: Cluster): Promise<Result> {
@@ -112,6 +142,7 @@ export class ControlPlanes {
   async #halt({ metadata }: Cluster): Promise<void> {
     await this.#close(metadata);
     await this.#folderOf(metadata.uid).halt();
+    for (const waiting of this.#withReason('HostFull')) this.controller.wake(waiting.metadata);
   }
 
   /** For a cluster that went without our finalizer, or to another replica. Nobody asked us to destroy its data. */
