@@ -16,6 +16,9 @@ const folder = join(cacheDir(), 'test-peers', `${process.platform}-${process.arc
 /** TENDER_TEST_VAULT names another server program, such as OpenBao's `bao`. */
 const program = process.env.TENDER_TEST_VAULT || join(folder, 'vault');
 
+/** Without it, a library of Vault's starts a session bus that outlives it. */
+const NO_BUS = { DBUS_SESSION_BUS_ADDRESS: 'unix:path=/dev/null' };
+
 /** For `skipIf`. In CI nothing is skipped. */
 export const noVault =
   !process.env.CI &&
@@ -63,14 +66,16 @@ export async function startVault({ tls } = {}) {
   const server = {
     url,
     call,
+    program,
+    /** The variables with which `program` acts as root. */
+    asRoot: () => ({ VAULT_ADDR: url, VAULT_TOKEN: root, ...NO_BUS }),
     /** Writes a private file that goes with the server, and gives its path. */
     file,
     seal: () => call('PUT', 'sys/seal'),
     unseal: () => call('PUT', 'sys/unseal', { key: unsealKey }),
     /** Starts it again with its data and at its port. It is then sealed. */
     async start() {
-      // Without the variable, a library of Vault's starts a session bus that outlives it.
-      const env = { HOME: dir, DBUS_SESSION_BUS_ADDRESS: 'unix:path=/dev/null' };
+      const env = { HOME: dir, ...NO_BUS };
       const args = ['server', '-config', file('config.json', JSON.stringify(config))];
       child = spawn(program, args, { env, stdio: ['ignore', 'ignore', 'pipe'] });
       let log = '';
