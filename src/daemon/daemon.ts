@@ -4,6 +4,7 @@ import { Nodes } from '../clusters/nodes.ts';
 import { ControlPlanes } from '../clusters/plane/control-planes.ts';
 import { tidyImages } from '../clusters/plane/images.ts';
 import { planesIn } from '../clusters/plane/plane-host.ts';
+import { expireEvents } from '../control/event-expiry.ts';
 import type { Premises } from '../gateway/context.ts';
 import { SECOND, systemClock as clock, timestamp } from '../host/clock.ts';
 import type { Home } from '../host/home.ts';
@@ -122,7 +123,9 @@ export async function runDaemon(
   const kubectl = kubectlRoutes(given, vault, home);
   const consoles = consoleRoutes(premises);
 
-  const collector = kubernetes && (await (await import('./api-server.ts')).collectGarbage(runtime));
+  const collector = kubernetes
+    ? await (await import('./api-server.ts')).collectGarbage(runtime)
+    : await expireEvents(runtime);
   await Promise.all(backends.map(({ machines }) => machines.start()));
   await market.start(settings);
   await unserved.start();
@@ -225,7 +228,7 @@ export async function runDaemon(
       market.stop();
       await components.stop();
       await Promise.all(backends.map((backend) => backend.stop()));
-      await collector?.stop();
+      await collector.stop();
       await replica.stop();
       vault.close();
       store.close();
