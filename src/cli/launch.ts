@@ -1,5 +1,6 @@
 // The `tender` program. It runs the bundle of main.ts from bytecode that the build saved, since compiling that bundle
-// takes half as long as Node does to start. V8 ignores the bytecode of another version, and then compiles as usual.
+// takes half as long as Node does to start. Any other Node compiles as usual. The file names the one that it is for,
+// because V8 cannot tell apart two Nodes that patch the same V8 differently.
 import { existsSync, readFileSync } from 'node:fs';
 import Module, { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
@@ -11,7 +12,7 @@ const PUT_OFF = new Set(['node:child_process', 'node:crypto', 'node:http', 'node
 const filename = join(__dirname, 'tender/main.cjs');
 
 // The build uses these two exports to save the bytecode.
-export const bytecodeFile = `${filename}.bytecode`;
+export const bytecodeFile = `${filename}.${process.version}-${process.arch}.bytecode`;
 export const script = new Script(Module.wrap(readFileSync(filename, 'utf8')), {
   filename,
   cachedData: existsSync(bytecodeFile) ? readFileSync(bytecodeFile) : undefined,

@@ -7,7 +7,8 @@ export const Event = defineKind({
   kind: 'Event',
   plural: 'events',
   shortNames: ['ev'],
-  description: 'Something that happened to an object. It goes when that object does, or a day after it last happened.',
+  description:
+    'Something that happened to an object. It goes when that object does, or a day after it last happened.',
   fields: {
     involvedObject: z.strictObject({
       apiVersion: z.string(),
