@@ -1,5 +1,4 @@
 // The embedded API beside kube-apiserver with etcd. Both speak TLS, and answer a create once it is on disk.
-import { readFileSync } from 'node:fs';
 import { Agent } from 'node:https';
 import { parse } from 'yaml';
 import { API_VERSION } from '../src/kinds/names.ts';
@@ -7,6 +6,7 @@ import { bareApi } from './bare-api.ts';
 import { withHome } from './home.ts';
 import { call, type Endpoint, rateOf } from './load.ts';
 import { type Figure, medians } from './measure.ts';
+import { cpuMs, residentMiB } from './usage.ts';
 
 const [ROUNDS, CREATES, IN_FLIGHT] = [7, 3000, 16];
 const BIDS = `/apis/${API_VERSION}/namespaces/default/bids`;
@@ -43,20 +43,6 @@ function endpointIn(kubeconfig: string): Endpoint {
   return { url, agent, headers: { authorization: `Bearer ${users[0].user.token}` } };
 }
 
-function residentMiB(...pids: number[]): number {
-  const kib = (pid: number) =>
-    Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1]);
-  return pids.reduce((sum, pid) => sum + kib(pid), 0) / 1024;
-}
-
-/** User and system time, which the kernel counts in hundredths of a second. */
-function cpuMicroseconds(...pids: number[]): number {
-  const ticks = pids.flatMap((pid) =>
-    readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1]?.split(' ').slice(11, 13),
-  );
-  return ticks.reduce((sum, count) => sum + Number(count), 0) * 10_000;
-}
-
 export async function api(dir: string): Promise<Figure[]> {
   const start = await medians(3, {
     ours: () => withHome(dir, async ({ tender }) => (await tender('kubeconfig')).ms),
@@ -67,17 +53,17 @@ export async function api(dir: string): Promise<Figure[]> {
   });
 
   const kube = await bareApi(dir);
-  return withHome(dir, async ({ tender }) => {
+  return withHome(dir, async ({ tender, daemonPid }) => {
     const endpoint = endpointIn((await tender('kubeconfig')).stdout);
-    const { pid } = JSON.parse((await tender('status -o json')).stdout) as { pid: number };
+    const pid = await daemonPid();
     const memory = () => ({ ours: residentMiB(pid), theirs: residentMiB(...kube.pids) });
     const before = memory();
-    const spent = { ours: -cpuMicroseconds(pid), theirs: -cpuMicroseconds(...kube.pids) };
+    const spent = { ours: -cpuMs(pid), theirs: -cpuMs(...kube.pids) };
     const rate = await medians(ROUNDS, { theirs: creator(kube.endpoint), ours: creator(endpoint) });
     const after = memory();
     const cpu = {
-      ours: (spent.ours + cpuMicroseconds(pid)) / (ROUNDS * CREATES),
-      theirs: (spent.theirs + cpuMicroseconds(...kube.pids)) / (ROUNDS * CREATES),
+      ours: (spent.ours + cpuMs(pid)) / (ROUNDS * CREATES),
+      theirs: (spent.theirs + cpuMs(...kube.pids)) / (ROUNDS * CREATES),
     };
 
     process.kill(pid, 'SIGKILL');
@@ -96,7 +82,7 @@ export async function api(dir: string): Promise<Figure[]> {
         target: 3 * rate.theirs,
         moreIsBetter: true,
       },
-      { what: 'CPU time for each create', unit: 'µs', ...beside(cpu) },
+      { what: 'CPU time for each create', unit: 'ms', ...beside(cpu) },
       { what: 'start-up, from nothing until it serves', unit: 'ms', ...beside(start) },
       { what: 'memory, once started', unit: 'MiB', ...beside(before) },
       { what: `memory, after ${ROUNDS * CREATES} creates`, unit: 'MiB', ...beside(after) },

@@ -68,20 +68,26 @@ export function sshCommand(dir: string, port: number, hostKey: SshKey, userKey: 
   return ['ssh', '-F', 'none', '-i', key, '-p', String(port), ...settings, 'root@127.0.0.1', 'true'];
 }
 
-/** Up to Held, the protocol has nine signed records in five commits, each signed once and checked once. */
-const SIGNATURES = 9 + 5;
-/** Those five commits, and the seven steps that the two sides store before they act. */
-const SYNCED_WRITES = 5 + 7;
+/**
+ * Nine signed records in five commits, each signed once and checked once. Those commits are synced, and so are the seven
+ * steps that the two sides store before they act.
+ */
+export const UNTIL_HELD = { signatures: 9 + 5, syncedWrites: 5 + 7 };
+/** The release adds four records in two commits, and three steps. */
+export const WHOLE_RENTAL = { signatures: 13 + 7, syncedWrites: 7 + 10 };
 
-export async function protocolWork(dir: string): Promise<() => Promise<number>> {
+export async function protocolWork(
+  dir: string,
+  { signatures, syncedWrites }: typeof UNTIL_HELD,
+): Promise<() => Promise<number>> {
   const key = await importKey(generateSecret());
   const page = Buffer.alloc(4096, 1);
   return async () => {
     const file = openSync(join(dir, 'synced'), 'a');
     const began = performance.now();
-    for (let count = 0; count < SIGNATURES; count++)
+    for (let count = 0; count < signatures; count++)
       await verifySignature(key.did, page, await key.sign(page));
-    for (let count = 0; count < SYNCED_WRITES; count++) {
+    for (let count = 0; count < syncedWrites; count++) {
       writeSync(file, page);
       fdatasyncSync(file);
     }

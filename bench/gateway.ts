@@ -5,13 +5,12 @@ import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { withHome } from './home.ts';
 import { ENV, type Figure, medians, run } from './measure.ts';
+import { residentMiB, SETTLE_SECONDS } from './usage.ts';
 
 const ROUNDS = 21;
 const CONNECTIONS = 200;
 /** Each has one machine, and stays within the usual limit of connections. */
 const MEMBERS = 4;
-/** V8 compacts its heap once, about twenty seconds after the last work. */
-const SETTLE_SECONDS = 30;
 
 const handleOf = (member: number) => `user${member}.tender.test`;
 
@@ -98,5 +97,5 @@ async function post(origin: string, path: string, body: object, cookie = ''): Pr
 
 async function settledMib(pid: number): Promise<number> {
   await pause(SETTLE_SECONDS * 1000);
-  return Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1]) / 1024;
+  return residentMiB(pid);
 }

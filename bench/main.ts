@@ -2,9 +2,11 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { availableParallelism, cpus, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { api } from './api.ts';
+import { breadth } from './breadth.ts';
 import { clusters } from './clusters.ts';
 import { webConsole } from './console.ts';
 import { gateway } from './gateway.ts';
+import { growth } from './growth.ts';
 import { show } from './measure.ts';
 import { pods } from './pods.ts';
 import { renting } from './rent.ts';
@@ -12,6 +14,7 @@ import { scaler } from './scaler.ts';
 // `npm run bench -- NAME...` runs only those parts.
 import { startup } from './startup.ts';
 import { streams } from './streams.ts';
+import { throughput } from './throughput.ts';
 import { tunnel } from './tunnel.ts';
 import { vms } from './vms.ts';
 
@@ -25,6 +28,9 @@ const PARTS = {
   streams,
   tunnel,
   api,
+  throughput,
+  breadth,
+  growth,
   console: webConsole,
   gateway,
 };

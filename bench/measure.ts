@@ -55,7 +55,7 @@ export interface Figure {
 
 export function show(figures: Figure[]): void {
   for (const { what, value, unit, floor, target, moreIsBetter } of figures) {
-    const amount = (number: number) => `${number.toFixed(number < 10 ? 1 : 0)} ${unit}`;
+    const amount = (number: number) => `${number.toFixed(number < 1 ? 2 : number < 10 ? 1 : 0)} ${unit}`;
     const meets = (bound: number) => (moreIsBetter ? value >= bound : value <= bound);
     const verdict =
       target === undefined ? '' : `target ${amount(target)}: ${meets(target) ? 'met' : 'MISSED'}`;

@@ -1,26 +1,24 @@
-import { readFileSync } from 'node:fs';
 import { setTimeout as pause } from 'node:timers/promises';
 import { Api } from '../src/client/api.ts';
 import { objectsOf } from '../src/client/objects.ts';
 import { rent } from '../src/client/rent.ts';
 import type { ComputeVM } from '../src/kinds/compute-vm.ts';
-import { bareGuest, nodeStart, protocolWork, sshLogin } from './floors.ts';
+import { bareGuest, nodeStart, protocolWork, sshLogin, UNTIL_HELD } from './floors.ts';
 import { withHome } from './home.ts';
 import { type Figure, medians, run } from './measure.ts';
+import { cpuMs, residentMiB, SETTLE_SECONDS } from './usage.ts';
 
 const ROUNDS = 21;
-/** V8 compacts its heap once, about twenty seconds after the last work. */
-const SETTLE_SECONDS = 30;
 /** Long enough to hold a heartbeat. */
 const IDLE_SECONDS = 60;
 
 export async function renting(dir: string): Promise<Figure[]> {
-  const [ssh, guest, protocol] = [await sshLogin(dir), bareGuest(dir), await protocolWork(dir)];
+  const [ssh, guest, protocol] = [await sshLogin(dir), bareGuest(dir), await protocolWork(dir, UNTIL_HELD)];
   const { first } = await medians(5, {
     first: () => withHome(dir, async ({ tender }) => (await tender('run -- true')).ms),
   });
 
-  return withHome(dir, async ({ home, tender }) => {
+  return withHome(dir, async ({ home, tender, daemonPid }) => {
     await tender('up');
     const ms = await medians(ROUNDS, {
       run: async () => (await tender('run -- true')).ms,
@@ -31,8 +29,7 @@ export async function renting(dir: string): Promise<Figure[]> {
       protocol,
       refusal: async () => (await tender('run --mem 900T -- true', 125)).ms,
     });
-    const { pid } = JSON.parse((await tender('status -o json')).stdout) as { pid: number };
-    const idle = await idleUse(pid);
+    const idle = await idleUse(await daemonPid());
     const bare = {
       value: ms.node + ms.guest + ms.ssh,
       of: `Node ${Math.round(ms.node)} + guest ${Math.round(ms.guest)} + ssh ${Math.round(ms.ssh)}`,
@@ -75,17 +72,10 @@ async function marketShare(home: string): Promise<number> {
 }
 
 async function idleUse(pid: number): Promise<{ mib: number; percent: number }> {
-  // User and system time, in hundredths of a second, for all threads.
-  const ticks = () =>
-    readFileSync(`/proc/${pid}/stat`, 'utf8')
-      .split(' ')
-      .slice(13, 15)
-      .reduce((sum, field) => sum + Number(field), 0);
   await pause(SETTLE_SECONDS * 1000);
-  const before = ticks();
+  const before = cpuMs(pid);
   await pause(IDLE_SECONDS * 1000);
-  const kib = /VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1];
-  return { mib: Number(kib) / 1024, percent: (ticks() - before) / IDLE_SECONDS };
+  return { mib: residentMiB(pid), percent: (cpuMs(pid) - before) / 10 / IDLE_SECONDS };
 }
 
 async function idleNode(): Promise<number> {
