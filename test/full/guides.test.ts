@@ -6,7 +6,7 @@ import { ensureProgram } from '../../src/host/install/ensure.ts';
 import { qemuDriver } from '../../src/machines/qemu/driver.ts';
 import { canRunNodes } from '../support/cluster.ts';
 import { canRun } from '../support/guests.ts';
-import { followGuide, guide } from '../support/guide.ts';
+import { expectGuideToWork, guide } from '../support/guide.ts';
 import { canMakeHosts, makeHosts } from '../support/hosts.ts';
 import { startKubeApiServer } from '../support/kube-apiserver.ts';
 import { sharedCache } from '../support/kubernetes.ts';
@@ -18,7 +18,7 @@ const followed = [];
 
 function testGuide(name, canFollow, setUp = async () => [{ reader: newUser({ env }) }]) {
   followed.push(`${name}.md`);
-  test.runIf(canFollow)(`the guide ${name}`, async () => followGuide(guide(name), ...(await setUp())));
+  test.runIf(canFollow)(`the guide ${name}`, async () => expectGuideToWork(guide(name), ...(await setUp())));
 }
 
 async function threeHosts() {
@@ -68,5 +68,5 @@ test.each([
   ['a command that should fail and does not', '```sh\ntrue # fails\n```'],
   ['other output', '```sh\necho a\necho b\n```\n```text\na ... b\n```'],
 ])('a guide is wrong that has %s', async (_, text) => {
-  await expect(followGuide(text, { reader: newUser() })).rejects.toThrow(/expected/);
+  await expect(expectGuideToWork(text, { reader: newUser() })).rejects.toThrow(/expected/);
 });

@@ -14,7 +14,7 @@ const escaped = (text) => text.replaceAll(/[$()*+.?[\\\]^{|}]/g, '\\$&');
  * - Each line of `text` must be in the stdout of the block before. " ... " stands for any part of a line.
  * - Any other block is a file, which its first line names.
  */
-export async function followGuide(text, users, programs = {}) {
+export async function expectGuideToWork(text, users, programs = {}) {
   const bin = scratch();
   for (const [name, path] of Object.entries({ tender: join(checkout, 'dist/tender.cjs'), ...programs }))
     symlinkSync(path, join(bin, name));
