@@ -178,8 +178,8 @@ const CASES = {
   ),
   ...method('revokeKubeconfig', hidden, 'POST', (her) => ({ ...DEMO, id: her.grants[1] })),
   ...method('controlPlaneDown', hidden, 'POST', () => DEMO),
+  ...page('POST /contracts/:name/extend', hidden, () => ({ ttlSeconds: 7200 })),
   'POST /console/v1/contracts/:name/release': hidden((who) => who.page('POST /contracts/box/release')),
-  'POST /console/v1/contracts/:name/extend': hidden((who) => who.page('POST /contracts/box/extend')),
   ...method('deleteCluster', hidden, 'POST', () => DEMO),
   'DELETE /console/v1/objects/:plural/:name': hidden((who) =>
     Object.entries(OBJECTS)
