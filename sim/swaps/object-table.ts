@@ -17,8 +17,9 @@ export class ObjectTable {
     return this.#rows(kind).get(placeOf(key));
   }
 
-  list(kind, namespace) {
+  list(kind, { namespace, mentions }) {
     return [...this.#rows(kind)]
+      .filter(([, object]) => mentions?.some((text) => serialize(object).includes(text)) ?? true)
       .toSorted(([a], [b]) => (a < b ? -1 : 1))
       .flatMap(([, object]) =>
         namespace === undefined || object.metadata.namespace === namespace ? object : [],

@@ -4,7 +4,7 @@ import { isFinished, isOver, wantsRelease } from '../kinds/contract-phase.ts';
 import type { Resource } from '../kinds/kind.ts';
 import { unlessGone } from '../store/store.ts';
 import type { Api } from './api.ts';
-import { contractsOf } from './objects.ts';
+import { contractsOf, liveContracts } from './objects.ts';
 
 /** How long a forced release lets a bidder take, so that one which is there leaves no record behind. */
 export const LAST_CHANCE = 2000;
@@ -31,9 +31,7 @@ export async function whileEnding(
   if (!holders.some(({ kind }) => HOLDERS.includes(kind))) return work().then(() => []);
   const namespaces = [...new Set(holders.map(({ metadata }) => metadata.namespace))];
   const unfinished = async () =>
-    (await Promise.all(namespaces.map((each) => contractsOf(api, each).list())))
-      .flatMap(({ items }) => items)
-      .filter((contract) => !isFinished(contract));
+    (await Promise.all(namespaces.map((each) => liveContracts(api, each)))).flat();
   // By request, which a contract keeps when it is set aside under another name.
   const requests = new Set<string | undefined>();
   async function held(): Promise<ComputeContract[]> {

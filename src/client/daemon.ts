@@ -1,11 +1,8 @@
 import { hasReason } from '../host/errors.ts';
 import type { Component } from '../kinds/component.ts';
-import type { ComputeContract } from '../kinds/compute-contract.ts';
-import { isFinished } from '../kinds/contract-phase.ts';
 import { type DaemonInfo, type Finding, LOCAL_API } from '../kinds/local-api.ts';
 import type { MarketSettings } from '../kinds/settings.ts';
 import { type Api, errorOf } from './api.ts';
-import { contractsOf } from './objects.ts';
 
 export type DaemonStatus = DaemonInfo & { components: Component[] };
 
@@ -57,12 +54,6 @@ export async function bringDown(api: Api, keep: boolean): Promise<void> {
   } catch (error) {
     unlessAbsent(error);
   }
-}
-
-export async function liveContracts(api: Api): Promise<ComputeContract[]> {
-  return (await contractsOf(api).list({ allWorkspaces: true })).items.filter(
-    (contract) => !isFinished(contract),
-  );
 }
 
 function unlessAbsent(error: unknown): undefined {

@@ -1,6 +1,7 @@
 import type { Table } from '../apiserver/table.ts';
 import { hasReason, TenderError } from '../host/errors.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
+import { isFinished } from '../kinds/contract-phase.ts';
 import type { Kind, Resource } from '../kinds/kind.ts';
 import { API_VERSION, apiPath } from '../kinds/names.ts';
 import { type Patch, unlessGone, type WatchEvent } from '../store/store.ts';
@@ -148,4 +149,16 @@ export function objectsOf<T extends Resource>(api: Api, plural: string, workspac
 
 export function contractsOf(api: Api, workspace?: string): Objects<ComputeContract> {
   return objectsOf(api, 'computecontracts', workspace);
+}
+
+/** The contracts that have not finished, in one workspace or in all. The daemon may have thousands of others. */
+export async function liveContracts(api: Api, workspace?: string): Promise<ComputeContract[]> {
+  const [contracts, allWorkspaces] = [contractsOf(api, workspace), workspace === undefined];
+  const { items } = await contracts
+    .list({ allWorkspaces, fields: 'status.phase!=Released,status.phase!=Failed' })
+    // An older daemon cannot select by phase, and must still be stopped.
+    .catch((error: unknown) =>
+      hasReason(error, 'BadRequest') ? contracts.list({ allWorkspaces }) : Promise.reject(error),
+    );
+  return items.filter((contract) => !isFinished(contract));
 }

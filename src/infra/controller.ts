@@ -8,6 +8,7 @@ import { ComputeContract } from '../kinds/compute-contract.ts';
 import { formerNameOf, isFinished } from '../kinds/contract-phase.ts';
 import type { AnyInfra } from '../kinds/infra.ts';
 import { isOwnedBy, type Kind, type OwnerReference, ownerKey } from '../kinds/kind.ts';
+import { FORMER_NAME_ANNOTATION } from '../kinds/names.ts';
 import { contractNameOf, INFRA_FINALIZER } from './names.ts';
 import { type Action, wasUnfinished } from './plan-entry.ts';
 import { plan } from './plan.ts';
@@ -82,7 +83,13 @@ export function infraController(
     const hasLostOne = infra.status.contracts?.some(
       (entry) => wasUnfinished(entry) && !names.has(contractNameOf(kind.kind, name, entry.name)),
     );
-    return isLastPass || hasLostOne ? (await store.list(ComputeContract, { namespace })).items : found;
+    if (!isLastPass && !hasLostOne) return found;
+    const { items } = await store.list(ComputeContract, {
+      namespace,
+      mentions: [uid, FORMER_NAME_ANNOTATION],
+    });
+    const listed = new Set(items.map(({ metadata }) => metadata.name));
+    return [...items, ...found.filter((each) => !isOwnedBy(each, infra) && !listed.has(each.metadata.name))];
   }
 
   /** One entry's trouble must not hold up another's release, so it is returned, with the contract's name. */

@@ -58,7 +58,7 @@ export function contractController(
   const holding = new Holding(options, bidders, bundles);
   const extending = new Extending(options, bidders, ration);
   const renewals = new Renewals(options, bidders, controller, sshKey);
-  const grants = new StrayGrants(options);
+  const grants = new StrayGrants(options, controller.cache);
 
   const steps: Record<Exclude<Step, 'retire'>, (contract: ComputeContract) => Outcome | Promise<Outcome>> = {
     begin,

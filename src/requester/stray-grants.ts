@@ -1,4 +1,5 @@
 import { atUri, type StoredRecord } from '../atproto/records.ts';
+import type { Cache } from '../control/cache.ts';
 import { delay, MINUTE } from '../host/clock.ts';
 import { messageOf } from '../host/errors.ts';
 import { ComputeContract } from '../kinds/compute-contract.ts';
@@ -16,18 +17,23 @@ const LATE_WRITE = MINUTE;
 /** Longer than any contract waits for its receipt. */
 const RECEIPT_WAIT = 10 * MINUTE;
 
+const wantedGrant = (contract: ComputeContract) =>
+  isFinished(contract) ? undefined : contract.status.grant?.uri;
+
 /**
  * Removes grants whose write arrived after they were revoked. Another home may share the account, so a grant that no
  * contract here has is removed only if the records show that it has no machine.
  */
 export class StrayGrants {
   readonly #options: RequesterOptions;
+  readonly #wanting: (uri: string) => ComputeContract[];
   /** When each grant was first seen with no receipt, by its CID. */
   #unanswered = new Map<string, number>();
   #wake = new AbortController();
 
-  constructor(options: RequesterOptions) {
+  constructor(options: RequesterOptions, contracts: Cache<ComputeContract>) {
     this.#options = options;
+    this.#wanting = contracts.index(wantedGrant);
   }
 
   /** Revokes a contract's grant, and has a sweep follow. */
@@ -55,22 +61,25 @@ export class StrayGrants {
   async #sweep(): Promise<boolean> {
     const { party, runtime } = this.#options;
     const grants = (await party.repos.list(party.did, NSID.rbac)).filter(acceptKeyOfGrant);
-    if (grants.length === 0) return true;
-    // After the list, since a contract stores its grant before it is published.
-    const { items } = await runtime.store.list(ComputeContract);
-    const wanted = new Set(items.map((each) => !isFinished(each) && each.status.grant?.uri));
     const unanswered = new Map<string, number>();
     let isClean = true;
-    for (const grant of grants.filter(({ uri }) => !wanted.has(uri))) {
+    for (const grant of grants.filter(({ uri }) => this.#wanting(uri).length === 0)) {
       const state = await this.#stateOf(grant).catch(() => 'unknown');
       const since = this.#unanswered.get(grant.cid) ?? runtime.clock.now();
       if (state === 'unanswered') unanswered.set(grant.cid, since);
-      if (state === 'ended' || (state === 'unanswered' && runtime.clock.now() - since >= RECEIPT_WAIT))
-        await revokeGrant(party, grant);
-      else isClean = false;
+      const isOver =
+        state === 'ended' || (state === 'unanswered' && runtime.clock.now() - since >= RECEIPT_WAIT);
+      if (!isOver) isClean = false;
+      else if (!(await this.#isWanted(grant.uri))) await revokeGrant(party, grant);
     }
     this.#unanswered = unanswered;
     return isClean;
+  }
+
+  /** The cache may lag, and has one workspace. The store knows, since a contract stores its grant before it is published. */
+  async #isWanted(uri: string): Promise<boolean> {
+    const { items } = await this.#options.runtime.store.list(ComputeContract, { mentions: [uri] });
+    return items.some((contract) => wantedGrant(contract) === uri);
   }
 
   async #stateOf(grant: StoredRecord): Promise<'unanswered' | 'running' | 'ended'> {

@@ -51,10 +51,14 @@ export class CustomResourceStore implements Store {
   }
 
   async list<T extends Resource>(kind: Kind<T>, selector: Selector = {}) {
-    const { items, resourceVersion } = await this.#server
-      .list(kind, narrowed(kind, selector))
-      .catch(this.#fail);
-    return { items: items.map((item) => admitted(kind, item)), resourceVersion };
+    // The server cannot select custom resources by their fields.
+    const asked = isCustom(kind) ? { ...selector, fields: undefined } : narrowed(kind, selector);
+    const { items, resourceVersion } = await this.#server.list(kind, asked).catch(this.#fail);
+    const found = items.map((item) => admitted(kind, item));
+    return {
+      items: isCustom(kind) ? found.filter(matcher({ fields: selector.fields })) : found,
+      resourceVersion,
+    };
   }
 
   watch<T extends Resource>(kind: Kind<T>, selector: Selector, resourceVersion: string, signal: AbortSignal) {

@@ -4,6 +4,8 @@ import { Lru } from '../host/lru.ts';
 import type { Key, Resource } from '../kinds/kind.ts';
 import type { Change } from './change-feed.ts';
 import { Database } from './database.ts';
+import { fieldTerms } from './selector.ts';
+import type { Selector } from './store.ts';
 
 const MIGRATIONS: Migrations<'store.db'> = [
   `CREATE TABLE objects (
@@ -58,16 +60,20 @@ export class ObjectTable {
     return row && parse(row);
   }
 
-  list(kind: string, namespace?: string): Resource[] {
-    const rows =
-      namespace === undefined
-        ? this.db.all<Row>('SELECT json FROM objects WHERE kind = ? ORDER BY namespace, name', kind)
-        : this.db.all<Row>(
-            'SELECT json FROM objects WHERE kind = ? AND namespace = ? ORDER BY name',
-            kind,
-            namespace,
-          );
-    return rows.map(parse);
+  /** It may give more than the selector asks for. SQLite sifts first, since parsing an object costs far more. */
+  list(kind: string, { namespace, fields = '', mentions }: Selector): Resource[] {
+    const sieves: [sql: string, ...values: string[]][] = [['kind = ?', kind]];
+    if (namespace !== undefined) sieves.push(['namespace = ?', namespace]);
+    if (mentions)
+      sieves.push([
+        'EXISTS (SELECT 1 FROM json_each(?) WHERE instr(objects.json, value))',
+        JSON.stringify(mentions),
+      ]);
+    // Only so many, since each form of the statement is kept.
+    for (const { field, value, wanted } of fieldTerms(fields).slice(0, 2))
+      sieves.push([`coalesce(json ->> ?, '') ${wanted ? '=' : '!='} ?`, `$.${field}`, value]);
+    const sql = `SELECT json FROM objects WHERE ${sieves.map(([each]) => each).join(' AND ')} ORDER BY namespace, name`;
+    return this.db.all<Row>(sql, ...sieves.flatMap(([, ...values]) => values)).map(parse);
   }
 
   namespaces(): string[] {

@@ -51,3 +51,13 @@ test('writes that fail among others use up no version, in memory or on disk', as
   onTestFinished(() => again.close());
   expect(await again.list(Widget)).toMatchObject({ resourceVersion: '3', items: { length: 2 } });
 });
+
+test('a list that is told what its objects mention leaves out the others', async () => {
+  const { store } = testRuntime();
+  for (const color of ['red', 'green', 'blue']) await store.create(Widget, draft(color[0], { color }), ME);
+  const names = async (selector) =>
+    (await store.list(Widget, selector)).items.map(({ metadata }) => metadata.name);
+  expect(await names({ mentions: ['red', 'blue'] })).toEqual(['b', 'r']);
+  expect(await names({ namespace: 'default', mentions: ['green'] })).toEqual(['g']);
+  expect(await names({ namespace: 'other', mentions: ['green'] })).toEqual([]);
+});

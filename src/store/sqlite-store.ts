@@ -38,7 +38,7 @@ export class SqliteStore implements Store {
     const found =
       namespace && name
         ? [this.#table.get(kind.kind, { namespace, name }) ?? []].flat()
-        : this.#table.list(kind.kind, namespace);
+        : this.#table.list(kind.kind, selector);
     return { items: found.filter(matcher(selector)) as T[], resourceVersion: String(this.#table.version) };
   }
 

@@ -9,6 +9,8 @@ export interface Selector {
   labels?: string;
   /** As in Kubernetes: `involvedObject.name=a,type!=Normal`. */
   fields?: string;
+  /** A hint, for lists: a store may leave out objects that have none of these texts. Give none that JSON would escape. */
+  mentions?: string[];
 }
 
 export interface WatchEvent<T> {

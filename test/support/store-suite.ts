@@ -201,6 +201,21 @@ export function storeSuite(open) {
     await fails(names({ labels: 'x in (' }), 'BadRequest');
   });
 
+  test('lists select by fields, of which a missing one is empty', async () => {
+    const { create, names } = await setUp();
+    await create('a', { color: 'red' });
+    await create('b', { color: 'blue' });
+    await create('c', {});
+    const cases = {
+      'spec.color=red': 'a',
+      'spec.color=': 'c',
+      'spec.color!=red': 'bc',
+      'spec.color!=red,spec.color!=green,spec.color!=blue': 'c',
+    };
+    for (const [fields, found] of Object.entries(cases))
+      expect((await names({ fields })).join('')).toBe(found);
+  });
+
   describe('a watch', () => {
     test('gives each change after its version, as its selector sees it, until aborted', async () => {
       const { store, create, patch, watch } = await setUp();

@@ -1,7 +1,7 @@
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Api } from '../../client/api.ts';
-import { contractsOf } from '../../client/objects.ts';
+import { liveContracts } from '../../client/objects.ts';
 import { fetchSshKey } from '../../client/ssh.ts';
 import { writeDurably } from '../../host/files.ts';
 import { packageFile } from '../../host/package.ts';
@@ -25,7 +25,7 @@ export const sshConfig = command(
   .action(action(printConfig));
 
 async function printConfig(api: Api, name: string | undefined) {
-  const all = (await contractsOf(api).list()).items.filter(
+  const all = (await liveContracts(api, api.workspace)).filter(
     ({ spec, status }) => status.phase === 'Held' && spec.computeKind === 'vm',
   );
   const shown = name === undefined ? all : [(await reach(api, name)).contract];

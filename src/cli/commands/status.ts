@@ -1,6 +1,7 @@
 import type { Api } from '../../client/api.ts';
 import { clustersOf } from '../../client/clusters.ts';
-import { daemonStatus, failingChecks, liveContracts } from '../../client/daemon.ts';
+import { daemonStatus, failingChecks } from '../../client/daemon.ts';
+import { liveContracts } from '../../client/objects.ts';
 import type { StreamStatus } from '../../kinds/delivery.ts';
 import { endOf } from '../../kinds/lease-terms.ts';
 import { formatDuration } from '../../kinds/quantity.ts';
