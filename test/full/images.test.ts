@@ -207,7 +207,10 @@ describe.runIf(runnable)('images', () => {
     const script =
       '"$@" prune -o json && tail -qn 1 home/daemon.log home/clusters/c/etcd.log >&2 && seq 1000000 > new';
     const { code, stdout, stderr } = await exec(['sh', '-c', script, 'sh', ...user.argv]);
-    expect([code, stderr]).toEqual([0, expect.stringMatching(/No space left.*\n500000\n500000\n$/)]);
+    expect([code, stderr]).toEqual([
+      0,
+      expect.stringMatching(/No space left.*\n(\.\.\. .*\n)*500000\n500000\n$/),
+    ]);
     expect(JSON.parse(stdout).items.map(({ kind, outcome }) => `${outcome} ${kind}`)).toEqual([
       'Freed template',
       'Freed log',
