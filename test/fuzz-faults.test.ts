@@ -21,8 +21,9 @@ import { ManifestError } from '../src/kinds/manifest-fault.ts';
 import { API_VERSION } from '../src/kinds/names.ts';
 import { parseDialTarget } from '../src/machines/node-protocol.ts';
 import { Qmp } from '../src/machines/qemu/qmp.ts';
+import { planSetup } from '../src/machines/user-data.ts';
 import { parseManifests } from '../src/manifests/read.ts';
-import { attest } from '../src/market/attestation.ts';
+import { attest, signersOf } from '../src/market/attestation.ts';
 import { matchesCid } from '../src/market/record-hash.ts';
 import { matcher } from '../src/store/selector.ts';
 import { tarOf } from './fuzz/files.ts';
@@ -115,4 +116,13 @@ describe('a field named "constructor"', async () => {
     const directory = { signingKey: async () => key.did } as unknown as Directory;
     await expect(verifyCommit(directory, did, car)).rejects.toMatchObject({ reason: 'InvalidCommit' });
   });
+});
+
+it('signatures that only look like a list have no signer', async () => {
+  expect(await signersOf({ signatures: { length: { toString: [] } } }, 'did:web:a.test')).toEqual([]);
+});
+
+it('user data with a fault in each character of a long line is refused', () => {
+  const { warnings } = planSetup({ hostname: 'guest', userData: `#cloud-config\n${']'.repeat(100_000)}` });
+  expect(warnings).toEqual([expect.stringContaining('not valid YAML (line 2)')]);
 });

@@ -1,7 +1,8 @@
 import { posix } from 'node:path';
-import { isPair, isScalar, parseDocument, visit } from 'yaml';
+import { isPair, isScalar, visit } from 'yaml';
 import * as z from 'zod';
 import { shellWords } from '../host/shell.ts';
+import { readYaml } from '../host/yaml.ts';
 import { GUEST_FILES, UNLESS_TENDER } from '../market/workload-identity.ts';
 import { GUEST_NETWORK } from './fence/rules.ts';
 import { AUTHORIZED_KEYS, type Plan, type RunStep, type Step, type WriteStep } from './plan.ts';
@@ -121,9 +122,8 @@ function readUserData(userData: string, warn: Warn): { hostname?: string; steps:
 function parseYaml(text: string, warn: Warn): Record<string, unknown> {
   let problem = 'its aliases are broken or expand too far';
   try {
-    const document = parseDocument(text, { version: '1.1', uniqueKeys: false, logLevel: 'error' });
-    const [error] = document.errors;
-    if (error) problem = `it is not valid YAML (line ${error.linePos?.[0].line})`;
+    const { document, fault } = readYaml(text, { version: '1.1', uniqueKeys: false });
+    if (fault) problem = `it is not valid YAML (line ${fault.line})`;
     else {
       // In `[chmod, 0755, y]`, people mean the words that they wrote, not 493 and true.
       visit(document, {

@@ -1,6 +1,6 @@
-import { parse } from 'yaml';
 import * as z from 'zod';
 import type { StrongRef } from '../atproto/records.ts';
+import { readYaml } from '../host/yaml.ts';
 import { NSID } from './nsid.ts';
 import type { Party } from './party.ts';
 import type { Policy } from './policies.ts';
@@ -44,7 +44,8 @@ async function recognise(party: Party, ref: StrongRef): Promise<Policy> {
 
 function parseYaml(text: string): unknown {
   try {
-    return parse(text, { logLevel: 'error' });
+    const { document, fault } = readYaml(text);
+    return fault ? undefined : document.toJS();
   } catch {
     return undefined;
   }

@@ -18,7 +18,10 @@ const InlineSignature = z.object({
   signature: z.union([Base64, z.object({ $bytes: Base64 }).transform(({ $bytes }) => $bytes)]),
 });
 
-const Signed = z.object({ signatures: z.array(z.looseObject({})).max(MAX_SIGNATURES) });
+// Not `max`, which reads the `length` of what is no array, and can throw on it.
+const Signed = z.object({
+  signatures: z.array(z.looseObject({})).refine(({ length }) => length <= MAX_SIGNATURES),
+});
 
 /** The hash that ties a record to a statement about it, and to the repo it is in. */
 export function attestationCid(record: object, statement: object, repo: string): string {

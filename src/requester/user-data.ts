@@ -1,5 +1,6 @@
-import { type Document, isMap, isScalar, isSeq, parseDocument, type YAMLMap } from 'yaml';
+import { type Document, isMap, isScalar, isSeq, type YAMLMap } from 'yaml';
 import { TenderError } from '../host/errors.ts';
+import { readYaml } from '../host/yaml.ts';
 
 const HEADER = '#cloud-config\n';
 const SCRIPT_PATH = '/var/lib/tender/user-data';
@@ -41,10 +42,12 @@ export function composeUserData(
   if (text.split('\n').every((line) => /^\s*(#|$)/.test(line))) return HEADER + JSON.stringify(ours);
 
   // Every scalar stays the text that it was, for the guest to interpret.
-  const document = parseDocument(text, { schema: 'failsafe', uniqueKeys: false, logLevel: 'error' });
-  const [error] = document.errors;
-  if (error)
-    throw invalid(`is not valid YAML: ${error.message.split('\n')[0]?.replace(/:$/, '')}`, 'Mend that line.');
+  const { document, fault } = readYaml(text, { schema: 'failsafe', uniqueKeys: false });
+  if (fault)
+    throw invalid(
+      `is not valid YAML: ${fault.message} at line ${fault.line}, column ${fault.col}`,
+      'Mend that line.',
+    );
   if (!isMap(document.contents)) {
     throw invalid(
       'is neither a cloud-config nor a script',
