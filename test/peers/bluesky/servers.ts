@@ -1,11 +1,13 @@
 import { execFileSync } from 'node:child_process';
 import { copyFileSync, existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { request } from 'node:http';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
+import { vi } from 'vitest';
 import { shortHash } from '../../../src/host/hash.ts';
 import { cacheDir, makeCacheFolder } from '../../../src/host/install/ensure.ts';
 import { findProgram } from '../../../src/host/programs.ts';
+import { tryLock } from '../../../src/store/lock.ts';
 import { issue, newKey } from '../../../src/vault/certificates.ts';
 import { selfSign } from '../../../src/vault/x509.ts';
 import { canTest } from '../../support/guests.ts';
@@ -14,19 +16,22 @@ import { scratch } from '../../support/scratch.ts';
 const NODE = 'nodejs=22';
 const here = (name) => join(import.meta.dirname, name);
 const folder = join(cacheDir(), 'peers', shortHash(NODE + readFileSync(here('package-lock.json')), 12));
+const isInstalled = () => existsSync(join(folder, 'installed'));
 const conda = findProgram('micromamba') ?? findProgram('mamba') ?? findProgram('conda');
 
 export function canRunBluesky() {
-  const isInstalled = existsSync(join(folder, 'installed'));
   return canTest([
-    ...(isInstalled || conda ? [] : ['micromamba']),
+    ...(isInstalled() || conda ? [] : ['micromamba']),
     ...(findProgram('chromium') ? [] : ['chromium']),
   ]);
 }
 
-/** Node from conda-forge, the packages, and SQLite built against that Node. It takes about two minutes, once. */
-export function installBluesky() {
-  if (existsSync(join(folder, 'installed'))) return;
+/** Node from conda-forge, the packages, and SQLite built against that Node. It takes a minute or two, once. */
+export async function installBluesky() {
+  makeCacheFolder(dirname(folder));
+  // Test files run side by side, and only one may build.
+  await vi.waitUntil(() => isInstalled() || tryLock(`${folder}.lock`), { timeout: 900_000, interval: 500 });
+  if (isInstalled()) return;
   rmSync(folder, { recursive: true, force: true });
   makeCacheFolder(folder);
   const node = join(folder, 'node');
@@ -46,7 +51,8 @@ export function installBluesky() {
   ]);
   for (const name of ['package.json', 'package-lock.json']) copyFileSync(here(name), join(folder, name));
   run('npm', ['ci', '--prefix', folder, '--ignore-scripts', '--no-audit', '--no-fund']);
-  env.npm_config_nodedir = node;
+  // Optimising SQLite would take minutes.
+  Object.assign(env, { npm_config_nodedir: node, CFLAGS: '-O0', CXXFLAGS: '-O0' });
   const gyp = join(node, 'lib/node_modules/npm/node_modules/node-gyp/bin/node-gyp.js');
   run(
     'node',
