@@ -319,13 +319,18 @@ test('a bidder goes on bidding through twelve hours of requests and dropped conn
   const market = await startMarket({ requester: { delivery: 'both' }, bidders, follow });
   const { bidder, clock } = market;
   const state = () => bidder.instance.status.streams[0].state;
+  async function heartbeatAge() {
+    const [heartbeat] = await market.network.repos.list(bidder.did, NSID.heartbeat);
+    return clock.now() - Date.parse(heartbeat.value.createdAt);
+  }
   for (let round = 0; round < 12; round++) {
     server.hangUp();
     await expect.poll(state).toBe('Down');
     await clock.advance(HOUR);
     await market.eventually(() => [state(), bidder.instance.hindrance()]).toEqual(['Following', undefined]);
-    await market.ask({}, `r${round}`);
-    await market.eventually(() => market.status(`r${round}`)).toMatchObject({ phase: 'Held' });
+    // The hour passed at once, so the next heartbeat may still be on its way. Until it lands, the bidder is offline.
+    await market.eventually(heartbeatAge).toBeLessThan(MINUTE);
+    await market.rent({}, `r${round}`);
     await market.release(`r${round}`);
     await market.eventually(() => market.status(`r${round}`)).toMatchObject({ phase: 'Released' });
   }
