@@ -118,8 +118,10 @@ describe('a field named "constructor"', async () => {
   });
 });
 
-it('signatures that only look like a list have no signer', async () => {
-  expect(await signersOf({ signatures: { length: { toString: [] } } }, 'did:web:a.test')).toEqual([]);
+it('signatures with a length that is no number have no signer', async () => {
+  const lookalike = { length: { toString: [] } };
+  for (const signatures of [lookalike, [{ $type: lookalike }]])
+    expect(await signersOf({ signatures }, 'did:web:a.test')).toEqual([]);
 });
 
 it('user data with a fault in each character of a long line is refused', () => {

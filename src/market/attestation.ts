@@ -11,14 +11,14 @@ const MAX_SIGNATURES = 8;
 /** Node decodes either alphabet, padded or not. */
 const Base64 = z.string().regex(/^[\w+/-]+={0,2}$/);
 
+// No `min` or `max`: they read the `length` of a value of the wrong type, and can throw on it.
 const InlineSignature = z.object({
-  $type: z.string().min(1),
+  $type: z.string().regex(/./s),
   key: z.string(),
   cid: z.string(),
   signature: z.union([Base64, z.object({ $bytes: Base64 }).transform(({ $bytes }) => $bytes)]),
 });
 
-// Not `max`, which reads the `length` of what is no array, and can throw on it.
 const Signed = z.object({
   signatures: z.array(z.looseObject({})).refine(({ length }) => length <= MAX_SIGNATURES),
 });

@@ -178,7 +178,7 @@ const CASES = {
   ),
   ...method('revokeKubeconfig', hidden, 'POST', (her) => ({ ...DEMO, id: her.grants[1] })),
   ...method('controlPlaneDown', hidden, 'POST', () => DEMO),
-  ...page('POST /contracts/:name/extend', hidden, () => ({ ttlSeconds: 7200 })),
+  ...page('POST /contracts/:name/extend', hidden, () => ({ ttlSeconds: 2 * 86_400 })),
   'POST /console/v1/contracts/:name/release': hidden((who) => who.page('POST /contracts/box/release')),
   ...method('deleteCluster', hidden, 'POST', () => DEMO),
   'DELETE /console/v1/objects/:plural/:name': hidden((who) =>
