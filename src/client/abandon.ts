@@ -57,6 +57,7 @@ function holds(holder: Resource, contract: ComputeContract): boolean {
   if (metadata.namespace !== contract.metadata.namespace) return false;
   if (kind === 'Cluster') return nodeJoin?.clusterRef.name === metadata.name;
   if (kind === 'Node' || kind === 'NodeClaim') return nodeJoin !== undefined && vmName === metadata.name;
+  // Not `isOwnedBy`, whose module would load zod into every command.
   return [contract.metadata, ...(contract.metadata.ownerReferences ?? [])].some(
     ({ uid }) => uid === metadata.uid,
   );

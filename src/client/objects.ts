@@ -22,6 +22,9 @@ export interface List<T> {
   metadata: { resourceVersion: string };
 }
 
+/** The field selector for contracts that have not finished. */
+export const UNFINISHED = 'status.phase!=Released,status.phase!=Failed';
+
 const MANAGER = 'fieldManager=tender';
 const AS_TABLE = { accept: 'application/json;as=Table;v=v1;g=meta.k8s.io' };
 
@@ -155,7 +158,7 @@ export function contractsOf(api: Api, workspace?: string): Objects<ComputeContra
 export async function liveContracts(api: Api, workspace?: string): Promise<ComputeContract[]> {
   const [contracts, allWorkspaces] = [contractsOf(api, workspace), workspace === undefined];
   const { items } = await contracts
-    .list({ allWorkspaces, fields: 'status.phase!=Released,status.phase!=Failed' })
+    .list({ allWorkspaces, fields: UNFINISHED })
     // An older daemon cannot select by phase, and must still be stopped.
     .catch((error: unknown) =>
       hasReason(error, 'BadRequest') ? contracts.list({ allWorkspaces }) : Promise.reject(error),

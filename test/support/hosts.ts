@@ -88,8 +88,10 @@ export function naming(host, name) {
   };
 }
 
-async function namespace() {
-  const holder = spawn('unshare', ['--net', 'sh', '-ec', 'ip link set lo up; echo ready; exec cat'], {
+/** Makes a network namespace that lasts until the test ends, and resolves to the pid of a process in it. */
+export async function holdNetwork(setUp, flags = [], options = {}) {
+  const holder = spawn('unshare', [...flags, '--net', 'sh', '-ec', `${setUp}; echo ready; exec cat`], {
+    ...options,
     stdio: ['pipe', 'pipe', 'inherit'],
   });
   const ended = once(holder, 'exit');
@@ -102,9 +104,14 @@ async function namespace() {
     once(holder.stdout, 'data'),
     ended.then(() => Promise.reject(new Error('could not make a network namespace'))),
   ]);
-  const enter = ['nsenter', `--target=${holder.pid}`, '--net'];
+  return holder.pid;
+}
+
+async function namespace() {
+  const pid = await holdNetwork('ip link set lo up');
+  const enter = ['nsenter', `--target=${pid}`, '--net'];
   return {
-    pid: holder.pid,
+    pid,
     /** Put before a command, this runs it here. */
     enter,
     sh: (commands) =>

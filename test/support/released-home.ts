@@ -1,10 +1,9 @@
-import { execFileSync, spawn } from 'node:child_process';
-import { once } from 'node:events';
+import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
-import { onTestFinished } from 'vitest';
 import { findProgram } from '../../src/host/programs.ts';
 import { canTest } from './guests.ts';
+import { holdNetwork } from './hosts.ts';
 import { checkout, newUser, ordinaryIds } from './tender.ts';
 
 const FOLDER = join(checkout, 'test/fixtures/homes');
@@ -50,16 +49,6 @@ function shiftedClock(ms) {
  */
 async function privateLoopback() {
   const setUp = `${findProgram('ip')} link set lo up; echo 10000 20000 > /proc/sys/net/ipv4/ip_local_port_range`;
-  const args = ['--map-current-user', '--keep-caps', '--net', 'sh', '-ec', `${setUp}; echo ready; exec cat`];
-  const holder = spawn('unshare', args, { ...ordinaryIds(), cwd: '/', stdio: ['pipe', 'pipe', 'inherit'] });
-  const ended = once(holder, 'exit');
-  onTestFinished(async () => {
-    holder.stdin.end();
-    await ended;
-  });
-  await Promise.race([
-    once(holder.stdout, 'data'),
-    ended.then(() => Promise.reject(new Error('could not make a network namespace'))),
-  ]);
-  return ['nsenter', `--target=${holder.pid}`, '--user', '--net', '--preserve-credentials'];
+  const pid = await holdNetwork(setUp, ['--map-current-user', '--keep-caps'], { ...ordinaryIds(), cwd: '/' });
+  return ['nsenter', `--target=${pid}`, '--user', '--net', '--preserve-credentials'];
 }

@@ -3,7 +3,7 @@ import type { Api } from '../../client/api.ts';
 import { listKubeconfigs } from '../../client/clusters.ts';
 import { allInfras } from '../../client/entries.ts';
 import { kindNamed, servedKinds } from '../../client/kinds.ts';
-import { Objects, objectsOf, type Query } from '../../client/objects.ts';
+import { Objects, objectsOf, type Query, UNFINISHED } from '../../client/objects.ts';
 import { salesOf } from '../../client/sales.ts';
 import { type Grant, LOCAL_API, type SecretSummary } from '../../kinds/local-api.ts';
 import type { MemberSummary } from '../../kinds/member.ts';
@@ -24,8 +24,6 @@ export interface Typed {
 
 /** The shell lists files itself. A function need not leave out the words that begin otherwise than the typed one. */
 export type Offer = 'files' | ((typed: Typed) => Promise<Candidate[]>);
-
-const UNFINISHED = 'status.phase!=Released,status.phase!=Failed';
 
 async function namesOf(objects: Objects, query: Query = {}): Promise<Candidate[]> {
   const { columnDefinitions, rows } = await objects.table(query);
