@@ -44,7 +44,7 @@ export const guide = (name) => readFileSync(join(checkout, `docs/guides/${name}.
 /** What a block exports, and the folder that it changes to, last to the next one. */
 async function runBlock(user, bin, body) {
   const script = `set -eo pipefail
-    state=$HOME/shell-state PATH=${bin}:$PATH
+    state=$TENDER_HOME.shell PATH=${bin}:$PATH
     if [ -e "$state" ]; then . "$state"; cd "$PWD"; fi
     ${body.replaceAll(/^(.*)# fails$/gm, 'if $1; then exit 1; fi')}
     export -p > "$state"`;
