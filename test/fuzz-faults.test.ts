@@ -14,11 +14,16 @@ import { recordCid } from '../src/atproto/records.ts';
 import { variable } from '../src/cli/parse.ts';
 import { unpack } from '../src/client/unpack.ts';
 import { parseQuantity } from '../src/clusters/scaler/amounts.ts';
+import { Home } from '../src/host/home.ts';
 import { unzip } from '../src/host/install/zip.ts';
 import { sized } from '../src/host/ssh-wire.ts';
+import * as z from '../src/host/zod.ts';
+import { readSettings } from '../src/kinds/config-file.ts';
 import { readLoginKey } from '../src/kinds/login-key.ts';
 import { ManifestError } from '../src/kinds/manifest-fault.ts';
 import { API_VERSION } from '../src/kinds/names.ts';
+import { Kind } from '../src/machines/mux/frames.ts';
+import { MuxStream } from '../src/machines/mux/stream.ts';
 import { parseDialTarget } from '../src/machines/node-protocol.ts';
 import { Qmp } from '../src/machines/qemu/qmp.ts';
 import { planSetup } from '../src/machines/user-data.ts';
@@ -127,4 +132,23 @@ it('signatures with a length that is no number have no signer', async () => {
 it('user data with a fault in each character of a long line is refused', () => {
   const { warnings } = planSetup({ hostname: 'guest', userData: `#cloud-config\n${']'.repeat(100_000)}` });
   expect(warnings).toEqual([expect.stringContaining('not valid YAML (line 2)')]);
+});
+
+it('a config file with a fault in each character of a long line is refused', () => {
+  const home = new Home(scratch());
+  writeFileSync(home.path('config.yaml'), `cpus: 1\n${']'.repeat(100_000)}`);
+  expect(() => readSettings(home, {})).toThrow(/cannot be read: .{1,100} at line 2, column 1$/);
+});
+
+it('a length that is no number fails a schema with bounds, and does not throw', () => {
+  const bounded = [z.string().max(1), z.url().max(1), z.base64().min(1), z.array(z.int()).length(1)];
+  for (const schema of bounded)
+    expect(schema.safeParse({ length: { toString: 1 } }).error?.issues).toMatchObject([
+      { code: 'invalid_type' },
+    ]);
+});
+
+it('a frame of credit that is too short is named', () => {
+  const frame = { kind: Kind.credit, id: 1, payload: Buffer.alloc(3) };
+  expect(() => new MuxStream(() => {}).receive(frame)).toThrow('has no amount');
 });

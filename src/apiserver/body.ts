@@ -1,6 +1,6 @@
 import type { Context } from 'hono';
-import * as z from 'zod';
 import { messageOf, TenderError } from '../host/errors.ts';
+import * as z from '../host/zod.ts';
 import { ManifestError } from '../kinds/manifest-fault.ts';
 
 /** Kubernetes' own limit. */

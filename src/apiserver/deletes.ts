@@ -1,8 +1,8 @@
 import type { Context } from 'hono';
-import * as z from 'zod';
 import type { Runtime } from '../control/runtime.ts';
 import { timestamp } from '../host/clock.ts';
 import { TenderError } from '../host/errors.ts';
+import * as z from '../host/zod.ts';
 import type { Key, Kind, Resource } from '../kinds/kind.ts';
 import { checkPreconditions, markedForDeletion, notFound } from '../store/revise.ts';
 import { readBody } from './body.ts';

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import * as z from 'zod';
 import { TenderError } from '../host/errors.ts';
+import * as z from '../host/zod.ts';
 import { isJsonObject } from '../store/json.ts';
 import { MAX_BODY_BYTES } from './body.ts';
 

@@ -1,10 +1,10 @@
 // A workspace needs no object: it exists once something is in it. kubectl expects a Namespace for each.
 import type { MiddlewareHandler } from 'hono';
-import * as z from 'zod';
 import { Controller, type Result } from '../control/controller.ts';
 import type { Runtime } from '../control/runtime.ts';
 import { SECOND } from '../host/clock.ts';
 import { TenderError } from '../host/errors.ts';
+import * as z from '../host/zod.ts';
 import { commonStatus, dnsLabel } from '../kinds/fields.ts';
 import { defineKind, type Kind, type ObjectOf } from '../kinds/kind.ts';
 import { DEFAULT_WORKSPACE, GROUP } from '../kinds/names.ts';

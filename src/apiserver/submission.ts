@@ -1,7 +1,7 @@
 import { randomInt } from 'node:crypto';
 import type { Context } from 'hono';
-import * as z from 'zod';
 import { TenderError } from '../host/errors.ts';
+import * as z from '../host/zod.ts';
 import type { Resource } from '../kinds/kind.ts';
 import { withoutUnserved } from '../kinds/unserved.ts';
 import { fieldPath } from '../kinds/validate.ts';

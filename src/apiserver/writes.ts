@@ -1,6 +1,6 @@
 import type { Context } from 'hono';
-import * as z from 'zod';
 import { hasReason, TenderError } from '../host/errors.ts';
+import * as z from '../host/zod.ts';
 import type { Resource } from '../kinds/kind.ts';
 import { API_VERSION } from '../kinds/names.ts';
 import { withoutUnserved } from '../kinds/unserved.ts';

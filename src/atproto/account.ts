@@ -1,7 +1,7 @@
-import * as z from 'zod';
 import { type Clock, MINUTE, SECOND } from '../host/clock.ts';
 import { TenderError } from '../host/errors.ts';
 import { Lru } from '../host/lru.ts';
+import * as z from '../host/zod.ts';
 import type { Http } from '../net/http.ts';
 import { InFlight } from './in-flight.ts';
 import type { Priority } from './rate-limit.ts';

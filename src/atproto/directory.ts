@@ -1,8 +1,8 @@
 import { isAtprotoWebDid, isPlcDid, webDidToDocumentUrl } from '@atcute/identity';
-import * as z from 'zod';
 import { type Clock, MINUTE } from '../host/clock.ts';
 import { TenderError } from '../host/errors.ts';
 import { Lru } from '../host/lru.ts';
+import * as z from '../host/zod.ts';
 import type { Http } from '../net/http.ts';
 import { InFlight } from './in-flight.ts';
 import { parseJson } from './json.ts';

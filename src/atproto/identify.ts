@@ -1,7 +1,7 @@
 import { Resolver } from 'node:dns/promises';
-import * as z from 'zod';
 import { SECOND } from '../host/clock.ts';
 import { hasReason, messageOf, TenderError } from '../host/errors.ts';
+import * as z from '../host/zod.ts';
 import type { Http } from '../net/http.ts';
 import type { Directory } from './directory.ts';
 import { Did, Handle } from './syntax.ts';

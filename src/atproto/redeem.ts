@@ -1,8 +1,8 @@
 import https from 'node:https';
 import { isIP } from 'node:net';
 import type { ConnectionOptions } from 'node:tls';
-import * as z from 'zod';
 import { codeOf, hasReason, TenderError } from '../host/errors.ts';
+import * as z from '../host/zod.ts';
 import { type Code, pinOf } from '../kinds/invitation-code.ts';
 import { INVITATION_METHODS as METHODS } from '../kinds/invitation.ts';
 import { unreachable } from '../net/guard.ts';

@@ -1,7 +1,7 @@
-import * as z from 'zod';
 import { type Clock, systemClock } from '../host/clock.ts';
 import { hasReason, TenderError } from '../host/errors.ts';
 import { Lru } from '../host/lru.ts';
+import * as z from '../host/zod.ts';
 import type { Http } from '../net/http.ts';
 import { CallQueue } from './call-queue.ts';
 import type { Directory } from './directory.ts';

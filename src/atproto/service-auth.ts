@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
-import * as z from 'zod';
 import { type Clock, SECOND } from '../host/clock.ts';
 import { shortHash } from '../host/hash.ts';
 import { Lru } from '../host/lru.ts';
+import * as z from '../host/zod.ts';
 import { formatDuration } from '../kinds/quantity.ts';
 import type { Directory } from './directory.ts';
 import { readBearerJwt, writeJwt } from './jwt.ts';

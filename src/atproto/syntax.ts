@@ -1,5 +1,5 @@
 import { isDid, isHandle, isNsid, isRecordKey, isTid } from '@atcute/lexicons/syntax';
-import * as z from 'zod';
+import * as z from '../host/zod.ts';
 
 const format = (isValid: (text: string) => boolean, name: string) =>
   z.string().refine(isValid, `not ${name}`);

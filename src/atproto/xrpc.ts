@@ -1,7 +1,7 @@
 import { type Context, Hono } from 'hono';
-import * as z from 'zod';
 import { hasReason, Outage, TenderError } from '../host/errors.ts';
 import type { Log } from '../host/log.ts';
+import * as z from '../host/zod.ts';
 import { type Http, type HttpReply, MAX_BODY_BYTES } from '../net/http.ts';
 import { limitBody } from '../net/limit-body.ts';
 import { parseJson } from './json.ts';

@@ -1,5 +1,5 @@
-import * as z from 'zod';
 import { TenderError } from '../host/errors.ts';
+import * as z from '../host/zod.ts';
 
 export const MANIFEST = 'tender-backup.json';
 /** Only the backup of one cluster has this file. */

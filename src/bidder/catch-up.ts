@@ -1,8 +1,8 @@
-import * as z from 'zod';
 import type { Cache } from '../control/cache.ts';
 import { backoff, delay, MINUTE, SECOND } from '../host/clock.ts';
 import { eachAtOnce } from '../host/each.ts';
 import { hasReason, messageOf } from '../host/errors.ts';
+import * as z from '../host/zod.ts';
 import type { Bid } from '../kinds/bid.ts';
 import { usesStreams } from '../kinds/delivery.ts';
 import { findEvent } from '../market/events.ts';

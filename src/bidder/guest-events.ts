@@ -1,6 +1,6 @@
-import * as z from 'zod';
 import { parseJson } from '../atproto/json.ts';
 import { invalidRequest, XrpcError } from '../atproto/xrpc.ts';
+import * as z from '../host/zod.ts';
 import { ComputeVM, type GuestAddress, MAX_GUEST_ADDRESSES } from '../kinds/compute-vm.ts';
 import { GROUP } from '../kinds/names.ts';
 import { TUNNEL_TAG } from '../market/events.ts';

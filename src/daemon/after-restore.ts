@@ -1,10 +1,10 @@
 import { join } from 'node:path';
-import * as z from 'zod';
 import { RESTORED } from '../backup/placing.ts';
 import type { Instance, Service } from '../components/service.ts';
 import { backoff, type Clock, delay, MINUTE, SECOND } from '../host/clock.ts';
 import { messageOf } from '../host/errors.ts';
 import { readIfThere, writeDurably } from '../host/files.ts';
+import * as z from '../host/zod.ts';
 import type { Component } from '../kinds/component.ts';
 
 const Note = z.object({ restoredAt: z.iso.datetime() });

@@ -1,8 +1,8 @@
 import { Hono } from 'hono';
-import * as z from 'zod';
 import { readBody } from '../apiserver/body.ts';
 import { SECOND, timestamp } from '../host/clock.ts';
 import { messageOf, TenderError } from '../host/errors.ts';
+import * as z from '../host/zod.ts';
 import type { Association } from '../kinds/survey.ts';
 import { disown, endorse, nameOperator } from '../market/associate.ts';
 import { readerOf } from '../market/association-reader.ts';

@@ -1,9 +1,9 @@
 import { Hono } from 'hono';
-import * as z from 'zod';
 import { readBody } from '../apiserver/body.ts';
 import type { Runtime } from '../control/runtime.ts';
 import { type Clock, delay, SECOND } from '../host/clock.ts';
 import { messageOf } from '../host/errors.ts';
+import * as z from '../host/zod.ts';
 import { MAX_COMPARED, type Reading } from '../kinds/clocks.ts';
 import type { Component, ServiceRef } from '../kinds/component.ts';
 import { did } from '../kinds/fields.ts';

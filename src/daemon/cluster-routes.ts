@@ -1,10 +1,10 @@
 import { type Context, Hono } from 'hono';
-import * as z from 'zod';
 import { readBody } from '../apiserver/body.ts';
 import type { Histories } from '../clusters/history.ts';
 import { Kubeconfigs } from '../clusters/plane/kubeconfigs.ts';
 import { isOurs, type Runtime } from '../control/runtime.ts';
 import { TenderError } from '../host/errors.ts';
+import * as z from '../host/zod.ts';
 import { Cluster } from '../kinds/cluster.ts';
 import { seconds } from '../kinds/fields.ts';
 import { MAX_KUBECONFIG_SECONDS } from '../kinds/local-api.ts';

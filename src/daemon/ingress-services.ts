@@ -1,11 +1,11 @@
 import { join } from 'node:path';
-import * as z from 'zod';
 import { Directory } from '../atproto/directory.ts';
 import { Repos } from '../atproto/repos.ts';
 import { parseReply, query, XrpcError } from '../atproto/xrpc.ts';
 import type { Service } from '../components/service.ts';
 import type { Clock } from '../host/clock.ts';
 import { messageOf, TenderError } from '../host/errors.ts';
+import * as z from '../host/zod.ts';
 import { DispatcherTLS, IngressProxy } from '../kinds/ingress.ts';
 import { Pds, Plc } from '../kinds/network.ts';
 import { KeyBindings } from '../market/key-bindings.ts';

@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { Hono } from 'hono';
-import * as z from 'zod';
 import { readBody } from '../apiserver/body.ts';
 import { parseReply, xrpcUrl } from '../atproto/xrpc.ts';
 import { hasReason, TenderError } from '../host/errors.ts';
+import * as z from '../host/zod.ts';
 import { did, time } from '../kinds/fields.ts';
 import { type Code, hashOf, pinOf, readCode, SECRET_BYTES, writeCode } from '../kinds/invitation-code.ts';
 import {

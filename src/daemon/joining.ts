@@ -1,9 +1,9 @@
-import type * as z from 'zod';
 import { parseJson } from '../atproto/json.ts';
 import { generateSecret } from '../atproto/keys.ts';
 import { fetchAuthority, hasDomain, isSpent, redeem } from '../atproto/redeem.ts';
 import { parseReply } from '../atproto/xrpc.ts';
 import { TenderError } from '../host/errors.ts';
+import type * as z from '../host/zod.ts';
 import { type Code, hashOf } from '../kinds/invitation-code.ts';
 import { type Membership, membership } from '../kinds/membership.ts';
 import type { Secrets } from '../vault/vault.ts';

@@ -1,6 +1,6 @@
 import { type Context, Hono } from 'hono';
-import * as z from 'zod';
 import { readBody } from '../apiserver/body.ts';
+import * as z from '../host/zod.ts';
 import { addSshKey, listSshKeys, removeSshKey } from '../market/ssh-keys.ts';
 import type { Components } from './components.ts';
 import type { Markets } from './markets.ts';

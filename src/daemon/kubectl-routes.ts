@@ -1,11 +1,11 @@
 import { existsSync } from 'node:fs';
 import { Hono } from 'hono';
-import * as z from 'zod';
 import { readBody } from '../apiserver/body.ts';
 import type { Runtime } from '../control/runtime.ts';
 import { delay, SECOND } from '../host/clock.ts';
 import { messageOf, TenderError } from '../host/errors.ts';
 import type { Home } from '../host/home.ts';
+import * as z from '../host/zod.ts';
 import { seconds } from '../kinds/fields.ts';
 import { MAX_KUBECONFIG_SECONDS } from '../kinds/local-api.ts';
 import { DEFAULT_WORKSPACE } from '../kinds/names.ts';

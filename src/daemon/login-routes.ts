@@ -1,5 +1,4 @@
 import { Hono } from 'hono';
-import * as z from 'zod';
 import { readBody } from '../apiserver/body.ts';
 import type { Account } from '../atproto/account.ts';
 import { askingPds, identify } from '../atproto/identify.ts';
@@ -9,6 +8,7 @@ import { revoke } from '../atproto/session/session.ts';
 import type { Clock } from '../host/clock.ts';
 import { messageOf, TenderError } from '../host/errors.ts';
 import { shortHash } from '../host/hash.ts';
+import * as z from '../host/zod.ts';
 import { did as didField } from '../kinds/fields.ts';
 import type { LoginOutlook, Logout, Whoami } from '../kinds/login.ts';
 import { type Membership, membership as membershipSchema } from '../kinds/membership.ts';

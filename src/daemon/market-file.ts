@@ -1,6 +1,6 @@
-import * as z from 'zod';
 import { TenderError } from '../host/errors.ts';
 import { readIfThere, writeDurably } from '../host/files.ts';
+import * as z from '../host/zod.ts';
 import { membership } from '../kinds/membership.ts';
 import { PROFILES } from '../kinds/names.ts';
 import { placeSettings } from '../kinds/settings.ts';

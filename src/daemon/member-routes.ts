@@ -1,10 +1,10 @@
 import { Hono } from 'hono';
-import * as z from 'zod';
 import { readBody } from '../apiserver/body.ts';
 import { createAccount } from '../atproto/account.ts';
 import type { Runtime } from '../control/runtime.ts';
 import { recordOf } from '../gateway/members/record.ts';
 import { hasReason, TenderError } from '../host/errors.ts';
+import * as z from '../host/zod.ts';
 import { Cluster } from '../kinds/cluster.ts';
 import { ComputeContract } from '../kinds/compute-contract.ts';
 import { isFinished } from '../kinds/contract-phase.ts';

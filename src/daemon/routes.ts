@@ -1,13 +1,13 @@
 import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { Hono } from 'hono';
-import * as z from 'zod';
 import { readBody } from '../apiserver/body.ts';
 import { statusOf } from '../apiserver/errors.ts';
 import { linesResponse } from '../apiserver/lines.ts';
 import type { Runtime } from '../control/runtime.ts';
 import { outlasting, TenderError } from '../host/errors.ts';
 import { splice } from '../host/streams.ts';
+import * as z from '../host/zod.ts';
 import { ComputeContract } from '../kinds/compute-contract.ts';
 import { expectMachine } from '../kinds/contract-phase.ts';
 import { type DaemonInfo, LOCAL_API, STREAM_PROTOCOL } from '../kinds/local-api.ts';

@@ -1,8 +1,8 @@
 import { rmSync } from 'node:fs';
-import * as z from 'zod';
 import { TenderError } from '../host/errors.ts';
 import { readIfThere, writeDurably } from '../host/files.ts';
 import type { Home } from '../host/home.ts';
+import * as z from '../host/zod.ts';
 
 const VERSION = 1;
 

@@ -1,8 +1,8 @@
 import { type Context, Hono } from 'hono';
-import * as z from 'zod';
 import { readBody } from '../apiserver/body.ts';
 import { atUri } from '../atproto/records.ts';
 import { TenderError } from '../host/errors.ts';
+import * as z from '../host/zod.ts';
 import { origin } from '../kinds/component.ts';
 import { DEFAULT_WORKSPACE } from '../kinds/names.ts';
 import { didYouMean } from '../manifests/suggest.ts';

@@ -1,9 +1,9 @@
 import { Hono } from 'hono';
-import * as z from 'zod';
 import { readBody } from '../apiserver/body.ts';
 import { linesResponse } from '../apiserver/lines.ts';
 import type { Runtime } from '../control/runtime.ts';
 import { delay, SECOND, timestamp } from '../host/clock.ts';
+import * as z from '../host/zod.ts';
 import type { Component } from '../kinds/component.ts';
 import { DEFAULT_WORKSPACE, DID_PATTERN, isParked } from '../kinds/names.ts';
 import { Bidder, Requester } from '../kinds/parties.ts';

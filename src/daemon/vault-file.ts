@@ -1,7 +1,7 @@
 import { rmSync } from 'node:fs';
-import * as z from 'zod';
 import { TenderError } from '../host/errors.ts';
 import { readIfThere, writeDurably } from '../host/files.ts';
+import * as z from '../host/zod.ts';
 
 const VERSION = 1;
 

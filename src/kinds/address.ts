@@ -1,5 +1,5 @@
 // HTTP addresses on a gateway: what an object declares, and what a caller asks for and is shown.
-import * as z from 'zod';
+import * as z from '../host/zod.ts';
 import { dnsLabel } from './fields.ts';
 
 const MAX_EXPOSED = 16;

@@ -1,4 +1,4 @@
-import * as z from 'zod';
+import * as z from '../host/zod.ts';
 import { commonStatus, did, flavor, size, strongRef, time } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 import { extensionAnswer, leaseTerms } from './lease.ts';

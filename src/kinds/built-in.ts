@@ -1,4 +1,4 @@
-import * as z from 'zod';
+import * as z from '../host/zod.ts';
 import type { Kind, Resource } from './kind.ts';
 
 /** One of Kubernetes' own kinds. Its schema accepts anything, since the API server does the validating. */

@@ -1,4 +1,4 @@
-import * as z from 'zod';
+import * as z from '../host/zod.ts';
 import { exposedServices } from './address.ts';
 import { isolation } from './compute-contract.ts';
 import { commonStatus, did, explanation, name, seconds, time } from './fields.ts';

@@ -1,4 +1,4 @@
-import * as z from 'zod';
+import * as z from '../host/zod.ts';
 import { commonStatus, name, secretRef, time } from './fields.ts';
 import type { Resource } from './kind.ts';
 

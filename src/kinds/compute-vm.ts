@@ -1,4 +1,4 @@
-import * as z from 'zod';
+import * as z from '../host/zod.ts';
 import { machineSize, releaseRequest } from './bid.ts';
 import { did, flavor, name, strongRef } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';

@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
-import { parse } from 'yaml';
-import type * as z from 'zod';
 import { codeOf, messageOf, TenderError } from '../host/errors.ts';
 import type { Home } from '../host/home.ts';
+import { yamlValue } from '../host/yaml.ts';
+import type * as z from '../host/zod.ts';
 import type { Profile } from './names.ts';
 import { type MarketSettings, marketSettings, notes, type Settings, settings } from './settings.ts';
 
@@ -70,7 +70,7 @@ function comment(text: string): string {
 function valueOf(text: string): unknown {
   if (/^\d+$/.test(text)) return Number(text);
   try {
-    return text.startsWith('{') ? parse(text, { logLevel: 'error' }) : text;
+    return text.startsWith('{') ? yamlValue(text) : text;
   } catch {
     return text;
   }
@@ -85,13 +85,10 @@ function listed(name: string, value: unknown): unknown {
 function readConfig(file: string): object {
   let config: unknown;
   try {
-    config = parse(readFileSync(file, 'utf8'), { logLevel: 'error' }) ?? {};
+    config = yamlValue(readFileSync(file, 'utf8')) ?? {};
   } catch (error) {
     if (codeOf(error) === 'ENOENT') return {};
-    throw badSetting(
-      `${file} cannot be read: ${messageOf(error).split('\n')[0]?.replace(/:$/, '')}`,
-      'Mend it or remove it.',
-    );
+    throw badSetting(`${file} cannot be read: ${messageOf(error)}`, 'Mend it or remove it.');
   }
   if (typeof config === 'object' && config && !Array.isArray(config)) return config;
   throw badSetting(`${file} does not hold settings`, 'Write one "name: value" on each line.');

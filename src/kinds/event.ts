@@ -1,4 +1,4 @@
-import * as z from 'zod';
+import * as z from '../host/zod.ts';
 import { time } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 

@@ -1,4 +1,4 @@
-import * as z from 'zod';
+import * as z from '../host/zod.ts';
 import { DID_PATTERN, DNS_LABEL_PATTERN, NAME_PATTERN } from './names.ts';
 import { parseSize } from './quantity.ts';
 

@@ -1,4 +1,4 @@
-import * as z from 'zod';
+import * as z from '../host/zod.ts';
 import { componentColumns, componentFacts } from './component.ts';
 import { policyFields } from './compute-contract.ts';
 import { did, name } from './fields.ts';

@@ -1,4 +1,4 @@
-import * as z from 'zod';
+import * as z from '../host/zod.ts';
 import { exposedEntries } from './address.ts';
 import { contractTemplate, fitsComputeKind, nodeJoin, UNSERVED_IN_TEMPLATE } from './compute-contract.ts';
 import {

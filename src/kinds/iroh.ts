@@ -1,4 +1,4 @@
-import * as z from 'zod';
+import * as z from '../host/zod.ts';
 import type { IROH_MODES } from './names.ts';
 
 export const relayUrls = z.array(z.url({ protocol: /^https?$/ })).max(8);

@@ -1,4 +1,4 @@
-import * as z from 'zod';
+import * as z from '../host/zod.ts';
 import { dnsLabel, name, time } from './fields.ts';
 import { API_VERSION } from './names.ts';
 

@@ -1,4 +1,4 @@
-import * as z from 'zod';
+import * as z from '../host/zod.ts';
 import { explanation, seconds, time } from './fields.ts';
 import { LEAST_GRACE_SECONDS } from './lease-terms.ts';
 

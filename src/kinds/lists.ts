@@ -1,4 +1,4 @@
-import type * as z from 'zod';
+import type * as z from '../host/zod.ts';
 
 /** For `.check()` on a list in which one field identifies an item. */
 export function uniqueBy<Field extends string>(field: Field): z.core.CheckFn<Record<Field, string>[]> {

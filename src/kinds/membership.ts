@@ -1,4 +1,4 @@
-import * as z from 'zod';
+import * as z from '../host/zod.ts';
 import { componentSpec } from './component.ts';
 import { did, secretRef } from './fields.ts';
 

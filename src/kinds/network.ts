@@ -1,4 +1,4 @@
-import * as z from 'zod';
+import * as z from '../host/zod.ts';
 import {
   componentColumns as columns,
   componentSpec,

@@ -1,5 +1,5 @@
 // The part of a Cluster's spec that says which nodes it may have.
-import * as z from 'zod';
+import * as z from '../host/zod.ts';
 import { USUAL_TTL_SECONDS } from './compute-contract.ts';
 import { did, seconds, size } from './fields.ts';
 import { labelValue, qualifiedName } from './kind.ts';

@@ -1,4 +1,4 @@
-import * as z from 'zod';
+import * as z from '../host/zod.ts';
 import { machineSize } from './bid.ts';
 import { commonStatus, did, localRef, name, secretRef, strongRef, time } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';

@@ -1,5 +1,5 @@
 // A kind as Kubernetes describes one: for a CRD, and for the embedded API's discovery and OpenAPI.
-import * as z from 'zod';
+import * as z from '../host/zod.ts';
 import { type Kind, metadata, type Resource } from './kind.ts';
 import { API_VERSION } from './names.ts';
 

@@ -1,5 +1,5 @@
 // What a gateway lets each member have, and the words for what is too much.
-import * as z from 'zod';
+import * as z from '../host/zod.ts';
 import { USUAL_TTL_SECONDS } from './compute-contract.ts';
 import { type Explanation, seconds, size } from './fields.ts';
 import { bytesOf, formatSeconds, formatSize } from './quantity.ts';

@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
 import { isAbsolute } from 'node:path';
-import * as z from 'zod';
+import * as z from '../host/zod.ts';
 import { hostName, origin } from './component.ts';
 import { DELIVERY_MODES } from './delivery.ts';
 import { seconds, size } from './fields.ts';

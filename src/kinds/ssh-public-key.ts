@@ -1,5 +1,5 @@
-import * as z from 'zod';
 import { Reader } from '../host/ssh-wire.ts';
+import * as z from '../host/zod.ts';
 
 const KEY = /(?:^|\s)((?:ssh|ecdsa|sk)-[\w@.-]+)[ \t]+(\S+)/;
 const PLACEHOLDER = 'this is a placeholder, not a key';

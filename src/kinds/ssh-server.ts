@@ -1,4 +1,4 @@
-import * as z from 'zod';
+import * as z from '../host/zod.ts';
 import { componentColumns, componentFacts, componentSpec } from './component.ts';
 import { contractTemplate } from './compute-contract.ts';
 import { localRef, seconds, secretRef } from './fields.ts';

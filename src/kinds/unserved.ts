@@ -1,4 +1,4 @@
-import type * as z from 'zod';
+import type * as z from '../host/zod.ts';
 import type { Kind } from './kind.ts';
 
 type Path = (string | number)[];

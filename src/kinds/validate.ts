@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import * as z from 'zod';
 import { TenderError } from '../host/errors.ts';
+import * as z from '../host/zod.ts';
 import type { Kind, Resource } from './kind.ts';
 
 interface Problem {

@@ -1,7 +1,7 @@
 import type { Duplex } from 'node:stream';
-import * as z from 'zod';
 import { SECOND, systemClock } from '../host/clock.ts';
 import { codeOf, TenderError } from '../host/errors.ts';
+import * as z from '../host/zod.ts';
 import { readJson } from './mux/json.ts';
 import { Mux } from './mux/mux.ts';
 import { type GuestSetup, planSetup } from './user-data.ts';

@@ -1,8 +1,8 @@
 import { posix } from 'node:path';
 import { isPair, isScalar, visit } from 'yaml';
-import * as z from 'zod';
 import { shellWords } from '../host/shell.ts';
 import { readYaml } from '../host/yaml.ts';
+import * as z from '../host/zod.ts';
 import { GUEST_FILES, UNLESS_TENDER } from '../market/workload-identity.ts';
 import { GUEST_NETWORK } from './fence/rules.ts';
 import { AUTHORIZED_KEYS, type Plan, type RunStep, type Step, type WriteStep } from './plan.ts';

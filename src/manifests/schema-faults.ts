@@ -1,4 +1,4 @@
-import * as z from 'zod';
+import * as z from '../host/zod.ts';
 import type { Kind } from '../kinds/kind.ts';
 import { fieldPath } from '../kinds/validate.ts';
 import { nearest, suggestion } from './suggest.ts';

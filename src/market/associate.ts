@@ -1,9 +1,9 @@
 import { isRecordKey } from '@atcute/lexicons/syntax';
-import * as z from 'zod';
 import { atUri } from '../atproto/records.ts';
 import { RecordValue } from '../atproto/syntax.ts';
 import { parseReply, XrpcError } from '../atproto/xrpc.ts';
 import { TenderError } from '../host/errors.ts';
+import * as z from '../host/zod.ts';
 import { AGENT_OF } from './association.ts';
 import { NSID } from './nsid.ts';
 import type { Party } from './party.ts';

@@ -1,6 +1,6 @@
-import * as z from 'zod';
 import type { StrongRef } from '../atproto/records.ts';
 import { hasReason, TenderError } from '../host/errors.ts';
+import * as z from '../host/zod.ts';
 import type { Reader } from './association.ts';
 import { NSID } from './nsid.ts';
 import type { Party } from './party.ts';

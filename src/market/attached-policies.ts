@@ -1,6 +1,6 @@
-import * as z from 'zod';
 import type { StrongRef } from '../atproto/records.ts';
-import { readYaml } from '../host/yaml.ts';
+import { yamlValue } from '../host/yaml.ts';
+import * as z from '../host/zod.ts';
 import { NSID } from './nsid.ts';
 import type { Party } from './party.ts';
 import type { Policy } from './policies.ts';
@@ -44,8 +44,7 @@ async function recognise(party: Party, ref: StrongRef): Promise<Policy> {
 
 function parseYaml(text: string): unknown {
   try {
-    const { document, fault } = readYaml(text);
-    return fault ? undefined : document.toJS();
+    return yamlValue(text);
   } catch {
     return undefined;
   }

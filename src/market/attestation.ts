@@ -1,8 +1,8 @@
 import * as CID from '@atcute/cid';
 import { toBase64 } from '@atcute/multibase';
-import * as z from 'zod';
 import { type SigningKey, verifySignature } from '../atproto/keys.ts';
 import { recordCid } from '../atproto/records.ts';
+import * as z from '../host/zod.ts';
 import { NSID } from './nsid.ts';
 
 /** Each one can cost a verification and a lookup. */
@@ -11,16 +11,15 @@ const MAX_SIGNATURES = 8;
 /** Node decodes either alphabet, padded or not. */
 const Base64 = z.string().regex(/^[\w+/-]+={0,2}$/);
 
-// No `min` or `max`: they read the `length` of a value of the wrong type, and can throw on it.
 const InlineSignature = z.object({
-  $type: z.string().regex(/./s),
+  $type: z.string().min(1),
   key: z.string(),
   cid: z.string(),
   signature: z.union([Base64, z.object({ $bytes: Base64 }).transform(({ $bytes }) => $bytes)]),
 });
 
 const Signed = z.object({
-  signatures: z.array(z.looseObject({})).refine(({ length }) => length <= MAX_SIGNATURES),
+  signatures: z.array(z.looseObject({})).max(MAX_SIGNATURES),
 });
 
 /** The hash that ties a record to a statement about it, and to the repo it is in. */

@@ -1,6 +1,6 @@
-import * as z from 'zod';
 import type { StoredRecord } from '../atproto/records.ts';
 import { hasReason, TenderError } from '../host/errors.ts';
+import * as z from '../host/zod.ts';
 import { Links } from './audit-links.ts';
 import { checkSignature, type KeyBindings } from './key-bindings.ts';
 import { NSID } from './nsid.ts';

@@ -1,9 +1,9 @@
 import type { Context, Hono } from 'hono';
-import * as z from 'zod';
 import type { StrongRef } from '../atproto/records.ts';
 import { verifyServiceToken } from '../atproto/service-auth.ts';
 import { invalidRequest, readBody, XrpcError } from '../atproto/xrpc.ts';
 import { hasReason } from '../host/errors.ts';
+import * as z from '../host/zod.ts';
 import { NSID } from './nsid.ts';
 import type { Party } from './party.ts';
 import {

@@ -1,8 +1,8 @@
-import * as z from 'zod';
 import type { StoredRecord, StrongRef } from '../atproto/records.ts';
 import { RecordValue } from '../atproto/syntax.ts';
 import { parseReply, query } from '../atproto/xrpc.ts';
 import { TenderError } from '../host/errors.ts';
+import * as z from '../host/zod.ts';
 import { NSID } from './nsid.ts';
 import type { Party } from './party.ts';
 import { authorOf, invalid } from './refs.ts';

@@ -1,8 +1,8 @@
 import type { Context, Hono } from 'hono';
-import * as z from 'zod';
 import { readBody, xrpcApp, XrpcError } from '../atproto/xrpc.ts';
 import type { Controller } from '../control/controller.ts';
 import { timestamp } from '../host/clock.ts';
+import * as z from '../host/zod.ts';
 import { ComputeContract } from '../kinds/compute-contract.ts';
 import { isFinished, wantsRelease } from '../kinds/contract-phase.ts';
 import { verifyGuestToken } from '../market/guest-token.ts';

@@ -43,11 +43,7 @@ export function composeUserData(
 
   // Every scalar stays the text that it was, for the guest to interpret.
   const { document, fault } = readYaml(text, { schema: 'failsafe', uniqueKeys: false });
-  if (fault)
-    throw invalid(
-      `is not valid YAML: ${fault.message} at line ${fault.line}, column ${fault.col}`,
-      'Mend that line.',
-    );
+  if (fault) throw invalid(`is not valid YAML: ${fault.message}`, 'Mend that line.');
   if (!isMap(document.contents)) {
     throw invalid(
       'is neither a cloud-config nor a script',

@@ -1,6 +1,6 @@
-// The defaults and checks that a CRD cannot hold, since they are written as code.
-import type * as z from 'zod';
 import { hasReason, messageOf } from '../host/errors.ts';
+// The defaults and checks that a CRD cannot hold, since they are written as code.
+import type * as z from '../host/zod.ts';
 import type { Draft, Key, Kind, Resource } from '../kinds/kind.ts';
 import { API_VERSION, FAULT_ANNOTATION } from '../kinds/names.ts';
 import { invalid, validate } from '../kinds/validate.ts';

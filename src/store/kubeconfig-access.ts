@@ -1,9 +1,9 @@
 import { execFile } from 'node:child_process';
 import { resolve } from 'node:path';
 import { createSecureContext } from 'node:tls';
-import * as z from 'zod';
 import { type Clock, MINUTE, SECOND } from '../host/clock.ts';
 import { codeOf, TenderError } from '../host/errors.ts';
+import * as z from '../host/zod.ts';
 import { type Kubeconfig, readText } from './kubeconfig.ts';
 import type { Credential, KubernetesAccess } from './kubernetes-client.ts';
 

@@ -1,8 +1,8 @@
 import { readFileSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { parse, YAMLError } from 'yaml';
-import * as z from 'zod';
 import { codeOf, messageOf, TenderError } from '../host/errors.ts';
+import { YamlFault, yamlValue } from '../host/yaml.ts';
+import * as z from '../host/zod.ts';
 import { IN_CLUSTER, type StoreChoice } from '../kinds/store-choice.ts';
 import { fieldPath } from '../kinds/validate.ts';
 
@@ -80,12 +80,10 @@ export function readKubeconfig({ kubeconfig: path, context: wanted }: StoreChoic
   const source = readText(path, 'kubeconfig');
   let document: unknown;
   try {
-    document = parse(source, { merge: true, logLevel: 'error' });
+    document = yamlValue(source, { merge: true });
   } catch (error) {
-    // The parser's own message quotes the line, which may hold a token.
-    throw fault(
-      error instanceof YAMLError ? `is not YAML, at line ${error.linePos?.[0].line}` : 'is not YAML',
-    );
+    // The parser's own message can quote a token.
+    throw fault(error instanceof YamlFault ? `is not YAML, at line ${error.line}` : 'is not YAML');
   }
   const config = checked(file, document ?? {});
   function entry<T>(what: 'context' | 'cluster' | 'user', name: string | undefined, schema: z.ZodType<T>): T {

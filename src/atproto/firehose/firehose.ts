@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { type WebSocket, WebSocketServer } from 'ws';
-import * as z from 'zod';
+import * as z from '../../host/zod.ts';
 import { refuseUpgrade } from '../../net/listen.ts';
 import { strangerAt } from '../limits.ts';
 import type { EventLog, LoggedEvent } from './event-log.ts';

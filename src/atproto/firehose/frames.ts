@@ -1,5 +1,5 @@
 import { decode, decodeFirst, encode } from '@atcute/cbor';
-import * as z from 'zod';
+import * as z from '../../host/zod.ts';
 
 export const SUBSCRIBE_REPOS = 'com.atproto.sync.subscribeRepos';
 export const MAX_FRAME_BYTES = 5_000_000;

@@ -1,6 +1,6 @@
 import type { Hono } from 'hono';
-import * as z from 'zod';
 import { type Clock, SECOND } from '../../host/clock.ts';
+import * as z from '../../host/zod.ts';
 import { signServiceToken } from '../service-auth.ts';
 import { Handle, Nsid } from '../syntax.ts';
 import { readBody, readParams, XrpcError } from '../xrpc.ts';

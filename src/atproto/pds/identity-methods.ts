@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Hono } from 'hono';
-import * as z from 'zod';
 import { Allowance } from '../../host/allowance.ts';
 import { type Clock, HOUR } from '../../host/clock.ts';
+import * as z from '../../host/zod.ts';
 import { refuseFor } from '../limits.ts';
 import { Operation } from '../plc/operation.ts';
 import { invalidRequest, readBody } from '../xrpc.ts';

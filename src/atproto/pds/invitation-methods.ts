@@ -1,7 +1,7 @@
 import type { Context, Hono } from 'hono';
-import * as z from 'zod';
 import { SECOND } from '../../host/clock.ts';
 import { Turns } from '../../host/turns.ts';
+import * as z from '../../host/zod.ts';
 import { hashOf, idOf } from '../../kinds/invitation-code.ts';
 import { INVITATION_METHODS as METHODS, INVITATION_SECONDS, LABEL_PATTERN } from '../../kinds/invitation.ts';
 import { readBody, XrpcError } from '../xrpc.ts';

@@ -1,6 +1,6 @@
 import { decode } from '@atcute/cbor';
 import type { Hono } from 'hono';
-import * as z from 'zod';
+import * as z from '../../host/zod.ts';
 import type { Directory } from '../directory.ts';
 import { atUri, type Block, type StoredRecord } from '../records.ts';
 import { Nsid, pageSize, RecordKey } from '../syntax.ts';

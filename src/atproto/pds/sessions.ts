@@ -1,7 +1,7 @@
 import { createHmac, timingSafeEqual } from 'node:crypto';
 import type { Context } from 'hono';
-import * as z from 'zod';
 import { type Clock, HOUR, SECOND } from '../../host/clock.ts';
+import * as z from '../../host/zod.ts';
 import { readBearerJwt, writeJwt } from '../jwt.ts';
 import { XrpcError } from '../xrpc.ts';
 

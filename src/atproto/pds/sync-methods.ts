@@ -1,7 +1,7 @@
 import type { Context, Hono } from 'hono';
-import * as z from 'zod';
 import { Allowance } from '../../host/allowance.ts';
 import { type Clock, MINUTE } from '../../host/clock.ts';
+import * as z from '../../host/zod.ts';
 import { type Head, writeCar } from '../commit.ts';
 import { refuseFor, strangerOf } from '../limits.ts';
 import { Did, Nsid, pageSize, RecordKey } from '../syntax.ts';

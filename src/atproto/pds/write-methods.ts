@@ -1,6 +1,6 @@
 import type { Context, Hono } from 'hono';
-import * as z from 'zod';
 import type { Clock } from '../../host/clock.ts';
+import * as z from '../../host/zod.ts';
 import { atUri, newTid } from '../records.ts';
 import { Nsid, RecordKey, RecordValue } from '../syntax.ts';
 import { readBody, XrpcError } from '../xrpc.ts';

@@ -1,7 +1,7 @@
 import { encode } from '@atcute/cbor';
 import { toBase32 } from '@atcute/multibase';
-import * as z from 'zod';
 import { sha256 } from '../../host/hash.ts';
+import * as z from '../../host/zod.ts';
 import { type SigningKey, verifySignature } from '../keys.ts';
 
 const Name = z.string().min(1).max(32);

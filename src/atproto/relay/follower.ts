@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import * as z from 'zod';
 import { backoff, delay, SECOND } from '../../host/clock.ts';
 import { hasReason } from '../../host/errors.ts';
+import * as z from '../../host/zod.ts';
 import { takePulse } from '../../net/pulse.ts';
 import { type Frame, MAX_FRAME_BYTES, readFrame, SUBSCRIBE_REPOS } from '../firehose/frames.ts';
 import { allPages } from '../pages.ts';

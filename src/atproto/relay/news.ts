@@ -1,6 +1,6 @@
 import { BytesWrapper, CidLinkWrapper } from '@atcute/cbor';
-import * as z from 'zod';
 import { TenderError } from '../../host/errors.ts';
+import * as z from '../../host/zod.ts';
 import { verifyCommit } from '../commit.ts';
 import type { Directory } from '../directory.ts';
 import type { Frame } from '../firehose/frames.ts';

@@ -1,8 +1,8 @@
 import { setMaxListeners } from 'node:events';
-import * as z from 'zod';
 import { type Clock, delay, SECOND } from '../../host/clock.ts';
 import type { Migrations } from '../../host/formats.ts';
 import type { Log } from '../../host/log.ts';
+import * as z from '../../host/zod.ts';
 import type { Http } from '../../net/http.ts';
 import type { Directory } from '../directory.ts';
 import { EVENT_TABLES, EventLog } from '../firehose/event-log.ts';

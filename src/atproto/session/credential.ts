@@ -1,5 +1,5 @@
-import * as z from 'zod';
 import { TenderError } from '../../host/errors.ts';
+import * as z from '../../host/zod.ts';
 import { parseJson } from '../json.ts';
 
 const common = {

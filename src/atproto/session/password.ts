@@ -1,5 +1,5 @@
-import * as z from 'zod';
 import { hasReason } from '../../host/errors.ts';
+import * as z from '../../host/zod.ts';
 import type { Http } from '../../net/http.ts';
 import { Did } from '../syntax.ts';
 import { isStaleToken, parseReply, procedure, XrpcError } from '../xrpc.ts';

@@ -1,8 +1,8 @@
 import { join } from 'node:path';
-import * as z from 'zod';
 import { messageOf } from '../../host/errors.ts';
 import { readIfThere, writeDurably } from '../../host/files.ts';
 import type { Log } from '../../host/log.ts';
+import * as z from '../../host/zod.ts';
 import { parseJson } from '../json.ts';
 
 const Stored = z.object({ version: z.literal(1), cursors: z.record(z.string(), z.int().min(0)) });

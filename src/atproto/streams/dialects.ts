@@ -1,6 +1,6 @@
 import { CidLinkWrapper } from '@atcute/cbor';
-import * as z from 'zod';
 import { SECOND } from '../../host/clock.ts';
+import * as z from '../../host/zod.ts';
 import type { StreamProtocol } from '../../kinds/delivery.ts';
 import { readFrame, SUBSCRIBE_REPOS } from '../firehose/frames.ts';
 import { parseJson } from '../json.ts';

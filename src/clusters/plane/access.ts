@@ -1,5 +1,5 @@
 import { stringify } from 'yaml';
-import * as z from 'zod';
+import * as z from '../../host/zod.ts';
 import { defineKind, type Metadata } from '../../kinds/kind.ts';
 import { GROUP } from '../../kinds/names.ts';
 import { KubernetesStore } from '../../store/kubernetes-store.ts';

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
-import * as z from 'zod';
 import { backoff, type Clock, delay, SECOND, timestamp } from '../../host/clock.ts';
 import { TenderError } from '../../host/errors.ts';
+import * as z from '../../host/zod.ts';
 import type { Cluster } from '../../kinds/cluster.ts';
 import { defineKind } from '../../kinds/kind.ts';
 import type { Grant } from '../../kinds/local-api.ts';

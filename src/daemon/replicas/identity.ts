@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
-import * as z from 'zod';
 import { parseJson } from '../../atproto/json.ts';
 import { TenderError } from '../../host/errors.ts';
 import { readIfThere, writeDurably } from '../../host/files.ts';
+import * as z from '../../host/zod.ts';
 import { dnsLabel } from '../../kinds/fields.ts';
 
 const identity = z.strictObject({ version: z.literal(1), name: dnsLabel });

@@ -1,5 +1,5 @@
-import * as z from 'zod';
 import { invalidRequest, XrpcError } from '../../atproto/xrpc.ts';
+import * as z from '../../host/zod.ts';
 import { dnsLabel } from '../../kinds/fields.ts';
 import { type KubernetesClient, statusOf } from '../../store/kubernetes-client.ts';
 

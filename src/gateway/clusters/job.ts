@@ -1,6 +1,6 @@
-import * as z from 'zod';
 import { XrpcError } from '../../atproto/xrpc.ts';
 import type { Condition } from '../../clusters/kubernetes.ts';
+import * as z from '../../host/zod.ts';
 import { dnsLabel, name as objectName } from '../../kinds/fields.ts';
 import type { Resource } from '../../kinds/kind.ts';
 import { type KubernetesClient, statusOf } from '../../store/kubernetes-client.ts';

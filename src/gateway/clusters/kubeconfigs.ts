@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
-import * as z from 'zod';
 import { parseJson } from '../../atproto/json.ts';
 import { vaultPathOf } from '../../clusters/plane/identity.ts';
 import { SECOND, timestamp } from '../../host/clock.ts';
 import { TenderError } from '../../host/errors.ts';
 import { shortHash } from '../../host/hash.ts';
+import * as z from '../../host/zod.ts';
 import { Cluster } from '../../kinds/cluster.ts';
 import type { Key } from '../../kinds/kind.ts';
 import type { Grant } from '../../kinds/local-api.ts';

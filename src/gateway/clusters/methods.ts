@@ -1,7 +1,7 @@
 import type { Context, Hono } from 'hono';
-import * as z from 'zod';
 import { readBody, readParams, xrpcApp, XrpcError } from '../../atproto/xrpc.ts';
 import { hasReason } from '../../host/errors.ts';
+import * as z from '../../host/zod.ts';
 import { exposed } from '../../kinds/address.ts';
 import { Cluster } from '../../kinds/cluster.ts';
 import { did, name } from '../../kinds/fields.ts';

@@ -1,9 +1,9 @@
 import { Hono } from 'hono';
-import * as z from 'zod';
 import { readJson } from '../../apiserver/body.ts';
 import { Allowance } from '../../host/allowance.ts';
 import { MINUTE, SECOND } from '../../host/clock.ts';
 import { hasReason, TenderError } from '../../host/errors.ts';
+import * as z from '../../host/zod.ts';
 import type { Applied, Remark } from '../../kinds/console.ts';
 import type { Resource } from '../../kinds/kind.ts';
 import { type Fault, ManifestError } from '../../kinds/manifest-fault.ts';

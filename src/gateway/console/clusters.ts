@@ -1,7 +1,7 @@
 import { Hono } from 'hono';
-import * as z from 'zod';
 import { readJson } from '../../apiserver/body.ts';
 import { TenderError } from '../../host/errors.ts';
+import * as z from '../../host/zod.ts';
 import { Cluster } from '../../kinds/cluster.ts';
 import type { History } from '../../kinds/console.ts';
 import { seconds } from '../../kinds/fields.ts';

@@ -1,11 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { Hono } from 'hono';
-import * as z from 'zod';
 import { readJson } from '../../apiserver/body.ts';
 import type { StoredRecord } from '../../atproto/records.ts';
 import { Cache } from '../../control/cache.ts';
 import { SECOND, timestamp } from '../../host/clock.ts';
 import { TenderError } from '../../host/errors.ts';
+import * as z from '../../host/zod.ts';
 import { ComputeContract, type ContractSpecInput } from '../../kinds/compute-contract.ts';
 import type { Chain } from '../../kinds/console.ts';
 import { isFinished, isOver } from '../../kinds/contract-phase.ts';

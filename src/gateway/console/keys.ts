@@ -1,6 +1,6 @@
 import { Hono } from 'hono';
-import * as z from 'zod';
 import { readJson } from '../../apiserver/body.ts';
+import * as z from '../../host/zod.ts';
 import { addSshKey, listSshKeys, removeSshKey } from '../../market/ssh-keys.ts';
 import type { Premises } from '../context.ts';
 import type { Admitted, Caller } from './caller.ts';

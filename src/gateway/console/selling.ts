@@ -1,8 +1,8 @@
 import { Hono, type MiddlewareHandler } from 'hono';
-import * as z from 'zod';
 import { readJson } from '../../apiserver/body.ts';
 import { timestamp } from '../../host/clock.ts';
 import { TenderError } from '../../host/errors.ts';
+import * as z from '../../host/zod.ts';
 import { Bid } from '../../kinds/bid.ts';
 import type { Failure, Usage } from '../../kinds/console.ts';
 import { Bidder } from '../../kinds/parties.ts';

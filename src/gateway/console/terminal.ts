@@ -1,12 +1,12 @@
 import type { Duplex } from 'node:stream';
 import type { ClientChannel } from 'ssh2';
 import type { WebSocket } from 'ws';
-import * as z from 'zod';
 import { checkBody } from '../../apiserver/body.ts';
 import { statusOf } from '../../apiserver/errors.ts';
 import { parseJson } from '../../atproto/json.ts';
 import { SECOND } from '../../host/clock.ts';
 import { TenderError } from '../../host/errors.ts';
+import * as z from '../../host/zod.ts';
 import { ComputeContract } from '../../kinds/compute-contract.ts';
 import type { TerminalMessage, TerminalRequest } from '../../kinds/console.ts';
 import { expectMachine, wantsRelease } from '../../kinds/contract-phase.ts';

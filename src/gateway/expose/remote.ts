@@ -1,6 +1,6 @@
-import * as z from 'zod';
 import type { Account } from '../../atproto/account.ts';
 import { parseReply, procedure, query } from '../../atproto/xrpc.ts';
+import * as z from '../../host/zod.ts';
 import { type Address, type Exposed, exposed } from '../../kinds/address.ts';
 import { guardedHttp, type Http } from '../../net/http.ts';
 import { METHODS } from '../clusters/nsid.ts';

@@ -1,7 +1,7 @@
 import { type Context, Hono } from 'hono';
-import * as z from 'zod';
 import { readBearerJwt } from '../../atproto/jwt.ts';
 import { XrpcError } from '../../atproto/xrpc.ts';
+import * as z from '../../host/zod.ts';
 import { NSID } from '../../market/nsid.ts';
 import { SECRETS_PATH } from '../../market/workload-identity.ts';
 import { refuseUpgrade, type Site } from '../../net/listen.ts';

@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
-import * as z from 'zod';
 import { parseJson } from '../../atproto/json.ts';
 import { HOUR } from '../../host/clock.ts';
 import { shortHash } from '../../host/hash.ts';
+import * as z from '../../host/zod.ts';
 import type { Secrets } from '../../vault/vault.ts';
 import type { Gateway, Member } from '../context.ts';
 

@@ -11,11 +11,11 @@ import {
 } from 'node:fs';
 import { open, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { z } from 'zod';
 import { timestamp } from '../../host/clock.ts';
 import { codeOf, messageOf } from '../../host/errors.ts';
 import { sha256 } from '../../host/hash.ts';
 import { cacheDir } from '../../host/install/ensure.ts';
+import * as z from '../../host/zod.ts';
 import { MiB } from '../../kinds/quantity.ts';
 import type { ImageName } from './names.ts';
 import { recipeHash } from './recipes.ts';

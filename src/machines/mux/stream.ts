@@ -25,6 +25,7 @@ export class MuxStream extends Duplex {
   /** Throws if the peer breaks the protocol. */
   receive({ kind, payload }: Frame): void {
     if (kind === Kind.credit) {
+      if (payload.length < 4) throw new Error('a frame of credit has no amount');
       this.#credit += payload.readUInt32BE(0);
       this.#wake();
     } else if (this.#peerEnded) {

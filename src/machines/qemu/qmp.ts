@@ -1,8 +1,8 @@
 import type { Socket } from 'node:net';
 import { createInterface } from 'node:readline';
-import * as z from 'zod';
 import { MINUTE } from '../../host/clock.ts';
 import { connectUnix } from '../../host/streams.ts';
+import * as z from '../../host/zod.ts';
 
 const Message = z.object({
   return: z.unknown().optional(),
