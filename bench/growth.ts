@@ -3,6 +3,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { Api } from '../src/client/api.ts';
 import { contractsOf } from '../src/client/objects.ts';
 import { rent } from '../src/client/rent.ts';
+import { ARCHIVE_AFTER } from '../src/control/retention.ts';
 import { hollowPackage } from './hollow.ts';
 import { type BenchHome, withHome } from './home.ts';
 import { rateOf } from './load.ts';
@@ -44,7 +45,7 @@ async function compare(grown: BenchHome, empty: BenchHome): Promise<Figure[]> {
     medians(rounds, { grown: () => measure(grown), empty: () => measure(empty) });
   const memoryOf = async (home: BenchHome) => residentMiB(await home.daemonPid());
 
-  await pause(SETTLE_SECONDS * 1000);
+  await pause(ARCHIVE_AFTER + SETTLE_SECONDS * 1000);
   const memory = await both(1, memoryOf);
   // Restarts come before the rentals, so that neither daemon's code is the warmer.
   const restart = await both(3, async ({ tender }) => {

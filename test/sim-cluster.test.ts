@@ -43,6 +43,7 @@ const MENDED = {
   'contract-deleted-while-bidding': 69,
   'token-revoked-during-an-attach': 27,
   'claim-lost-before-its-entry': 63,
+  'infra-deleted-while-a-node-boots': 1750,
 };
 
 test('the faults that seeds with a cluster have found stay mended', SLOW, async () => {

@@ -45,6 +45,7 @@ const MENDED = {
   'crash-after-a-failed-start': 186,
   'grant-that-arrives-after-its-revocation': 25,
   'orphan-that-resists-the-sweep': 1,
+  'receipt-that-arrives-after-an-eviction': 1914,
 };
 
 test('the faults that seeds have found stay mended', SLOW, async () => {

@@ -52,4 +52,14 @@ export const MENDED_IN_CLUSTERS = {
     await reach(world, () => !market.requester.process);
     await loseClaim(clusters);
   }),
+
+  'infra-deleted-while-a-node-boots': story(async ({ world, disk, market }) => {
+    await reach(world, () => market.ledger.running.length > 0);
+    // The claim does not get to record that its contract has ended.
+    disk.listeners.push(({ object: { kind, status }, before }) => {
+      if (kind === ComputeContract.kind && status.finishedAt && !before.status.finishedAt && !world.isCalm)
+        world.plan('failed write', /^apply NodeClaim/);
+    });
+    await disk.store.delete(Infra, disk.all(Infra)[0].metadata);
+  }),
 };

@@ -37,5 +37,10 @@ export async function windDown(market) {
   await world.settle(TIME_TO_SETTLE);
   await deleteAll(market);
   await world.settle(TIME_TO_SETTLE);
+  // A call that was under way when its host froze times out as that thaws, and a read could share it.
+  await world.until(
+    () => world.hosts.every((host) => host.frozenUntil + LONGEST_DELAY < world.now),
+    Infinity,
+  );
   await checkUsage(market);
 }

@@ -1,6 +1,7 @@
 // The faults that seeds have found, each cut down to its cause. Any change to a controller changes what a seed
 // does, so these keep the way to the fault open when its seed no longer leads there.
-import { MINUTE, SECOND } from '../../src/host/clock.ts';
+import { MINUTE, SECOND, timestamp } from '../../src/host/clock.ts';
+import { Bid } from '../../src/kinds/bid.ts';
 import { ComputeContract } from '../../src/kinds/compute-contract.ts';
 import { NamespaceVM } from '../../src/kinds/machine.ts';
 import { NSID } from '../../src/market/nsid.ts';
@@ -53,5 +54,19 @@ export const MENDED = {
     requester.crash('by a kill', SECOND);
     await world.sleep(LONGEST_DELAY);
     atmosphere.repeat(grant);
+  }),
+
+  'receipt-that-arrives-after-an-eviction': story(async (market) => {
+    const { world } = market;
+    const { disk } = market.bidders[0];
+    await rent(market, 'a', { spec: {} });
+    disk.listeners.push(({ object }) => {
+      if (object.status.phase === 'Reserved' && !object.spec.release)
+        world.plan('long delay', /applyWrites from bidder1/);
+    });
+    await world.until(() => disk.all(Bid)[0]?.status.phase === 'Reserved', MINUTE);
+    await world.sleep(SECOND);
+    const release = { requestedAt: timestamp(world.now) };
+    await disk.store.patch(Bid, disk.all(Bid)[0].metadata, { spec: { release } }, { manager: 'user' });
   }),
 };

@@ -80,7 +80,9 @@ export class Network {
     const world = this.#world;
     if (this.isCut(from, to)) return;
     if (world.strikes(loss, what)) return world.note('network', `FAULT ${loss}: ${what}`);
-    const ms = world.strikes('delay', what) ? world.random.span(50, LONGEST_DELAY) : world.random.int(1, 15);
+    let ms = world.strikes('delay', what) ? world.random.span(50, LONGEST_DELAY) : world.random.int(1, 15);
+    // Only ever planned.
+    if (world.strikes('long delay', what)) ms = LONGEST_DELAY;
     if (ms > SECOND) world.note('network', `DELAY of ${ms} ms: ${what}`);
     world.scheduler.after(ms, arrive);
   }

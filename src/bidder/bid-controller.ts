@@ -1,5 +1,6 @@
 import { shorten } from '../control/conditions.ts';
 import { AGAIN, Controller, type Result, WAIT } from '../control/controller.ts';
+import { Retention } from '../control/retention.ts';
 import { HOUR, SECOND, timestamp } from '../host/clock.ts';
 import { hasReason, messageOf, TenderError } from '../host/errors.ts';
 import { Bid } from '../kinds/bid.ts';
@@ -17,6 +18,7 @@ import { read } from '../market/read.ts';
 import { refOf } from '../market/refs.ts';
 import { wifConfig } from '../market/workload-identity.ts';
 import { barredBy } from '../market/write.ts';
+import { UNARCHIVED } from '../store/store.ts';
 import { announceGuest, announceSandbox } from './announce.ts';
 import { type BidStep, nextBidStep, nextTrustCheck } from './bid-step.ts';
 import { type Capacity, requestedSize } from './capacity.ts';
@@ -30,7 +32,8 @@ import type { Leases } from './leases.ts';
 import type { Outbox } from './outbox.ts';
 import type { Placement } from './placement.ts';
 import type { Presence } from './presence.ts';
-import { guestSecretsPath, issuedReceipt, issueReceipt, orderMachine } from './sale.ts';
+import { Receipts } from './receipts.ts';
+import { guestSecretsPath, orderMachine } from './sale.ts';
 import { terminationByLoss, terminationByRelease } from './termination.ts';
 import { expiryOf, rentersOf, type Situation, verdictOn } from './verdict.ts';
 
@@ -50,17 +53,19 @@ export function bidController(
   presence: Presence,
   leases: Leases,
   stopped: AbortSignal,
-): Controller<Bid> {
+): { bids: Controller<Bid>; retention: Retention<Bid> } {
   const { runtime, party, object, secrets } = options;
   const { store, clock } = runtime;
   const controller: Controller<Bid> = new Controller(runtime, Bid, {
     name: 'bidder',
-    selector: selectorOf(object),
+    selector: { ...UNARCHIVED, ...selectorOf(object) },
     workers: 2 * STRANGERS_AT_ONCE,
     finalizer: BID_FINALIZER,
     reconcile: (bid) => steps[nextBidStep(bid, clock.now())](bid),
     logFields: saleFields,
   });
+  const retention = new Retention(runtime, Bid, controller);
+  const receipts = new Receipts(options, controller.cache);
 
   const steps: Record<BidStep, (bid: Bid) => Promise<Result>> = {
     judge: inTurn(options, unlessBarred('Declined', judge), (bid, why) => finish(bid, 'Declined', why)),
@@ -114,8 +119,10 @@ export function bidController(
 
     async retire(bid: Bid) {
       const { receipt, finishedAt } = bid.status;
+      // Those that were never accepted are counted in the cache, which bounds them.
+      const archive = bid.spec.accept !== undefined;
       if (!bid.metadata.deletionTimestamp)
-        return controller.deleteAfter(bid, finishedAt ?? bid.spec.askedAt, RETENTION);
+        return retention.keep(bid, finishedAt ?? bid.spec.askedAt, RETENTION, { archive });
       capacity.free(bid.metadata.name);
       // Its messages go with it, and the requester's release rests on this one.
       const termination = receipt && (await outbox.find(receipt, NSID.terminated));
@@ -159,7 +166,10 @@ export function bidController(
     const ordered = (await store.get(ComputeVM, bid.metadata))?.spec.contract;
     if (ordered) return advance(bid, { phase: 'Won', receipt: ordered.receipt });
     const release = releaseOf(bid);
-    const receipt = await (release ? issuedReceipt : issueReceipt)(options, bid);
+    const mayArrive = receipts.mayArrive(bid);
+    const receipt = await (release ? receipts.find(bid) : receipts.issue(bid));
+    // One that came after the refusal would never get its termination.
+    if (!receipt && mayArrive) return { after: 5 * SECOND };
     if (!receipt)
       return finish(bid, 'Refused', {
         reason: 'Withdrawn',
@@ -269,7 +279,7 @@ export function bidController(
     return AGAIN;
   }
 
-  return controller;
+  return { bids: controller, retention };
 }
 
 /** The role is a peer's text, of any length. */

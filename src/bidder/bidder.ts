@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import type { Duplex } from 'node:stream';
 import { isDeepStrictEqual } from 'node:util';
 import type { Instance } from '../components/service.ts';
@@ -46,11 +47,21 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
   await doors.open();
   const window = new ShopWindow({ ...options, ticket: doors.ticket }, capacity);
   const stopping = new AbortController();
+  // Each bid that is being delivered listens.
+  setMaxListeners(0, stopping.signal);
   const outbox = new Outbox(options);
   const vms = vmController(options, outbox, capacity);
   const presence = new Presence(options);
   const leases = new Leases(options, capacity, presence, stopping.signal);
-  const bids = bidController(options, outbox, capacity, doors, presence, leases, stopping.signal);
+  const { bids, retention } = bidController(
+    options,
+    outbox,
+    capacity,
+    doors,
+    presence,
+    leases,
+    stopping.signal,
+  );
   const controllers = [outbox.controller, vms, bids];
 
   const sold = bids.cache.index(holdsCapacity);
@@ -63,7 +74,6 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
   const unpublished = outbox.controller.cache.index(
     ({ spec, status }) => spec.payload.records[0]?.$type === NSID.terminated && !status.acked,
   );
-  const unsent = outbox.controller.cache.index(({ status }) => status.phase !== 'Acked');
   const withReceipt = vms.cache.index(({ spec }) => spec.contract?.receipt.uri);
   // What was sold before a restart is counted as the cache fills, and so before any pass.
   bids.cache.listen((_, bid, before) => {
@@ -112,7 +122,7 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
   try {
     await introduction.make(publish, stopping.signal, () => {
       options.changed?.();
-      for (const { metadata } of unsent(true)) outbox.controller.wake(metadata);
+      for (const { metadata } of outbox.controller.cache.values()) outbox.controller.wake(metadata);
       for (const { metadata } of sold(true)) bids.wake(metadata);
     });
     for (const controller of controllers) await controller.start();
@@ -120,6 +130,7 @@ export async function startBidder(options: BidderOptions): Promise<BidderInstanc
     await stop();
     throw error;
   }
+  void retention.run(stopping.signal);
   void presence.beat(stopping.signal);
   void window.tend(stopping.signal);
   const intake = new Intake(options, `${bids.manager}-calls`, () => !capacity.closed);

@@ -37,7 +37,7 @@ export class Outbox {
     this.#options = options;
     this.controller = new Controller(options.runtime, StateSync, {
       name: 'outbox',
-      selector: selectorOf(options.object),
+      selector: { ...selectorOf(options.object), fields: 'status.phase!=Acked' },
       workers: 16,
       reconcile: (message) => this.#reconcile(message),
     });

@@ -39,7 +39,12 @@ export function bidderRoutes(
 
   serveProcedure(app, options, NSID.submitRfp, async (rfp) => {
     const bid = await intake.rfp(rfp);
-    const { phase, reason, message = '', next } = (await verdict(bid, 'Pending')) ?? {};
+    const {
+      phase,
+      reason,
+      message = '',
+      next,
+    } = bid.spec.accept ? bid.status : ((await verdict(bid, 'Pending')) ?? {});
     const kind = ['Full', 'OverCap', 'Busy', PREPARING].includes(reason ?? '') ? 'capacity' : 'unservable';
     const declined = phase === 'Declined' ? { kind, reason: message, code: reason, next } : undefined;
     return { name: bid.metadata.name, phase: 'Deciding', declined };

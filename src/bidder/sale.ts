@@ -1,5 +1,4 @@
 import type { StrongRef } from '../atproto/records.ts';
-import { hasReason } from '../host/errors.ts';
 import type { Bid } from '../kinds/bid.ts';
 import { ComputeVM } from '../kinds/compute-vm.ts';
 import { usesStreams } from '../kinds/delivery.ts';
@@ -8,44 +7,15 @@ import { ownedBy } from '../kinds/kind.ts';
 import { formatSize } from '../kinds/quantity.ts';
 import { MAX_SANDBOX_SECONDS } from '../kinds/sandbox.ts';
 import { NSID } from '../market/nsid.ts';
-import { find, read } from '../market/read.ts';
-import { publishReceipt } from '../market/receipt.ts';
+import { read } from '../market/read.ts';
 import { linkTo, refOf } from '../market/refs.ts';
 import { readRfp } from '../market/rfp.ts';
 import type { Receipt } from '../market/shapes.ts';
-import { receiptUri } from '../market/uris.ts';
 import { GUEST_EVENTS_ROUTE, GUEST_FILES } from '../market/workload-identity.ts';
 import { unlessExists } from '../store/store.ts';
 import { requestedSize } from './capacity.ts';
 import { type BidderOptions, metadataFor } from './context.ts';
 import { VM_FINALIZER } from './vm-controller.ts';
-
-/** The receipt for a Bid's accept, old or new. Undefined if the requester took the accept back before there was one. */
-export async function issueReceipt(options: BidderOptions, bid: Bid): Promise<Receipt | undefined> {
-  const { party } = options;
-  const { spec } = bid;
-  if (!spec.accept) return undefined;
-  try {
-    const [accept, { vm }] = await Promise.all([
-      read(party, NSID.accept, spec.accept),
-      readRfp(party, spec.rfp),
-    ]);
-    const { lease } = bid.status;
-    return await publishReceipt(
-      party,
-      accept,
-      vm,
-      lease && (lease.graceSeconds ? { graceSeconds: lease.graceSeconds } : {}),
-    );
-  } catch (error) {
-    if (!hasReason(error, 'InvalidRecord')) throw error;
-    return issuedReceipt(options, bid);
-  }
-}
-
-export async function issuedReceipt({ party }: BidderOptions, { spec }: Bid): Promise<Receipt | undefined> {
-  return spec.accept && find(party, NSID.receipt, receiptUri(party.did, spec.accept));
-}
 
 /** Puts what the guest needs in the vault, then asks for the guest. A repeat changes nothing. */
 export async function orderMachine(

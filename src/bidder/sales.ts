@@ -2,7 +2,7 @@ import { Bid } from '../kinds/bid.ts';
 import { ComputeVM } from '../kinds/compute-vm.ts';
 import type { Bidder } from '../kinds/parties.ts';
 import type { Sale, Stock } from '../kinds/sales.ts';
-import type { Store } from '../store/store.ts';
+import { type Store, UNARCHIVED } from '../store/store.ts';
 import { holdsCapacity } from './bid-step.ts';
 import { Capacity, sizeOf } from './capacity.ts';
 import { selectorOf } from './context.ts';
@@ -16,9 +16,8 @@ export async function salesOf(
   const { namespace, name } = bidder.metadata;
   const capacity = new Capacity(bidder.spec);
   const items: Sale[] = [];
-  for (const { metadata, spec, status } of (await store.list(Bid, selectorOf(bidder))).items.filter(
-    holdsCapacity,
-  )) {
+  const bids = await store.list(Bid, { ...UNARCHIVED, ...selectorOf(bidder) });
+  for (const { metadata, spec, status } of bids.items.filter(holdsCapacity)) {
     if (!status.vm) continue;
     const vm = await store.get(ComputeVM, metadata);
     const size = sizeOf(status.vm);

@@ -43,11 +43,12 @@ export interface ControllerOptions<T> {
   standBy?(object: T): Promise<void> | void;
 }
 
-type StatusOf<T> = T extends { status: infer Status } ? Status : never;
+export type StatusOf<T> = T extends { status: infer Status } ? Status : never;
 
 export class Controller<T extends Resource> {
   readonly cache: Cache<T>;
   readonly manager: string;
+  readonly selector: Selector | undefined;
   readonly #runtime: Runtime;
   readonly #kind: Kind<T>;
   readonly #options: ControllerOptions<T>;
@@ -66,6 +67,7 @@ export class Controller<T extends Resource> {
     this.#kind = kind;
     this.#options = options;
     this.manager = `${GROUP}/${options.name}`;
+    this.selector = options.selector;
     this.#queue = new WorkQueue(runtime.clock, options.workers ?? 1, (key) => this.#pass(key));
     this.cache = new Cache(runtime, kind, options.selector);
     this.#worker = {
@@ -129,13 +131,6 @@ export class Controller<T extends Resource> {
     });
     this.#runtime.activity?.emit('status', stored, object);
     return stored;
-  }
-
-  /** Deletes the object `keepMs` after `since`. Until then, says how long to wait. */
-  async deleteAfter({ metadata }: T, since: string, keepMs: number): Promise<Result> {
-    const after = Date.parse(since) + keepMs - this.#runtime.clock.now();
-    if (after > 0) return { after };
-    await this.#runtime.store.delete(this.#kind, metadata, { uid: metadata.uid });
   }
 
   async #pass(text: string): Promise<number | undefined> {

@@ -8,6 +8,7 @@ import type { Key, Resource } from '../kinds/kind.ts';
 import { BIDDER_LABEL, DEFAULT_WORKSPACE, type Profile } from '../kinds/names.ts';
 import { StateSync } from '../kinds/state-sync.ts';
 import { NSID } from '../market/nsid.ts';
+import { UNARCHIVED } from '../store/store.ts';
 import { GATEWAY } from './gateway-profile.ts';
 import { listed } from './lifetime.ts';
 import { EXPOSED, exposureOf, MARKET } from './outside-market.ts';
@@ -47,7 +48,7 @@ export function isWanted(object: Resource, profiles: Profile[]): boolean {
 /** Only the party that made a contract can end it. Throws while a sale is unfinished or, with `rentals`, a rental. */
 export async function refuseUnfinished({ store }: Runtime, { rentals }: { rentals: boolean }): Promise<void> {
   const contracts = rentals
-    ? (await store.list(ComputeContract)).items.filter((each) => !isFinished(each))
+    ? (await store.list(ComputeContract, UNARCHIVED)).items.filter((each) => !isFinished(each))
     : [];
   if (contracts.length > 0) {
     const names = listed(contracts.map(({ metadata }) => metadata.name));
@@ -59,12 +60,12 @@ export async function refuseUnfinished({ store }: Runtime, { rentals }: { rental
       },
     );
   }
-  if ((await store.list(Bid)).items.some(holdsCapacity)) {
+  if ((await store.list(Bid, UNARCHIVED)).items.some(holdsCapacity)) {
     throw new TenderError('Conflict', 'this home cannot stop selling in its market while guests run here', {
       next: 'Take no new ones with "tender drain", and wait for those that "tender guests" lists, or evict them.',
     });
   }
-  const { items } = await store.list(StateSync);
+  const { items } = await store.list(StateSync, { fields: 'status.phase!=Acked' });
   if (items.some(({ spec, status }) => spec.payload.records[0]?.$type === NSID.terminated && !status.acked)) {
     throw new TenderError(
       'Conflict',

@@ -13,7 +13,7 @@ import type { Admission, MemberSummary } from '../kinds/member.ts';
 import { DEFAULT_WORKSPACE, DNS_LABEL_PATTERN, GROUP } from '../kinds/names.ts';
 import type { Requester } from '../kinds/parties.ts';
 import { removeVouch, vouch } from '../market/vouch.ts';
-import { retryOnConflict } from '../store/store.ts';
+import { retryOnConflict, UNARCHIVED } from '../store/store.ts';
 import type { Vault } from '../vault/vault.ts';
 import { newToken } from './accounts.ts';
 import type { Components } from './components.ts';
@@ -41,7 +41,9 @@ export function memberRoutes({ store }: Runtime, vault: Vault, components: Compo
     const where = { namespace: record.workspace };
     return {
       ...record,
-      machines: (await store.list(ComputeContract, where)).items.filter((each) => !isFinished(each)).length,
+      machines: (await store.list(ComputeContract, { ...UNARCHIVED, ...where })).items.filter(
+        (each) => !isFinished(each),
+      ).length,
       clusters: (await store.list(Cluster, where)).items.length,
       trouble: record.standing === 'Active' ? requester.status.message : undefined,
     };

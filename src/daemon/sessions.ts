@@ -5,6 +5,7 @@ import { SECOND } from '../host/clock.ts';
 import { ComputeContract } from '../kinds/compute-contract.ts';
 import { isFinished, wantsRelease } from '../kinds/contract-phase.ts';
 import { SESSION_ANNOTATION } from '../kinds/names.ts';
+import { UNARCHIVED } from '../store/store.ts';
 
 /** How long after a start a client has to come back for its machine. */
 const GRACE = 3 * SECOND;
@@ -27,6 +28,7 @@ export class Sessions {
     this.#runtime = runtime;
     this.controller = new Controller(runtime, ComputeContract, {
       name: 'sessions',
+      selector: UNARCHIVED,
       reconcile: (contract) => this.#reconcile(contract),
     });
     this.#inSession = this.controller.cache.index(sessionOf);

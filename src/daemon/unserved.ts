@@ -10,6 +10,7 @@ import { isHalfMade } from '../requester/abandoning.ts';
 import { CANCELLED } from '../requester/contract-controller.ts';
 import type { RequesterInstance } from '../requester/requester.ts';
 import { explained, finished } from '../requester/transitions.ts';
+import { UNARCHIVED } from '../store/store.ts';
 import type { Components } from './components.ts';
 import type { Markets } from './markets.ts';
 
@@ -20,7 +21,11 @@ export function unservedContracts(
   market: Markets,
 ): Controller<ComputeContract> {
   // It writes as the requester does, whose first word then replaces its own.
-  const controller = new Controller(runtime, ComputeContract, { name: 'requester', reconcile });
+  const controller = new Controller(runtime, ComputeContract, {
+    name: 'requester',
+    selector: UNARCHIVED,
+    reconcile,
+  });
   const isServed = (namespace: string) => components.requester.running(namespace).length > 0;
 
   async function reconcile(contract: ComputeContract): Promise<Result> {

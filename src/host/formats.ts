@@ -4,7 +4,7 @@ import { codeOf, TenderError } from './errors.ts';
 
 // The versions of a home's files, read without SQLite, which writes beside a database even to read it.
 
-const DATABASES = { 'store.db': 1, 'secrets.db': 1, 'plc.db': 1, 'pds.db': 2, 'relay.db': 1 } as const;
+const DATABASES = { 'store.db': 2, 'secrets.db': 1, 'plc.db': 1, 'pds.db': 2, 'relay.db': 1 } as const;
 const JSON_FORMAT = 1;
 const KEY_FORMAT = 1;
 

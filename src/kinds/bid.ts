@@ -1,5 +1,5 @@
 import * as z from '../host/zod.ts';
-import { commonStatus, did, flavor, size, strongRef, time } from './fields.ts';
+import { archivedUntil, commonStatus, did, flavor, size, strongRef, time } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 import { extensionAnswer, leaseTerms } from './lease.ts';
 import { BACKENDS } from './names.ts';
@@ -62,6 +62,7 @@ export const Bid = defineKind({
         lease: leaseTerms.optional().describe('There if renewals are taken for this sale.'),
         extension: extensionAnswer.optional(),
         finishedAt: time.optional(),
+        archivedUntil,
       })
       .prefault({}),
   },

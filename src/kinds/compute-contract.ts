@@ -1,6 +1,7 @@
 import * as z from '../host/zod.ts';
 import { exposedPorts } from './address.ts';
 import {
+  archivedUntil,
   commonStatus,
   did,
   dnsLabel,
@@ -247,6 +248,7 @@ export const ComputeContract = defineKind({
         secretsFetchedAt: time.optional().describe('When the guest first fetched its secrets.'),
         secretsError: z.string().optional().describe('Why the guest could not write them, in its own words.'),
         finishedAt: time.optional(),
+        archivedUntil,
         failure: explanation
           .optional()
           .describe('Set while a failed rental gives its machine back, and after.'),

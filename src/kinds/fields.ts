@@ -87,6 +87,10 @@ export const commonStatus = {
   conditions: z.array(condition).optional(),
 };
 
+export const archivedUntil = time
+  .optional()
+  .describe("When it will be deleted. Set soon after its end, as it leaves the daemon's memory.");
+
 /** Why something waits or has failed, and what a person can do about it. */
 export const explanation = z.strictObject({
   reason: z.string(),

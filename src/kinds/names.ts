@@ -8,6 +8,8 @@ export const DEFAULT_WORKSPACE = 'default';
 
 /** The workspace of a gateway's member is named by a hash of its DID. The home's owner never rents in one. */
 export const MEMBER_WORKSPACE_PATTERN = /^member-[0-9a-f]{32}$/;
+/** The names that the entries of an Infra or an EphemeralInfra give their contracts. */
+export const INFRA_CONTRACT_PATTERN = /^e?infra-/;
 
 export const CONTRACT_FINALIZER = `computecontract.${GROUP}/release`;
 

@@ -1,6 +1,6 @@
 import type { Priority } from '../atproto/rate-limit.ts';
 import { parseAtUri, recordCid, type StoredRecord } from '../atproto/records.ts';
-import { timestamp } from '../host/clock.ts';
+import { MINUTE, timestamp } from '../host/clock.ts';
 import { hasReason } from '../host/errors.ts';
 import type { Explanation } from '../kinds/fields.ts';
 import { attest } from './attestation.ts';
@@ -9,6 +9,9 @@ import type { Party } from './party.ts';
 import { find } from './read.ts';
 import { checkShape, type Collection, type Fields, isSigned, type MarketRecord } from './shapes.ts';
 import { keyBindingUri } from './uris.ts';
+
+/** How long after we gave up on a write it may still reach our PDS. */
+export const LATE_WRITE = MINUTE;
 
 /** A record's fields, where `createdAt` defaults to now. */
 export type Draft<C extends Collection> = Omit<Fields<C>, 'createdAt'> & { createdAt?: string };

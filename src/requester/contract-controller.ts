@@ -1,10 +1,12 @@
 import { Controller, type Result } from '../control/controller.ts';
+import { Retention } from '../control/retention.ts';
 import { MINUTE, SECOND } from '../host/clock.ts';
 import { afterOutage, messageOf, Outage, TenderError } from '../host/errors.ts';
 import { ComputeContract } from '../kinds/compute-contract.ts';
 import { isAbandoned, isFinished, latestExpiry } from '../kinds/contract-phase.ts';
-import { CONTRACT_FINALIZER } from '../kinds/names.ts';
+import { CONTRACT_FINALIZER, INFRA_CONTRACT_PATTERN } from '../kinds/names.ts';
 import type { Introduction } from '../market/introduce.ts';
+import { UNARCHIVED } from '../store/store.ts';
 import { givenDarkness, isHalfMade, isSetAside, setAside } from './abandoning.ts';
 import { Accepting } from './accepting.ts';
 import { Bidders } from './bidders.ts';
@@ -37,12 +39,13 @@ export function contractController(
   darkness: Darkness;
   renewals: Renewals;
   grants: StrayGrants;
+  retention: Retention<ComputeContract>;
 } {
   const { runtime, object, party, secrets } = options;
   const { clock, log } = runtime;
   const controller = new Controller(runtime, ComputeContract, {
     name: 'requester',
-    selector: { namespace: object.metadata.namespace },
+    selector: { ...UNARCHIVED, namespace: object.metadata.namespace },
     workers: 64,
     finalizer: CONTRACT_FINALIZER,
     reconcile,
@@ -59,6 +62,7 @@ export function contractController(
   const extending = new Extending(options, bidders, ration);
   const renewals = new Renewals(options, bidders, controller, sshKey);
   const grants = new StrayGrants(options, controller.cache);
+  const retention = new Retention(runtime, ComputeContract, controller);
 
   const steps: Record<Exclude<Step, 'retire'>, (contract: ComputeContract) => Outcome | Promise<Outcome>> = {
     begin,
@@ -87,11 +91,10 @@ export function contractController(
     const step = nextStep(contract, clock.now());
     if (step === 'retire') {
       if (metadata.deletionTimestamp) return;
-      return controller.deleteAfter(
-        contract,
-        contract.status.finishedAt ?? metadata.creationTimestamp,
-        spec.ttlSecondsAfterFinished * SECOND,
-      );
+      const { finishedAt = metadata.creationTimestamp } = contract.status;
+      // An Infra follows in a cache whichever contracts have its names.
+      const archive = !INFRA_CONTRACT_PATTERN.test(metadata.name);
+      return retention.keep(contract, finishedAt, spec.ttlSecondsAfterFinished * SECOND, { archive });
     }
     // What is decided needs no network, which may take a timeout to fail.
     const dark = darkness.of(contract);
@@ -159,7 +162,7 @@ export function contractController(
     }
   }
 
-  return { controller, bidding, bidders, ration, darkness, renewals, grants };
+  return { controller, bidding, bidders, ration, darkness, renewals, grants, retention };
 }
 
 /** What names a contract in the log. The bidder's lines have the same `contract` and `rfp`. */

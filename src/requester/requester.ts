@@ -52,7 +52,7 @@ export async function startRequester(given: RequesterOptions): Promise<Requester
   ]);
   const sshKey = JSON.parse(stored) as SshKey;
   const introduction = new Introduction(party);
-  const { controller, bidding, bidders, ration, darkness, renewals, grants } = contractController(
+  const { controller, bidding, bidders, ration, darkness, renewals, grants, retention } = contractController(
     { ...options, runtime: leading, party: fenced(party, leading.duty?.check) },
     `${sshKey.type} ${sshKey.publicKey} tender`,
     bundles,
@@ -84,6 +84,7 @@ export async function startRequester(given: RequesterOptions): Promise<Requester
   void darkness.run(stopping.signal);
   void renewals.run(stopping.signal);
   void grants.run(stopping.signal);
+  void retention.run(stopping.signal);
   const shown: Pick<Requester['status'], 'did' | 'streams'> = { did: party.did };
   const report = (streams: StreamStatus[]) => {
     shown.streams = streams;

@@ -10,10 +10,9 @@ import { find } from '../market/read.ts';
 import { findReceipt } from '../market/receipt.ts';
 import { authorOf, refOf } from '../market/refs.ts';
 import { acceptKeyOfGrant, type Grant, revokeGrant } from '../market/workload-identity.ts';
+import { LATE_WRITE } from '../market/write.ts';
 import type { RequesterOptions } from './context.ts';
 
-/** How long after we gave up on a write it may still reach our PDS. */
-const LATE_WRITE = MINUTE;
 /** Longer than any contract waits for its receipt. */
 const RECEIPT_WAIT = 10 * MINUTE;
 

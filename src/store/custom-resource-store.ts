@@ -56,7 +56,7 @@ export class CustomResourceStore implements Store {
     const { items, resourceVersion } = await this.#server.list(kind, asked).catch(this.#fail);
     const found = items.map((item) => admitted(kind, item));
     return {
-      items: isCustom(kind) ? found.filter(matcher({ fields: selector.fields })) : found,
+      items: isCustom(kind) ? found.filter(matcher(selector)) : found,
       resourceVersion,
     };
   }

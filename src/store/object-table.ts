@@ -7,6 +7,10 @@ import { Database } from './database.ts';
 import { fieldTerms } from './selector.ts';
 import type { Selector } from './store.ts';
 
+/** As `archivedUntil` in selector.ts. It is part of a migration, and so cannot change. */
+const ARCHIVED_UNTIL = `iif(json ->> '$.status.observedGeneration' = json ->> '$.metadata.generation',
+  coalesce(json ->> '$.status.archivedUntil', ''), '')`;
+
 const MIGRATIONS: Migrations<'store.db'> = [
   `CREATE TABLE objects (
      kind TEXT NOT NULL, namespace TEXT NOT NULL, name TEXT NOT NULL, uid TEXT NOT NULL UNIQUE, json TEXT NOT NULL,
@@ -15,6 +19,7 @@ const MIGRATIONS: Migrations<'store.db'> = [
    CREATE INDEX dependents ON owners (owner);
    CREATE TABLE version (latest INTEGER NOT NULL);
    INSERT INTO version VALUES (1)`,
+  `CREATE INDEX due ON objects (kind, ${ARCHIVED_UNTIL})`,
 ];
 
 /** The same as etcd's, so that what fits here fits in Kubernetes. */
@@ -31,7 +36,7 @@ const parse = ({ json }: Row) => JSON.parse(json) as Resource;
 export class ObjectTable {
   readonly db: Database;
   /** Controllers read an object again straight after each write to it. */
-  readonly #recent = new Lru<Resource>(64);
+  readonly #recent = new Lru<Resource>(256);
   #version: number | undefined;
   #versionIsStored = true;
 
@@ -61,7 +66,7 @@ export class ObjectTable {
   }
 
   /** It may give more than the selector asks for. SQLite sifts first, since parsing an object costs far more. */
-  list(kind: string, { namespace, fields = '', mentions }: Selector): Resource[] {
+  list(kind: string, { namespace, fields = '', mentions, dueBy }: Selector): Resource[] {
     const sieves: [sql: string, ...values: string[]][] = [['kind = ?', kind]];
     if (namespace !== undefined) sieves.push(['namespace = ?', namespace]);
     if (mentions)
@@ -69,10 +74,12 @@ export class ObjectTable {
         'EXISTS (SELECT 1 FROM json_each(?) WHERE instr(objects.json, value))',
         JSON.stringify(mentions),
       ]);
+    if (dueBy !== undefined) sieves.push([`${ARCHIVED_UNTIL} <= ?`, dueBy]);
     // Only so many, since each form of the statement is kept.
     for (const { field, value, wanted } of fieldTerms(fields).slice(0, 2))
       sieves.push([`coalesce(json ->> ?, '') ${wanted ? '=' : '!='} ?`, `$.${field}`, value]);
-    const sql = `SELECT json FROM objects WHERE ${sieves.map(([each]) => each).join(' AND ')} ORDER BY namespace, name`;
+    const table = dueBy === undefined ? 'objects' : 'objects INDEXED BY due';
+    const sql = `SELECT json FROM ${table} WHERE ${sieves.map(([each]) => each).join(' AND ')} ORDER BY namespace, name`;
     return this.db.all<Row>(sql, ...sieves.flatMap(([, ...values]) => values)).map(parse);
   }
 

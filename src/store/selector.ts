@@ -17,6 +17,7 @@ export function matcher({
   name,
   labels = '',
   fields = '',
+  dueBy,
 }: Selector): (object: Resource) => boolean {
   const requirements = labels.trim() ? requirementsIn(labels).map(parseRequirement) : [];
   const terms = fieldTerms(fields);
@@ -24,7 +25,14 @@ export function matcher({
     (namespace === undefined || object.metadata.namespace === namespace) &&
     (name === undefined || object.metadata.name === name) &&
     requirements.every((holds) => holds(object.metadata.labels ?? {})) &&
-    terms.every(({ field, value, wanted }) => (textAt(object, field) === value) === wanted);
+    terms.every(({ field, value, wanted }) => (textAt(object, field) === value) === wanted) &&
+    (dueBy === undefined || archivedUntil(object) <= dueBy);
+}
+
+/** Empty for an object that is not archived. */
+function archivedUntil(object: Resource): string {
+  const isCurrent = textAt(object, 'status.observedGeneration') === object.metadata.generation;
+  return isCurrent ? String(textAt(object, 'status.archivedUntil')) : '';
 }
 
 /** The terms of a field selector. In a value, a backslash comes before each `\`, `,` and `=`. */

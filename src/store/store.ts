@@ -11,7 +11,12 @@ export interface Selector {
   fields?: string;
   /** A hint, for lists: a store may leave out objects that have none of these texts. Give none that JSON would escape. */
   mentions?: string[];
+  /** Leaves out what is archived until after this time, unless its generation has changed since. */
+  dueBy?: string;
 }
+
+/** All but the finished objects that are only being kept. */
+export const UNARCHIVED: Selector = { dueBy: '' };
 
 export interface WatchEvent<T> {
   type: 'ADDED' | 'MODIFIED' | 'DELETED';

@@ -168,9 +168,9 @@ export const files = [
         const formatOf = ([database, log]: [Buffer, Buffer]) => {
           writeFileSync(join(folder, 'store.db'), database);
           writeFileSync(join(folder, 'store.db-wal'), log);
-          return newerFileIn(folder)?.format ?? 1;
+          return newerFileIn(folder)?.format ?? 2;
         };
-        assert.equal(formatOf(sqliteOf(...versions)), Math.max(1, ...versions));
+        assert.equal(formatOf(sqliteOf(...versions)), Math.max(2, ...versions));
         must(Number.isInteger(formatOf(damaged)));
       }),
     3,

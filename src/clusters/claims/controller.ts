@@ -16,6 +16,9 @@ import { ended, following, hasEnded } from './phase.ts';
 
 export const CLAIM_FINALIZER = `nodeclaim.${GROUP}/release`;
 
+/** The reason of a claim whose entry may not have been written yet. */
+const DECLARING = 'Declaring';
+
 /** Turns each claim into an entry of its cluster's Infra, and follows the contract that comes of it. */
 export function claimController({ runtime, vault }: NodeContext): Controller<NodeClaim> {
   const { store } = runtime;
@@ -50,12 +53,18 @@ export function claimController({ runtime, vault }: NodeContext): Controller<Nod
   async function request(claim: NodeClaim, place: Place, cluster: Cluster): Promise<Result> {
     const { metadata, spec, status } = claim;
     const infra = await store.get(Infra, { namespace: metadata.namespace, name: place.name });
-    const entry = infra?.status.contracts?.find(({ name }) => name === place.contract);
-    if (status.phase === 'Joining' || status.phase === 'Running' || entry?.phase === 'Released') {
+    const isOurs = ({ name }: { name: string }) => name === place.contract;
+    const isDeclared = status.phase !== 'Pending' && status.reason !== DECLARING;
+    const isAwaited = status.phase === 'Bidding' && infra?.spec.contracts.some(isOurs);
+    // To declare it again would be to rent a second machine.
+    if ((isDeclared && !isAwaited) || infra?.status.contracts?.find(isOurs)?.phase === 'Released') {
       await report(claim, ended(claim, 'Lost', 'ContractGone', 'its contract was deleted'));
       return AGAIN;
     }
+    if (isDeclared) return WAIT;
 
+    const bidding = { phase: 'Bidding' as const, message: 'asking for a machine', infra: place };
+    let latest = claim;
     if (status.phase === 'Pending') {
       const secrets = vault.workspace(metadata.namespace);
       const [token, ca] = await Promise.all([secrets.get(spec.tokenRef), secrets.get(spec.serverCARef)]);
@@ -66,14 +75,10 @@ export function claimController({ runtime, vault }: NodeContext): Controller<Nod
         );
       const bundle = nodeBundle({ name: spec.nodeName, slot: spec.slot, ca, token });
       await secrets.put(bundleRef(place.computeContract), JSON.stringify(bundle));
-      await report(claim, {
-        phase: 'Bidding',
-        reason: 'Requesting',
-        message: 'asking for a machine',
-        infra: place,
-      });
+      latest = await report(claim, { ...bidding, reason: DECLARING });
     }
-    await declareEntry(store, claim, place, cluster.spec);
+    if (await declareEntry(store, claim, place, cluster.spec))
+      await report(latest, { ...bidding, reason: 'Requesting' });
     return WAIT;
   }
 

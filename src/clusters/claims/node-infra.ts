@@ -19,13 +19,13 @@ export type Place = NonNullable<NodeClaim['status']['infra']>;
 
 type Spec = Infra['spec'];
 
-/** An Infra that is being deleted takes nothing new. Its claims are woken when it has gone. */
+/** Resolves to whether the entry is there. An Infra that is being deleted takes none, and wakes its claims when it has gone. */
 export function declareEntry(
   store: Store,
   claim: NodeClaim,
   place: Place,
   { isolation, joinTimeoutSeconds, nodeTtlSeconds, bidderDids, denyBidderDids = [] }: Cluster['spec'],
-): Promise<void> {
+): Promise<boolean> {
   const { clusterRef, nodeName, size } = claim.spec;
   const denied = [...new Set([...denyBidderDids, ...(claim.spec.denyBidderDids ?? [])])].slice(
     0,
@@ -51,8 +51,8 @@ export function declareEntry(
 
   return retryOnConflict(async () => {
     const infra = await store.get(Infra, infraKey(cluster));
-    if (infra?.metadata.deletionTimestamp) return;
-    if (infra?.spec.contracts.some(({ name }) => name === contract)) return;
+    if (infra?.spec.contracts.some(({ name }) => name === contract)) return true;
+    if (infra?.metadata.deletionTimestamp) return false;
     const { contracts = [], nodes = [], secrets = [] } = infra?.spec ?? {};
     const spec = {
       clusterRef,
@@ -67,6 +67,7 @@ export function declareEntry(
         { metadata: { ...infraKey(cluster), labels: labelsFor(cluster) }, spec },
         WRITE,
       );
+    return true;
   });
 }
 

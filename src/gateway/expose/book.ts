@@ -3,6 +3,7 @@ import type { Duplex } from 'node:stream';
 import { Cache } from '../../control/cache.ts';
 import { TenderError } from '../../host/errors.ts';
 import { ComputeContract } from '../../kinds/compute-contract.ts';
+import { UNARCHIVED } from '../../store/store.ts';
 import type { Premises } from '../context.ts';
 import { exposedOf, type Holder, HOLDERS, isCluster, isContract, type Item, itemsOf } from './declared.ts';
 import { labelOf } from './names.ts';
@@ -24,7 +25,7 @@ export class AddressBook {
 
   constructor(premises: Lent) {
     this.#premises = premises;
-    this.#caches = HOLDERS.map((kind) => new Cache(premises.runtime, kind));
+    this.#caches = HOLDERS.map((kind) => new Cache(premises.runtime, kind, UNARCHIVED));
     for (const cache of this.#caches) cache.listen((_, now, before) => this.#update(now, before));
   }
 

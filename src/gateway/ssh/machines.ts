@@ -9,6 +9,7 @@ import { expectMachine, isFinished, wantsRelease } from '../../kinds/contract-ph
 import { keyText } from '../../kinds/kind.ts';
 import { GROUP } from '../../kinds/names.ts';
 import type { SshServer } from '../../kinds/ssh-server.ts';
+import { UNARCHIVED } from '../../store/store.ts';
 import type { Member } from '../context.ts';
 import { follow } from './follow.ts';
 import type { Wish } from './user-name.ts';
@@ -45,7 +46,7 @@ export class Machines {
     this.#controller = new Controller({ ...runtime, duty: undefined }, ComputeContract, {
       name: 'ssh',
       workers: 4,
-      selector: { labels: `${SERVER_LABEL}=${server.metadata.namespace}` },
+      selector: { ...UNARCHIVED, labels: `${SERVER_LABEL}=${server.metadata.namespace}` },
       reconcile: async (contract) =>
         isOver(contract) || !this.answersFor(contract)
           ? undefined
