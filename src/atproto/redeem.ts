@@ -5,7 +5,7 @@ import { codeOf, hasReason, TenderError } from '../host/errors.ts';
 import * as z from '../host/zod.ts';
 import { type Code, pinOf } from '../kinds/invitation-code.ts';
 import { INVITATION_METHODS as METHODS } from '../kinds/invitation.ts';
-import { unreachable } from '../net/guard.ts';
+import { bareHost, unreachable } from '../net/guard.ts';
 import { alsoTrusting, exchange, type HttpReply, type HttpRequest } from '../net/http.ts';
 import { parseJson } from './json.ts';
 import { Did } from './syntax.ts';
@@ -48,7 +48,7 @@ function trustFor(code: Code, authority: string): ConnectionOptions {
 }
 
 export function hasDomain(url: string): boolean {
-  return !isIP(new URL(url).hostname.replace(/[[\]]/g, ''));
+  return !isIP(bareHost(new URL(url)));
 }
 
 async function send(

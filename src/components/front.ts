@@ -1,6 +1,7 @@
 import { codeOf, messageOf, outlasting, TenderError } from '../host/errors.ts';
 import type { Log } from '../host/log.ts';
 import type { ComponentSpec } from '../kinds/component.ts';
+import { bareHost } from '../net/guard.ts';
 import { listen, type Listener } from '../net/listen.ts';
 import { readCredential } from '../vault/certificates.ts';
 import type { Secrets } from '../vault/vault.ts';
@@ -24,7 +25,7 @@ export async function openFront(
   scheme?: string,
 ): Promise<Front> {
   const { host, tlsRef, publicUrl } = serve;
-  const publicHost = serve.publicHost ?? (publicUrl && new URL(publicUrl).hostname.replace(/^\[|\]$/g, ''));
+  const publicHost = serve.publicHost ?? (publicUrl && bareHost(new URL(publicUrl)));
   let tls = tlsRef && (await readCredential(secrets, tlsRef.path));
   const listeners: Listener[] = [];
 

@@ -12,6 +12,11 @@ export type Resolve = (hostname: string) => Promise<LookupAddress[]>;
 
 export const systemResolve: Resolve = (hostname) => lookup(hostname, { all: true });
 
+/** A URL's host as it is dialled: an IPv6 address has no brackets. */
+export function bareHost(url: URL): string {
+  return url.hostname.replace(/^\[|\]$/g, '');
+}
+
 export function isPublic(address: string): boolean {
   return ipaddr.process(address).range() === 'unicast';
 }

@@ -6,9 +6,9 @@ import { WebSocket } from 'ws';
 import { SECOND } from '../host/clock.ts';
 import { codeOf, TenderError } from '../host/errors.ts';
 import { readIfThere } from '../host/files.ts';
-import { checkedLookup, isPublic, type Resolve, systemResolve, unreachable } from './guard.ts';
+import { bareHost, checkedLookup, isPublic, type Resolve, systemResolve, unreachable } from './guard.ts';
 import { Lanes } from './lanes.ts';
-import { printable } from './tunnel/wire.ts';
+import { printable } from './printable.ts';
 
 export interface HttpRequest {
   method?: string;
@@ -81,7 +81,7 @@ export function guardedHttp(
     const agent = /^(http|ws)s:$/.test(url.protocol)
       ? (allowed && agents.own) || agents.secure
       : agents.plain;
-    return { url, agent, lookup: checkedLookup(url.hostname.replace(/^\[|\]$/g, ''), resolve, check) };
+    return { url, agent, lookup: checkedLookup(bareHost(url), resolve, check) };
   }
 
   async function send(target: URL, request: HttpRequest): Promise<HttpReply> {

@@ -1,12 +1,9 @@
-import { WebSocketServer } from 'ws';
 import { delay, MINUTE } from '../../host/clock.ts';
 import { hasReason, messageOf, TenderError } from '../../host/errors.ts';
 import { refuseUpgrade, type Site } from '../listen.ts';
 import type { TunnelIdentity } from '../tunnel/identity.ts';
-import { Link } from '../tunnel/link.ts';
+import type { Link } from '../tunnel/link.ts';
 import { Links } from '../tunnel/links.ts';
-import { MAX_MESSAGE_BYTES } from '../tunnel/tls.ts';
-import { HANDSHAKE_DEADLINE } from '../tunnel/wire.ts';
 import { Line } from './line.ts';
 import { Registry, type RegistryOptions } from './registry.ts';
 import { challengeFor, INGRESS_PATH, SLOT_PATTERN } from './wire.ts';
@@ -31,15 +28,10 @@ export async function startIngress(options: IngressOptions): Promise<Ingress> {
   const { url, clock, log, verify, admits } = options;
   const registry = new Registry(options);
   await registry.open();
-  const sockets = new WebSocketServer({
-    noServer: true,
-    clientTracking: false,
-    maxPayload: MAX_MESSAGE_BYTES,
-  });
-  const links = new Links();
+  const links = new Links('client', clock);
 
   async function serve(link: Link): Promise<void> {
-    const inTime = link.deadline(HANDSHAKE_DEADLINE, 'the handshake took too long');
+    const inTime = link.limitHandshake();
     const line = await Line.open(link, clock);
     try {
       const { did, slot } = await identify(line);
@@ -100,15 +92,12 @@ export async function startIngress(options: IngressOptions): Promise<Ingress> {
       const party = registry.siteAt(request.headers.host ?? '');
       if (party) return party.upgrade(request, socket, head);
       if (request.url !== INGRESS_PATH) return refuseUpgrade(socket, 404, nobody);
-      sockets.handleUpgrade(request, socket, head, (websocket) => {
-        const link = new Link(websocket, 'client', clock);
-        links.add(link);
+      links.accept(request, socket, head, (link) => {
         serve(link).catch(() => link.cut('the handshake failed'));
       });
     },
     close() {
-      sockets.close();
-      links.cut('the ingress is stopping');
+      links.close('the ingress is stopping');
       return registry.close();
     },
   };

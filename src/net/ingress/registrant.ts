@@ -8,15 +8,7 @@ import { asConnection } from '../tunnel/connection.ts';
 import type { TunnelIdentity } from '../tunnel/identity.ts';
 import { Link } from '../tunnel/link.ts';
 import { MAX_MESSAGE_BYTES } from '../tunnel/tls.ts';
-import {
-  HANDSHAKE_DEADLINE,
-  isGone,
-  type Message,
-  readRefusal,
-  reply,
-  sessionOptions,
-  unpack,
-} from '../tunnel/wire.ts';
+import { isGone, type Message, readRefusal, reply, sessionOptions, unpack } from '../tunnel/wire.ts';
 import { CARRY, challengeFor, INGRESS_PATH, VERDICT, WHO } from './wire.ts';
 
 const RETRY = { first: 250, longest: 10 * SECOND };
@@ -71,7 +63,7 @@ async function attend(
   const stop = () => link.cut('Tender is stopping');
   if (signal.aborted) stop();
   signal.addEventListener('abort', stop, { signal: link.ended });
-  const inTime = link.deadline(HANDSHAKE_DEADLINE, 'the handshake took too long');
+  const inTime = link.limitHandshake();
   const { session, binding } = await link.secure((tls) => performServerHandshake(tls, sessionOptions));
   const server = siteServer(site);
   let failure: unknown;

@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
 import { TenderError } from '../../host/errors.ts';
-import { isPublic, type Resolve, systemResolve } from '../guard.ts';
+import { bareHost, isPublic, type Resolve, systemResolve } from '../guard.ts';
 
 /** Where a ticket says that its endpoint is. */
 export interface Paths {
@@ -32,14 +32,14 @@ export async function admitPaths(
     if (isAllowed(url)) return /^https?:$/.test(url.protocol);
     // iroh looks the name up again. If the answer has changed by then, only the certificate check stops it.
     if (url.protocol !== 'https:') return false;
-    const host = bare(url);
+    const host = bareHost(url);
     const found = isIP(host) ? [{ address: host }] : await resolve(host).catch(() => []);
     return found.length > 0 && found.every(({ address }) => isPublic(address));
   }
 
   const addresses = paths.addresses.filter((address) => {
     const url = URL.parse(`udp://${address}`);
-    return url && (isAllowed(url) || isPublic(bare(url)));
+    return url && (isAllowed(url) || isPublic(bareHost(url)));
   });
   const relay = URL.parse(paths.relayUrl ?? '');
   const relayUrl = relays && relay && (await mayRelay(relay)) ? paths.relayUrl : undefined;
@@ -56,8 +56,4 @@ export async function admitPaths(
       ? `If you trust it, add "${host}" to spec.allowedHosts.`
       : 'Have it looked up, with: tender up --iroh public (in a Requester, spec.iroh.discovery)',
   });
-}
-
-function bare({ hostname }: URL): string {
-  return hostname.replace(/^\[|\]$/g, '');
 }

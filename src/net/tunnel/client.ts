@@ -6,7 +6,7 @@ import { ask, type Tunnel } from './ask.ts';
 import type { TunnelIdentity } from './identity.ts';
 import { Link } from './link.ts';
 import { MAX_MESSAGE_BYTES } from './tls.ts';
-import { HANDSHAKE_DEADLINE, HELLO, OPEN, sessionOptions } from './wire.ts';
+import { HELLO, OPEN, sessionOptions } from './wire.ts';
 
 /** An idle link may have died unnoticed, and dialling again is cheap. */
 const PROBE_DEADLINE = 3 * SECOND;
@@ -83,7 +83,7 @@ export class TunnelClient {
       onEnd();
     });
     if (this.#closed) link.cut('Tender is stopping');
-    const inTime = link.deadline(HANDSHAKE_DEADLINE, 'the handshake took too long');
+    const inTime = link.limitHandshake();
     try {
       const { session, binding } = await link.secure((tls) =>
         connect('https://tunnel', { ...sessionOptions, createConnection: () => tls }),

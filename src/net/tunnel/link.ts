@@ -7,6 +7,8 @@ import type { Challenge } from './identity.ts';
 import { channelBinding, encrypt } from './tls.ts';
 import { SESSION_WINDOW } from './wire.ts';
 
+/** From the WebSocket being open to both proofs being verified. */
+const HANDSHAKE_DEADLINE = 15 * SECOND;
 const PING_INTERVAL = 15 * SECOND;
 /** Counted in pings, not in time, so that waking from a sleep does not look like a dead peer. */
 const UNANSWERED_PINGS = 3;
@@ -67,6 +69,11 @@ export class Link {
     stream.once('close', () => {
       if (--this.#streams === 0) this.#schedule(IDLE_LIMIT[this.#role], () => this.cut('it was idle'));
     });
+  }
+
+  /** Ends the link unless the returned function is called in time, to say that the peer is proven. */
+  limitHandshake(): () => void {
+    return this.deadline(HANDSHAKE_DEADLINE, 'the handshake took too long');
   }
 
   /** Ends the link after `ms`, unless the returned function is called first. */

@@ -1,19 +1,16 @@
 import type { IncomingMessage } from 'node:http';
 import { performServerHandshake, type ServerHttp2Stream } from 'node:http2';
 import type { Duplex } from 'node:stream';
-import { WebSocketServer } from 'ws';
 import type { Clock } from '../../host/clock.ts';
 import { messageOf, TenderError } from '../../host/errors.ts';
 import type { Log } from '../../host/log.ts';
 import { splice } from '../../host/streams.ts';
 import { refuseUpgrade } from '../listen.ts';
 import type { TunnelIdentity } from './identity.ts';
-import { Link } from './link.ts';
+import type { Link } from './link.ts';
 import { Links } from './links.ts';
-import { MAX_MESSAGE_BYTES } from './tls.ts';
 import {
   describeRefusal,
-  HANDSHAKE_DEADLINE,
   HELLO,
   isGone,
   MAX_STREAMS,
@@ -41,16 +38,11 @@ export interface TunnelServer {
 }
 
 export function tunnelServer({ identity, clock, log, connect }: TunnelServerOptions): TunnelServer {
-  const sockets = new WebSocketServer({
-    noServer: true,
-    clientTracking: false,
-    maxPayload: MAX_MESSAGE_BYTES,
-  });
-  const links = new Links();
+  const links = new Links('server', clock);
   const peers = new Map<Link, string>();
 
   async function serve(link: Link): Promise<void> {
-    const inTime = link.deadline(HANDSHAKE_DEADLINE, 'the handshake took too long');
+    const inTime = link.limitHandshake();
     const { session, binding } = await link.secure((tls) => performServerHandshake(tls, sessionOptions));
     let greeted = false;
     session.on('stream', (stream, headers) => {
@@ -118,19 +110,14 @@ export function tunnelServer({ identity, clock, log, connect }: TunnelServerOpti
 
   return {
     upgrade(request, socket, head) {
-      sockets.handleUpgrade(request, socket, head, (websocket) => {
-        const link = new Link(websocket, 'server', clock);
-        links.add(link);
+      links.accept(request, socket, head, (link) => {
         serve(link).catch((error: unknown) => {
           link.cut('the handshake failed');
           log.debug({ error: messageOf(error) }, 'tunnel handshake failed');
         });
       });
     },
-    close() {
-      sockets.close();
-      links.cut('Tender is stopping');
-    },
+    close: () => links.close('Tender is stopping'),
   };
 }
 

@@ -1,6 +1,6 @@
 import type { IncomingHttpHeaders, OutgoingHttpHeaders, ServerHttp2Stream, SessionOptions } from 'node:http2';
-import { SECOND } from '../../host/clock.ts';
 import { TenderError } from '../../host/errors.ts';
+import { printable } from '../printable.ts';
 
 /** On the origin of a bidder or a requester. */
 export const TUNNEL_PATH = '/tunnel';
@@ -8,9 +8,6 @@ export const TUNNEL_PATH = '/tunnel';
 /** The two requests of a tunnel. Their paths carry its version. */
 export const HELLO = '/v1/hello';
 export const OPEN = '/v1/open';
-
-/** From the WebSocket being open to both proofs being verified. */
-export const HANDSHAKE_DEADLINE = 15 * SECOND;
 
 export const MAX_STREAMS = 128;
 const MiB = 1024 * 1024;
@@ -59,9 +56,4 @@ export function readRefusal({ reason, message, next }: Message): TenderError {
   return new TenderError(printable(reason) ?? 'Refused', printable(message) ?? 'the tunnel was refused', {
     next: printable(next),
   });
-}
-
-/** A peer's words end up on a terminal. */
-export function printable(text: unknown): string | undefined {
-  return typeof text === 'string' ? text.slice(0, 1000).replace(/\p{Cc}/gu, ' ') : undefined;
 }

@@ -6,7 +6,7 @@ import { SECOND } from '../../host/clock.ts';
 import { codeOf, messageOf, TenderError } from '../../host/errors.ts';
 import type { VaultServer } from '../../kinds/vault-choice.ts';
 import { exchange } from '../../net/http.ts';
-import { printable } from '../../net/tunnel/wire.ts';
+import { printable } from '../../net/printable.ts';
 
 const TIMEOUT = 5 * SECOND;
 const MAX_REPLY_BYTES = 32 * 2 ** 20;
