@@ -152,7 +152,7 @@ function readCloudConfig(config: Record<string, unknown>, warn: Warn) {
   }
 
   for (const key of Object.keys(config)) {
-    if (!KEYS.includes(key)) warn(`ignored ${printable(key)}: ${UNSUPPORTED}`);
+    if (!KEYS.includes(key)) warn(`ignored ${nameOfKey(key)}: ${UNSUPPORTED}`);
   }
   const files = (read('write_files', z.array(z.unknown())) ?? []).flatMap((entry, index) =>
     readFileEntry(`write_files[${index}]`, entry, warn),
@@ -176,7 +176,7 @@ function readFileEntry(name: string, entry: unknown, warn: Warn): { step: WriteS
   for (const [key, value] of Object.entries(entry as object)) {
     const holdsAnyway = key === 'owner' && (value === 'root' || value === 'root:root');
     if (Object.hasOwn(file.shape, key) || holdsAnyway) continue;
-    warn(`ignored ${name}.${printable(key)}: ${UNSUPPORTED}`);
+    warn(`ignored ${name}.${nameOfKey(key)}: ${UNSUPPORTED}`);
   }
   const { path, content, encoding, permissions, append, defer } = data;
   const bytes = Buffer.from(content ?? '');
@@ -211,6 +211,6 @@ function write(name: string, path: string, content: string | Uint8Array, mode: n
 }
 
 /** A slip in indentation can turn any text into a key. Only what looks like a name is repeated. */
-function printable(key: string): string {
+function nameOfKey(key: string): string {
   return /^[\w.-]{1,40}$/.test(key) ? key : 'a key with an odd name';
 }

@@ -11,6 +11,7 @@ import { rmdir } from 'node:fs/promises';
 import { basename, dirname, join, relative } from 'node:path';
 import { backoff, delay, systemClock } from '../../host/clock.ts';
 import { codeOf } from '../../host/errors.ts';
+import { shellWords } from '../../host/shell.ts';
 import type { MachineSpec } from '../driver.ts';
 import { pickCpus } from './draw.ts';
 import type { Mounted } from './mount-table.ts';
@@ -97,6 +98,11 @@ export function createCgroup({ version, path, controllers }: Cgroup, spec: Machi
   }
   // Moving one thread needs no global lock, whereas `cgroup.procs` can wait many milliseconds for one.
   return join(path, 'tasks');
+}
+
+/** The lines with which a script joins groups, given the files that `createCgroup` returned. */
+export function joinCgroups(entries: string[]): string {
+  return entries.map((entry) => `echo 0 >${shellWords(entry)}`).join('\n');
 }
 
 export function sawOomKill({ version, path, controllers }: Cgroup): boolean {

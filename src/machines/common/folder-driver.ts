@@ -2,6 +2,7 @@ import { readdir } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import type { Duplex } from 'node:stream';
 import { codeOf, messageOf, TenderError } from '../../host/errors.ts';
+import { Turns } from '../../host/turns.ts';
 import type { Driver, MachineSpec, MachineState } from '../driver.ts';
 import { Folder } from './folder.ts';
 
@@ -24,27 +25,19 @@ export function folderDriver(
   check: Driver['check'],
   open: (folder: Folder) => Machine,
 ): Lifecycle {
-  const busy = new Map<string, Promise<void>>();
+  /** Starts and destroys of one machine must not overlap. */
+  const turns = new Turns();
 
   function machine(id: string): Machine {
     if (!ID.test(id)) throw new TenderError('Invalid', `${JSON.stringify(id)} is not a machine id`);
     return open(new Folder(resolve(dir, id)));
   }
 
-  /** Starts and destroys of one machine take turns. */
-  function inTurn(id: string, action: () => Promise<void>): Promise<void> {
-    const turn = (busy.get(id) ?? Promise.resolve()).then(action, action).finally(() => {
-      if (busy.get(id) === turn) busy.delete(id);
-    });
-    busy.set(id, turn);
-    return turn;
-  }
-
   return {
     check,
-    start: (spec) => inTurn(spec.id, () => start(machine(spec.id), spec, check)),
+    start: (spec) => turns.take(spec.id, () => start(machine(spec.id), spec, check)),
     inspect: async (id) => machine(id).inspect(),
-    destroy: (id) => inTurn(id, () => machine(id).destroy()),
+    destroy: (id) => turns.take(id, () => machine(id).destroy()),
 
     async connect(id) {
       const notRunning = (cause?: unknown) =>

@@ -102,6 +102,11 @@ export class Folder {
     );
   }
 
+  /** Whether its process lives, though the start may not have finished. */
+  isRunning(): boolean {
+    return inspectDetached(this.path('process.json')) === 'Running';
+  }
+
   /** `afterExit` says what it means that the process has gone. */
   inspect(afterExit: () => MachineState): MachineState {
     if (this.read('booted') === undefined) return { state: 'Absent' };

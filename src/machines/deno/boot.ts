@@ -3,7 +3,7 @@
 // a new user namespace to a process whose root was changed, so it has no way out of that root.
 import { shellWords } from '../../host/shell.ts';
 import { MiB } from '../../kinds/quantity.ts';
-import { MAX_PROCESSES } from '../common/cgroups.ts';
+import { joinCgroups, MAX_PROCESSES } from '../common/cgroups.ts';
 import { pickCpus, spareUid } from '../common/draw.ts';
 import { cgroupFor, type Host } from '../common/host.ts';
 import type { MachineSpec } from '../driver.ts';
@@ -42,7 +42,7 @@ export function bootScript(spec: MachineSpec, host: Host, cgroupEntries: string[
   return `set -e
 exec 2>&3 3>&-
 echo 1000 >/proc/self/oom_score_adj
-${cgroupEntries.map((entry) => `echo 0 >${shellWords(entry)}`).join('\n')}
+${joinCgroups(cgroupEntries)}
 mount --no-mtab --no-canonicalize --all --fstab fstab
 cd root
 unset PWD OLDPWD

@@ -2,7 +2,6 @@ import { execFile } from 'node:child_process';
 import { closeSync, fstatSync, openSync, statSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { MINUTE } from '../../host/clock.ts';
-import { inspectDetached } from '../../host/detached.ts';
 import { spareUid } from '../common/draw.ts';
 import type { Folder } from '../common/folder.ts';
 import { SYSTEM_PATH } from '../common/host.ts';
@@ -68,7 +67,7 @@ function openNamespace(folder: Folder): number {
   const { pid } = JSON.parse(folder.read('process.json') ?? '{}') as { pid?: number };
   const namespace = openSync(`/proc/${pid}/ns/net`, 'r');
   const isOurs = fstatSync(namespace).ino === statSync('/proc/self/ns/net').ino;
-  if (!isOurs && inspectDetached(folder.path('process.json')) === 'Running') return namespace;
+  if (!isOurs && folder.isRunning()) return namespace;
   closeSync(namespace);
   throw new Error('its network is gone');
 }

@@ -3,7 +3,6 @@ import type { Socket } from 'node:net';
 import { release } from 'node:os';
 import { join } from 'node:path';
 import { SECOND } from '../../host/clock.ts';
-import { inspectDetached } from '../../host/detached.ts';
 import { hasReason, messageOf } from '../../host/errors.ts';
 import type { Folder } from '../common/folder.ts';
 import type { Finding } from '../driver.ts';
@@ -136,10 +135,7 @@ async function spawnJailed(launch: Launch, shared: Record<string, string>, disk:
 }
 
 function apiOf(folder: Folder): Api {
-  return new Api(
-    inJail(folder, API_SOCKET),
-    () => inspectDetached(folder.path('process.json')) === 'Running',
-  );
+  return new Api(inJail(folder, API_SOCKET), () => folder.isRunning());
 }
 
 /**

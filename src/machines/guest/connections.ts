@@ -23,3 +23,15 @@ export async function listenTcp(host: string, port: number, take: (socket: Socke
   );
   await once(server.listen(port, host), 'listening');
 }
+
+/** Resolves once `stream` takes writes again, or never will. */
+export function drained(stream: Duplex): Promise<void> {
+  return new Promise((resolve) => {
+    const done = () => {
+      stream.off('drain', done).off('close', done);
+      resolve();
+    };
+    if (stream.destroyed) resolve();
+    else stream.on('drain', done).on('close', done);
+  });
+}

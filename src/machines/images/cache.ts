@@ -66,7 +66,7 @@ export function imageOf(name: ImageName, { sha256: hashes }: Manifest): Image {
   return { name, digest, kernel: path('kernel'), initrd: path('initrd'), disk: path('disk') };
 }
 
-export const filesOf = ({ name, digest }: Image): string => join(folderOf(name), digest);
+const filesOf = ({ name, digest }: Image): string => join(folderOf(name), digest);
 
 /** Whether its files are, to all appearances, as they were when they were last hashed. */
 export function isUntouched(image: Image): boolean {

@@ -83,12 +83,11 @@ async function provide(name: ImageName, options: Required<ImageOptions>): Promis
       await lock.take(signal);
     }
     const sound = force ? undefined : await soundImage(name, options);
-    // A draft that is not ours to remove is in the way only of a build.
-    if (sound)
-      return await removeDraft(name).then(
-        () => sound,
-        () => sound,
-      );
+    if (sound) {
+      // A draft that is not ours to remove is in the way only of a build.
+      await removeDraft(name).catch(() => {});
+      return sound;
+    }
     await removeDraft(name);
     try {
       const out = await build(name, lock, options);

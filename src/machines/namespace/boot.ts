@@ -2,7 +2,7 @@
 // where its init then waits. The inner user namespace makes the agent root, with no power over the outer layer.
 // A node has no inner layer: its agent is the host's root.
 import { shellWords } from '../../host/shell.ts';
-import { MAX_PROCESSES } from '../common/cgroups.ts';
+import { joinCgroups, MAX_PROCESSES } from '../common/cgroups.ts';
 import { pickCpus } from '../common/draw.ts';
 import { cgroupFor, type Host } from '../common/host.ts';
 import type { MachineSpec } from '../driver.ts';
@@ -62,7 +62,7 @@ export function bootScript({ spec, host, uid, cgroupEntries }: Boot): string {
   return `set -e
 umask 022
 exec 4>exit-status
-${cgroupEntries.map((entry) => `echo 0 >${shellWords(entry)}`).join('\n')}
+${joinCgroups(cgroupEntries)}
 {
   set +e
   ip link set lo up

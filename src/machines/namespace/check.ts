@@ -1,6 +1,6 @@
 import { execFile } from 'node:child_process';
-import { existsSync, readFileSync } from 'node:fs';
 import { SECOND } from '../../host/clock.ts';
+import { readIfThere } from '../../host/files.ts';
 import { type Controller, DAEMON_GROUP, MAX_PROCESSES } from '../common/cgroups.ts';
 import { spareUid } from '../common/draw.ts';
 import { cgroupFor, hasProgram, type Host, surveyHost, SYSTEM_PATH } from '../common/host.ts';
@@ -101,8 +101,7 @@ function checkNamespaces(host: Host): Promise<Finding> {
 }
 
 function readSysctl(name: string): string | undefined {
-  const file = `/proc/sys/${name.replaceAll('.', '/')}`;
-  return existsSync(file) ? readFileSync(file, 'utf8').trim() : undefined;
+  return readIfThere(`/proc/sys/${name.replaceAll('.', '/')}`)?.trim();
 }
 
 function checkLimit(host: Host, name: string, controller: Controller, fallback: string): Finding {

@@ -1,7 +1,6 @@
 import { readFileSync, statSync } from 'node:fs';
 import type { Duplex } from 'node:stream';
 import { backoff, delay, SECOND, systemClock } from '../../host/clock.ts';
-import { inspectDetached } from '../../host/detached.ts';
 import { messageOf } from '../../host/errors.ts';
 import { sha256 } from '../../host/hash.ts';
 import type { Waiter } from '../../host/install/shared-job.ts';
@@ -103,7 +102,7 @@ export class VmMachine implements Machine {
       await start();
     } catch (cause) {
       // Its sockets close a moment before its console is written.
-      for (let look = 0; look < 8 && inspectDetached(folder.path('process.json')) === 'Running'; look++)
+      for (let look = 0; look < 8 && folder.isRunning(); look++)
         await delay(systemClock, backoff(look, 2, 100));
       const complaint = lastComplaint(folder);
       throw complaint ? new Error(`${complaint} (${messageOf(cause)})`, { cause }) : cause;

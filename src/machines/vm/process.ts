@@ -1,6 +1,7 @@
 // A monitor as a detached process, and what its end means.
 import { shellWords } from '../../host/shell.ts';
 import { MiB } from '../../kinds/quantity.ts';
+import { joinCgroups } from '../common/cgroups.ts';
 import type { Folder } from '../common/folder.ts';
 import { surveyHost } from '../common/host.ts';
 import type { LostReason } from '../driver.ts';
@@ -47,7 +48,7 @@ export async function spawnMonitor(
   folder.write(
     'run',
     `set -e
-${entries.map((entry) => `echo 0 >${shellWords(entry)}`).join('\n')}
+${joinCgroups(entries)}
 ulimit -n ${MAX_DESCRIPTORS} 2>/dev/null || :
 mkfifo alive
 { read -r _ <alive || kill -KILL 0; } ${CLOSE_SOCKETS} &

@@ -4,6 +4,7 @@ import { openSync, read, writeSync } from 'node:fs';
 import type { Duplex } from 'node:stream';
 import { promisify } from 'node:util';
 import { isIPv4, readPackets } from '../../packets.ts';
+import { drained } from '../connections.ts';
 import { exitOf } from '../processes.ts';
 import { env } from './programs.ts';
 
@@ -53,14 +54,4 @@ export class Tun {
       if (!stream.write(packet) && stream.writableLength > 4 * LARGEST_PACKET) await drained(stream);
     }
   }
-}
-
-function drained(stream: Duplex): Promise<void> {
-  return new Promise((resolve) => {
-    const done = () => {
-      stream.off('drain', done).off('close', done);
-      resolve();
-    };
-    stream.on('drain', done).on('close', done);
-  });
 }

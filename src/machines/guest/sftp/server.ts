@@ -1,6 +1,7 @@
 // SFTP version 3, as OpenSSH speaks it. ssh2 has a server too, but without backpressure, extensions or an exit status.
 import type { Duplex, Readable } from 'node:stream';
 import { Reader, sized, uint32 } from '../../../host/ssh-wire.ts';
+import { drained } from '../connections.ts';
 import { Handles } from './handles.ts';
 import { EXTENSIONS, perform } from './operations.ts';
 import { failure, OK } from './replies.ts';
@@ -44,15 +45,4 @@ async function* packets(stream: Readable): AsyncGenerator<Buffer> {
       unread = unread.subarray(end);
     }
   }
-}
-
-function drained(stream: Duplex): Promise<void> {
-  return new Promise((resolve) => {
-    const done = () => {
-      stream.off('drain', done).off('close', done);
-      resolve();
-    };
-    if (stream.destroyed) resolve();
-    else stream.on('drain', done).on('close', done);
-  });
 }

@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
-import ssh2, { type Connection } from 'ssh2';
+import ssh2, { type Connection, type ServerChannel } from 'ssh2';
 import { MINUTE } from '../../../host/clock.ts';
 import { connectTcp, join } from '../connections.ts';
 import { hostKey } from '../host-key.ts';
@@ -43,7 +43,8 @@ function serveClient(client: Connection): void {
   let refusals = 0;
   let gone = false;
 
-  function track(conduit: Conduit): Conduit {
+  function wrap(channel: ServerChannel): Conduit {
+    const conduit = new Conduit(channel);
     conduits.add(conduit.once('close', () => conduits.delete(conduit)));
     return conduit;
   }
@@ -61,12 +62,12 @@ function serveClient(client: Connection): void {
     else if (++refusals < MAX_REFUSALS) attempt.reject(['publickey']);
     else client.end();
   });
-  client.on('session', (accept) => serveSession(accept(), (channel) => track(new Conduit(channel))));
-  serveRemoteForwards(client, (channel) => track(new Conduit(channel)));
+  client.on('session', (accept) => serveSession(accept(), wrap));
+  serveRemoteForwards(client, wrap);
   client.on('tcpip', (accept, reject, { destIP, destPort }) => {
     connectTcp(destIP, destPort).then((socket) => {
       if (gone) socket.destroy();
-      else join(track(new Conduit(accept())), socket);
+      else join(wrap(accept()), socket);
     }, reject);
   });
 }
