@@ -1,9 +1,9 @@
 import { createCipheriv, createDecipheriv, randomBytes } from 'node:crypto';
 import { EventEmitter } from 'node:events';
-import { mkdirSync, readFileSync } from 'node:fs';
+import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { codeOf, TenderError } from '../host/errors.ts';
-import { writeDurably } from '../host/files.ts';
+import { TenderError } from '../host/errors.ts';
+import { readIfThere, writeDurably } from '../host/files.ts';
 import type { Migrations } from '../host/formats.ts';
 import type { SecretRef } from '../kinds/fields.ts';
 import { Database } from '../store/database.ts';
@@ -110,12 +110,11 @@ export class LocalVault implements Vault {
   }
 
   #loadKey(): Buffer {
-    try {
-      const hex = KEY_FILE.exec(readFileSync(this.#keyFile, 'utf8'))?.[1];
+    const text = readIfThere(this.#keyFile);
+    if (text !== undefined) {
+      const hex = KEY_FILE.exec(text)?.[1];
       if (!hex) throw this.#wrongKey('is damaged, or from a newer Tender');
       return Buffer.from(hex, 'hex');
-    } catch (error) {
-      if (codeOf(error) !== 'ENOENT') throw error;
     }
     if (this.#db.get('SELECT 1 FROM secrets')) throw this.#wrongKey('is missing');
     const key = randomBytes(32);

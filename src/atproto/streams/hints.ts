@@ -2,6 +2,7 @@ import { backoff, type Clock, delay, SECOND } from '../../host/clock.ts';
 import { messageOf } from '../../host/errors.ts';
 import type { Log } from '../../host/log.ts';
 import { Lru } from '../../host/lru.ts';
+import { Tally } from '../../host/tally.ts';
 import { Turns } from '../../host/turns.ts';
 import { InFlight } from '../in-flight.ts';
 import { parseAtUri, type StrongRef } from '../records.ts';
@@ -26,7 +27,7 @@ export class Hints {
   readonly #done = new Lru<true>(4096);
   readonly #underWay = new InFlight<void>();
   readonly #turns = new Turns();
-  readonly #waiting = new Map<string, number>();
+  readonly #waiting = new Tally();
   #ofStrangers = 0;
 
   constructor(parts: Parts) {
@@ -45,17 +46,18 @@ export class Hints {
 
   async #inTurn(hint: StrongRef): Promise<boolean> {
     const { did } = parseAtUri(hint.uri);
-    const waiting = () => this.#waiting.get(did) ?? 0;
+    const waiting = () => this.#waiting.of(did);
     // Nobody is looked up until a stranger's room has run out.
     const asStranger = waiting() < MAX_WAITING.stranger && this.#ofStrangers < MAX_WAITING.strangers;
     if (!asStranger && !((await this.#parts.trusts(did)) && waiting() < MAX_WAITING.trusted)) return false;
-    const count = (change: number) => {
-      if (asStranger) this.#ofStrangers += change;
-      this.#waiting.set(did, waiting() + change);
-      if (waiting() === 0) this.#waiting.delete(did);
-    };
-    count(1);
-    return this.#turns.take(did, () => this.#persist(hint)).finally(() => count(-1));
+    const leave = this.#waiting.add(did);
+    if (asStranger) this.#ofStrangers++;
+    return this.#turns
+      .take(did, () => this.#persist(hint))
+      .finally(() => {
+        leave();
+        if (asStranger) this.#ofStrangers--;
+      });
   }
 
   async #persist(hint: StrongRef): Promise<boolean> {
