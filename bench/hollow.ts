@@ -1,6 +1,7 @@
 import { cpSync, mkdtempSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { build } from 'rolldown';
+import { common, program } from '../scripts/bundle-options.mjs';
 import { packageFile } from '../src/host/package.ts';
 
 /** A copy of the package whose daemon differs in one file: its guests cost nothing. Resolves to its command. */
@@ -12,17 +13,9 @@ export async function hollowPackage(dir: string): Promise<string> {
   const swap = (id: string) =>
     id.endsWith('/namespace/driver.ts') ? packageFile('bench/hollow-driver.ts') : undefined;
   await build({
-    input: packageFile('src/daemon/main.ts'),
-    platform: 'node',
-    external: ['libsql', '@number0/iroh', 'cpu-features', /\.node$/],
-    resolve: { alias: { bufferutil: packageFile('src/net/bufferutil.ts') } },
+    ...common,
+    ...program('daemon', packageFile('src/daemon/main.ts'), { dir: join(root, 'dist') }),
     plugins: [{ name: 'hollow', resolveId: swap }],
-    output: {
-      dir: join(root, 'dist'),
-      format: 'cjs',
-      entryFileNames: 'daemon.cjs',
-      chunkFileNames: 'daemon/[name].cjs',
-    },
   });
   return join(root, 'dist/tender.cjs');
 }

@@ -1,19 +1,14 @@
+// Bundles each program. Node starts a bundle several times faster than a tree of modules, and
+// users install no dependency's install script.
 import { execFileSync } from 'node:child_process';
 import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { build } from 'rolldown';
-// Bundles each program. Node starts a bundle several times faster than a tree of modules, and
-// users install no dependency's install script.
 import { buildBytecode } from './build-bytecode.mjs';
 import { buildWeb } from './build-web.mjs';
+import { common, program } from './bundle-options.mjs';
 
 process.chdir(join(import.meta.dirname, '..'));
-
-const common = {
-  platform: 'node',
-  external: ['libsql', '@number0/iroh', 'cpu-features', /\.node$/],
-  resolve: { alias: { bufferutil: join(process.cwd(), 'src/net/bufferutil.ts') } },
-};
 
 /** ssh2 is loaded on the path of every rental. This leaves out the named parts, SFTP, and ChaCha20's WebAssembly. */
 const sshWithout = (...parts) => ({
@@ -23,18 +18,6 @@ const sshWithout = (...parts) => ({
     if (['http-agents', 'keygen', ...parts].includes(part)) return 'module.exports = {};';
     if (part === 'protocol/SFTP') return 'exports.SFTP = class {};';
     if (part === 'protocol/crypto/poly1305') return 'module.exports = () => ({ _malloc() {}, cwrap() {} });';
-  },
-});
-
-/** CommonJS, because Node's loader of ES modules adds a third to its start-up. */
-const program = (name, input, output) => ({
-  input,
-  output: {
-    dir: 'dist',
-    format: 'cjs',
-    entryFileNames: `${name}.cjs`,
-    chunkFileNames: `${name}/[name].cjs`,
-    ...output,
   },
 });
 

@@ -32,6 +32,7 @@ const inputs = [
   'scripts/build.mjs',
   'scripts/build-web.mjs',
   'scripts/build-bytecode.mjs',
+  'scripts/bundle-options.mjs',
   'package-lock.json',
 ];
 if (inputs.some((path) => changedAt(path) > changedAt('dist/THIRD-PARTY-NOTICES'))) {

@@ -1,0 +1,4 @@
+import type { BuildOptions, InputOptions, OutputOptions } from 'rolldown';
+
+export const common: InputOptions;
+export function program(name: string, input: string, output?: OutputOptions): BuildOptions;
