@@ -1,3 +1,4 @@
+import { parseJson } from '../atproto/json.ts';
 import { TenderError } from '../host/errors.ts';
 import * as z from '../host/zod.ts';
 
@@ -18,12 +19,7 @@ const manifest = z.strictObject({
 export type Manifest = z.output<typeof manifest>;
 
 export function readManifest(text: string): Manifest {
-  let stored: unknown;
-  try {
-    stored = JSON.parse(text);
-  } catch {
-    throw badArchive(`its ${MANIFEST} is damaged`);
-  }
+  const stored = parseJson(text);
   const version = z.object({ version: z.number() }).safeParse(stored).data?.version ?? 0;
   if (version > FORMAT) throw newerArchive(`its format is ${version}`);
   const found = manifest.safeParse(stored).data;

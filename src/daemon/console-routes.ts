@@ -1,8 +1,7 @@
 import { Hono } from 'hono';
 import type { LocalConsole } from '../gateway/console/local.ts';
 import type { Premises } from '../gateway/context.ts';
-import { TenderError } from '../host/errors.ts';
-import { DNS_LABEL_PATTERN } from '../kinds/names.ts';
+import { checkWorkspace } from './unserved.ts';
 
 /** What `tender ui` calls. A workspace's console is loaded, and listens, only once it has been asked for. */
 export function consoleRoutes(premises: Premises) {
@@ -22,9 +21,7 @@ export function consoleRoutes(premises: Premises) {
 
   return {
     app: new Hono().post('/workspaces/:workspace/console-links', async (c) => {
-      const workspace = c.req.param('workspace');
-      if (!DNS_LABEL_PATTERN.test(workspace))
-        throw new TenderError('BadRequest', 'that is not the name of a workspace');
+      const workspace = checkWorkspace(c.req.param('workspace'));
       const starting = starts.get(workspace) ?? start(workspace);
       starts.set(workspace, starting);
       return c.json({ url: (await starting).link() });

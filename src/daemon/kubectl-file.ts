@@ -1,7 +1,7 @@
-import { TenderError } from '../host/errors.ts';
 import { readIfThere, writeDurably } from '../host/files.ts';
 import * as z from '../host/zod.ts';
 import { time } from '../kinds/fields.ts';
+import { parseVersioned } from './versioned.ts';
 
 const VERSION = 1;
 
@@ -16,16 +16,11 @@ export type KubectlAccess = z.output<typeof access>;
 export function readAccess(file: string): KubectlAccess {
   const text = readIfThere(file);
   if (text === undefined) return { version: VERSION, grants: [] };
-  let stored: unknown;
-  try {
-    return access.parse((stored = JSON.parse(text)));
-  } catch {
-    if (z.object({ version: z.number().gt(VERSION) }).safeParse(stored).success)
-      throw new TenderError('NewerFormat', `${file} is from a newer Tender`, { next: 'Upgrade Tender.' });
-    throw new TenderError('Damaged', `${file}, which lists the kubeconfigs, is damaged`, {
-      next: 'Restore it from a backup, or remove it, which revokes them all.',
-    });
-  }
+  return parseVersioned(access, text, {
+    source: file,
+    which: 'lists the kubeconfigs',
+    next: 'Restore it from a backup, or remove it, which revokes them all.',
+  });
 }
 
 export function writeAccess(file: string, next: KubectlAccess): void {

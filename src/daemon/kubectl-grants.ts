@@ -1,15 +1,16 @@
-import { createHash, randomBytes } from 'node:crypto';
+import { randomBytes } from 'node:crypto';
 import type { Socket } from 'node:net';
 import type { HttpBindings } from '@hono/node-server';
 import type { MiddlewareHandler } from 'hono';
 import { type Clock, SECOND, timestamp } from '../host/clock.ts';
 import { TenderError } from '../host/errors.ts';
+import { sha256 } from '../host/hash.ts';
 import type { Grant } from '../kinds/local-api.ts';
 import { type KubectlAccess, readAccess, writeAccess } from './kubectl-file.ts';
 
 const MAX_GRANTS = 1000;
 
-const hashOf = (token: string) => createHash('sha256').update(token).digest('hex');
+const hashOf = (token: string) => sha256(token).toString('hex');
 
 /** The tokens that kubeconfigs carry. Only their hashes are kept. */
 export class KubectlGrants {

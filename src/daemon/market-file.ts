@@ -1,9 +1,9 @@
-import { TenderError } from '../host/errors.ts';
 import { readIfThere, writeDurably } from '../host/files.ts';
 import * as z from '../host/zod.ts';
 import { membership } from '../kinds/membership.ts';
 import { PROFILES } from '../kinds/names.ts';
 import { placeSettings } from '../kinds/settings.ts';
+import { parseVersioned } from './versioned.ts';
 
 const VERSION = 1;
 
@@ -57,20 +57,9 @@ export class StandingFile implements StandingRecord {
 }
 
 export function parseStanding(text: string, source: string): Standing {
-  const stored = parseJson(text);
-  const result = standing.safeParse(stored);
-  if (result.success) return result.data;
-  if (z.object({ version: z.number().gt(VERSION) }).safeParse(stored).success)
-    throw new TenderError('NewerFormat', `${source} is from a newer Tender`, { next: 'Upgrade Tender.' });
-  throw new TenderError('Damaged', `${source}, which says what market this home is in, is damaged`, {
+  return parseVersioned(standing, text, {
+    source,
+    which: 'says what market this home is in',
     next: 'Restore it from a backup. Without it the home is in its local market, and has to join or log in again.',
   });
-}
-
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }

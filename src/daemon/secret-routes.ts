@@ -2,26 +2,24 @@ import { type Context, Hono } from 'hono';
 import { TenderError } from '../host/errors.ts';
 import { secretRef } from '../kinds/fields.ts';
 import type { SecretSummary } from '../kinds/local-api.ts';
-import { DNS_LABEL_PATTERN } from '../kinds/names.ts';
 import { BUNDLE_KEY, isReserved, parseBundle } from '../kinds/secret-bundle.ts';
 import { didYouMean } from '../manifests/suggest.ts';
-import type { Secrets, Vault } from '../vault/vault.ts';
+import type { Vault } from '../vault/vault.ts';
+import { checkWorkspace } from './unserved.ts';
 
 /** A user's own secrets. No route gives a value back, and none reaches those that Tender keeps for itself. */
 export function secretRoutes(vault: Vault): Hono {
-  function secretsOf(c: Context): Secrets {
-    const workspace = c.req.param('workspace') ?? '';
-    if (DNS_LABEL_PATTERN.test(workspace)) return vault.workspace(workspace);
-    throw new TenderError('BadRequest', 'that is not the name of a workspace');
-  }
+  const secretsOf = (c: Context) => vault.workspace(checkWorkspace(c.req.param('workspace') ?? ''));
 
   return new Hono()
     .get('/workspaces/:workspace/secrets', async (c) => {
       const secrets = secretsOf(c);
       const places = (await secrets.list()).filter(({ path }) => !isReserved(path));
-      const summaries = places.map(async ({ path, key }): Promise<SecretSummary> => {
-        return { name: path, key, files: pathsIn(await secrets.get({ path, key })) };
-      });
+      const summaries = places.map(async ({ path, key }): Promise<SecretSummary> => ({
+        name: path,
+        key,
+        files: pathsIn(await secrets.get({ path, key })),
+      }));
       return c.json({ items: await Promise.all(summaries) });
     })
     .put('/workspaces/:workspace/secrets', async (c) => {

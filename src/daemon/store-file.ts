@@ -1,8 +1,8 @@
 import { rmSync } from 'node:fs';
-import { TenderError } from '../host/errors.ts';
 import { readIfThere, writeDurably } from '../host/files.ts';
 import type { Home } from '../host/home.ts';
 import * as z from '../host/zod.ts';
+import { parseVersioned } from './versioned.ts';
 
 const VERSION = 1;
 
@@ -20,18 +20,12 @@ export function readBinding(home: Home): Binding | undefined {
   const file = home.path('store.json');
   const text = readIfThere(file);
   if (text === undefined) return undefined;
-  let stored: unknown;
-  try {
-    stored = JSON.parse(text);
-    const { version: _, ...found } = binding.parse(stored);
-    return found;
-  } catch {
-    if (z.object({ version: z.number().gt(VERSION) }).safeParse(stored).success)
-      throw new TenderError('NewerFormat', `${file} is from a newer Tender`, { next: 'Upgrade Tender.' });
-    throw new TenderError('Damaged', `${file}, which says where this home's objects are, is damaged`, {
-      next: 'Restore it from a backup, or delete it and at once run: tender up --kubeconfig FILE',
-    });
-  }
+  const { version: _, ...found } = parseVersioned(binding, text, {
+    source: file,
+    which: "says where this home's objects are",
+    next: 'Restore it from a backup, or delete it and at once run: tender up --kubeconfig FILE',
+  });
+  return found;
 }
 
 export function writeBinding(home: Home, next: Binding | undefined): void {

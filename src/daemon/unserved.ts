@@ -51,14 +51,18 @@ export function unservedContracts(
   return controller;
 }
 
+export function checkWorkspace(name: string): string {
+  if (DNS_LABEL_PATTERN.test(name)) return name;
+  throw new TenderError('BadRequest', 'that is not the name of a workspace');
+}
+
 /** The workspace's Requester, started if need be. Throws, saying why, if it does not run. */
 export async function requesterIn(
   workspace: string,
   components: Components,
   market: Markets,
 ): Promise<RequesterInstance> {
-  if (!DNS_LABEL_PATTERN.test(workspace))
-    throw new TenderError('BadRequest', 'that is not the name of a workspace');
+  checkWorkspace(workspace);
   if (components.requester.running(workspace).length === 0) await market.serve(workspace);
   const [running] = components.requester.running(workspace);
   if (running) return running.instance;

@@ -1,7 +1,7 @@
 import { rmSync } from 'node:fs';
-import { TenderError } from '../host/errors.ts';
 import { readIfThere, writeDurably } from '../host/files.ts';
 import * as z from '../host/zod.ts';
+import { parseVersioned } from './versioned.ts';
 
 const VERSION = 1;
 
@@ -28,12 +28,9 @@ export type VaultChoice = Omit<z.output<typeof choice>, 'version'>;
 export function readVaultChoice(file: string): VaultChoice | undefined {
   const text = readIfThere(file);
   if (text === undefined) return undefined;
-  const stored = parseJson(text);
-  const result = choice.safeParse(stored);
-  if (result.success) return result.data;
-  if (z.object({ version: z.number().gt(VERSION) }).safeParse(stored).success)
-    throw new TenderError('NewerFormat', `${file} is from a newer Tender`, { next: 'Upgrade Tender.' });
-  throw new TenderError('Damaged', `${file}, which says where this home's secrets are, is damaged`, {
+  return parseVersioned(choice, text, {
+    source: file,
+    which: "says where this home's secrets are",
     next: 'Restore it from a backup. Or delete it, and at once give "tender up" the same --vault flags as before.',
   });
 }
@@ -41,12 +38,4 @@ export function readVaultChoice(file: string): VaultChoice | undefined {
 export function writeVaultChoice(file: string, next: VaultChoice | undefined): void {
   if (next) writeDurably(file, `${JSON.stringify({ version: VERSION, ...next }, null, 2)}\n`);
   else rmSync(file, { force: true });
-}
-
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }
