@@ -22,21 +22,12 @@ import type { VaultWish } from '../kinds/vault-choice.ts';
 import { loadAgent } from '../machines/agent.ts';
 import { currentSite, listen, type Site, unavailable } from '../net/listen.ts';
 import type { RequesterInstance } from '../requester/requester.ts';
-import { addressRoutes } from './address-routes.ts';
-import { backendRoutes } from './backend-routes.ts';
 import { openBackends } from './backends.ts';
-import { clockRoutes } from './clock-routes.ts';
-import { clusterRoutes } from './cluster-routes.ts';
 import { superviseComponents } from './components.ts';
-import { consoleRoutes } from './console-routes.ts';
 import { keepDiskReserve } from './disk-reserve.ts';
-import { invitationRoutes } from './invitation-routes.ts';
-import { kubectlRoutes } from './kubectl-routes.ts';
 import { Lifetime } from './lifetime.ts';
 import { openLog } from './log.ts';
-import { loginRoutes } from './login-routes.ts';
 import { Markets } from './markets.ts';
-import { memberRoutes } from './member-routes.ts';
 import { tidyWhenQuiet } from './memory.ts';
 import { addChecks } from './monitor/checks.ts';
 import { Monitor } from './monitor/monitor.ts';
@@ -44,12 +35,24 @@ import { openStore } from './open-store.ts';
 import { openVault, takeCredentials } from './open-vault.ts';
 import { onlyReplica } from './replicas/replica.ts';
 import { sharedReplica } from './replicas/shared-replica.ts';
-import { daemonRoutes } from './routes.ts';
-import { salesRoutes } from './sales-routes.ts';
-import { secretRoutes } from './secret-routes.ts';
+import { addressRoutes } from './routes/addresses.ts';
+import { associationRoutes } from './routes/associations.ts';
+import { backendRoutes } from './routes/backends.ts';
+import { clockRoutes } from './routes/clocks.ts';
+import { clusterRoutes } from './routes/clusters.ts';
+import { consoleRoutes } from './routes/console.ts';
+import { daemonRoutes } from './routes/daemon.ts';
+import { invitationRoutes } from './routes/invitations.ts';
+import { keyRoutes } from './routes/keys.ts';
+import { kubectlRoutes } from './routes/kubectl.ts';
+import { loginRoutes } from './routes/login.ts';
+import { memberRoutes } from './routes/members.ts';
+import { salesRoutes } from './routes/sales.ts';
+import { secretRoutes } from './routes/secrets.ts';
+import { trustRoutes } from './routes/trust.ts';
+import { usageRoutes } from './routes/usage.ts';
 import { Sessions } from './sessions.ts';
 import { requesterIn, unservedContracts } from './unserved.ts';
-import { usageRoutes } from './usage-routes.ts';
 
 export interface DaemonOptions {
   foreground: boolean;
@@ -178,6 +181,9 @@ export async function runDaemon(
   const api = createApiServer(runtime, KINDS)
     .route('/', monitor.routes())
     .route(LOCAL_API, app)
+    .route(LOCAL_API, associationRoutes(components, market))
+    .route(LOCAL_API, keyRoutes(components, market))
+    .route(LOCAL_API, trustRoutes(components, market))
     .route(LOCAL_API, backendRoutes(backends, market))
     .route(LOCAL_API, clockRoutes(runtime, components))
     .route(LOCAL_API, invitationRoutes(components, market, vault))

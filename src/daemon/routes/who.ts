@@ -1,8 +1,8 @@
-import { askingPds, identify } from '../atproto/identify.ts';
-import { Handle } from '../atproto/syntax.ts';
-import { hasReason, TenderError } from '../host/errors.ts';
-import { DID_PATTERN } from '../kinds/names.ts';
-import type { Party } from '../market/party.ts';
+import { askingPds, identify } from '../../atproto/identify.ts';
+import { Handle } from '../../atproto/syntax.ts';
+import { hasReason, TenderError } from '../../host/errors.ts';
+import { DID_PATTERN } from '../../kinds/names.ts';
+import type { Party } from '../../market/party.ts';
 
 /** The DID that a person means. A handle is put to our own PDS, which knows those of a private market too. */
 export async function didOf({ did, directory, http }: Party, who: string): Promise<string> {

@@ -1,16 +1,16 @@
 import { Hono } from 'hono';
-import { readBody } from '../apiserver/body.ts';
-import { SECOND, timestamp } from '../host/clock.ts';
-import { messageOf, TenderError } from '../host/errors.ts';
-import * as z from '../host/zod.ts';
-import type { Association } from '../kinds/survey.ts';
-import { disown, endorse, nameOperator } from '../market/associate.ts';
-import { readerOf } from '../market/association-reader.ts';
-import { walk } from '../market/association.ts';
-import type { Party } from '../market/party.ts';
-import type { Components } from './components.ts';
-import type { Markets } from './markets.ts';
-import { requesterIn } from './unserved.ts';
+import { readBody } from '../../apiserver/body.ts';
+import { SECOND, timestamp } from '../../host/clock.ts';
+import { messageOf, TenderError } from '../../host/errors.ts';
+import * as z from '../../host/zod.ts';
+import type { Association } from '../../kinds/survey.ts';
+import { disown, endorse, nameOperator } from '../../market/associate.ts';
+import { readerOf } from '../../market/association-reader.ts';
+import { walk } from '../../market/association.ts';
+import type { Party } from '../../market/party.ts';
+import type { Components } from '../components.ts';
+import type { Markets } from '../markets.ts';
+import { requesterIn } from '../unserved.ts';
 import { didOf } from './who.ts';
 
 const CENTURY_SECONDS = 100 * 365 * 86_400;

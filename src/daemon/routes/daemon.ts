@@ -1,28 +1,27 @@
 import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { Hono } from 'hono';
-import { readBody } from '../apiserver/body.ts';
-import { statusOf } from '../apiserver/errors.ts';
-import { linesResponse } from '../apiserver/lines.ts';
-import type { Runtime } from '../control/runtime.ts';
-import { outlasting, TenderError } from '../host/errors.ts';
-import { splice } from '../host/streams.ts';
-import * as z from '../host/zod.ts';
-import { ComputeContract } from '../kinds/compute-contract.ts';
-import { expectMachine } from '../kinds/contract-phase.ts';
-import { type DaemonInfo, LOCAL_API, STREAM_PROTOCOL } from '../kinds/local-api.ts';
-import { parseBundle } from '../kinds/secret-bundle.ts';
-import { upRequest } from '../kinds/settings.ts';
-import { auditChain } from '../market/audit.ts';
-import { collectChain } from '../market/chain.ts';
-import { refuseUpgrade, type Site } from '../net/listen.ts';
-import { notFound } from '../store/revise.ts';
-import type { Components } from './components.ts';
-import type { Lifetime } from './lifetime.ts';
-import type { Markets } from './markets.ts';
-import type { Sessions } from './sessions.ts';
-import { trustRoutes } from './trust-routes.ts';
-import { requesterIn } from './unserved.ts';
+import { readBody } from '../../apiserver/body.ts';
+import { statusOf } from '../../apiserver/errors.ts';
+import { linesResponse } from '../../apiserver/lines.ts';
+import type { Runtime } from '../../control/runtime.ts';
+import { outlasting, TenderError } from '../../host/errors.ts';
+import { splice } from '../../host/streams.ts';
+import * as z from '../../host/zod.ts';
+import { ComputeContract } from '../../kinds/compute-contract.ts';
+import { expectMachine } from '../../kinds/contract-phase.ts';
+import { type DaemonInfo, LOCAL_API, STREAM_PROTOCOL } from '../../kinds/local-api.ts';
+import { parseBundle } from '../../kinds/secret-bundle.ts';
+import { upRequest } from '../../kinds/settings.ts';
+import { auditChain } from '../../market/audit.ts';
+import { collectChain } from '../../market/chain.ts';
+import { refuseUpgrade, type Site } from '../../net/listen.ts';
+import { notFound } from '../../store/revise.ts';
+import type { Components } from '../components.ts';
+import type { Lifetime } from '../lifetime.ts';
+import type { Markets } from '../markets.ts';
+import type { Sessions } from '../sessions.ts';
+import { requesterIn } from '../unserved.ts';
 
 export interface Parts {
   runtime: Runtime;
@@ -87,8 +86,7 @@ export function daemonRoutes({ runtime, components, market, sessions, lifetime, 
     .post('/workspaces/:workspace/audit', async (c) => {
       const { bindings } = (await requesterOf(c.req.param('workspace'))).party;
       return c.json(await auditChain(await readBody(c, z.unknown()), { bindings }));
-    })
-    .route('/', trustRoutes(components, market));
+    });
 
   async function dial({ url = '', headers }: IncomingMessage): Promise<Duplex> {
     const [, workspace, name, digits, uid] = PORT_PATH.exec(url) ?? [];

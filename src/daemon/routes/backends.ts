@@ -1,13 +1,13 @@
 import { EventEmitter, on } from 'node:events';
 import { Hono } from 'hono';
-import { readBody } from '../apiserver/body.ts';
-import { linesResponse } from '../apiserver/lines.ts';
-import { TenderError } from '../host/errors.ts';
-import { profilesMeant } from '../kinds/names.ts';
-import { type MarketSettings, upRequest } from '../kinds/settings.ts';
-import type { Backend } from '../machines/backend.ts';
-import type { Markets } from './markets.ts';
-import { backendsFor } from './sale-spec.ts';
+import { readBody } from '../../apiserver/body.ts';
+import { linesResponse } from '../../apiserver/lines.ts';
+import { TenderError } from '../../host/errors.ts';
+import { profilesMeant } from '../../kinds/names.ts';
+import { type MarketSettings, upRequest } from '../../kinds/settings.ts';
+import type { Backend } from '../../machines/backend.ts';
+import type { Markets } from '../markets.ts';
+import { backendsFor } from '../sale-spec.ts';
 
 /** What `tender up` does before it changes anything: sees that the settings can work, and builds what they need. */
 export function backendRoutes(backends: Backend[], market: Markets): Hono {

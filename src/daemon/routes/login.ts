@@ -1,24 +1,24 @@
 import { Hono } from 'hono';
-import { readBody } from '../apiserver/body.ts';
-import type { Account } from '../atproto/account.ts';
-import { askingPds, identify } from '../atproto/identify.ts';
-import { generateSecret } from '../atproto/keys.ts';
-import { Credential } from '../atproto/session/credential.ts';
-import { revoke } from '../atproto/session/session.ts';
-import type { Clock } from '../host/clock.ts';
-import { messageOf, TenderError } from '../host/errors.ts';
-import { shortHash } from '../host/hash.ts';
-import * as z from '../host/zod.ts';
-import { did as didField } from '../kinds/fields.ts';
-import type { LoginOutlook, Logout, Whoami } from '../kinds/login.ts';
-import { type Membership, membership as membershipSchema } from '../kinds/membership.ts';
-import { DEFAULT_WORKSPACE } from '../kinds/names.ts';
-import { marketSettings } from '../kinds/settings.ts';
-import type { Vault } from '../vault/vault.ts';
-import { openNetwork, openParty } from './accounts.ts';
-import type { Components } from './components.ts';
-import type { Markets } from './markets.ts';
-import { requesterIn } from './unserved.ts';
+import { readBody } from '../../apiserver/body.ts';
+import type { Account } from '../../atproto/account.ts';
+import { askingPds, identify } from '../../atproto/identify.ts';
+import { generateSecret } from '../../atproto/keys.ts';
+import { Credential } from '../../atproto/session/credential.ts';
+import { revoke } from '../../atproto/session/session.ts';
+import type { Clock } from '../../host/clock.ts';
+import { messageOf, TenderError } from '../../host/errors.ts';
+import { shortHash } from '../../host/hash.ts';
+import * as z from '../../host/zod.ts';
+import { did as didField } from '../../kinds/fields.ts';
+import type { LoginOutlook, Logout, Whoami } from '../../kinds/login.ts';
+import { type Membership, membership as membershipSchema } from '../../kinds/membership.ts';
+import { DEFAULT_WORKSPACE } from '../../kinds/names.ts';
+import { marketSettings } from '../../kinds/settings.ts';
+import type { Vault } from '../../vault/vault.ts';
+import { openNetwork, openParty } from '../accounts.ts';
+import type { Components } from '../components.ts';
+import type { Markets } from '../markets.ts';
+import { requesterIn } from '../unserved.ts';
 
 const Login = z.strictObject({
   membership: membershipSchema.omit({ accountPath: true }),

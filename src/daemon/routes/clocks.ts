@@ -1,18 +1,18 @@
 import { Hono } from 'hono';
-import { readBody } from '../apiserver/body.ts';
-import type { Runtime } from '../control/runtime.ts';
-import { type Clock, delay, SECOND } from '../host/clock.ts';
-import { messageOf } from '../host/errors.ts';
-import * as z from '../host/zod.ts';
-import { MAX_COMPARED, type Reading } from '../kinds/clocks.ts';
-import type { Component, ServiceRef } from '../kinds/component.ts';
-import { did } from '../kinds/fields.ts';
-import { endpointOf, readListing } from '../market/offering.ts';
-import type { Party } from '../market/party.ts';
-import { probe } from '../market/skew.ts';
-import { vouchedFor } from '../market/vouch.ts';
-import { guardedHttp } from '../net/http.ts';
-import { type Components, isMembers } from './components.ts';
+import { readBody } from '../../apiserver/body.ts';
+import type { Runtime } from '../../control/runtime.ts';
+import { type Clock, delay, SECOND } from '../../host/clock.ts';
+import { messageOf } from '../../host/errors.ts';
+import * as z from '../../host/zod.ts';
+import { MAX_COMPARED, type Reading } from '../../kinds/clocks.ts';
+import type { Component, ServiceRef } from '../../kinds/component.ts';
+import { did } from '../../kinds/fields.ts';
+import { endpointOf, readListing } from '../../market/offering.ts';
+import type { Party } from '../../market/party.ts';
+import { probe } from '../../market/skew.ts';
+import { vouchedFor } from '../../market/vouch.ts';
+import { guardedHttp } from '../../net/http.ts';
+import { type Components, isMembers } from '../components.ts';
 
 /** `why` is run when things are down, and must not hang on them. `doctor` has more time. */
 const PATIENCE = { why: SECOND, doctor: 5 * SECOND };

@@ -1,26 +1,26 @@
 import { randomBytes } from 'node:crypto';
 import { Hono } from 'hono';
-import { readBody } from '../apiserver/body.ts';
-import { parseReply, xrpcUrl } from '../atproto/xrpc.ts';
-import { hasReason, TenderError } from '../host/errors.ts';
-import * as z from '../host/zod.ts';
-import { did, time } from '../kinds/fields.ts';
-import { type Code, hashOf, pinOf, readCode, SECRET_BYTES, writeCode } from '../kinds/invitation-code.ts';
+import { readBody } from '../../apiserver/body.ts';
+import { parseReply, xrpcUrl } from '../../atproto/xrpc.ts';
+import { hasReason, TenderError } from '../../host/errors.ts';
+import * as z from '../../host/zod.ts';
+import { did, time } from '../../kinds/fields.ts';
+import { type Code, hashOf, pinOf, readCode, SECRET_BYTES, writeCode } from '../../kinds/invitation-code.ts';
 import {
   INVITATION_METHODS as METHODS,
   INVITATION_STATES,
   type Invitation,
   type Joined,
-} from '../kinds/invitation.ts';
-import type { Membership } from '../kinds/membership.ts';
-import { DEFAULT_WORKSPACE } from '../kinds/names.ts';
-import { upRequest } from '../kinds/settings.ts';
-import type { Vault } from '../vault/vault.ts';
-import type { Components } from './components.ts';
-import { accountPathFor, addresses, hostsOf, INVITED, obtainMembership } from './joining.ts';
-import type { Markets } from './markets.ts';
-import { checkFlags } from './moves.ts';
-import { requesterIn } from './unserved.ts';
+} from '../../kinds/invitation.ts';
+import type { Membership } from '../../kinds/membership.ts';
+import { DEFAULT_WORKSPACE } from '../../kinds/names.ts';
+import { upRequest } from '../../kinds/settings.ts';
+import type { Vault } from '../../vault/vault.ts';
+import type { Components } from '../components.ts';
+import { accountPathFor, addresses, hostsOf, INVITED, obtainMembership } from '../joining.ts';
+import type { Markets } from '../markets.ts';
+import { checkFlags } from '../moves.ts';
+import { requesterIn } from '../unserved.ts';
 
 const Described: z.ZodType<Invitation> = z.object({
   id: z.string().max(64),

@@ -1,17 +1,17 @@
 import { existsSync } from 'node:fs';
 import { Hono } from 'hono';
-import { readBody } from '../apiserver/body.ts';
-import type { Runtime } from '../control/runtime.ts';
-import { delay, SECOND } from '../host/clock.ts';
-import { messageOf, TenderError } from '../host/errors.ts';
-import type { Home } from '../host/home.ts';
-import * as z from '../host/zod.ts';
-import { seconds } from '../kinds/fields.ts';
-import { MAX_KUBECONFIG_SECONDS } from '../kinds/local-api.ts';
-import { DEFAULT_WORKSPACE } from '../kinds/names.ts';
-import { SqliteStore } from '../store/sqlite-store.ts';
-import type { Vault } from '../vault/vault.ts';
-import type { KubectlServer } from './kubectl-server.ts';
+import { readBody } from '../../apiserver/body.ts';
+import type { Runtime } from '../../control/runtime.ts';
+import { delay, SECOND } from '../../host/clock.ts';
+import { messageOf, TenderError } from '../../host/errors.ts';
+import type { Home } from '../../host/home.ts';
+import * as z from '../../host/zod.ts';
+import { seconds } from '../../kinds/fields.ts';
+import { MAX_KUBECONFIG_SECONDS } from '../../kinds/local-api.ts';
+import { DEFAULT_WORKSPACE } from '../../kinds/names.ts';
+import { SqliteStore } from '../../store/sqlite-store.ts';
+import type { Vault } from '../../vault/vault.ts';
+import type { KubectlServer } from '../kubectl-server.ts';
 
 const wish = z.strictObject({ ttlSeconds: seconds.max(MAX_KUBECONFIG_SECONDS) });
 
@@ -26,7 +26,7 @@ export function kubectlRoutes({ store, ...rest }: Runtime, vault: Vault, home: H
         next: "Use kubectl with that API server's own kubeconfig.",
       });
     }
-    const { KubectlServer } = await import('./kubectl-server.ts');
+    const { KubectlServer } = await import('../kubectl-server.ts');
     if (server) return server;
     server = new KubectlServer({ store, ...rest }, vault.workspace(DEFAULT_WORKSPACE), file);
     // A vault that is sealed must not hold up the daemon's start.

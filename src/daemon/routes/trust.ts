@@ -1,27 +1,25 @@
 import { type Context, Hono } from 'hono';
-import { readBody } from '../apiserver/body.ts';
-import { atUri } from '../atproto/records.ts';
-import { TenderError } from '../host/errors.ts';
-import * as z from '../host/zod.ts';
-import { origin } from '../kinds/component.ts';
-import { DEFAULT_WORKSPACE } from '../kinds/names.ts';
-import { didYouMean } from '../manifests/suggest.ts';
-import { NSID } from '../market/nsid.ts';
-import type { Party } from '../market/party.ts';
-import { configuredPolicy } from '../market/policies.ts';
-import { listRelays, relaysOf } from '../market/relays.ts';
-import { removeVouch, vouch } from '../market/vouch.ts';
-import { survey, type SurveyOptions } from '../requester/survey.ts';
-import { associationRoutes } from './association-routes.ts';
-import type { Components } from './components.ts';
-import { keyRoutes } from './key-routes.ts';
-import type { Markets } from './markets.ts';
-import { requesterIn } from './unserved.ts';
+import { readBody } from '../../apiserver/body.ts';
+import { atUri } from '../../atproto/records.ts';
+import { TenderError } from '../../host/errors.ts';
+import * as z from '../../host/zod.ts';
+import { origin } from '../../kinds/component.ts';
+import { DEFAULT_WORKSPACE } from '../../kinds/names.ts';
+import { didYouMean } from '../../manifests/suggest.ts';
+import { NSID } from '../../market/nsid.ts';
+import type { Party } from '../../market/party.ts';
+import { configuredPolicy } from '../../market/policies.ts';
+import { listRelays, relaysOf } from '../../market/relays.ts';
+import { removeVouch, vouch } from '../../market/vouch.ts';
+import { survey, type SurveyOptions } from '../../requester/survey.ts';
+import type { Components } from '../components.ts';
+import type { Markets } from '../markets.ts';
+import { requesterIn } from '../unserved.ts';
 import { didOf } from './who.ts';
 
 const Relays = z.strictObject({ items: z.array(origin).max(16) });
 
-/** What `tender vouch`, `associate`, `keys`, `relays` and `bidders` call. */
+/** What `tender vouch`, `relays` and `bidders` call. */
 export function trustRoutes(components: Components, market: Markets): Hono {
   async function voucherOf(c: Context): Promise<Party> {
     const [workspace = '', as] = [c.req.param('workspace'), c.req.query('as')];
@@ -49,8 +47,6 @@ export function trustRoutes(components: Components, market: Markets): Hono {
   }
 
   return new Hono()
-    .route('/', associationRoutes(components, market))
-    .route('/', keyRoutes(components, market))
     .on(['PUT', 'DELETE'], '/workspaces/:workspace/vouches/:who', async (c) => {
       const party = await voucherOf(c);
       const subject = await didOf(party, c.req.param('who'));

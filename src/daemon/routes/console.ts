@@ -1,7 +1,7 @@
 import { Hono } from 'hono';
-import type { LocalConsole } from '../gateway/console/local.ts';
-import type { Premises } from '../gateway/context.ts';
-import { checkWorkspace } from './unserved.ts';
+import type { LocalConsole } from '../../gateway/console/local.ts';
+import type { Premises } from '../../gateway/context.ts';
+import { checkWorkspace } from '../unserved.ts';
 
 /** What `tender ui` calls. A workspace's console is loaded, and listens, only once it has been asked for. */
 export function consoleRoutes(premises: Premises) {
@@ -10,7 +10,8 @@ export function consoleRoutes(premises: Premises) {
 
   async function start(workspace: string): Promise<LocalConsole> {
     try {
-      const started = await (await import('../gateway/console/local.ts')).localConsole(premises, workspace);
+      const { localConsole } = await import('../../gateway/console/local.ts');
+      const started = await localConsole(premises, workspace);
       running.push(started);
       return started;
     } catch (error) {

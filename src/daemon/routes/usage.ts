@@ -1,15 +1,15 @@
 import { Hono } from 'hono';
-import { readBody } from '../apiserver/body.ts';
-import { linesResponse } from '../apiserver/lines.ts';
-import type { Runtime } from '../control/runtime.ts';
-import { delay, SECOND, timestamp } from '../host/clock.ts';
-import * as z from '../host/zod.ts';
-import type { Component } from '../kinds/component.ts';
-import { DEFAULT_WORKSPACE, DID_PATTERN, isParked } from '../kinds/names.ts';
-import { Bidder, Requester } from '../kinds/parties.ts';
-import { readUsage, type Usage, type UsageReport, type Watcher } from '../market/usage-reader.ts';
-import { type Side, tally } from '../market/usage.ts';
-import { type Components, isMembers } from './components.ts';
+import { readBody } from '../../apiserver/body.ts';
+import { linesResponse } from '../../apiserver/lines.ts';
+import type { Runtime } from '../../control/runtime.ts';
+import { delay, SECOND, timestamp } from '../../host/clock.ts';
+import * as z from '../../host/zod.ts';
+import type { Component } from '../../kinds/component.ts';
+import { DEFAULT_WORKSPACE, DID_PATTERN, isParked } from '../../kinds/names.ts';
+import { Bidder, Requester } from '../../kinds/parties.ts';
+import { readUsage, type Usage, type UsageReport, type Watcher } from '../../market/usage-reader.ts';
+import { type Side, tally } from '../../market/usage.ts';
+import { type Components, isMembers } from '../components.ts';
 
 const PROGRESS_INTERVAL = 5 * SECOND;
 

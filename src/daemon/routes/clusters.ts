@@ -1,16 +1,16 @@
 import { type Context, Hono } from 'hono';
-import { readBody } from '../apiserver/body.ts';
-import type { Histories } from '../clusters/history.ts';
-import { Kubeconfigs } from '../clusters/plane/kubeconfigs.ts';
-import { isOurs, type Runtime } from '../control/runtime.ts';
-import { TenderError } from '../host/errors.ts';
-import * as z from '../host/zod.ts';
-import { Cluster } from '../kinds/cluster.ts';
-import { seconds } from '../kinds/fields.ts';
-import { MAX_KUBECONFIG_SECONDS } from '../kinds/local-api.ts';
-import { replicaOf } from '../kinds/names.ts';
-import { notFound } from '../store/revise.ts';
-import type { Vault } from '../vault/vault.ts';
+import { readBody } from '../../apiserver/body.ts';
+import type { Histories } from '../../clusters/history.ts';
+import { Kubeconfigs } from '../../clusters/plane/kubeconfigs.ts';
+import { isOurs, type Runtime } from '../../control/runtime.ts';
+import { TenderError } from '../../host/errors.ts';
+import * as z from '../../host/zod.ts';
+import { Cluster } from '../../kinds/cluster.ts';
+import { seconds } from '../../kinds/fields.ts';
+import { MAX_KUBECONFIG_SECONDS } from '../../kinds/local-api.ts';
+import { replicaOf } from '../../kinds/names.ts';
+import { notFound } from '../../store/revise.ts';
+import type { Vault } from '../../vault/vault.ts';
 
 const PATH = '/workspaces/:workspace/clusters/:name/kubeconfigs';
 

@@ -1,13 +1,13 @@
 import { Hono } from 'hono';
-import { query } from '../atproto/xrpc.ts';
-import { salesOf } from '../bidder/sales.ts';
-import type { Runtime } from '../control/runtime.ts';
-import { delay, SECOND } from '../host/clock.ts';
-import { MEMBER_WORKSPACE_PATTERN } from '../kinds/names.ts';
-import { Bidder, Requester } from '../kinds/parties.ts';
-import type { Sale, Sales } from '../kinds/sales.ts';
-import type { Party } from '../market/party.ts';
-import type { Components } from './components.ts';
+import { query } from '../../atproto/xrpc.ts';
+import { salesOf } from '../../bidder/sales.ts';
+import type { Runtime } from '../../control/runtime.ts';
+import { delay, SECOND } from '../../host/clock.ts';
+import { MEMBER_WORKSPACE_PATTERN } from '../../kinds/names.ts';
+import { Bidder, Requester } from '../../kinds/parties.ts';
+import type { Sale, Sales } from '../../kinds/sales.ts';
+import type { Party } from '../../market/party.ts';
+import type { Components } from '../components.ts';
 
 /** A listing does not wait longer than this for names. */
 const PATIENCE = 2 * SECOND;

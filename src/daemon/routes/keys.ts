@@ -1,10 +1,10 @@
 import { type Context, Hono } from 'hono';
-import { readBody } from '../apiserver/body.ts';
-import * as z from '../host/zod.ts';
-import { addSshKey, listSshKeys, removeSshKey } from '../market/ssh-keys.ts';
-import type { Components } from './components.ts';
-import type { Markets } from './markets.ts';
-import { requesterIn } from './unserved.ts';
+import { readBody } from '../../apiserver/body.ts';
+import * as z from '../../host/zod.ts';
+import { addSshKey, listSshKeys, removeSshKey } from '../../market/ssh-keys.ts';
+import type { Components } from '../components.ts';
+import type { Markets } from '../markets.ts';
+import { requesterIn } from '../unserved.ts';
 
 const NewKey = z.strictObject({ key: z.string(), name: z.string().optional() });
 

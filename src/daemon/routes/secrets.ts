@@ -1,11 +1,11 @@
 import { type Context, Hono } from 'hono';
-import { TenderError } from '../host/errors.ts';
-import { secretRef } from '../kinds/fields.ts';
-import type { SecretSummary } from '../kinds/local-api.ts';
-import { BUNDLE_KEY, isReserved, parseBundle } from '../kinds/secret-bundle.ts';
-import { didYouMean } from '../manifests/suggest.ts';
-import type { Vault } from '../vault/vault.ts';
-import { checkWorkspace } from './unserved.ts';
+import { TenderError } from '../../host/errors.ts';
+import { secretRef } from '../../kinds/fields.ts';
+import type { SecretSummary } from '../../kinds/local-api.ts';
+import { BUNDLE_KEY, isReserved, parseBundle } from '../../kinds/secret-bundle.ts';
+import { didYouMean } from '../../manifests/suggest.ts';
+import type { Vault } from '../../vault/vault.ts';
+import { checkWorkspace } from '../unserved.ts';
 
 /** A user's own secrets. No route gives a value back, and none reaches those that Tender keeps for itself. */
 export function secretRoutes(vault: Vault): Hono {
