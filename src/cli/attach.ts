@@ -1,22 +1,7 @@
-import { constants } from 'node:os';
 import type { ExecOptions } from '../client/exec.ts';
 import type { Machine } from '../client/machine.ts';
 import { codeOf } from '../host/errors.ts';
-
-const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
-
-export const exitCodeFor = (signal: NodeJS.Signals) => 128 + constants.signals[signal];
-
-/** Aborts, with the signal's name as the reason, when the user interrupts. A second interrupt ends the process. */
-export function interruption(): AbortSignal {
-  const controller = new AbortController();
-  for (const name of SIGNALS) {
-    process.on(name, () =>
-      controller.signal.aborted ? process.exit(exitCodeFor(name)) : controller.abort(name),
-    );
-  }
-  return controller.signal;
-}
+import { exitCodeFor } from '../host/signals.ts';
 
 /** Runs a command, or a shell if there is none, on this process's own stdin, stdout and stderr. */
 export async function attach(

@@ -13,16 +13,16 @@ import type { Readable, Writable } from 'node:stream';
 import type { Manifest } from '../backup/manifest.ts';
 import { codeOf, messageOf, TenderError } from '../host/errors.ts';
 import { syncFolder } from '../host/files.ts';
+import { STOP_SIGNALS } from '../host/signals.ts';
 import { badInput } from './failure.ts';
+import { counted } from './output.ts';
 import { during } from './progress.ts';
-
-const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'];
 
 /** Shows progress, and turns a signal into a failure of the work, which then clears up after itself. */
 export async function interruptible<T>(doing: string, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
   const stop = new AbortController();
   const abort = () => stop.abort(new TenderError('Interrupted', 'interrupted, and nothing was made'));
-  for (const name of SIGNALS) process.on(name, abort);
+  for (const name of STOP_SIGNALS) process.on(name, abort);
   try {
     // Said at once, since no timer runs while a database is copied.
     return await during(doing, ({ step }) => {
@@ -33,14 +33,13 @@ export async function interruptible<T>(doing: string, work: (signal: AbortSignal
     stop.signal.throwIfAborted();
     throw error;
   } finally {
-    for (const name of SIGNALS) process.off(name, abort);
+    for (const name of STOP_SIGNALS) process.off(name, abort);
   }
 }
 
 export function summaryOf({ takenAt, files }: Manifest): string {
   const clusters = files.filter(({ path }) => path.startsWith('clusters/') && path.endsWith('.db')).length;
-  const data =
-    clusters > 0 ? `, with the data of ${clusters} ${clusters === 1 ? 'cluster' : 'clusters'}` : '';
+  const data = clusters > 0 ? `, with the data of ${counted(clusters, 'cluster')}` : '';
   return `the state of ${takenAt}${data}`;
 }
 

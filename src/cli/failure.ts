@@ -12,6 +12,17 @@ export function badInput(message: string, next?: string): TenderError {
   return new TenderError('Invalid', message, { next });
 }
 
+/** For what only another daemon than the running one can do. */
+export function needsRestart(reason: string, message: string): TenderError {
+  return new TenderError(reason, message, {
+    next: 'Stop it with "tender down --keep", which ends no machine, and try again.',
+  });
+}
+
+export function tooOld(lacks: string): TenderError {
+  return needsRestart('OldDaemon', `the running daemon is from an older Tender, which has no ${lacks}`);
+}
+
 /** Shows an error as its cause and the next step, and returns the exit code for it. */
 export function report(error: unknown, failed = FAILED, workspace?: string): number {
   note(`tender: ${messageOf(error)}`);

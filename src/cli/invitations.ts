@@ -3,6 +3,7 @@ import { type DaemonStatus, daemonStatus } from '../client/daemon.ts';
 import { hasReason, messageOf, TenderError } from '../host/errors.ts';
 import type { Invitation } from '../kinds/invitation.ts';
 import { LOCAL_API } from '../kinds/local-api.ts';
+import { tooOld } from './failure.ts';
 import { note } from './output.ts';
 import { prepare } from './prepare.ts';
 
@@ -10,9 +11,7 @@ import { prepare } from './prepare.ts';
 export async function expectInvitations(api: Api): Promise<DaemonStatus> {
   const daemon = await daemonStatus(api, { start: true });
   if (daemon?.profiles) return daemon;
-  throw new TenderError('OldDaemon', 'the running daemon is from an older Tender, which has no invitations', {
-    next: 'Stop it with "tender down --keep", which ends no machine, and try again.',
-  });
+  throw tooOld('invitations');
 }
 
 /** The DID of the member whom this home invited under that name. Anything else is returned as it is. */

@@ -3,7 +3,7 @@ import type { DaemonStatus } from '../client/daemon.ts';
 import { DEFAULT_WORKSPACE } from '../kinds/names.ts';
 import type { Bidder, Requester } from '../kinds/parties.ts';
 import { formatDuration } from '../kinds/quantity.ts';
-import { columns } from './output.ts';
+import { columns, counted } from './output.ts';
 import type { Progress } from './progress.ts';
 import { storedStanding } from './stored-standing.ts';
 
@@ -53,8 +53,6 @@ function limitRows({
   ].filter(Boolean);
   return limits.length > 0 ? [['At most:', limits.join('; ')]] : [];
 }
-
-const counted = (count: number, noun: string) => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
 export function gatewayLines({ components }: DaemonStatus): string[] {
   const at = (kind: string) => components.find((each) => each.kind === kind)?.status.endpoint;

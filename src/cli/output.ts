@@ -1,7 +1,6 @@
 import { Option } from 'commander';
 import { printable } from '../host/printable.ts';
-
-export { printable };
+import { MiB } from '../kinds/quantity.ts';
 
 export type Format = 'json' | 'yaml';
 
@@ -51,4 +50,12 @@ export function columns(rows: string[][], widths: number[] = []): string[] {
       .join('   ')
       .trimEnd(),
   );
+}
+
+export function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+export function inMiB(bytes: number): string {
+  return `${(bytes / MiB).toFixed(bytes < 10 * MiB ? 1 : 0)} MiB`;
 }

@@ -1,5 +1,6 @@
 import { Command } from 'commander';
 import { packageVersion } from '../host/package.ts';
+import { printable } from '../host/printable.ts';
 import { nearest } from '../manifests/suggest.ts';
 import { OFFERS } from './command.ts';
 import { apply } from './commands/apply.ts';
@@ -51,7 +52,6 @@ import { vouch } from './commands/vouch.ts';
 import { whoami } from './commands/whoami.ts';
 import { why } from './commands/why.ts';
 import { workspaces } from './completion/offers.ts';
-import { printable } from './output.ts';
 
 const GROUPS = {
   'Rent:': [run, sandbox, ssh, cp, proxy, expose, sshConfig, extend, release],

@@ -1,9 +1,8 @@
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
 import type { DaemonStatus } from '../client/daemon.ts';
-import { TenderError } from '../host/errors.ts';
 import { EMBEDDED, IN_CLUSTER, type StoreChoice } from '../kinds/store-choice.ts';
-import { badInput } from './failure.ts';
+import { badInput, needsRestart } from './failure.ts';
 
 /** Adds the flags that say where the objects are kept. */
 export function withStoreOptions(command: Command): Command {
@@ -34,9 +33,7 @@ export function storeChoiceOf(
   if (!running) return { kubeconfig, context };
   const now = running.kubernetes ?? { kubeconfig: EMBEDDED, context };
   if (now.kubeconfig === kubeconfig && now.context === (context ?? now.context)) return undefined;
-  throw new TenderError('AlreadyRunning', 'the store cannot be changed while the daemon runs', {
-    next: 'Stop it with "tender down --keep", which ends no machine, and try again.',
-  });
+  throw needsRestart('AlreadyRunning', 'the store cannot be changed while the daemon runs');
 }
 
 export function storeLines({ kubernetes }: DaemonStatus): string[] {

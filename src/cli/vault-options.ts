@@ -3,9 +3,9 @@ import { resolve } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import type { Command } from 'commander';
 import type { DaemonStatus } from '../client/daemon.ts';
-import { TenderError } from '../host/errors.ts';
 import type { Home } from '../host/home.ts';
 import { DEFAULT_PLACE, LOCAL_VAULT, serverAfter, type VaultWish } from '../kinds/vault-choice.ts';
+import { badInput, needsRestart } from './failure.ts';
 import { note } from './output.ts';
 
 /** Adds the flags that say where the secrets are kept. None of them takes a credential. */
@@ -41,17 +41,15 @@ export function takeVaultWish<Flags extends object>(
 
   const wish: VaultWish = Object.fromEntries(fields);
   if (wish.url === LOCAL_VAULT ? fields.length > 1 : !wish.url && !existsSync(home.path('vault.json')))
-    throw invalid('those flags are for a vault on a server', 'Name it with: --vault URL');
+    throw badInput('those flags are for a vault on a server', 'Name it with: --vault URL');
   if (wish.tokenFile && wish.roleIdFile && ![wish.tokenFile, wish.roleIdFile].includes('none'))
-    throw invalid('a token and an AppRole are two ways to log in', 'Give one of them.');
+    throw badInput('a token and an AppRole are two ways to log in', 'Give one of them.');
   if (wish.url && /^http:\/\/(?!(localhost|127\.[\d.]+|\[::1\])([:/]|$))/.test(wish.url))
     note(`warning: secrets and the token go to ${wish.url} unencrypted. Use https.`);
   if (!running) return [wish, others];
   const now = running.vault?.server;
   if (isDeepStrictEqual(serverAfter(now, wish), now)) return [undefined, others];
-  throw new TenderError('AlreadyRunning', 'the vault cannot be changed while the daemon runs', {
-    next: 'Stop it with "tender down --keep", which ends no machine, and try again.',
-  });
+  throw needsRestart('AlreadyRunning', 'the vault cannot be changed while the daemon runs');
 }
 
 // These throw errors of our own, since commander's would quote a credential that was given by mistake.
@@ -61,7 +59,7 @@ function address(text: string): string {
   const url = URL.canParse(text) ? new URL(text) : undefined;
   if (url && /^https?:$/.test(url.protocol) && url.href === url.origin + url.pathname)
     return url.href.replace(/(\/v1)?\/*$/, '');
-  throw invalid(
+  throw badInput(
     '--vault takes "local", or a URL with no user or query',
     'For example: https://vault.example.com:8200',
   );
@@ -70,19 +68,15 @@ function address(text: string): string {
 export function vaultPath(text: string): string {
   const path = text.replace(/^\/|\/$/g, '');
   if (path.length <= 200 && path.split('/').every((word) => /^[\w-]+(\.[\w-]+)*$/.test(word))) return path;
-  throw invalid('a mount, prefix or namespace of a vault is words joined by "/"', 'For example: teams/shop');
+  throw badInput('a mount, prefix or namespace of a vault is words joined by "/"', 'For example: teams/shop');
 }
 
 function file(text: string): string {
   if (text === 'none') return text;
   if (/^\/(dev\/(fd\/|stdin)|proc\/self\/)/.test(text) || !existsSync(text))
-    throw invalid(
+    throw badInput(
       'a --vault-...-file flag names no lasting file',
       'Give it the path of a file, which the daemon reads at each login.',
     );
   return resolve(text);
-}
-
-function invalid(message: string, next: string): TenderError {
-  return new TenderError('Invalid', message, { next });
 }

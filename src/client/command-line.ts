@@ -4,7 +4,7 @@ import { shellWords } from '../host/shell.ts';
 /** The line travels in one ssh packet, and no server need take a larger one. */
 const MAX_LINE_BYTES = 32 * 1024;
 
-export function checkVariableName(name: string): string {
+function checkVariableName(name: string): string {
   if (/^[a-z_]\w*$/i.test(name)) return name;
   throw new TenderError('Invalid', `"${name}" cannot be the name of an environment variable`, {
     next: 'Use letters, digits and "_", and do not begin with a digit.',

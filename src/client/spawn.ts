@@ -3,6 +3,7 @@ import { closeSync, openSync } from 'node:fs';
 import { TenderError } from '../host/errors.ts';
 import type { Home } from '../host/home.ts';
 import { packageFile } from '../host/package.ts';
+import { STOP_SIGNALS } from '../host/signals.ts';
 import type { StartReport } from '../kinds/local-api.ts';
 
 // Together these keep 35 MiB off an idle daemon, at no cost in speed that can be measured.
@@ -43,8 +44,7 @@ export async function startDaemon(
     });
   }
   if (foreground) {
-    for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const)
-      process.on(signal, () => daemon.kill(signal));
+    for (const signal of STOP_SIGNALS) process.on(signal, () => daemon.kill(signal));
   } else {
     if (daemon.connected) daemon.disconnect();
     daemon.unref();

@@ -10,6 +10,7 @@ import { SECOND, systemClock as clock, timestamp } from '../host/clock.ts';
 import type { Home } from '../host/home.ts';
 import { boundLog } from '../host/log-bounds.ts';
 import { packageVersion } from '../host/package.ts';
+import { STOP_SIGNALS } from '../host/signals.ts';
 import { shortSocketPath } from '../host/socket-path.ts';
 import { Infras } from '../infra/infras.ts';
 import { KINDS } from '../kinds/all.ts';
@@ -213,7 +214,7 @@ export async function runDaemon(
   if (foreground) lifetime.pin();
   lifetime.touch();
   await sessions.start();
-  for (const signal of ['SIGTERM', 'SIGINT', 'SIGHUP']) process.on(signal, () => void leave());
+  for (const signal of STOP_SIGNALS) process.on(signal, () => void leave());
   monitor.state = 'serving';
   log.info({ version, home: home.dir, monitor: monitor.url }, 'daemon ready');
 

@@ -1,8 +1,8 @@
 import { Argument, Command } from 'commander';
+import { printable } from '../../host/printable.ts';
 import { command } from '../command.ts';
 import { complete } from '../completion/complete.ts';
 import { SCRIPTS } from '../completion/scripts.ts';
-import { printable } from '../output.ts';
 
 export const completion = command(
   'completion',

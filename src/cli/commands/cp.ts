@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import type { Api } from '../../client/api.ts';
-import { exitCodeFor, interruption } from '../attach.ts';
+import { exitCodeFor, interruption } from '../../host/signals.ts';
 import { action, command } from '../command.ts';
 import * as offers from '../completion/offers.ts';
 import { badInput } from '../failure.ts';

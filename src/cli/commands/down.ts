@@ -11,7 +11,7 @@ import { isAbandoned } from '../../kinds/contract-phase.ts';
 import type { Sale } from '../../kinds/sales.ts';
 import { forceOption, warnOfAbandoned } from '../abandoned.ts';
 import { action, command } from '../command.ts';
-import { note, print } from '../output.ts';
+import { counted, note, print } from '../output.ts';
 import { during } from '../progress.ts';
 import { stopAll } from './cluster.ts';
 import { evictAll } from './evict.ts';
@@ -33,7 +33,7 @@ async function stop(api: Api, { release = false, evict = false, keep = false, fo
   if (!mayHoldMachines && !(await isRunning(api))) return print('The daemon is not running.');
   const others = await rentedByOthers(api, keep);
   if (others.length > 0 && !keep && !evict) {
-    throw new TenderError('Conflict', `others rent ${counted(others)} on this host`, {
+    throw new TenderError('Conflict', `others rent ${counted(others.length, 'guest')} on this host`, {
       next: 'Wait for their end with "tender drain --wait", end them by adding --evict, or leave them running with "tender down --keep". See: tender guests',
     });
   }
@@ -52,7 +52,7 @@ async function stop(api: Api, { release = false, evict = false, keep = false, fo
   await during('stopping the daemon', () => bringDown(api, keep));
   if (others.length > 0 && keep)
     note(
-      `warning: others rent ${counted(others)} here. Until "tender up", a guest cannot be reached or released, and does not expire.`,
+      `warning: others rent ${counted(others.length, 'guest')} here. Until "tender up", a guest cannot be reached or released, and does not expire.`,
     );
   warnOfAbandoned(live.filter(isAbandoned));
   print('The daemon has stopped.');
@@ -81,8 +81,4 @@ async function evictOthers(api: Api): Promise<void> {
     if (others.length === 0) return;
     await evictAll(api, { bidders, items: others });
   }
-}
-
-function counted({ length }: Sale[]): string {
-  return length === 1 ? '1 guest' : `${length} guests`;
 }

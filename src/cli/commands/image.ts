@@ -1,10 +1,10 @@
-import { constants } from 'node:os';
 import { Argument } from 'commander';
 import type { Api } from '../../client/api.ts';
-import { formatDuration, MiB } from '../../kinds/quantity.ts';
+import { exitCodeFor, STOP_SIGNALS } from '../../host/signals.ts';
+import { formatDuration } from '../../kinds/quantity.ts';
 import { IMAGE_NAMES, type ImageName } from '../../machines/images/names.ts';
 import { action, command } from '../command.ts';
-import { columns, type Format, formatOption, note, print, printData } from '../output.ts';
+import { columns, type Format, formatOption, inMiB, note, print, printData } from '../output.ts';
 import { during } from '../progress.ts';
 
 const SHORT_DIGEST = 12;
@@ -28,15 +28,10 @@ export const image = command('image', 'Build and list the images that VMs boot f
       .action(action(list)),
   );
 
-export function inMiB(bytes: number): string {
-  return `${(bytes / MiB).toFixed(bytes < 10 * MiB ? 1 : 0)} MiB`;
-}
-
 async function build(_api: Api, names: ImageName[], { force = false }) {
   const { ensureImage } = await import('../../machines/images/ensure.ts');
   const stop = new AbortController();
-  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const)
-    process.once(signal, () => stop.abort(signal));
+  for (const signal of STOP_SIGNALS) process.once(signal, () => stop.abort(signal));
   const options = { force, verify: true, signal: stop.signal };
   for (const name of new Set(names)) {
     try {
@@ -47,7 +42,7 @@ async function build(_api: Api, names: ImageName[], { force = false }) {
     } catch (error) {
       if (!stop.signal.aborted) throw error;
       note(`tender: interrupted; nothing is left of the unfinished ${name} image`);
-      return 128 + constants.signals[stop.signal.reason as NodeJS.Signals];
+      return exitCodeFor(stop.signal.reason as NodeJS.Signals);
     }
   }
   return 0;

@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import type { Api } from '../../client/api.ts';
-import { exitCodeFor } from '../attach.ts';
+import { exitCodeFor } from '../../host/signals.ts';
 import { action, command } from '../command.ts';
 import { OWN_FAILURE } from '../failure.ts';
 import { ensureInstalled } from '../programs.ts';

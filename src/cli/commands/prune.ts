@@ -9,9 +9,8 @@ import type { Pruned, PruneOptions } from '../../machines/images/prune.ts';
 import { namesIn } from '../../machines/images/usage.ts';
 import { action, command } from '../command.ts';
 import { FAILED } from '../failure.ts';
-import { columns, type Format, formatOption, note, print, printData } from '../output.ts';
+import { columns, type Format, formatOption, inMiB, note, print, printData } from '../output.ts';
 import { during } from '../progress.ts';
-import { inMiB } from './image.ts';
 
 export const prune = command('prune', 'Free the disk space of old images, VM templates and logs', {
   'See what would go': 'tender prune --dry-run',

@@ -4,10 +4,11 @@ import type { Api } from '../../client/api.ts';
 import { commandLine } from '../../client/command-line.ts';
 import type { Machine } from '../../client/machine.ts';
 import { rentThrough } from '../../client/rent.ts';
+import { exitCodeFor, interruption } from '../../host/signals.ts';
 import { LEAST_GRACE_SECONDS } from '../../kinds/lease-terms.ts';
 import { formatSeconds } from '../../kinds/quantity.ts';
 import { adviceIn } from '../advice.ts';
-import { attach, exitCodeFor, interruption } from '../attach.ts';
+import { attach } from '../attach.ts';
 import { action, command } from '../command.ts';
 import { OWN_FAILURE, report } from '../failure.ts';
 import { showStart } from '../market-report.ts';
@@ -107,10 +108,9 @@ function grace(text: string): number {
 
 async function rentAndRun(api: Api, argv: string[], options: Options): Promise<number> {
   const { name, hold, cpus, mem, disk } = options;
-  const env = Object.fromEntries(options.env ?? []);
   // Bad input is refused before anything is rented.
   parse.checkUnmixed(argv);
-  commandLine(argv, { env, cwd: options.copy === undefined ? undefined : WORKDIR });
+  commandLine(argv, surroundingsOf(options));
   const userData =
     options.userData === undefined ? undefined : parse.readText(options.userData, MAX_USER_DATA);
   const secrets = options.secret && readSecretFiles(options.secret);
@@ -171,6 +171,10 @@ async function rentAndRun(api: Api, argv: string[], options: Options): Promise<n
   return exitCode;
 }
 
+function surroundingsOf({ copy, env = [] }: Options) {
+  return { cwd: copy === undefined ? undefined : WORKDIR, env: Object.fromEntries(env) };
+}
+
 async function work(
   machine: Machine,
   argv: string[],
@@ -178,7 +182,7 @@ async function work(
   progress: Progress,
   signal: AbortSignal,
 ): Promise<number> {
-  const cwd = options.copy === undefined ? undefined : WORKDIR;
+  const { cwd, env } = surroundingsOf(options);
   if (options.copy !== undefined) {
     progress.waiting(`copying ${options.copy}`);
     await machine.upload(options.copy, WORKDIR, { gitignore: true, contents: true, signal });
@@ -190,12 +194,7 @@ async function work(
   if (options.hold && argv.length === 0 && !(process.stdin.isTTY && process.stdout.isTTY)) {
     print(machine.name);
   } else {
-    exitCode = await attach(machine, argv, {
-      cwd,
-      env: Object.fromEntries(options.env ?? []),
-      tty: options.tty,
-      signal,
-    });
+    exitCode = await attach(machine, argv, { cwd, env, tty: options.tty, signal });
     progress.done(`${argv[0] ?? 'the shell'} exited with code ${exitCode}`);
   }
 

@@ -1,8 +1,8 @@
 import type { Api } from '../../client/api.ts';
 import { runSandbox } from '../../client/sandbox.ts';
+import { exitCodeFor, interruption } from '../../host/signals.ts';
 import { formatDuration } from '../../kinds/quantity.ts';
 import { describeEnding, MAX_SANDBOX_SECONDS } from '../../kinds/sandbox.ts';
-import { exitCodeFor, interruption } from '../attach.ts';
 import { action, command } from '../command.ts';
 import { badInput, OWN_FAILURE } from '../failure.ts';
 import { showStart } from '../market-report.ts';

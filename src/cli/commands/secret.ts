@@ -48,8 +48,7 @@ export const secret = command(
     'See what is stored': 'tender secret list',
   },
 );
-for (const each of [set, list, remove])
-  secret.addCommand(each.exitOverride().showHelpAfterError(`  See: tender secret ${each.name()} --help`));
+for (const each of [set, list, remove]) secret.addCommand(each);
 
 async function store(api: Api, name: string, pairs: string[], { file, key }: { file?: string; key: string }) {
   const body = filesFrom(pairs, file);

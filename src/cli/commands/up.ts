@@ -7,6 +7,7 @@ import type { MarketSettings } from '../../kinds/settings.ts';
 import type { StoreChoice } from '../../kinds/store-choice.ts';
 import { action, command } from '../command.ts';
 import * as offers from '../completion/offers.ts';
+import { tooOld } from '../failure.ts';
 import { profiles, withPlaceOptions, withSaleOptions } from '../market-options.ts';
 import { firewallLines, gatewayLines, standingLines, warningLines } from '../market-report.ts';
 import { note, print } from '../output.ts';
@@ -67,23 +68,14 @@ async function start(api: Api, { foreground, kubeconfig, context, ...given }: Fl
     );
   if (running) await warnOfMonitor(api, running);
   if (attached) return attached.exited;
-  const where = `(pid ${daemon.pid}, home ${api.home.dir})`;
-  if (!daemon.market)
-    return print(
-      `The local market is up ${where}.`,
-      ...storeLines(daemon),
-      ...vaultLines(daemon),
-      ...gatewayLines(daemon),
-    );
   print(
-    `Tender is up ${where}.`,
+    `${daemon.market ? 'Tender' : 'The local market'} is up (pid ${daemon.pid}, home ${api.home.dir}).`,
     ...storeLines(daemon),
     ...vaultLines(daemon),
-    ...standingLines(daemon),
-    ...firewallLines(daemon),
+    ...(daemon.market ? [...standingLines(daemon), ...firewallLines(daemon)] : []),
     ...gatewayLines(daemon),
   );
-  if (daemon.profiles?.includes('network')) print('To let someone in: tender invite');
+  if (daemon.market && daemon.profiles?.includes('network')) print('To let someone in: tender invite');
 }
 
 /** A service that failed would be restarted in vain. False if the daemon has gone meanwhile. */
@@ -136,10 +128,4 @@ function forOldest({ backend = 'namespace', warm, allow, ...known }: MarketSetti
     backend !== 'namespace' ? `--backend ${backend}` : warm ? '--warm' : allow?.length && '--allow';
   if (flag) throw tooOld(flag);
   return known;
-}
-
-function tooOld(flag: string): TenderError {
-  return new TenderError('OldDaemon', `the running daemon is from an older Tender, which has no ${flag}`, {
-    next: 'Stop it with "tender down --keep", which ends no machine, and try again.',
-  });
 }

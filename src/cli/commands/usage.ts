@@ -8,7 +8,7 @@ import type { Figures } from '../../market/usage.ts';
 import { action, command } from '../command.ts';
 import { badInput, FAILED } from '../failure.ts';
 import { memberNamed } from '../invitations.ts';
-import { columns, type Format, formatOption, note, print, printData } from '../output.ts';
+import { columns, counted, type Format, formatOption, note, print, printData } from '../output.ts';
 import * as parse from '../parse.ts';
 import { during } from '../progress.ts';
 
@@ -131,8 +131,7 @@ function problemLines(account: Account): string[] {
     if (record) counts.set(text, (counts.get(text) ?? 0) + 1);
     else lines.push(message);
   }
-  for (const [text, count] of counts)
-    lines.push(`${count} ${count === 1 ? 'contract' : 'contracts'} ${text}`);
+  for (const [text, count] of counts) lines.push(`${counted(count, 'contract')} ${text}`);
   const more = lines.splice(MAX_PROBLEM_LINES).length;
   if (more > 0) lines.push(`and ${more} more, which -o json lists`);
   return lines.map((line) => `  ${nameOf(account)}: ${line}`);
