@@ -3,9 +3,9 @@ import { type DaemonStatus, daemonStatus } from '../client/daemon.ts';
 import { hasReason, messageOf, TenderError } from '../host/errors.ts';
 import type { Invitation } from '../kinds/invitation.ts';
 import { LOCAL_API } from '../kinds/local-api.ts';
+import { prepare } from './arrange.ts';
 import { tooOld } from './failure.ts';
 import { note } from './output.ts';
-import { prepare } from './prepare.ts';
 
 /** Starts the daemon if need be. */
 export async function expectInvitations(api: Api): Promise<DaemonStatus> {

@@ -1,11 +1,8 @@
-import type { Api } from '../client/api.ts';
 import type { DaemonStatus } from '../client/daemon.ts';
 import { DEFAULT_WORKSPACE } from '../kinds/names.ts';
 import type { Bidder, Requester } from '../kinds/parties.ts';
 import { formatDuration } from '../kinds/quantity.ts';
 import { columns, counted } from './output.ts';
-import type { Progress } from './progress.ts';
-import { storedStanding } from './stored-standing.ts';
 
 /** Those of LANs and VPNs. The daemon's own check is too slow to load here. */
 const PRIVATE_ADDRESS =
@@ -98,12 +95,4 @@ function directWarnings({ protocol, hostname, origin }: URL, allowed: string[], 
     );
   }
   return warnings;
-}
-
-export function showStart(api: Api, progress: Progress): void {
-  api.awaitStart = async (start) => {
-    progress.waiting('starting the daemon');
-    await start;
-    progress.done(storedStanding(api.home).isLocal ? 'started the local market' : 'started the daemon');
-  };
 }

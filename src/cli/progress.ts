@@ -1,5 +1,7 @@
+import type { Api } from '../client/api.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
 import { note } from './output.ts';
+import { storedStanding } from './stored-standing.ts';
 
 /** A wait shorter than this needs no explaining. */
 const NOTICEABLE = 1000;
@@ -19,6 +21,15 @@ export async function during<T>(doing: string, work: (progress: Progress) => Pro
   const took = Date.now() - began;
   if (took >= NOTICEABLE && process.stderr.isTTY) note(timed(took, doing));
   return result;
+}
+
+/** Makes the start of a daemon one of the steps. */
+export function showStart(api: Api, progress: Progress): void {
+  api.awaitStart = async (start) => {
+    progress.waiting('starting the daemon');
+    await start;
+    progress.done(storedStanding(api.home).isLocal ? 'started the local market' : 'started the daemon');
+  };
 }
 
 function timed(ms: number, step: string): string {

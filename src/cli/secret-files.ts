@@ -1,6 +1,6 @@
 import { MAX_BUNDLE_BYTES } from '../kinds/secret-bundle.ts';
 import { badInput } from './failure.ts';
-import { readBytes } from './parse.ts';
+import { readBytes } from './input.ts';
 
 /** Reads PATH=FILE pairs. Its errors never quote a FILE, in case the secret itself was typed there. */
 export function readSecretFiles(pairs: string[]): Record<string, Buffer> {

@@ -5,6 +5,7 @@ import { SECOND } from '../../host/clock.ts';
 import { INVITATION_SECONDS, type Invitation, LABEL_PATTERN } from '../../kinds/invitation.ts';
 import { LOCAL_API } from '../../kinds/local-api.ts';
 import { formatDuration } from '../../kinds/quantity.ts';
+import { arrange } from '../arrange.ts';
 import { action, command } from '../command.ts';
 import { badInput } from '../failure.ts';
 import { expectInvitations, prepareVms } from '../invitations.ts';
@@ -13,7 +14,6 @@ import { firewallLines, standingLines } from '../market-report.ts';
 import { columns, type Format, formatOption, note, print, printData } from '../output.ts';
 import * as parse from '../parse.ts';
 import { during } from '../progress.ts';
-import { arrange } from './up.ts';
 
 const INVITATIONS = `${LOCAL_API}/invitations`;
 

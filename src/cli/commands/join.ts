@@ -4,14 +4,14 @@ import { daemonStatus } from '../../client/daemon.ts';
 import type { Joined } from '../../kinds/invitation.ts';
 import { LOCAL_API } from '../../kinds/local-api.ts';
 import type { MarketSettings } from '../../kinds/settings.ts';
+import { prepare } from '../arrange.ts';
 import { action, command } from '../command.ts';
 import { badInput } from '../failure.ts';
+import { readText } from '../input.ts';
 import { expectInvitations, prepareVms } from '../invitations.ts';
 import { withSaleOptions } from '../market-options.ts';
 import { standingLines, warningLines } from '../market-report.ts';
 import { note, print } from '../output.ts';
-import * as parse from '../parse.ts';
-import { prepare } from '../prepare.ts';
 import { during } from '../progress.ts';
 import { warnOfPublicRepo } from '../public-repo.ts';
 import { storedStanding } from '../stored-standing.ts';
@@ -67,5 +67,5 @@ function pasted(words: string[]): string {
   const text = words.join(' ');
   if (text === '' && process.stdin.isTTY)
     throw badInput('no code was given', 'Ask a friend to run "tender invite", and paste what it prints.');
-  return text === '' || text === '-' ? parse.readText('-', MAX_PASTED_BYTES) : text;
+  return text === '' || text === '-' ? readText('-', MAX_PASTED_BYTES) : text;
 }

@@ -6,8 +6,8 @@ import { TenderError } from '../../host/errors.ts';
 import type { ClaimedKey } from '../../kinds/console.ts';
 import { action, command } from '../command.ts';
 import { badInput } from '../failure.ts';
+import { readText } from '../input.ts';
 import { columns, type Format, formatOption, note, print, printData } from '../output.ts';
-import * as parse from '../parse.ts';
 import { during } from '../progress.ts';
 
 const DEFAULT_FILES = ['id_ed25519.pub', 'id_ecdsa.pub', 'id_rsa.pub'];
@@ -57,7 +57,7 @@ async function publicKeyIn(given: string): Promise<string> {
   const isText = /\n|PRIVATE KEY|^(ssh|ecdsa|sk)-\S+ /.test(given);
   if (!isText && /^-./.test(given))
     throw badInput(`unknown option '${given}'`, 'See: tender keys add --help');
-  const text = isText ? given : parse.readText(given, MAX_FILE_BYTES);
+  const text = isText ? given : readText(given, MAX_FILE_BYTES);
   const { readLoginKey } = await import('../../kinds/login-key.ts');
   try {
     readLoginKey(text);

@@ -11,10 +11,10 @@ import { adviceIn } from '../advice.ts';
 import { attach } from '../attach.ts';
 import { action, command } from '../command.ts';
 import { OWN_FAILURE, report } from '../failure.ts';
-import { showStart } from '../market-report.ts';
+import { readText } from '../input.ts';
 import { note, print } from '../output.ts';
 import * as parse from '../parse.ts';
-import { Progress, type ProgressOptions } from '../progress.ts';
+import { Progress, type ProgressOptions, showStart } from '../progress.ts';
 import { readSecretFiles } from '../secret-files.ts';
 
 const WORKDIR = '/root/work';
@@ -111,8 +111,7 @@ async function rentAndRun(api: Api, argv: string[], options: Options): Promise<n
   // Bad input is refused before anything is rented.
   parse.checkUnmixed(argv);
   commandLine(argv, surroundingsOf(options));
-  const userData =
-    options.userData === undefined ? undefined : parse.readText(options.userData, MAX_USER_DATA);
+  const userData = options.userData === undefined ? undefined : readText(options.userData, MAX_USER_DATA);
   const secrets = options.secret && readSecretFiles(options.secret);
   const progress = new Progress(options);
   const signal = interruption();

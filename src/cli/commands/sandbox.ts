@@ -5,10 +5,10 @@ import { formatDuration } from '../../kinds/quantity.ts';
 import { describeEnding, MAX_SANDBOX_SECONDS } from '../../kinds/sandbox.ts';
 import { action, command } from '../command.ts';
 import { badInput, OWN_FAILURE } from '../failure.ts';
-import { showStart } from '../market-report.ts';
+import { readText } from '../input.ts';
 import { note, relay } from '../output.ts';
 import * as parse from '../parse.ts';
-import { Progress, type ProgressOptions } from '../progress.ts';
+import { Progress, type ProgressOptions, showStart } from '../progress.ts';
 
 const MAX_PROGRAM = 64 * 1024;
 
@@ -48,7 +48,7 @@ async function run(api: Api, file: string, options: Options): Promise<number> {
       'Give a shorter --timeout, or rent a machine with: tender run',
     );
   }
-  const program = parse.readText(file, MAX_PROGRAM);
+  const program = readText(file, MAX_PROGRAM);
   const progress = new Progress(options);
   const signal = interruption();
   showStart(api, progress);

@@ -10,8 +10,8 @@ import {
 import { action, command } from '../command.ts';
 import * as offers from '../completion/offers.ts';
 import { badInput } from '../failure.ts';
+import { readText } from '../input.ts';
 import { columns, type Format, formatOption, note, print, printData } from '../output.ts';
-import * as parse from '../parse.ts';
 import { readSecretFiles } from '../secret-files.ts';
 
 const set = command('set', 'Store files under a name, in place of those that it had', {
@@ -61,7 +61,7 @@ function filesFrom(pairs: string[], file?: string): SecretFile[] {
   if (pairs.length > 0 && file !== undefined) throw badInput('both pairs and a bundle were given', next);
   if (pairs.length > 0) return bundleOf(Object.entries(readSecretFiles(pairs)));
   if (file === undefined && process.stdin.isTTY) throw badInput('no files were given', next);
-  return parseBundle(parse.readText(file ?? '-', MAX_BUNDLE_BYTES));
+  return parseBundle(readText(file ?? '-', MAX_BUNDLE_BYTES));
 }
 
 async function show(api: Api, { output }: { output?: Format }) {

@@ -1,21 +1,18 @@
 import type { Api } from '../../client/api.ts';
-import { bringDown, bringUp, type DaemonStatus, daemonStatus } from '../../client/daemon.ts';
+import { bringDown, type DaemonStatus, daemonStatus } from '../../client/daemon.ts';
 import { startDaemon } from '../../client/spawn.ts';
 import { delay, SECOND, systemClock } from '../../host/clock.ts';
-import { hasReason, TenderError } from '../../host/errors.ts';
+import { TenderError } from '../../host/errors.ts';
 import type { MarketSettings } from '../../kinds/settings.ts';
 import type { StoreChoice } from '../../kinds/store-choice.ts';
+import { arrange } from '../arrange.ts';
 import { action, command } from '../command.ts';
 import * as offers from '../completion/offers.ts';
-import { tooOld } from '../failure.ts';
 import { profiles, withPlaceOptions, withSaleOptions } from '../market-options.ts';
-import { firewallLines, gatewayLines, standingLines, warningLines } from '../market-report.ts';
+import { firewallLines, gatewayLines, standingLines } from '../market-report.ts';
 import { note, print } from '../output.ts';
-import { prepare } from '../prepare.ts';
 import { during } from '../progress.ts';
-import { warnOfPublicRepo } from '../public-repo.ts';
 import { storeChoiceOf, storeLines, withStoreOptions } from '../store-options.ts';
-import { storedStanding } from '../stored-standing.ts';
 import { takeVaultWish, withVaultOptions } from '../vault-options.ts';
 import { outageLines, vaultLines } from '../vault-report.ts';
 
@@ -91,41 +88,4 @@ async function warnOfMonitor({ home }: Api, daemon: DaemonStatus): Promise<void>
   if (!monitor || (monitor.port === 0 ? daemon.monitor : daemon.monitor?.endsWith(`:${monitor.port}`)))
     return;
   note('warning: "monitor" is read when the daemon starts. To apply it: tender down --keep && tender up');
-}
-
-/** Applies the flags over the variables and the config file, with progress and warnings, and makes the daemon stay. */
-export async function arrange(api: Api, flags: MarketSettings): Promise<DaemonStatus> {
-  const configured = (await import('../../kinds/config-file.ts')).readConfigured(api.home);
-  const before = await daemonStatus(api, { start: true });
-  const isCurrent = before?.profiles !== undefined;
-  const settings = isCurrent ? { ...flags, configured } : forReleased(flags);
-  const known = await prepare(api, settings).then(
-    () => settings,
-    (error: unknown) => {
-      if (hasReason(error, 'NotFound')) return forOldest(settings);
-      throw error;
-    },
-  );
-  const accounts = [before?.market?.did, ...storedStanding(api.home).accounts];
-  const info = await during('bringing the services up', () => bringUp(api, known));
-  const daemon = (await daemonStatus(api)) ?? { ...info, components: [] };
-  if (daemon.market && !accounts.includes(daemon.market.did)) warnOfPublicRepo();
-  note(...warningLines(daemon));
-  return daemon;
-}
-
-/** A daemon from before an upgrade has only a local market, and refuses settings that it does not know. */
-function forReleased({ profile = ['local'], ...flags }: MarketSettings): MarketSettings {
-  const name = Object.keys(flags).find((each) => !/^(bidders|maxGuests|backend|warm|allow)$/.test(each));
-  if (!profile.includes('local')) throw tooOld(`--profile ${profile.join(',')}`);
-  if (name) throw tooOld(`--${name.replace(/[A-Z]/g, '-$&').toLowerCase()}`);
-  return flags;
-}
-
-/** One older still has nothing to prepare, and runs only namespace guests. */
-function forOldest({ backend = 'namespace', warm, allow, ...known }: MarketSettings): MarketSettings {
-  const flag =
-    backend !== 'namespace' ? `--backend ${backend}` : warm ? '--warm' : allow?.length && '--allow';
-  if (flag) throw tooOld(flag);
-  return known;
 }

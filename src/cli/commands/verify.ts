@@ -6,8 +6,8 @@ import type { AuditReport } from '../../market/audit.ts';
 import { action, command } from '../command.ts';
 import * as offers from '../completion/offers.ts';
 import { badInput, FAILED } from '../failure.ts';
+import { readText } from '../input.ts';
 import { columns, type Format, formatOption, print, printData } from '../output.ts';
-import { readText } from '../parse.ts';
 import { during } from '../progress.ts';
 
 const MAX_FILE_BYTES = 3 * 2 ** 20;

@@ -8,7 +8,7 @@ import { hasReason, TenderError } from '../../host/errors.ts';
 import { LOCAL_API } from '../../kinds/local-api.ts';
 import type { LoginOutlook } from '../../kinds/login.ts';
 import { guardedHttp } from '../../net/http.ts';
-import { arrange } from '../commands/up.ts';
+import { arrange } from '../arrange.ts';
 import { badInput } from '../failure.ts';
 import { standingLines } from '../market-report.ts';
 import { note, print } from '../output.ts';

@@ -2,7 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import type { Membership } from '../../kinds/membership.ts';
 import type { Profile } from '../../kinds/names.ts';
 import { badInput } from '../failure.ts';
-import { readText } from '../parse.ts';
+import { readText } from '../input.ts';
 
 export interface LoginOptions {
   appPassword?: boolean;

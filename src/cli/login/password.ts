@@ -6,8 +6,8 @@ import { renewByPassword } from '../../atproto/session/password.ts';
 import { hasReason, TenderError } from '../../host/errors.ts';
 import type { Http } from '../../net/http.ts';
 import { badInput } from '../failure.ts';
+import { readText } from '../input.ts';
 import { note } from '../output.ts';
-import { readText } from '../parse.ts';
 import { during } from '../progress.ts';
 
 const APP_PASSWORD = /^[a-z0-9]{4}(-[a-z0-9]{4}){3}$/;

@@ -1,7 +1,7 @@
 import { MAX_BYTES } from '../../kinds/yaml-documents.ts';
 import { type Manifest, parseManifests, type ReadOptions } from '../../manifests/read.ts';
 import { badInput } from '../failure.ts';
-import { readText } from '../parse.ts';
+import { readText } from '../input.ts';
 import { manifestFiles } from './files.ts';
 
 /** Every object in these files and folders, or a ManifestError with all that is wrong. `-` is stdin. */
