@@ -193,7 +193,7 @@ export function bidController(
     return (bid: Bid) =>
       step(bid).catch((error: unknown) => {
         const bar = barredBy(error);
-        if (!bar) throw error;
+        if (!bar || receipts.mayArrive(bid)) throw error;
         const next = 'Rent from another bidder.';
         return finish(bid, phase, {
           reason: 'CannotPublish',

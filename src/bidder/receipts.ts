@@ -1,4 +1,3 @@
-import { XrpcError } from '../atproto/xrpc.ts';
 import type { Cache } from '../control/cache.ts';
 import { hasReason } from '../host/errors.ts';
 import { Tally } from '../host/tally.ts';
@@ -9,7 +8,7 @@ import { publishReceipt } from '../market/receipt.ts';
 import { readRfp } from '../market/rfp.ts';
 import type { Receipt } from '../market/shapes.ts';
 import { receiptUri } from '../market/uris.ts';
-import { LATE_WRITE } from '../market/write.ts';
+import { barredBy, LATE_WRITE } from '../market/write.ts';
 import type { BidderOptions } from './context.ts';
 
 /** Issues receipts, and knows which may yet reach the repo though their writes were given up on. */
@@ -39,7 +38,7 @@ export class Receipts {
         readRfp(party, spec.rfp),
       ]);
       return await publishReceipt(party, accept, vm, lease).catch((error: unknown) => {
-        if (!(error instanceof XrpcError && error.status < 500)) this.#doubt(bid);
+        if (!barredBy(error)) this.#doubt(bid);
         throw error;
       });
     } catch (error) {

@@ -13,7 +13,7 @@ type Finished = Resource & { status: { archivedUntil?: string } };
 
 /**
  * Keeps finished objects for a time, and then deletes them. Meanwhile they are archived: a cache whose selector is
- * `UNARCHIVED` drops them, so history costs no memory and no time at a start. A new spec or a deletion brings one back.
+ * `UNARCHIVED` drops them, and the embedded store does not even read them. A new spec or a deletion brings one back.
  */
 export class Retention<T extends Finished> {
   readonly #runtime: Runtime;

@@ -123,6 +123,7 @@ export class SharedWatch<T extends Resource> {
   }
 }
 
+/** It has no status, so a selector on that must be one that an absent field passes, or it would never see an object leave. */
 function outline({ apiVersion, kind, metadata }: Resource): Resource {
   return { apiVersion, kind, metadata: { ...metadata, annotations: undefined, managedFields: undefined } };
 }

@@ -107,7 +107,7 @@ test.each(cases)(
     const uids = async () =>
       (await world.all({ NodeClaim, Infra, Node }[kind])).map((each) => each.metadata.uid);
     await expectSoon(uids).not.toContain(metadata.uid);
-    // A claim that was still bidding may ask again, under a new Infra.
+    // Or the pod would ask for another node.
     await world.tenant.delete(Pod, key('web'));
     await world.pass(3 * MINUTE);
     await expectSoon(world.remains).toEqual([]);

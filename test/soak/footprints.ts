@@ -6,8 +6,8 @@ import { attempt } from './site.ts';
 /** A daemon collects its garbage after 5 s with no work. */
 const REST = 6500;
 
-/** How much a daemon may grow over the stretch that is measured. Each rental adds to its history: see docs/soak.md. */
-export const allowedGrowthMib = (rentals) => 16 + (rentals * 32) / 1024;
+/** How much a daemon may grow over the stretch that is measured. */
+export const ALLOWED_GROWTH_MIB = 16;
 
 export async function memoryAtRest(sites) {
   await pause(REST);
@@ -39,7 +39,7 @@ export function growthProblems(first, last, rentals) {
   return Object.entries(last).flatMap(([name, { pid, mib }]) => {
     if (pid !== first[name].pid) return [`${name}: its daemon died, though nobody killed it`];
     const growth = mib - first[name].mib;
-    return growth > allowedGrowthMib(rentals)
+    return growth > ALLOWED_GROWTH_MIB
       ? [`${name}: grew by ${growth.toFixed(1)} MiB in ${rentals} rentals`]
       : [];
   });

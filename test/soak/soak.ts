@@ -6,7 +6,7 @@ import { sha256 } from '../../src/host/hash.ts';
 import { makeAudit } from './audit.ts';
 import { faultsIn, LAST_DAEMON_KILL, planFaults } from './faults.ts';
 import {
-  allowedGrowthMib,
+  ALLOWED_GROWTH_MIB,
   descriptors,
   extraDescriptors,
   growthProblems,
@@ -151,7 +151,7 @@ async function run(sites, { seed, rentals, kills, longestSpell, measureAt = MEAS
       Records: `${records.receipts} receipts, ${records.terminations} terminations`,
       Usage: `${usage.rented?.rentals} rentals, ${usage.rented?.hours.toFixed(4)} hours`,
       Descriptors: names.map((name) => `${name} ${baseline[name].length} -> ${open[name].length}`).join(', '),
-      Memory: `MiB at the start, and after ${memory.map((each) => each.rentals).join(', ')} rentals; may grow by ${allowedGrowthMib(stretch).toFixed(1)}`,
+      Memory: `MiB at the start, and after ${memory.map((each) => each.rentals).join(', ')} rentals; may grow by ${ALLOWED_GROWTH_MIB}`,
       ...Object.fromEntries(
         names.map((name) => [
           `  ${name}`,
