@@ -1,6 +1,7 @@
 import { type Context, Hono } from 'hono';
 import { hasReason, Outage, TenderError } from '../host/errors.ts';
 import type { Log } from '../host/log.ts';
+import { peerText } from '../host/printable.ts';
 import * as z from '../host/zod.ts';
 import { type Http, type HttpReply, MAX_BODY_BYTES } from '../net/http.ts';
 import { limitBody } from '../net/limit-body.ts';
@@ -89,7 +90,7 @@ const Refusal = z.object({
 export function bodyOf({ status, body }: HttpReply): Buffer {
   if (status >= 200 && status < 300) return body;
   const { error = 'HttpError', message } = Refusal.safeParse(parseJson(body.toString())).data ?? {};
-  throw new XrpcError(status, error, printable(message || `${error} (HTTP ${status})`));
+  throw new XrpcError(status, error, peerText(message || `${error} (HTTP ${status})`));
 }
 
 export function jsonOf(reply: HttpReply): unknown {
@@ -153,10 +154,5 @@ function parseInput<T>(schema: z.ZodType<T>, input: unknown): T {
 }
 
 function firstIssue({ issues: [issue] }: z.ZodError): string {
-  return printable([issue?.path.join('.'), issue?.message].filter(Boolean).join(': '));
-}
-
-/** A peer's words, cut short and made safe to print. */
-export function printable(text: string): string {
-  return text.slice(0, 300).replace(/[\p{Cc}\p{Cf}]/gu, ' ');
+  return peerText([issue?.path.join('.'), issue?.message].filter(Boolean).join(': '));
 }

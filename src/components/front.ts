@@ -27,11 +27,16 @@ export async function openFront(
   const { host, tlsRef, publicUrl } = serve;
   const publicHost = serve.publicHost ?? (publicUrl && bareHost(new URL(publicUrl)));
   let tls = tlsRef && (await readCredential(secrets, tlsRef.path));
-  const listeners: Listener[] = [];
+  const listeners = new Set<Listener>();
 
   async function another(port: number): Promise<Listener> {
     const listener = await listen({ host, port, publicHost, tls, scheme });
-    listeners.push(listener);
+    listeners.add(listener);
+    const close = listener.close.bind(listener);
+    listener.close = () => {
+      listeners.delete(listener);
+      return close();
+    };
     return listener;
   }
 

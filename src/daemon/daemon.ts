@@ -207,8 +207,9 @@ export async function runDaemon(
   });
 
   const tidy = tidyWhenQuiet(clock);
-  unserved.cache.listen(() => {
-    lifetime.touch();
+  unserved.cache.listen((_, now, before) => {
+    // That a finished contract is archived or expires is no sign of use.
+    if (now || (before && !isFinished(before))) lifetime.touch();
     tidy();
   });
   if (foreground) lifetime.pin();

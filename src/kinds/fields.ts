@@ -89,7 +89,7 @@ export const commonStatus = {
 
 export const archivedUntil = time
   .optional()
-  .describe("There once it has finished and been archived: when it will be deleted.");
+  .describe('There once it has finished and been archived: when it will be deleted.');
 
 /** Why something waits or has failed, and what a person can do about it. */
 export const explanation = z.strictObject({

@@ -4,6 +4,7 @@ import type { StrongRef } from '../atproto/records.ts';
 import { procedure, XrpcError } from '../atproto/xrpc.ts';
 import { SECOND } from '../host/clock.ts';
 import { hasReason, TenderError } from '../host/errors.ts';
+import { peerText } from '../host/printable.ts';
 import { describeSkew, TO_SET_CLOCK } from '../kinds/clocks.ts';
 import type { Http } from '../net/http.ts';
 import { NSID } from './nsid.ts';
@@ -46,10 +47,10 @@ export async function submitRfp(
   const { reason, next } = skew ? { reason: withSkew(declined.reason, skew), next: TO_SET_CLOCK } : declined;
   return {
     declined: {
-      kind: printable(kind),
-      reason: printable(reason),
-      code: code && printable(code),
-      next: next && printable(next),
+      kind: peerText(kind),
+      reason: peerText(reason),
+      code: peerText(code),
+      next: peerText(next),
     },
   };
 }
@@ -146,9 +147,5 @@ async function locate({ directory }: Party, service: string): Promise<string> {
   const [, did, id] = /^(did:[^#]+)#(.+)$/.exec(service) ?? [];
   const url = did && id ? await directory.service(did, id) : service;
   if (url && URL.canParse(url)) return new URL(url).origin;
-  throw new TenderError('Unreachable', `"${printable(service)}" does not lead to a URL`);
-}
-
-export function printable(text: string): string {
-  return text.slice(0, 500).replace(/[\p{Cc}\p{Cf}]/gu, ' ');
+  throw new TenderError('Unreachable', `"${peerText(service)}" does not lead to a URL`);
 }

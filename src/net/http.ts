@@ -6,9 +6,9 @@ import { WebSocket } from 'ws';
 import { SECOND } from '../host/clock.ts';
 import { codeOf, TenderError } from '../host/errors.ts';
 import { readIfThere } from '../host/files.ts';
+import { peerText } from '../host/printable.ts';
 import { bareHost, checkedLookup, isPublic, type Resolve, systemResolve, unreachable } from './guard.ts';
 import { Lanes } from './lanes.ts';
-import { printable } from './printable.ts';
 
 export interface HttpRequest {
   method?: string;
@@ -154,7 +154,7 @@ export function guardedHttp(
 function messageIn(body: Buffer): string | undefined {
   try {
     const { message } = JSON.parse(body.toString()) as { message?: unknown };
-    return printable(message);
+    return peerText(message);
   } catch {
     return undefined;
   }

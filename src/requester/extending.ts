@@ -1,13 +1,14 @@
 import { shorten } from '../control/conditions.ts';
 import { HOUR, MINUTE, SECOND, timestamp } from '../host/clock.ts';
 import { hasReason, messageOf, TenderError } from '../host/errors.ts';
+import { peerText } from '../host/printable.ts';
 import { type ComputeContract, USUAL_TTL_SECONDS } from '../kinds/compute-contract.ts';
 import type { Explanation } from '../kinds/fields.ts';
 import { REPRIEVE } from '../kinds/lease-terms.ts';
 import { formatSeconds } from '../kinds/quantity.ts';
 import { OVER_QUOTA } from '../kinds/quotas.ts';
 import { findLease, publishLease, signedExpiry } from '../market/lease.ts';
-import { printable, renewLeases } from '../market/submit.ts';
+import { renewLeases } from '../market/submit.ts';
 import type { Bidders } from './bidders.ts';
 import type { RequesterOptions } from './context.ts';
 import { ttlOf } from './lifetime.ts';
@@ -147,9 +148,9 @@ export class Extending {
     const refusal =
       given < Date.parse(until)
         ? {
-            reason: printable(reason),
-            message: `${winner.did} ${printable(message)}`,
-            next: next && printable(next),
+            reason: peerText(reason),
+            message: `${winner.did} ${peerText(message)}`,
+            next: peerText(next),
           }
         : undefined;
     const answeredAt = timestamp(runtime.clock.now());

@@ -1,6 +1,12 @@
 import { cpSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
+import { ensureProgram } from '../../src/host/install/ensure.ts';
+import { lacksChromium, launchChromium, visit } from '../support/browser.ts';
+import { canRunNodes } from '../support/cluster.ts';
+import { expectGuideToWork, guide } from '../support/guide.ts';
+import { sharedCache } from '../support/kubernetes.ts';
+import { canRunLts, LTS, ltsFolder } from '../support/lts-node.ts';
 import { scratch } from '../support/scratch.ts';
 import { checkout, newUser, start } from '../support/tender.ts';
 
@@ -32,10 +38,30 @@ async function freshClone() {
   return dir;
 }
 
-async function expectWorking(program) {
-  const user = newUser({ program });
-  expect((await user.exec([program, 'run', '--', 'uname', '-a'])).stdout).toMatch(/^Linux run-/);
+/** A rental, the console and a cluster, with the Node that `PATH` has. */
+async function expectWorking(program, PATH = env.PATH) {
+  const user = newUser({ program, env: { ...sharedCache, PATH } });
+  const tender = async (...args) => (await user.exec([program, ...args])).stdout;
+  expect(await tender('run', '--name', 'first', '--', 'uname', '-a')).toMatch(/^Linux first /);
+
+  if (!lacksChromium) {
+    const browser = await launchChromium();
+    onTestFinished(() => browser.close());
+    await tender('run', '--hold', '--name', 'dev');
+    const { page, faults } = await visit(browser, (await tender('ui', '--no-open')).trim());
+    await page.getByRole('link', { name: 'dev', exact: true }).waitFor();
+    expect(faults).toEqual([]);
+    await browser.close();
+  }
+  const programs = canRunNodes && { tender: program, kubectl: await ensureProgram('kubectl') };
+  if (programs) await expectGuideToWork(guide('clusters'), { reader: user }, programs);
   return user;
+}
+
+async function ltsPath() {
+  const PATH = `${ltsFolder()}:${env.PATH}`;
+  expect((await start(['node', '--version'], { env: { PATH } })).stdout).toMatch(`v${LTS}.`);
+  return PATH;
 }
 
 async function expectWorkingProject(source) {
@@ -88,13 +114,31 @@ test('the packed package works, has types, and installs with no install script',
   ];
   const { stdout } = await start(tsc, { cwd: project, env });
   expect(stdout.match(/^\S+\(\d+/gm)).toEqual(['typed.ts(4', 'typed.ts(5']);
+
+  if (canRunLts()) await expectWorking(join(project, 'node_modules/.bin/tender'), await ltsPath());
 });
 
-test('it installs from a git URL, into a project and globally', async () => {
-  const url = `git+file://${await freshClone()}`;
-  await expectWorkingProject(url);
-  const prefix = scratch();
-  mkdirSync(join(prefix, 'lib'));
-  await run(prefix, 'npm', 'install', '--global', '--install-links', '--prefix', prefix, url);
-  await expectWorking(join(prefix, 'bin/tender'));
+test('it installs from a git URL into a project', async () => {
+  await expectWorkingProject(`git+file://${await freshClone()}`);
 });
+
+test.runIf(canRunLts())(
+  "it installs from a git URL globally, with the current LTS's Node and npm",
+  async () => {
+    const [url, prefix, PATH] = [`git+file://${await freshClone()}`, scratch(), await ltsPath()];
+    mkdirSync(join(prefix, 'lib'));
+    await run(
+      prefix,
+      'env',
+      `PATH=${PATH}`,
+      'npm',
+      'install',
+      '--global',
+      '--install-links',
+      '--prefix',
+      prefix,
+      url,
+    );
+    await expectWorking(join(prefix, 'bin/tender'), PATH);
+  },
+);

@@ -11,8 +11,8 @@ import {
   TokenRefreshError,
 } from '@atcute/oauth-node-client';
 import { messageOf, TenderError } from '../../host/errors.ts';
+import { peerText } from '../../host/printable.ts';
 import type { Http, HttpReply, HttpRequest } from '../../net/http.ts';
-import { printable } from '../xrpc.ts';
 import { type OAuthCredential, refused } from './credential.ts';
 
 // Load this lazily. The library only makes the exchanges: when to renew, and what to store, is for `Session` to say.
@@ -66,7 +66,7 @@ export async function renewByOAuth(
   try {
     await client.restore(subject.did as Did, { refresh: true });
   } catch (error) {
-    if (error instanceof TokenRefreshError) throw refused(printable(error.message));
+    if (error instanceof TokenRefreshError) throw refused(peerText(error.message));
     // It makes another request after the exchange, whose failure must not cost us the only valid token.
     if ((current() ?? before).tokens.access === before.tokens.access) throw explained(error);
   }
@@ -199,5 +199,5 @@ function explained(error: unknown): TenderError {
   if (error instanceof OAuthCallbackError && error.error === 'access_denied')
     return new TenderError('Denied', 'the sign-in was denied in the browser');
   const reason = error instanceof OAuthResolverError ? 'NoOAuth' : 'OAuthFailed';
-  return new TenderError(reason, `OAuth failed: ${printable(messageOf(root))}`, { cause: error });
+  return new TenderError(reason, `OAuth failed: ${peerText(messageOf(root))}`, { cause: error });
 }

@@ -42,5 +42,5 @@ async function write(api: Api, agent: string, operator: string, { expires, remov
     );
   const [ours, theirs] = done.wrote.includes('agent') ? ['agent', 'operator'] : ['operator', 'agent'];
   print(`The ${ours}'s half is written. It counts once the ${theirs} has run: tender associate ${pair}`);
-  if (done.warning) note(`Warning: ${done.warning}`);
+  if (done.warning) note(`warning: ${done.warning}`);
 }

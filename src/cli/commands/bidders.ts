@@ -35,7 +35,7 @@ async function show(api: Api, { output }: { output?: Format }) {
   const survey = await during('looking for bidders', () => api.json<Survey>(api.local('bidders')));
   if (output) return printData(survey, output);
   const { items, warnings } = survey;
-  note(...warnings.map((warning) => `Warning: ${warning}`));
+  note(...warnings.map((warning) => `warning: ${warning}`));
   if (items.length === 0)
     return note('No bidder was found. In the local market, start one with: tender up --bidders 1');
   print(...columns([HEADINGS, ...items.map(rowOf)]), ...items.flatMap(remarksOn));

@@ -1,6 +1,6 @@
 import type { IncomingHttpHeaders, OutgoingHttpHeaders, ServerHttp2Stream, SessionOptions } from 'node:http2';
 import { TenderError } from '../../host/errors.ts';
-import { printable } from '../printable.ts';
+import { peerText } from '../../host/printable.ts';
 
 /** On the origin of a bidder or a requester. */
 export const TUNNEL_PATH = '/tunnel';
@@ -53,7 +53,7 @@ export function describeRefusal({ reason, message, next }: TenderError): Message
 }
 
 export function readRefusal({ reason, message, next }: Message): TenderError {
-  return new TenderError(printable(reason) ?? 'Refused', printable(message) ?? 'the tunnel was refused', {
-    next: printable(next),
+  return new TenderError(peerText(reason) ?? 'Refused', peerText(message) ?? 'the tunnel was refused', {
+    next: peerText(next),
   });
 }

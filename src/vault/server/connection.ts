@@ -4,9 +4,9 @@ import http from 'node:http';
 import https from 'node:https';
 import { SECOND } from '../../host/clock.ts';
 import { codeOf, messageOf, TenderError } from '../../host/errors.ts';
+import { peerText } from '../../host/printable.ts';
 import type { VaultServer } from '../../kinds/vault-choice.ts';
 import { exchange } from '../../net/http.ts';
-import { printable } from '../../net/printable.ts';
 
 const TIMEOUT = 5 * SECOND;
 const MAX_REPLY_BYTES = 32 * 2 ** 20;
@@ -103,7 +103,7 @@ function parseReply(status: number, text: string): Reply | undefined {
     // A proxy's own 404 must not pass for "there is no such secret".
     if (!data && !auth && !errors) return undefined;
     const said = (errors ?? []).join('; ').replace(/\d+ errors? occurred:|\* /g, '');
-    return { status, data, auth, complaint: printable(said.replace(/\s+/g, ' ').trim()) ?? '' };
+    return { status, data, auth, complaint: peerText(said.replace(/\s+/g, ' ').trim()) };
   } catch {
     return undefined;
   }

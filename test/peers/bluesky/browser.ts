@@ -2,9 +2,9 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { chromium } from 'playwright-core';
 import { onTestFinished } from 'vitest';
+import { QUIET } from '../../../scripts/chromium.ts';
 import { findProgram } from '../../../src/host/programs.ts';
 import { shellWords } from '../../../src/host/shell.ts';
-import { QUIET } from '../../support/browser.ts';
 import { scratch } from '../../support/scratch.ts';
 
 /** A page of a new Chromium on `host`, until the test ends. */
