@@ -7,7 +7,7 @@ tsc
 tsc -p web
 node scripts/check-imports.mjs
 
-generated() { cat docs/kinds.md docs/commands.md $(find src/market/generated -type f | sort) | cksum; }
+generated() { cat docs/kinds.md docs/commands.md docs/performance.svg $(find src/market/generated -type f | sort) | cksum; }
 before=$(generated)
 npm run --silent generate
 [ "$before" = "$(generated)" ] || { echo "Generated files were stale, and have been written again. Commit them." >&2; exit 1; }
