@@ -38,21 +38,23 @@ async function freshClone() {
   return dir;
 }
 
+async function expectConsole(tender) {
+  const browser = await launchChromium();
+  onTestFinished(() => browser.close());
+  await tender('run', '--hold', '--name', 'dev');
+  const { page, faults } = await visit(browser, (await tender('ui', '--no-open')).trim());
+  await page.getByRole('link', { name: 'dev', exact: true }).waitFor();
+  expect(faults).toEqual([]);
+  await browser.close();
+}
+
 /** A rental, the console and a cluster, with the Node that `PATH` has. */
 async function expectWorking(program, PATH = env.PATH) {
   const user = newUser({ program, env: { ...sharedCache, PATH } });
   const tender = async (...args) => (await user.exec([program, ...args])).stdout;
   expect(await tender('run', '--name', 'first', '--', 'uname', '-a')).toMatch(/^Linux first /);
 
-  if (!lacksChromium) {
-    const browser = await launchChromium();
-    onTestFinished(() => browser.close());
-    await tender('run', '--hold', '--name', 'dev');
-    const { page, faults } = await visit(browser, (await tender('ui', '--no-open')).trim());
-    await page.getByRole('link', { name: 'dev', exact: true }).waitFor();
-    expect(faults).toEqual([]);
-    await browser.close();
-  }
+  if (!lacksChromium) await expectConsole(tender);
   const programs = canRunNodes && { tender: program, kubectl: await ensureProgram('kubectl') };
   if (programs) await expectGuideToWork(guide('clusters'), { reader: user }, programs);
   return user;

@@ -14,7 +14,7 @@ const lines = (...patterns) => expect.arrayContaining(patterns.map((each) => exp
 describe.runIf(canSoak())('the soak', () => {
   test('finds nothing left of 30 rentals and 6 kills', async () => {
     const said = [];
-    const size = { rentals: 30, kills: 6, longestSpell: 1000, measureAt: [1] };
+    const size = { rentals: 30, kills: 6, longestSpell: 1000, measureAt: [1], lastWork: 0 };
     expect(await soak({ seed: 1, ...size, say: (line) => said.push(line) }), said.join('\n')).toEqual([]);
     expect(said).toEqual(lines(/^Kills +6:/, /^Freezes +\w+ 1/, /^Partitions +\w+ 1/, /^Full disks +\w+ 1/));
   });

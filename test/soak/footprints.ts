@@ -9,8 +9,9 @@ const REST = 6500;
 /** How much a daemon may grow over the stretch that is measured. */
 export const ALLOWED_GROWTH_MIB = 16;
 
-export async function memoryAtRest(sites) {
-  await pause(REST);
+/** `lastWork` is how long the daemons still have things to do. */
+export async function memoryAtRest(sites, lastWork = 0) {
+  await pause(lastWork + REST);
   // The pages of its program come and go with the host's cache, so only anonymous memory counts.
   return measure(sites, (site, pid) => ({
     pid,

@@ -1,7 +1,8 @@
-// Rents under faults, lets things settle, and audits the hosts. docs/soak.md has the method.
 import { cpSync, mkdtempSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+// Rents under faults, lets things settle, and audits the hosts. docs/soak.md has the method.
+import { ARCHIVE_AFTER } from '../../src/control/retention.ts';
 import { sha256 } from '../../src/host/hash.ts';
 import { makeAudit } from './audit.ts';
 import { faultsIn, LAST_DAEMON_KILL, planFaults } from './faults.ts';
@@ -36,7 +37,10 @@ export async function soak({ keepLogs = false, ...options }) {
   return problems;
 }
 
-async function run(sites, { seed, rentals, kills, longestSpell, measureAt = MEASURE_AT, say }) {
+async function run(
+  sites,
+  { seed, rentals, kills, longestSpell, measureAt = MEASURE_AT, lastWork = ARCHIVE_AFTER, say },
+) {
   const began = Date.now();
   const seconds = (since = began) => Math.round((Date.now() - since) / 1000);
   const tally = newTally();
@@ -110,7 +114,8 @@ async function run(sites, { seed, rentals, kills, longestSpell, measureAt = MEAS
     await rentUntil(rentals * LAST_DAEMON_KILL);
     for (const share of measureAt) {
       await rentUntil(rentals * share);
-      memory.push({ rentals: tally.total(), daemons: await memoryAtRest(sites) });
+      memory.push({ rentals: tally.total(), daemons: await memoryAtRest(sites, lastWork) });
+      lastProgress = Date.now();
     }
 
     const faultsEnded = Date.now();
