@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
-import { Capacity, sizeOf } from './capacity.ts';
+import { sizeOf } from '../kinds/quantity.ts';
+import { Capacity } from './capacity.ts';
 
 const size = (cpus, mem = '1G') => sizeOf({ cpus, mem, disk: '1G' });
 const limits = { capacity: { cpus: 2, mem: '4G', disk: '10G' }, overcommit: { cpus: 1.5, mem: 1, disk: 1 } };

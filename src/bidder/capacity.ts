@@ -1,14 +1,7 @@
 import type { Bidder } from '../kinds/parties.ts';
-import { bytesOf, formatSize, parseSize } from '../kinds/quantity.ts';
+import { bytesOf, formatSize, parseSize, type Size, sizeOf } from '../kinds/quantity.ts';
 import { VM_DEFAULTS } from '../market/offering.ts';
 import type { Vm } from '../market/shapes.ts';
-
-/** CPUs, and bytes of memory and disk. */
-export interface Size {
-  cpus: number;
-  mem: number;
-  disk: number;
-}
 
 /** The fields of a Bidder that only decide what is sold next. A change of these restarts nothing, and so cuts no tunnel. */
 export const LIMITS = [
@@ -22,10 +15,6 @@ export const LIMITS = [
 export type Limits = Pick<Bidder['spec'], (typeof LIMITS)[number]>;
 
 const PARTS = ['cpus', 'mem', 'disk'] as const;
-
-export function sizeOf({ cpus, mem, disk }: Limits['capacity']): Size {
-  return { cpus, mem: bytesOf(mem), disk: bytesOf(disk) };
-}
 
 export function requestedSize({
   cpus = VM_DEFAULTS.cpus,

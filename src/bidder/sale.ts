@@ -4,7 +4,7 @@ import { ComputeVM } from '../kinds/compute-vm.ts';
 import { usesStreams } from '../kinds/delivery.ts';
 import { flavor as knownFlavor } from '../kinds/fields.ts';
 import { ownedBy } from '../kinds/kind.ts';
-import { formatSize } from '../kinds/quantity.ts';
+import { writtenSize } from '../kinds/quantity.ts';
 import { MAX_SANDBOX_SECONDS } from '../kinds/sandbox.ts';
 import { NSID } from '../market/nsid.ts';
 import { read } from '../market/read.ts';
@@ -30,7 +30,6 @@ export async function orderMachine(
   // publish the receipt and then look for the accept, at least one of us sees what the other did.
   if (usesStreams(object.spec)) await read(party, NSID.accept, receipt.value.accept);
   const { vm } = await readRfp(party, bid.spec.rfp);
-  const { cpus, mem, disk } = requestedSize(vm.value);
   // A reservation that names no backend was made when there was only one.
   const { backend = 'namespace', flavor = knownFlavor.optional().parse(vm.value.flavor) } = bid.status;
   const kind = backends.find((each) => each.name === backend)?.machines.kind.kind ?? backend;
@@ -64,7 +63,7 @@ export async function orderMachine(
     metadata: { ...metadataFor(object, name), ownerReferences: [ownedBy(bid)], finalizers: [VM_FINALIZER] },
     spec: {
       backendRef: { kind, name },
-      vm: { cpus, mem: formatSize(mem), disk: formatSize(disk), role: vm.value.role, flavor },
+      vm: { ...writtenSize(requestedSize(vm.value)), role: vm.value.role, flavor },
       owner: { handle: object.metadata.name, did: party.did },
       requester: { did: bid.spec.requesterDid },
       userData: { vault },

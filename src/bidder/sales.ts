@@ -1,10 +1,11 @@
 import { Bid } from '../kinds/bid.ts';
 import { ComputeVM } from '../kinds/compute-vm.ts';
 import type { Bidder } from '../kinds/parties.ts';
+import { sizeOf } from '../kinds/quantity.ts';
 import type { Sale, Stock } from '../kinds/sales.ts';
 import { type Store, UNARCHIVED } from '../store/store.ts';
 import { holdsCapacity } from './bid-step.ts';
-import { Capacity, sizeOf } from './capacity.ts';
+import { Capacity } from './capacity.ts';
 import { selectorOf } from './context.ts';
 
 /** What a Bidder has sold. It is read from the store, since guests run whether or not their Bidder does. */

@@ -1,11 +1,11 @@
 import { HOUR, MINUTE, SECOND } from '../host/clock.ts';
 import type { Explanation } from '../kinds/fields.ts';
 import { DEFAULT_WORKSPACE } from '../kinds/names.ts';
-import { bytesOf, MiB } from '../kinds/quantity.ts';
+import { bytesOf, MiB, type Size } from '../kinds/quantity.ts';
 import { tooLong } from '../market/offering.ts';
 import type { Verdict } from '../market/policies.ts';
 import { howToVouch } from '../market/vouch.ts';
-import { type Capacity, requestedSize, type Size } from './capacity.ts';
+import { type Capacity, requestedSize } from './capacity.ts';
 import { type Candidate, place, type Placement, type Request, unsupported } from './placement.ts';
 
 /** All that a bidder knows when it decides on a request. */

@@ -1,10 +1,8 @@
 // HTTP addresses on a gateway: what an object declares, and what a caller asks for and is shown.
 import * as z from '../host/zod.ts';
-import { dnsLabel } from './fields.ts';
+import { dnsLabel, port } from './fields.ts';
 
 const MAX_EXPOSED = 16;
-
-const port = z.int().min(1).max(65_535);
 
 function exposeList<Item extends z.ZodType>(item: Item, what: string) {
   return z

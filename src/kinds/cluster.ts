@@ -1,7 +1,7 @@
 import * as z from '../host/zod.ts';
 import { exposedServices } from './address.ts';
 import { isolation } from './compute-contract.ts';
-import { commonStatus, did, explanation, name, seconds, time } from './fields.ts';
+import { commonStatus, did, explanation, name, next, seconds, time } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 import { MAX_CLUSTER_NAME } from './node-network.ts';
 import { isConsistent, nodePool } from './node-pool.ts';
@@ -79,7 +79,7 @@ export const Cluster = defineKind({
       .strictObject({
         phase: z.enum(['Initializing', 'Ready', 'Unavailable', 'Draining']).default('Initializing'),
         ...commonStatus,
-        next: z.string().optional().describe('What a person can do about it.'),
+        next,
         URL: z.string().optional().describe("The API server's address, which never changes."),
         scaler: scaler.optional(),
       })

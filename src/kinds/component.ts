@@ -1,5 +1,5 @@
 import * as z from '../host/zod.ts';
-import { commonStatus, name, secretRef, time } from './fields.ts';
+import { commonStatus, httpUrl, name, next, secretRef, time } from './fields.ts';
 import type { Resource } from './kind.ts';
 
 export const hostName = z.union([z.ipv4(), z.ipv6(), z.hostname()], 'expected a host name or an IP address');
@@ -44,7 +44,7 @@ export const componentFacts = z.strictObject({
   phase: z.enum(['Pending', 'Starting', 'Ready', 'Suspended', 'Failed']).default('Pending'),
   ready: z.boolean().default(false),
   ...commonStatus,
-  next: z.string().optional().describe('What a person can do about it.'),
+  next,
   restarts: z.int().optional(),
   startedAt: time.optional(),
   endpoint: z.string().optional().describe('Where it serves, while it is ready.'),
@@ -73,7 +73,7 @@ export const componentColumns = {
 
 export const serviceRef = z
   .union(
-    [z.strictObject({ name }), z.strictObject({ url: z.url({ protocol: /^https?$/ }) })],
+    [z.strictObject({ name }), z.strictObject({ url: httpUrl })],
     'expected either a name or an http(s) url',
   )
   .describe('A component in this workspace, by name, or any server, by URL.');

@@ -9,6 +9,8 @@ import {
   hostKey,
   localRef,
   name,
+  next,
+  port,
   sandboxResult,
   seconds,
   secretRef,
@@ -43,7 +45,7 @@ export const policyFields = {
   policyArgs: jsonObject.optional().describe("The policy's arguments, as JSON text."),
 };
 
-const tunnel = z.strictObject({ tag: dnsLabel.max(32), port: z.int().min(1).max(65_535) });
+const tunnel = z.strictObject({ tag: dnsLabel.max(32), port });
 
 export const isolation = z.enum(['vm']);
 
@@ -226,7 +228,7 @@ export const ComputeContract = defineKind({
           .describe('Released and Failed both mean that no machine runs. An Abandoned one may.'),
         ...commonStatus,
         reason: z.string().optional(),
-        next: z.string().optional().describe('What a person can do about it.'),
+        next,
         expiresAt: time.optional(),
         ttlSeconds: seconds.optional().describe('The shorter lifetime that it has settled for.'),
         lease: leaseStatus.optional().describe('There if the bidder takes renewals for this contract.'),

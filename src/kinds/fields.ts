@@ -1,4 +1,5 @@
 import * as z from '../host/zod.ts';
+import { LONGEST_SECONDS } from './lease-terms.ts';
 import { DID_PATTERN, DNS_LABEL_PATTERN, NAME_PATTERN } from './names.ts';
 import { parseSize } from './quantity.ts';
 
@@ -18,11 +19,12 @@ export const did = z.string().regex(DID_PATTERN, 'expected a DID, such as did:pl
 
 export const time = z.iso.datetime({ offset: true });
 
+export const port = z.int().min(1).max(65_535);
+
+export const httpUrl = z.url({ protocol: /^https?$/ });
+
 /** At most ten years, so that a deadline made from it is still a date. */
-export const seconds = z
-  .int()
-  .positive()
-  .max(3650 * 86_400);
+export const seconds = z.int().positive().max(LONGEST_SECONDS);
 
 export const size = z
   .union([z.string(), z.number()])
@@ -86,6 +88,8 @@ export const commonStatus = {
   observedGeneration: z.int().optional(),
   conditions: z.array(condition).optional(),
 };
+
+export const next = z.string().optional().describe('What a person can do about it.');
 
 export const archivedUntil = time
   .optional()

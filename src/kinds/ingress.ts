@@ -6,11 +6,9 @@ import {
   componentStatus as status,
   serviceRef,
 } from './component.ts';
-import { did, localRef, name } from './fields.ts';
+import { did, localRef, name, port } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 import { party } from './parties.ts';
-
-const port = z.int().min(1).max(65_535);
 
 export const ingressDomain = z
   .string()

@@ -1,7 +1,8 @@
 import * as z from '../host/zod.ts';
+import { httpUrl } from './fields.ts';
 import type { IROH_MODES } from './names.ts';
 
-export const relayUrls = z.array(z.url({ protocol: /^https?$/ })).max(8);
+export const relayUrls = z.array(httpUrl).max(8);
 
 export const irohSettings = z
   .strictObject({

@@ -97,22 +97,18 @@ export type Draft<Input> = Input & { metadata: Key & Partial<Metadata> };
 type Body<Fields extends z.ZodRawShape> = z.ZodObject<Fields, z.core.$strict>;
 
 /** The one definition of a kind, from which its types, validation, defaults and tables come. */
-export function defineKind<Fields extends z.ZodRawShape>(definition: {
-  apiVersion?: string;
-  kind: string;
-  plural: string;
-  shortNames?: string[];
-  description: string;
-  fields: Fields;
-  columns: Record<string, Cell<Resource & z.output<Body<Fields>>>>;
-  clusterScoped?: boolean;
-  selectable?: string[];
-  mutable?: string[];
-  unserved?: string[];
-  partlyServed?: Record<string, z.ZodObject>;
-  /** For a kind whose names have a rule of their own. */
-  name?: z.ZodString;
-}): Kind<Resource & z.output<Body<Fields>>, z.input<Body<Fields>>> {
+export function defineKind<Fields extends z.ZodRawShape>(
+  definition: Omit<
+    Kind<Resource & z.output<Body<Fields>>>,
+    'apiVersion' | 'shortNames' | 'schema' | 'input'
+  > & {
+    apiVersion?: string;
+    shortNames?: string[];
+    fields: Fields;
+    /** For a kind whose names have a rule of their own. */
+    name?: z.ZodString;
+  },
+): Kind<Resource & z.output<Body<Fields>>, z.input<Body<Fields>>> {
   const { apiVersion = API_VERSION, shortNames = [], fields, name: rule, ...rest } = definition;
   const schema = z.strictObject({
     apiVersion: z.literal(apiVersion),

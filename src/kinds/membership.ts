@@ -1,8 +1,8 @@
 import * as z from '../host/zod.ts';
 import { componentSpec } from './component.ts';
-import { did, secretRef } from './fields.ts';
+import { did, httpUrl, secretRef } from './fields.ts';
 
-const url = z.url({ protocol: /^https?$/ }).max(2048);
+const url = httpUrl.max(2048);
 
 /** A market outside this home, and the account that the home has there. */
 export const membership = z.strictObject({

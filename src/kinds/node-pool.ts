@@ -4,8 +4,16 @@ import { USUAL_TTL_SECONDS } from './compute-contract.ts';
 import { did, seconds, size } from './fields.ts';
 import { labelValue, qualifiedName } from './kind.ts';
 import { MAX_NODES } from './node-network.ts';
-import { SMALLEST, type Size } from './node-resources.ts';
-import { bytesOf, DEFAULT_SIZE, formatSeconds, formatSize, parseSize } from './quantity.ts';
+import { SMALLEST } from './node-resources.ts';
+import {
+  bytesOf,
+  DEFAULT_SIZE,
+  formatSeconds,
+  formatSize,
+  parseSize,
+  type Size,
+  sizeOf,
+} from './quantity.ts';
 
 const KUBELETS_LABEL = /^(beta\.)?kubernetes\.io\/(hostname|os|arch)$/;
 const KUBERNETES_TAINT = /^node\.(cloudprovider\.)?kubernetes\.io\//;
@@ -94,10 +102,6 @@ export type NodePool = z.output<z.ZodObject<typeof nodePool>>;
 const schema = z.object(nodePool);
 
 export const usualPool = (): NodePool => schema.parse({});
-
-export function sizeOf({ cpus, mem, disk }: z.output<typeof nodeSize>): Size {
-  return { cpus, mem: bytesOf(mem), disk: bytesOf(disk) };
-}
 
 /** For `.check()`: refuses settings that cannot all be met. */
 export const isConsistent: z.core.CheckFn<NodePool> = ({ value: pool, issues }) => {

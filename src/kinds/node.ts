@@ -1,6 +1,6 @@
 import * as z from '../host/zod.ts';
 import { machineSize } from './bid.ts';
-import { commonStatus, did, localRef, name, secretRef, strongRef, time } from './fields.ts';
+import { commonStatus, did, localRef, name, next, secretRef, strongRef, time } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 import { MAX_SLOT } from './node-network.ts';
 
@@ -53,7 +53,7 @@ export const Node = defineKind({
         phase: z.enum(['Pending', 'Running', 'Ended', 'Draining']).default('Pending'),
         ...commonStatus,
         reason: z.string().optional(),
-        next: z.string().optional().describe('What a person can do about it.'),
+        next,
         claimed: z.boolean().optional().describe('Whether its claim has been written.'),
         joinedAt: time.optional(),
         receipt: strongRef
@@ -111,7 +111,7 @@ export const NodeClaim = defineKind({
           .default('Pending'),
         ...commonStatus,
         reason: z.string().optional(),
-        next: z.string().optional().describe('What a person can do about it.'),
+        next,
         infra: z.strictObject({ name, contract: z.string(), computeContract: name }).optional(),
         winner: did.optional(),
         receipt: strongRef.optional(),

@@ -1,6 +1,13 @@
 export const MiB = 2 ** 20;
 export const GiB = 2 ** 30;
 
+/** Whole CPUs, and bytes of memory and disk. */
+export interface Size {
+  cpus: number;
+  mem: number;
+  disk: number;
+}
+
 /** Of a rental that names no sizes. */
 export const DEFAULT_SIZE = { cpus: 1, mem: '1G', disk: '10G' } as const;
 
@@ -21,6 +28,19 @@ export function bytesOf(size: string | number): number {
   const bytes = parseSize(size);
   if (bytes === undefined) throw new RangeError(`not a size: ${size}`);
   return bytes;
+}
+
+export function sizeOf({
+  cpus,
+  mem,
+  disk,
+}: { cpus: number } & Record<'mem' | 'disk', string | number>): Size {
+  return { cpus, mem: bytesOf(mem), disk: bytesOf(disk) };
+}
+
+/** The reverse of `sizeOf`: as objects and records hold it. */
+export function writtenSize({ cpus, mem, disk }: Size): { cpus: number; mem: string; disk: string } {
+  return { cpus, mem: formatSize(mem), disk: formatSize(disk) };
 }
 
 /** A whole number and one letter, which is all that other implementations parse. */

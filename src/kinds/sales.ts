@@ -1,16 +1,10 @@
 // What `tender guests` shows, shared by the daemon and the command.
+import type { Size } from './quantity.ts';
 
 export interface Sales {
   bidders: Stock[];
   /** The oldest first. */
   items: Sale[];
-}
-
-/** CPUs, and bytes of memory and disk. */
-export interface Amount {
-  cpus: number;
-  mem: number;
-  disk: number;
 }
 
 export interface Stock {
@@ -19,13 +13,13 @@ export interface Stock {
   did?: string;
   state: 'Selling' | 'Draining' | 'Drained' | 'Down';
   /** With overcommit. No `guests` means no limit on their number. */
-  total: Amount & { guests?: number };
-  used: Amount & { guests: number };
-  free: Amount & { guests?: number };
+  total: Size & { guests?: number };
+  used: Size & { guests: number };
+  free: Size & { guests?: number };
 }
 
 /** A guest that is sold and not gone yet. */
-export interface Sale extends Amount {
+export interface Sale extends Size {
   namespace: string;
   /** Of its Bid and its ComputeVM. */
   name: string;

@@ -3,7 +3,7 @@ import { isAbsolute } from 'node:path';
 import * as z from '../host/zod.ts';
 import { hostName, origin } from './component.ts';
 import { DELIVERY_MODES } from './delivery.ts';
-import { seconds, size } from './fields.ts';
+import { httpUrl, seconds, size } from './fields.ts';
 import { ingressDomain } from './ingress.ts';
 import { relayUrls } from './iroh.ts';
 import { MAX_LOCAL_BIDDERS, MAX_WARM } from './local-api.ts';
@@ -129,7 +129,7 @@ export const placeSettings = z.strictObject({
     OUTSIDE,
   ),
   jetstream: setting(
-    orNone(z.url({ protocol: /^https?$/ }), 'an http(s) URL'),
+    orNone(httpUrl, 'an http(s) URL'),
     'https://jetstream.example.com',
     "A Jetstream to follow in place of the relays' firehoses. Default: the market's own, if it has one.",
     ['requester', 'bidder'],

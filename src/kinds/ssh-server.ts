@@ -3,7 +3,7 @@ import { componentColumns, componentFacts, componentSpec } from './component.ts'
 import { contractTemplate } from './compute-contract.ts';
 import { localRef, seconds, secretRef } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
-import { USUAL_GRACE_SECONDS } from './lease-terms.ts';
+import { LONGEST_SECONDS, USUAL_GRACE_SECONDS } from './lease-terms.ts';
 import { graceSeconds } from './lease.ts';
 
 const { suspend, restartPolicy, restartedAt, serve } = componentSpec;
@@ -54,7 +54,7 @@ export const SshServer = defineKind({
       maxKeepSeconds: z
         .int()
         .min(0)
-        .max(3650 * 86_400)
+        .max(LONGEST_SECONDS)
         .default(28_800)
         .describe('The longest that a login may ask for. 0: none is kept.'),
       maxConnections: count.default(10_000),

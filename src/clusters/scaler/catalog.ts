@@ -1,5 +1,7 @@
+import { SMALLEST } from '../../kinds/node-resources.ts';
+import type { Size } from '../../kinds/quantity.ts';
 import { type Amounts, fits } from './amounts.ts';
-import { covers, largestFirst, roomOf, type Size, sizeFor, SMALLEST } from './sizes.ts';
+import { covers, largestFirst, roomOf, sizeFor } from './sizes.ts';
 import type { Observed, Offer } from './types.ts';
 
 /** What a cluster's limits leave to be rented. */

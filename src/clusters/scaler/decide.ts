@@ -11,7 +11,7 @@ import { type Pending, type Survey, survey, UNNAMED } from './survey.ts';
 import { hasTurn } from './turns.ts';
 import type { Decision, Observed, Why } from './types.ts';
 
-export type { Size } from './sizes.ts';
+export type { Size } from '../../kinds/quantity.ts';
 export type { Decision, Observed, Offer, Refusals, RentedNode, Waiting } from './types.ts';
 
 const SHORTEST_REFUSAL_MS = 60 * 60_000;

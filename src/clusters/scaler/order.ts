@@ -1,9 +1,11 @@
+import { SMALLEST } from '../../kinds/node-resources.ts';
+import type { Size } from '../../kinds/quantity.ts';
 import { fits, plus } from './amounts.ts';
 import type { Bin } from './bin.ts';
 import { allows, type Catalog, type Headroom, less, UNLIMITED } from './catalog.ts';
 import type { Demand } from './demand.ts';
 import { why } from './reasons.ts';
-import { roomOf, type Size, SMALLEST } from './sizes.ts';
+import { roomOf } from './sizes.ts';
 import type { Survey } from './survey.ts';
 import type { Observed, Why } from './types.ts';
 

@@ -1,9 +1,9 @@
+import type { Size } from '../../kinds/quantity.ts';
 import { fits, leastOf, NOTHING } from './amounts.ts';
 import { type Bin, filterFor } from './bin.ts';
 import { canShare, type Demand, type Group } from './demand.ts';
 import type { Order } from './order.ts';
 import { why } from './reasons.ts';
-import type { Size } from './sizes.ts';
 import { type Pending, type Site, type Survey, UNNAMED } from './survey.ts';
 import type { Why } from './types.ts';
 

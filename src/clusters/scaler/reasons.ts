@@ -1,10 +1,9 @@
 import { keyText } from '../../kinds/kind.ts';
-import { formatDuration, formatSize, MiB } from '../../kinds/quantity.ts';
+import { formatDuration, formatSize, MiB, type Size } from '../../kinds/quantity.ts';
 import { type Labels, type Pod, type Taint, taintText } from '../kubernetes.ts';
 import type { Amounts } from './amounts.ts';
 import { labelsOfNewNode } from './bin.ts';
 import type { Headroom } from './catalog.ts';
-import type { Size } from './sizes.ts';
 import type { Why } from './types.ts';
 
 // No message holds a countdown or a count of pods, so that one wait makes one event.

@@ -1,8 +1,6 @@
-import { allocatableOf, MAX_PODS, type Size, SMALLEST } from '../../kinds/node-resources.ts';
-import { GiB } from '../../kinds/quantity.ts';
+import { allocatableOf, MAX_PODS, SMALLEST } from '../../kinds/node-resources.ts';
+import { GiB, type Size } from '../../kinds/quantity.ts';
 import type { Amounts } from './amounts.ts';
-
-export { type Size, SMALLEST };
 
 export function roomOf(size: Size): Amounts {
   return { ...allocatableOf(size), pods: MAX_PODS };

@@ -3,7 +3,7 @@ import type { Cluster, ScalerState } from '../../kinds/cluster.ts';
 import { keyText } from '../../kinds/kind.ts';
 import { MAX_SLOT } from '../../kinds/node-network.ts';
 import type { Node } from '../../kinds/node.ts';
-import { formatSize } from '../../kinds/quantity.ts';
+import { writtenSize } from '../../kinds/quantity.ts';
 import { labelsFor, nodeName } from '../names.ts';
 import { biddersToAvoid } from './setbacks.ts';
 import type { Decision } from './types.ts';
@@ -32,7 +32,7 @@ export function ordersFor(
 ) {
   const taken = new Set(nodes.map(({ spec }) => spec.slot));
   const free = Array.from({ length: MAX_SLOT }, (_, index) => index + 1).filter((slot) => !taken.has(slot));
-  return rent.slice(0, free.length).map(({ size: { cpus, mem, disk }, bidders }, index) => ({
+  return rent.slice(0, free.length).map(({ size, bidders }, index) => ({
     metadata: {
       namespace: metadata.namespace,
       name: nodeName(metadata, state.nextNode + index),
@@ -40,7 +40,7 @@ export function ordersFor(
     },
     spec: {
       clusterRef: { name: metadata.name },
-      size: { cpus, mem: formatSize(mem), disk: formatSize(disk) },
+      size: writtenSize(size),
       slot: free[index] as number,
       denyBidderDids: biddersToAvoid(state, bidders),
     },

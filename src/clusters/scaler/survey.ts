@@ -1,11 +1,12 @@
 import { keyText } from '../../kinds/kind.ts';
+import type { Size } from '../../kinds/quantity.ts';
 import { daemonSetOf, isFinished, isReady, isWork, type Pod, type Taint, taintText } from '../kubernetes.ts';
 import { amountsOf, specialResourceOf } from './amounts.ts';
 import { Bin, labelsOfNewNode } from './bin.ts';
 import { Catalog } from './catalog.ts';
 import { type Demand, demandReader } from './demand.ts';
 import { why } from './reasons.ts';
-import { roomOf, type Size } from './sizes.ts';
+import { roomOf } from './sizes.ts';
 import type { Observed, RentedNode, Why } from './types.ts';
 
 /** No real node can have this name. */

@@ -1,4 +1,5 @@
 import type { DrainReason } from '../../kinds/node.ts';
+import type { Size } from '../../kinds/quantity.ts';
 import type {
   DaemonSet,
   Labels,
@@ -8,7 +9,6 @@ import type {
   Taint,
   TenantNode,
 } from '../kubernetes.ts';
-import type { Size } from './sizes.ts';
 
 export interface RentedNode {
   name: string;

@@ -2,10 +2,11 @@ import type { Account } from '../../atproto/account.ts';
 import { parseReply, procedure, query } from '../../atproto/xrpc.ts';
 import * as z from '../../host/zod.ts';
 import { type Address, type Exposed, exposed } from '../../kinds/address.ts';
+import { httpUrl } from '../../kinds/fields.ts';
 import { guardedHttp, type Http } from '../../net/http.ts';
 import { METHODS } from '../clusters/nsid.ts';
 
-const address = z.object({ ...exposed.shape, url: z.url({ protocol: /^https?$/ }).optional() });
+const address = z.object({ ...exposed.shape, url: httpUrl.optional() });
 
 /** An account's addresses at somebody else's gateway. */
 export class RemoteAddresses {
