@@ -1,7 +1,6 @@
 import type { Bidder } from '../kinds/parties.ts';
 import { bytesOf, formatSize, parseSize, type Size, sizeOf } from '../kinds/quantity.ts';
-import { VM_DEFAULTS } from '../market/offering.ts';
-import type { Vm } from '../market/shapes.ts';
+import { type Vm, VM_DEFAULTS } from '../market/shapes.ts';
 
 /** The fields of a Bidder that only decide what is sold next. A change of these restarts nothing, and so cuts no tunnel. */
 export const LIMITS = [

@@ -5,7 +5,7 @@ import type { Bidder } from '../kinds/parties.ts';
 import { formatSize } from '../kinds/quantity.ts';
 import type { Driver, Finding } from '../machines/driver.ts';
 import { isOfReference, needsCloudInit } from '../machines/user-data.ts';
-import { LACK_OF_VMS, lackOfFlavor, TO_SELL_VMS } from '../market/offering.ts';
+import { LACK_OF_VMS, lackOfFlavor, TO_SELL_VMS } from '../market/offering-fit.ts';
 import type { Vm } from '../market/shapes.ts';
 import { requestedSize } from './capacity.ts';
 

@@ -1,9 +1,10 @@
-import { HOUR, MINUTE, SECOND } from '../host/clock.ts';
+import { MINUTE, SECOND } from '../host/clock.ts';
 import type { Explanation } from '../kinds/fields.ts';
 import { DEFAULT_WORKSPACE } from '../kinds/names.ts';
 import { bytesOf, MiB, type Size } from '../kinds/quantity.ts';
-import { tooLong } from '../market/offering.ts';
+import { tooLong } from '../market/offering-fit.ts';
 import type { Verdict } from '../market/policies.ts';
+import { DEFAULT_LIFETIME } from '../market/shapes.ts';
 import { howToVouch } from '../market/vouch.ts';
 import { type Capacity, requestedSize } from './capacity.ts';
 import { type Candidate, place, type Placement, type Request, unsupported } from './placement.ts';
@@ -24,7 +25,6 @@ export interface Situation extends Request {
 type Check = (situation: Situation, size: Size) => Explanation | undefined | false | '';
 
 const MAX_USER_DATA = 2 ** 18;
-const DEFAULT_LIFETIME = 24 * HOUR;
 /** An expiry is by the requester's clock. One that is no further than this past our limit is cut to it, and not refused. */
 const CLOCK_SLACK = MINUTE;
 export const DISK_RESERVE = '512M';

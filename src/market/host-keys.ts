@@ -1,4 +1,4 @@
-import { sha256 } from '../host/hash.ts';
+import { fingerprintOf } from '../host/ssh-key.ts';
 
 export interface HostKey {
   type: string;
@@ -12,7 +12,7 @@ const MAX_KEYS = 8;
 /** From a line such as `ssh-ed25519 AAAA… comment`. */
 export function hostKeyOf(line: string): HostKey {
   const [type = '', publicKey = ''] = line.trim().split(/\s+/);
-  return { type, publicKey, fingerprint: fingerprintOf(publicKey) };
+  return { type, publicKey, fingerprint: fingerprintOf(Buffer.from(publicKey, 'base64')) };
 }
 
 /** What is wrong with a guest's keys, if anything. Keys that pass are safe to write into a known_hosts file. */
@@ -22,12 +22,9 @@ export function hostKeysFault(keys: readonly HostKey[]): string | undefined {
   if (types.size < keys.length) return 'has two keys of one type';
   if (!types.has('ssh-ed25519')) return 'has no ssh-ed25519 key';
   if (!keys.every(isWellFormed)) return 'has a malformed key';
-  if (keys.some((key) => key.fingerprint !== fingerprintOf(key.publicKey))) return 'has a wrong fingerprint';
+  if (keys.some((key) => key.fingerprint !== fingerprintOf(Buffer.from(key.publicKey, 'base64'))))
+    return 'has a wrong fingerprint';
   return undefined;
-}
-
-function fingerprintOf(publicKey: string): string {
-  return `SHA256:${sha256(Buffer.from(publicKey, 'base64')).toString('base64').replace(/=+$/, '')}`;
 }
 
 /** A key's blob opens with the name of its type, after four bytes of length. */

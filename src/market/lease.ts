@@ -5,7 +5,7 @@ import { find } from './read.ts';
 import { authorOf, invalid, linkTo, sameRef } from './refs.ts';
 import type { MarketRecord } from './shapes.ts';
 import { leaseUri } from './uris.ts';
-import { compose, type Draft } from './write.ts';
+import { type Draft, publishLatest } from './write.ts';
 
 export type Lease = MarketRecord<typeof NSID.lease>;
 
@@ -25,9 +25,8 @@ export async function publishLease(
   receipt: StrongRef,
   fields: Omit<Draft<typeof NSID.lease>, 'receipt'>,
 ): Promise<void> {
-  const uri = leaseUri(party.did, receipt);
-  const { value } = await compose(party, NSID.lease, uri, { ...fields, receipt: linkTo(receipt) });
-  await party.account.put(NSID.lease, parseAtUri(uri).rkey, value, 'release');
+  const draft = { ...fields, receipt: linkTo(receipt) };
+  await publishLatest(party, NSID.lease, parseAtUri(receipt.uri).rkey, draft, 'release');
 }
 
 export async function findLease(
@@ -57,8 +56,7 @@ export async function signedExpiry(
 
 export async function publishRenewal(party: Party, key: string, receipts: string[]): Promise<void> {
   const fields = { receipts: receipts.map((uri) => parseAtUri(uri).rkey) };
-  const { value } = await compose(party, NSID.renewal, atUri(party.did, NSID.renewal, key), fields);
-  await party.account.put(NSID.renewal, key, value, 'release');
+  await publishLatest(party, NSID.renewal, key, fields, 'release');
 }
 
 /** The version of a requester's renewal record, if it lists this receipt. */

@@ -4,14 +4,8 @@ import { startNetwork } from '../../test/support/network.ts';
 import { newParty } from '../../test/support/party.ts';
 import { MINUTE } from '../host/clock.ts';
 import { NSID } from './nsid.ts';
-import {
-  endpointOf,
-  judgeListing,
-  publishHeartbeat,
-  publishOffering,
-  readListing,
-  withdrawOffering,
-} from './offering.ts';
+import { judgeListing } from './offering-fit.ts';
+import { endpointOf, publishHeartbeat, publishOffering, readListing, withdrawOffering } from './offering.ts';
 
 const endpoint = 'https://seller.test';
 const byTicket = { endpoints: [{ kind: 'iroh', address: `endpoint${'a'.repeat(60)}` }] };

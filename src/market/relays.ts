@@ -3,7 +3,7 @@ import { hasReason } from '../host/errors.ts';
 import { NSID } from './nsid.ts';
 import type { Party } from './party.ts';
 import { find } from './read.ts';
-import { compose } from './write.ts';
+import { publishLatest } from './write.ts';
 
 /** The relays that `did` lists, on which those who trust it look for bidders too. */
 export async function relaysOf(party: Party, did: string): Promise<string[]> {
@@ -18,8 +18,5 @@ export async function relaysOf(party: Party, did: string): Promise<string[]> {
 export async function listRelays(party: Party, urls: string[]): Promise<void> {
   if (urls.length === 0) return party.account.remove(NSID.relays, 'self');
   const relays = [...new Set(urls.map((url) => new URL(url).origin))];
-  const { value } = await compose(party, NSID.relays, atUri(party.did, NSID.relays, 'self'), {
-    relays: relays as `${string}:${string}`[],
-  });
-  await party.account.put(NSID.relays, 'self', value);
+  await publishLatest(party, NSID.relays, 'self', { relays });
 }

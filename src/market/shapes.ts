@@ -1,5 +1,6 @@
 import { type BaseSchema, type InferInput, safeParse } from '@atcute/lexicons/validations';
 import type { StoredRecord, StrongRef } from '../atproto/records.ts';
+import { HOUR } from '../host/clock.ts';
 import * as lexicon from './generated/index.ts';
 import { isEventType, NSID } from './nsid.ts';
 import { authorOf, collectionOf, invalid } from './refs.ts';
@@ -50,6 +51,12 @@ export type Bid = MarketRecord<typeof NSID.bid>;
 export type Accept = MarketRecord<typeof NSID.accept>;
 export type Receipt = MarketRecord<typeof NSID.receipt>;
 export type Envelope = MarketRecord<typeof NSID.event>;
+
+/** What a `compute.vm` asks for by leaving a size out. */
+export const VM_DEFAULTS = { cpus: 2, mem: '4G', disk: '50G' } as const;
+
+/** Of a `compute.vm` that names no expiry. */
+export const DEFAULT_LIFETIME = 24 * HOUR;
 
 const TERMS = [NSID.freeTerms, NSID.x402Terms] as const;
 

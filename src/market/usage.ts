@@ -1,17 +1,13 @@
 import { HOUR, timestamp } from '../host/clock.ts';
 import { GiB, parseSize } from '../kinds/quantity.ts';
 import type { NSID } from './nsid.ts';
-import { VM_DEFAULTS } from './offering.ts';
 import { authorOf, invalid } from './refs.ts';
-import type { Accept, MarketRecord, Receipt } from './shapes.ts';
+import { type Accept, DEFAULT_LIFETIME, type MarketRecord, type Receipt, VM_DEFAULTS } from './shapes.ts';
 
 // The arithmetic of usage. It looks at nothing but its arguments, so both sides of a contract get the same figures.
 
 /** How far out of order the times of a contract may be, since they come from two clocks. */
 export const MAX_SKEW = HOUR;
-
-/** Of a request that names no expiry. */
-const DEFAULT_LIFETIME = 24 * HOUR;
 
 /** The verified records of one contract. */
 export interface RentalRecords {

@@ -5,7 +5,7 @@ import { DID_PATTERN } from '../kinds/names.ts';
 import type { Reader } from './association.ts';
 import { NSID } from './nsid.ts';
 import type { Party } from './party.ts';
-import { compose } from './write.ts';
+import { publishLatest } from './write.ts';
 
 export interface Vouch {
   voucher: string;
@@ -13,9 +13,7 @@ export interface Vouch {
 }
 
 export async function vouch(party: Party, subject: string): Promise<void> {
-  const uri = atUri(party.did, NSID.vouch, keyFor(subject));
-  const { value } = await compose(party, NSID.vouch, uri, { kind: 'vouch' });
-  await party.account.put(NSID.vouch, subject, value);
+  await publishLatest(party, NSID.vouch, keyFor(subject), { kind: 'vouch' });
 }
 
 export async function removeVouch(party: Party, subject: string): Promise<void> {

@@ -1,5 +1,5 @@
 import type { Priority } from '../atproto/rate-limit.ts';
-import { parseAtUri, recordCid, type StoredRecord } from '../atproto/records.ts';
+import { atUri, parseAtUri, recordCid, type StoredRecord } from '../atproto/records.ts';
 import { MINUTE, timestamp } from '../host/clock.ts';
 import { hasReason } from '../host/errors.ts';
 import type { Explanation } from '../kinds/fields.ts';
@@ -56,6 +56,18 @@ export async function publishOnce<C extends Collection>(
   party.published.set(record.uri, true);
   for (const each of records) party.verified.add(each);
   return record;
+}
+
+/** Creates or replaces the party's record at `rkey`. For records that no ref pins. */
+export async function publishLatest<C extends Collection>(
+  party: Party,
+  collection: C,
+  rkey: string,
+  draft: Draft<C>,
+  priority?: Priority,
+): Promise<void> {
+  const { value } = await compose(party, collection, atUri(party.did, collection, rkey), draft);
+  await party.account.put(collection, rkey, value, priority);
 }
 
 /** Why our PDS has refused a write, if it would refuse it again until the market's operator acts. */

@@ -1,9 +1,9 @@
 import { hasReason, TenderError } from '../host/errors.ts';
 import { usesCalls } from '../kinds/delivery.ts';
+import { judgeListing } from '../market/offering-fit.ts';
 import {
   endpointOf,
   isFresh,
-  judgeListing,
   type Listing,
   readListing,
   takesNoCalls,

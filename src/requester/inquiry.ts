@@ -6,7 +6,7 @@ import { TO_SET_CLOCK } from '../kinds/clocks.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
 import { PREPARING } from '../kinds/names.ts';
 import { findBid } from '../market/bid.ts';
-import { judgeListing, tooLong } from '../market/offering.ts';
+import { judgeListing, tooLong } from '../market/offering-fit.ts';
 import { refOf } from '../market/refs.ts';
 import { isFinalRefusal, submitRfp } from '../market/submit.ts';
 import { issuerOf } from '../market/workload-identity.ts';

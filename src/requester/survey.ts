@@ -1,7 +1,8 @@
 import { messageOf } from '../host/errors.ts';
 import type { Survey, SurveyedBidder, Trust } from '../kinds/survey.ts';
 import { NSID } from '../market/nsid.ts';
-import { judgeListing, readListing } from '../market/offering.ts';
+import { judgeListing } from '../market/offering-fit.ts';
+import { readListing } from '../market/offering.ts';
 import type { Party } from '../market/party.ts';
 import { evaluate, type Policy } from '../market/policies.ts';
 import { howToVouch } from '../market/vouch.ts';

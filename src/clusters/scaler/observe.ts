@@ -4,7 +4,7 @@ import { messageOf, TenderError } from '../../host/errors.ts';
 import type { Cluster, ScalerState } from '../../kinds/cluster.ts';
 import type { Node } from '../../kinds/node.ts';
 import { bytesOf, parseSize, sizeOf } from '../../kinds/quantity.ts';
-import { VM_DEFAULTS } from '../../market/offering.ts';
+import { VM_DEFAULTS } from '../../market/shapes.ts';
 import { expiryOf, type NodeContext } from '../context.ts';
 import { asIfOpen } from '../drain/cordon.ts';
 import { isWork } from '../kubernetes.ts';
