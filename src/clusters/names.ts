@@ -2,8 +2,6 @@ import { shortHash } from '../host/hash.ts';
 import { CLUSTER_LABEL } from '../infra/names.ts';
 import type { Key } from '../kinds/kind.ts';
 
-export { CLUSTER_LABEL };
-
 export const labelsFor = (cluster: Key) => ({ [CLUSTER_LABEL]: cluster.name });
 
 export const selectorFor = ({ namespace, name }: Key) => ({ namespace, labels: `${CLUSTER_LABEL}=${name}` });

@@ -1,12 +1,12 @@
 import { Controller, type Result } from '../../control/controller.ts';
 import { MINUTE } from '../../host/clock.ts';
-import { contractNameOf } from '../../infra/names.ts';
+import { CLUSTER_LABEL, contractNameOf } from '../../infra/names.ts';
 import { Cluster } from '../../kinds/cluster.ts';
 import { Infra } from '../../kinds/infra.ts';
 import type { Key } from '../../kinds/kind.ts';
 import { Node, NodeClaim } from '../../kinds/node.ts';
 import { isInService, type NodeContext } from '../context.ts';
-import { bundleRef, CLUSTER_LABEL, entryName } from '../names.ts';
+import { bundleRef, entryName } from '../names.ts';
 import { dropEntries, setPublished } from './node-infra.ts';
 
 const INTERVAL = 5 * MINUTE;

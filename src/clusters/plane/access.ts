@@ -1,6 +1,6 @@
 import { stringify } from 'yaml';
-import * as z from '../../host/zod.ts';
-import { defineKind, type Metadata } from '../../kinds/kind.ts';
+import { builtInKind } from '../../kinds/built-in.ts';
+import type { Metadata, Resource } from '../../kinds/kind.ts';
 import { GROUP } from '../../kinds/names.ts';
 import { KubernetesStore } from '../../store/kubernetes-store.ts';
 import type { Store } from '../../store/store.ts';
@@ -10,16 +10,10 @@ export const WRITER = { manager: `${GROUP}/control-plane` };
 
 const RBAC = 'rbac.authorization.k8s.io';
 
-const reference = z.object({ apiGroup: z.string(), kind: z.string(), name: z.string() });
-
-export const ClusterRoleBinding = defineKind({
-  apiVersion: `${RBAC}/v1`,
-  kind: 'ClusterRoleBinding',
-  plural: 'clusterrolebindings',
-  description: 'Gives a role to users, in every namespace.',
-  fields: { roleRef: reference, subjects: z.array(reference) },
-  columns: {},
-});
+export const ClusterRoleBinding = builtInKind<Resource & { roleRef: object; subjects: object[] }>(
+  `${RBAC}/v1`,
+  'ClusterRoleBinding',
+);
 
 /** Tender's own way into a cluster, which no change to its roles can shut. The caller closes it. */
 export async function openAsAdministrator(
@@ -47,10 +41,15 @@ export async function bind(
 
 export function kubeconfigText(name: string, server: string, ca: string, { cert, key }: Credential): string {
   const user = { 'client-certificate-data': base64(cert), 'client-key-data': base64(key) };
+  return kubeconfigOf(name, { server, 'certificate-authority-data': base64(ca) }, user);
+}
+
+/** The text of a kubeconfig with one context. */
+export function kubeconfigOf(name: string, cluster: object, user: object): string {
   const config = {
     apiVersion: 'v1',
     kind: 'Config',
-    clusters: [{ name, cluster: { server, 'certificate-authority-data': base64(ca) } }],
+    clusters: [{ name, cluster }],
     users: [{ name, user }],
     contexts: [{ name, context: { cluster: name, user: name } }],
     'current-context': name,

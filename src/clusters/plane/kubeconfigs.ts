@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { backoff, type Clock, delay, SECOND, timestamp } from '../../host/clock.ts';
 import { TenderError } from '../../host/errors.ts';
-import * as z from '../../host/zod.ts';
+import { builtInKind } from '../../kinds/built-in.ts';
 import type { Cluster } from '../../kinds/cluster.ts';
-import { defineKind } from '../../kinds/kind.ts';
+import type { Resource } from '../../kinds/kind.ts';
 import type { Grant } from '../../kinds/local-api.ts';
 import { GROUP } from '../../kinds/names.ts';
 import type { KubernetesStore } from '../../store/kubernetes-store.ts';
@@ -16,17 +16,10 @@ export const ID_LABEL = `tender.${GROUP}/kubeconfig`;
 const EXPIRY_ANNOTATION = `tender.${GROUP}/expires`;
 const REVIEWS = 12;
 
-const SubjectAccessReview = defineKind({
-  apiVersion: 'authorization.k8s.io/v1',
-  kind: 'SubjectAccessReview',
-  plural: 'subjectaccessreviews',
-  description: 'Asks whether a user may do something.',
-  fields: {
-    spec: z.object({ user: z.string(), resourceAttributes: z.record(z.string(), z.string()) }),
-    status: z.object({ allowed: z.boolean() }).optional(),
-  },
-  columns: {},
-});
+const SubjectAccessReview = builtInKind<Resource & { spec: object; status?: { allowed: boolean } }>(
+  'authorization.k8s.io/v1',
+  'SubjectAccessReview',
+);
 
 const userOf = (id: string) => `tender:kubeconfig:${id}`;
 

@@ -4,8 +4,8 @@ import { join } from 'node:path';
 import { type Clock, SECOND } from '../../host/clock.ts';
 import { hasReason } from '../../host/errors.ts';
 import { CONTROL_PLANE_PROGRAMS } from '../../host/install/ensure.ts';
+import { builtInKind } from '../../kinds/built-in.ts';
 import type { Cluster } from '../../kinds/cluster.ts';
-import { defineKind } from '../../kinds/kind.ts';
 import { MEMBER_WORKSPACE_PATTERN } from '../../kinds/names.ts';
 import { dialPublic } from '../../net/guard.ts';
 import type { KubernetesStore } from '../../store/kubernetes-store.ts';
@@ -30,14 +30,7 @@ const CHECK_TIMEOUT = 5 * SECOND;
 /** How calls fail while an API server is starting, or has lost etcd. */
 const NOT_READY = ['Unreachable', 'Unavailable', 'InternalError', 'Timeout'];
 
-export const ServiceAccount = defineKind({
-  apiVersion: 'v1',
-  kind: 'ServiceAccount',
-  plural: 'serviceaccounts',
-  description: 'The identity of pods.',
-  fields: {},
-  columns: {},
-});
+export const ServiceAccount = builtInKind('v1', 'ServiceAccount');
 
 /** The administrator of such a cluster has no rights on this host. */
 const isMembers = ({ metadata }: Cluster) => MEMBER_WORKSPACE_PATTERN.test(metadata.namespace);

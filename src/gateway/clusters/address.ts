@@ -1,5 +1,5 @@
 // Where a tenant's API server is on the gateway's port, and how a kubeconfig presents its token there.
-import { stringify } from 'yaml';
+import { kubeconfigOf } from '../../clusters/plane/access.ts';
 import { TenderError } from '../../host/errors.ts';
 import type { Key } from '../../kinds/kind.ts';
 
@@ -44,16 +44,10 @@ export function kubeconfigFor(
   }
   const [{ name }, server] = [cluster, serverOf(url, cluster)];
   const trust = ca && { 'certificate-authority-data': Buffer.from(ca).toString('base64') };
-  const config = {
-    apiVersion: 'v1',
-    kind: 'Config',
-    // kubectl sends no credentials over http, so there the token is part of the address.
-    clusters: [{ name, cluster: isPlain(url) ? { server: `${server}:${token}` } : { server, ...trust } }],
-    users: [{ name, user: { token } }],
-    contexts: [{ name, context: { cluster: name, user: name } }],
-    'current-context': name,
-  };
-  return stringify(config, { lineWidth: 0 });
+  // kubectl sends no credentials over http, so there the token is part of the address.
+  return kubeconfigOf(name, isPlain(url) ? { server: `${server}:${token}` } : { server, ...trust }, {
+    token,
+  });
 }
 
 const isPlain = (origin: string) => origin.startsWith('http:');

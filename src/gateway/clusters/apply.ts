@@ -1,6 +1,7 @@
 import { invalidRequest, XrpcError } from '../../atproto/xrpc.ts';
 import * as z from '../../host/zod.ts';
 import { dnsLabel } from '../../kinds/fields.ts';
+import { apiPath } from '../../kinds/names.ts';
 import { type KubernetesClient, statusOf } from '../../store/kubernetes-client.ts';
 
 /** Kinds differ in what they allow, as a ClusterRole does a colon. This is only what a path needs. */
@@ -48,7 +49,7 @@ export async function applyServerSide(client: KubernetesClient, input: z.output<
       throw invalidRequest(`${field} is "${input[field]}", but the manifest says "${metadata[field]}"`);
   }
 
-  const group = `${apiVersion.includes('/') ? '/apis' : '/api'}/${apiVersion}`;
+  const group = apiPath(apiVersion);
   const discovered = await client.json(group).catch((error: unknown) => {
     if (statusOf(error).code !== 404) throw error;
   });

@@ -6,6 +6,7 @@ import { TenderError } from '../../host/errors.ts';
 import { shortHash } from '../../host/hash.ts';
 import * as z from '../../host/zod.ts';
 import { Cluster } from '../../kinds/cluster.ts';
+import type { ListedGrant } from '../../kinds/console.ts';
 import type { Key } from '../../kinds/kind.ts';
 import type { Grant } from '../../kinds/local-api.ts';
 import { notFound } from '../../store/revise.ts';
@@ -28,9 +29,6 @@ const Stored = z.object({
 });
 type Stored = z.infer<typeof Stored>;
 
-/** One with no `expiresAt` works until it is revoked. */
-export type MemberGrant = Omit<Grant, 'expiresAt'> & Partial<Grant>;
-
 /**
  * A member's kubeconfig holds a token that only the gateway honours. Its hash is in the vault, and not in the cluster,
  * so that its holder, who administers the cluster, cannot undo a revocation, and a stopped cluster's can be revoked.
@@ -49,8 +47,8 @@ export class MemberKubeconfigs {
   }
 
   issue(ttlSeconds: number): Promise<Grant & { kubeconfig: string }>;
-  issue(ttlSeconds: number | undefined): Promise<MemberGrant & { kubeconfig: string }>;
-  async issue(ttlSeconds: number | undefined): Promise<MemberGrant & { kubeconfig: string }> {
+  issue(ttlSeconds: number | undefined): Promise<ListedGrant & { kubeconfig: string }>;
+  async issue(ttlSeconds: number | undefined): Promise<ListedGrant & { kubeconfig: string }> {
     const [{ metadata }, now] = [await this.#cluster(), this.#gateway.runtime.clock.now()];
     if (metadata.deletionTimestamp)
       throw new TenderError('Conflict', `the cluster "${metadata.name}" is being deleted`);
@@ -72,9 +70,9 @@ export class MemberKubeconfigs {
   }
 
   /** Those that still work, oldest first. The others are forgotten. */
-  async list(): Promise<MemberGrant[]> {
+  async list(): Promise<ListedGrant[]> {
     const cluster = await this.#cluster();
-    const grants: MemberGrant[] = [];
+    const grants: ListedGrant[] = [];
     for (const { path } of await this.#secrets.list(this.#folder)) {
       const id = path.slice(this.#folder.length + 1);
       const stored = await this.#read(id, cluster);

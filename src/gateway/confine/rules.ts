@@ -11,7 +11,7 @@ import { usualPool } from '../../kinds/node-pool.ts';
 import { formatSeconds, formatSize } from '../../kinds/quantity.ts';
 import { excess, NO_USE, type Quotas, tooLongFor } from '../../kinds/quotas.ts';
 import { isReserved, RENTAL_BUNDLES } from '../../kinds/secret-bundle.ts';
-import { isCluster, isContract, type Writable } from './use.ts';
+import { isCluster, isContract, type Writable } from '../writable.ts';
 
 /** Four times the longest user data. */
 const MAX_OBJECT_BYTES = 256 * 1024;

@@ -13,8 +13,9 @@ import {
   unlessGone,
   type WriteOptions,
 } from '../../store/store.ts';
+import { isContract, WRITABLE, type Writable } from '../writable.ts';
 import { expectAllowed, expectOwn, forbidden, refusal } from './rules.ts';
-import { isContract, objectsIn, spentAmong, useOf, WRITABLE, type Writable } from './use.ts';
+import { objectsIn, spentAmong, useOf } from './use.ts';
 import { isShown, READABLE, shown } from './view.ts';
 
 export interface ConfinedStore extends Store {

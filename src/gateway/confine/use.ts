@@ -1,20 +1,10 @@
 // What a member's objects count for against the quotas.
-import { Cluster } from '../../kinds/cluster.ts';
 import { ComputeContract } from '../../kinds/compute-contract.ts';
 import { isFinished, wantsRelease } from '../../kinds/contract-phase.ts';
-import { type AnyInfra, type Entry, EphemeralInfra, Infra } from '../../kinds/infra.ts';
-import type { Kind } from '../../kinds/kind.ts';
+import type { AnyInfra, Entry } from '../../kinds/infra.ts';
 import { NO_USE, type Quotas, total, type Use, useOfMachine } from '../../kinds/quotas.ts';
 import type { Store } from '../../store/store.ts';
-
-export type Writable = ComputeContract | AnyInfra | Cluster;
-
-export const WRITABLE: Kind<Writable>[] = [ComputeContract, Infra, EphemeralInfra, Cluster];
-
-export const isContract = (object: Writable): object is ComputeContract =>
-  object.kind === ComputeContract.kind;
-
-export const isCluster = (object: Writable): object is Cluster => object.kind === Cluster.kind;
+import { isCluster, isContract, WRITABLE, type Writable } from '../writable.ts';
 
 /** The `objects` quota bounds this read. */
 export async function objectsIn(store: Store, namespace: string): Promise<Writable[]> {

@@ -3,7 +3,7 @@ import { Cluster } from '../../kinds/cluster.ts';
 import { Event } from '../../kinds/event.ts';
 import type { Kind, Resource } from '../../kinds/kind.ts';
 import { Node, NodeClaim } from '../../kinds/node.ts';
-import { WRITABLE } from './use.ts';
+import { WRITABLE } from '../writable.ts';
 
 export const READABLE: Kind[] = [...WRITABLE, Node, NodeClaim, Event];
 

@@ -4,20 +4,17 @@ import type { Reader, Where } from '../../explain/reader.ts';
 import { hasReason, TenderError } from '../../host/errors.ts';
 import { KINDS } from '../../kinds/all.ts';
 import { MAX_COMPARED, type Reading } from '../../kinds/clocks.ts';
-import { Cluster } from '../../kinds/cluster.ts';
-import { ComputeContract } from '../../kinds/compute-contract.ts';
 import type { Objects, Plural } from '../../kinds/console.ts';
-import { EphemeralInfra, Infra } from '../../kinds/infra.ts';
 import type { Kind, Resource } from '../../kinds/kind.ts';
 import type { DaemonInfo } from '../../kinds/local-api.ts';
 import { Node, NodeClaim } from '../../kinds/node.ts';
 import { notFound } from '../../store/revise.ts';
 import type { Premises } from '../context.ts';
+import { WRITABLE } from '../writable.ts';
 import type { Admitted, Caller } from './caller.ts';
 import { askDaemon } from './daemon-api.ts';
 
-const DECLARED: Kind[] = [ComputeContract, Infra, EphemeralInfra, Cluster];
-const SHOWN = [...DECLARED, Node, NodeClaim];
+const SHOWN: Kind[] = [...WRITABLE, Node, NodeClaim];
 
 /** As the command writes, so that each can take back what the other has applied. */
 export const AS_USER = { manager: 'tender' };
@@ -60,7 +57,7 @@ export function objectRoutes(premises: Premises) {
     })
     .delete('/objects/:plural/:name', async (c) => {
       const kind = kindOf(c.req.param('plural'));
-      if (!DECLARED.includes(kind))
+      if (!WRITABLE.some((each) => each === kind))
         throw new TenderError('Forbidden', `${kind.plural} come and go with their cluster's pods`);
       const { metadata } = await objectOf(c.var.caller, kind, c.req.param('name'), c.req.query('uid'));
       await c.var.caller.store.delete(kind, metadata, { uid: metadata.uid });

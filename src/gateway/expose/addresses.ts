@@ -9,7 +9,8 @@ import type { Kind } from '../../kinds/kind.ts';
 import { DNS_LABEL_PATTERN, GROUP, NAME_PATTERN } from '../../kinds/names.ts';
 import { notFound } from '../../store/revise.ts';
 import { type Patch, retryOnConflict, type Store, UNARCHIVED } from '../../store/store.ts';
-import { exposedOf, type Holder, HOLDERS, isOver, type Item, itemsOf } from './declared.ts';
+import { WRITABLE } from '../writable.ts';
+import { exposedOf, type Holder, isOver, type Item, itemsOf } from './declared.ts';
 import { labelOf, urlOf } from './names.ts';
 
 const AS_EXPOSE = { manager: `${GROUP}/expose` };
@@ -36,7 +37,7 @@ export class Addresses {
 
   async list(): Promise<Address[]> {
     const lists = await Promise.all(
-      HOLDERS.map((kind) => this.#store.list(kind, { ...UNARCHIVED, namespace: this.#namespace })),
+      WRITABLE.map((kind) => this.#store.list(kind, { ...UNARCHIVED, namespace: this.#namespace })),
     );
     const holders = lists.flatMap(({ items }) => items);
     const all = holders.flatMap((holder) => itemsOf(holder).map((item) => this.#addressOf(holder, item)));

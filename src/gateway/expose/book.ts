@@ -5,7 +5,8 @@ import { TenderError } from '../../host/errors.ts';
 import { ComputeContract } from '../../kinds/compute-contract.ts';
 import { UNARCHIVED } from '../../store/store.ts';
 import type { Premises } from '../context.ts';
-import { exposedOf, type Holder, HOLDERS, isCluster, isContract, type Item, itemsOf } from './declared.ts';
+import { isCluster, isContract, WRITABLE } from '../writable.ts';
+import { exposedOf, type Holder, type Item, itemsOf } from './declared.ts';
 import { labelOf } from './names.ts';
 
 export interface Destination {
@@ -25,7 +26,7 @@ export class AddressBook {
 
   constructor(premises: Lent) {
     this.#premises = premises;
-    this.#caches = HOLDERS.map((kind) => new Cache(premises.runtime, kind, UNARCHIVED));
+    this.#caches = WRITABLE.map((kind) => new Cache(premises.runtime, kind, UNARCHIVED));
     for (const cache of this.#caches) cache.listen((_, now, before) => this.#update(now, before));
   }
 
@@ -73,7 +74,7 @@ export class AddressBook {
     if (isContract(holder)) return holder;
     if (isCluster(holder) || !('contract' in item)) return undefined;
     const name = holder.status.contracts?.find((entry) => entry.name === item.contract)?.computeContract;
-    const contracts = this.#caches[HOLDERS.indexOf(ComputeContract)];
+    const contracts = this.#caches[WRITABLE.indexOf(ComputeContract)];
     const contract = name ? contracts?.get({ namespace: holder.metadata.namespace, name }) : undefined;
     return contract && isContract(contract) ? contract : undefined;
   }

@@ -1,18 +1,10 @@
 import type { Exposed } from '../../kinds/address.ts';
-import { Cluster } from '../../kinds/cluster.ts';
-import { ComputeContract } from '../../kinds/compute-contract.ts';
 import { isFinished, wantsRelease } from '../../kinds/contract-phase.ts';
-import { type AnyInfra, EphemeralInfra, Infra } from '../../kinds/infra.ts';
-import type { Kind } from '../../kinds/kind.ts';
+import { isCluster, isContract, type Writable } from '../writable.ts';
 
 /** An object that has a `spec.expose`. */
-export type Holder = ComputeContract | AnyInfra | Cluster;
+export type Holder = Writable;
 export type Item = NonNullable<Holder['spec']['expose']>[number];
-
-export const HOLDERS: Kind<Holder>[] = [ComputeContract, Infra, EphemeralInfra, Cluster];
-
-export const isContract = (holder: Holder): holder is ComputeContract => holder.kind === ComputeContract.kind;
-export const isCluster = (holder: Holder): holder is Cluster => holder.kind === Cluster.kind;
 
 /** Whether it will never have anything to reach again. */
 export function isOver(holder: Holder): boolean {
