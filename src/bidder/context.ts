@@ -1,9 +1,11 @@
+import { parseAtUri, type StrongRef } from '../atproto/records.ts';
 import type { Streams } from '../atproto/streams/streams.ts';
 import type { Runtime } from '../control/runtime.ts';
 import { BIDDER_LABEL, MACHINE_BACKENDS } from '../kinds/names.ts';
 import type { Bidder } from '../kinds/parties.ts';
 import type { Backend } from '../machines/backend.ts';
 import type { Party } from '../market/party.ts';
+import { bidUris } from '../market/uris.ts';
 import type { Selector } from '../store/store.ts';
 import type { Secrets } from '../vault/vault.ts';
 
@@ -34,7 +36,10 @@ export function backendsOnSale({ object, backends }: Pick<BidderOptions, 'object
   return names.flatMap((name) => backends.filter((backend) => backend.name === name));
 }
 
-export function backendOfKind({ backends }: BidderOptions, kind: string): Backend | undefined {
+export function backendOfKind(
+  { backends }: Pick<BidderOptions, 'backends'>,
+  kind: string,
+): Backend | undefined {
   return backends.find(({ machines }) => machines.kind.kind === kind);
 }
 
@@ -45,4 +50,9 @@ export function selectorOf({ metadata }: Bidder): Selector {
 /** The metadata of an object that this bidder's controllers, and no other's, act on. */
 export function metadataFor({ metadata }: Bidder, name: string) {
   return { namespace: metadata.namespace, name, labels: { [BIDDER_LABEL]: metadata.name } };
+}
+
+/** A Bid is named by the key of its bid record, so every word about one request finds the same object. */
+export function bidMetadata({ party, object }: Pick<BidderOptions, 'party' | 'object'>, rfp: StrongRef) {
+  return metadataFor(object, parseAtUri(bidUris(party.did, rfp).bid).rkey);
 }

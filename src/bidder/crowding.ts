@@ -9,7 +9,7 @@ import type { BidderOptions } from './context.ts';
 // What keeps a flood of requests from filling a bidder's store, or taking all its workers.
 
 /** Of Bids that were declined or have lapsed, and of each requester's open ones. */
-export const MAX_UNSOLD = 1024;
+const MAX_UNSOLD = 1024;
 /** A stranger's repo can be as slow as it likes, so only this many of the Bid controller's workers wait for one. */
 export const STRANGERS_AT_ONCE = 16;
 const QUEUE_TIME = 4 * SECOND;

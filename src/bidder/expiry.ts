@@ -6,6 +6,7 @@ import { ComputeVM } from '../kinds/compute-vm.ts';
 import { isOwnedBy, keyText } from '../kinds/kind.ts';
 import { hasEnded } from '../kinds/machine.ts';
 import type { Backend } from '../machines/backend.ts';
+import { backendOfKind } from './context.ts';
 
 /** A Bidder that runs has ended the machine by then. */
 const EXPIRY_GRACE = 2 * SECOND;
@@ -42,8 +43,7 @@ export function expiryController(runtime: Runtime, backends: Backend[]): Control
         await store.patch(Bid, metadata, patch, { manager: controller.manager });
       }
 
-      const kind = backends.find(({ machines }) => machines.kind.kind === spec.backendRef.kind)?.machines
-        .kind;
+      const kind = backendOfKind({ backends }, spec.backendRef.kind)?.machines.kind;
       const machine = kind && (await store.get(kind, { ...metadata, name: spec.backendRef.name }));
       if (!machine || !isOwnedBy(machine, vm)) return;
       if (!spec.release && !metadata.deletionTimestamp && !hasEnded(vm.status)) {

@@ -1,4 +1,3 @@
-import { parseAtUri } from '../atproto/records.ts';
 import { timestamp } from '../host/clock.ts';
 import { Bid } from '../kinds/bid.ts';
 import { ComputeVM } from '../kinds/compute-vm.ts';
@@ -6,11 +5,10 @@ import { NSID } from '../market/nsid.ts';
 import { ownDeals } from '../market/own-deals.ts';
 import { authorOf, refOf } from '../market/refs.ts';
 import { checkShape, type Receipt } from '../market/shapes.ts';
-import { bidUris } from '../market/uris.ts';
 import { retryOnConflict } from '../store/store.ts';
 import { BID_FINALIZER } from './bid-controller.ts';
 import { holdsCapacity } from './bid-step.ts';
-import { type BidderOptions, metadataFor } from './context.ts';
+import { type BidderOptions, bidMetadata } from './context.ts';
 
 /**
  * Ends the sales that have moved on since the backup from which this home was restored. It only writes Bids:
@@ -26,7 +24,7 @@ export async function endForgotten(
 
   async function square(receipt: Receipt, ended: boolean): Promise<void> {
     const { rfp, accept } = receipt.value;
-    const metadata = metadataFor(object, parseAtUri(bidUris(party.did, rfp).bid).rkey);
+    const metadata = bidMetadata({ party, object }, rfp);
     const known = await store.get(Bid, metadata);
     if (known && holdsCapacity(known)) {
       // A guest that starts only now is not the one whose address and keys the requester may have.

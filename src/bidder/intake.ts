@@ -1,4 +1,4 @@
-import { parseAtUri, type StrongRef } from '../atproto/records.ts';
+import type { StrongRef } from '../atproto/records.ts';
 import { invalidRequest, XrpcError } from '../atproto/xrpc.ts';
 import { timestamp } from '../host/clock.ts';
 import { Bid } from '../kinds/bid.ts';
@@ -7,10 +7,9 @@ import { NSID } from '../market/nsid.ts';
 import { read } from '../market/read.ts';
 import { authorOf, refOf, sameRef } from '../market/refs.ts';
 import { rfpClosesAt } from '../market/rfp.ts';
-import { bidUris } from '../market/uris.ts';
 import { retryOnConflict } from '../store/store.ts';
 import { BID_FINALIZER } from './bid-controller.ts';
-import { type BidderOptions, metadataFor } from './context.ts';
+import { type BidderOptions, bidMetadata } from './context.ts';
 
 /**
  * The one way in for a requester's records, however word of them came. Each is fetched, checked and written to
@@ -35,7 +34,7 @@ export class Intake {
     await party.gate.admit('requests', authorOf(rfp));
     if (clock.now() >= rfpClosesAt(await read(party, NSID.rfp, rfp)))
       throw new XrpcError(409, 'RFPClosed', 'bidding has closed');
-    const metadata = this.#metadataOf(rfp);
+    const metadata = bidMetadata(this.#options, rfp);
     const askedAt = timestamp(clock.now());
     return retryOnConflict(async () => {
       const known = await store.get(Bid, metadata);
@@ -54,7 +53,7 @@ export class Intake {
     await party.gate.admit('accepts', authorOf(ref));
     const { value } = await read(party, NSID.accept, ref);
     return retryOnConflict(async () => {
-      const known = await store.get(Bid, this.#metadataOf(value.rfp));
+      const known = await store.get(Bid, bidMetadata(this.#options, value.rfp));
       if (known?.status.phase === 'Pending')
         throw new XrpcError(503, 'Unavailable', 'the bid is still being made');
       if (!known?.status.bid || !sameRef(known.status.bid, value.bid))
@@ -82,17 +81,12 @@ export class Intake {
       throw new XrpcError(403, 'Forbidden', "only a contract's requester may send its events");
     const event = await readEvent(party, ref);
     if (event?.type !== NSID.delete) return;
-    const bid = await store.get(Bid, this.#metadataOf(receipt.value.rfp));
+    const bid = await store.get(Bid, bidMetadata(this.#options, receipt.value.rfp));
     if (!bid?.spec.accept || !sameRef(bid.spec.accept, receipt.value.accept))
       throw invalidRequest('the contract is not known here');
     if (bid.spec.release) return;
     const release = { requestedAt: timestamp(clock.now()), request: refOf(event.payload) };
     await store.patch(Bid, bid.metadata, { spec: { release } }, this.#write);
-  }
-
-  #metadataOf(rfp: StrongRef) {
-    const { party, object } = this.#options;
-    return metadataFor(object, parseAtUri(bidUris(party.did, rfp).bid).rkey);
   }
 }
 

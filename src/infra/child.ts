@@ -11,7 +11,7 @@ import { bytesOf } from '../kinds/quantity.ts';
 import { contractNameOf, ENTRY_LABEL, KIND_LABEL, NAME_LABEL } from './names.ts';
 
 const LONGEST_LABEL = 63;
-export const MOST_DENIED = 256;
+const MOST_DENIED = 256;
 
 export type ChildDraft = Draft<{ spec: ContractSpecInput }>;
 
@@ -59,14 +59,19 @@ export function driftOf(
   );
 }
 
+/** Two lists of bidders as one `denyBidderDids`. If that is too long, the first list is kept. */
+export function deniedBy(first: string[] = [], second: string[] = []): string[] | undefined {
+  const denied = [...new Set([...first, ...second])].slice(0, MOST_DENIED);
+  return denied.length > 0 ? denied : undefined;
+}
+
 function specOf({ spec }: AnyInfra, entry: Entry, avoid: string[]) {
   const { name, state: _, releaseRequestedAt: _at, restartPolicy: _policy, ...template } = entry;
-  const denied = [...new Set([...(template.denyBidderDids ?? []), ...avoid])].slice(0, MOST_DENIED);
   return {
     ...template,
     ttlSeconds: template.ttlSeconds ?? USUAL_TTL_SECONDS,
     renew: (template.ttlSeconds === undefined && template.computeKind === 'vm') || undefined,
-    denyBidderDids: denied.length > 0 ? denied : undefined,
+    denyBidderDids: deniedBy(template.denyBidderDids, avoid),
     secretsRef: spec.secrets?.find(({ contract }) => contract === name)?.secretsRef,
     nodeJoin: spec.nodes?.find(({ contract }) => contract === name)?.nodeJoin,
   };

@@ -308,11 +308,11 @@ function isHeld({ metadata }: AnyInfra): boolean {
   return metadata.finalizers?.includes(RECORD_FINALIZER) ?? false;
 }
 
-/** All that a pass depends on but does not write. Woken by its own writes, a failing mirror would never back off. */
 function isMirrored(infra: AnyInfra): boolean {
   return infra.spec.record !== undefined || isHeld(infra);
 }
 
+/** All that a pass depends on but does not write. Woken by its own writes, a failing mirror would never back off. */
 function inputsOf(infra: AnyInfra): unknown {
   const { record: _, conditions: _all, ...status } = infra.status;
   return [infra.metadata.uid, infra.metadata.generation, isOver(infra), isWindingDown(infra), status];
@@ -331,6 +331,6 @@ function listingOf(infra: AnyInfra, uri: string) {
 }
 
 function unsynced(error: unknown): Observation {
-  const { reason = 'Retrying', next = undefined } = error instanceof TenderError ? error : {};
+  const { reason = 'Retrying', next } = error instanceof TenderError ? error : {};
   return { type: 'Synced', holds: false, reason, message: messageOf(error) + (next ? `. ${next}` : '') };
 }

@@ -54,6 +54,11 @@ export function wantsRelease({ spec, metadata }: ComputeContract): boolean {
   return spec.release === true || spec.abandon === true || metadata.deletionTimestamp !== undefined;
 }
 
+/** Nobody is to use its machine any more. */
+export function isUnwanted(contract: ComputeContract): boolean {
+  return isFinished(contract) || wantsRelease(contract);
+}
+
 /** Whether it never gave a machine, or lost it. One that was given back, expired or shut itself down has not failed. */
 export function hasFailed({ status }: ComputeContract): boolean {
   const ending = status.contract?.termination?.reason;
@@ -79,7 +84,7 @@ export function obstacleOf(contract: ComputeContract): TenderError | undefined {
   if (failure) return new TenderError(failure.reason, failure.message, failure);
   if (reason === NO_REQUESTER) return new TenderError(reason, message, { next });
   if (isAbandoned(contract)) return new TenderError('Abandoned', message, { next });
-  if (!isFinished(contract) && !wantsRelease(contract)) return undefined;
+  if (!isUnwanted(contract)) return undefined;
   const cause = isFinished(contract) ? message : 'it is being released';
   return new TenderError('Released', `the machine "${contract.metadata.name}" is gone: ${cause}`, {
     next: (isFinished(contract) && next) || 'Rent another with: tender run',

@@ -3,7 +3,7 @@ import { shellWords } from '../host/shell.ts';
 import { GUEST_FILES, UNLESS_TENDER } from '../market/workload-identity.ts';
 
 /** The sums are of the archives in its makers' release. docs/interop.md says where they are from. */
-export const DUMBPIPE = {
+const DUMBPIPE = {
   version: 'v0.40.1',
   x86_64: '66aee1e249890ee63678dfc8f18ce3671e691673c83bbd72bf9a54c4d32da85c',
   aarch64: '1529c49598ac15d9413bf7f29a09c04cf2f5dc3af1b9080a1b50855a77846c47',

@@ -4,7 +4,7 @@ import type { Controller } from '../control/controller.ts';
 import { timestamp } from '../host/clock.ts';
 import * as z from '../host/zod.ts';
 import { ComputeContract } from '../kinds/compute-contract.ts';
-import { isFinished, wantsRelease } from '../kinds/contract-phase.ts';
+import { isUnwanted } from '../kinds/contract-phase.ts';
 import { verifyGuestToken } from '../market/guest-token.ts';
 import { SECRETS_PATH } from '../market/workload-identity.ts';
 import type { TunnelServer } from '../net/tunnel/server.ts';
@@ -35,8 +35,7 @@ export function serveSecrets(
     const contract = await store.get(ComputeContract, { namespace: object.metadata.namespace, name });
     if (contract?.spec.secretsRef && contract.metadata.uid === (uid ?? contract.metadata.uid)) {
       const { release, expiresAt = '' } = contract.status;
-      const over =
-        release || wantsRelease(contract) || isFinished(contract) || Date.parse(expiresAt) <= clock.now();
+      const over = release || isUnwanted(contract) || Date.parse(expiresAt) <= clock.now();
       if (!over) return contract;
     }
     throw new XrpcError(404, 'NotFound', 'no living contract of that name has secrets');

@@ -4,6 +4,7 @@ import { isAbandoned, isFinished } from '../kinds/contract-phase.ts';
 import type { Explanation } from '../kinds/fields.ts';
 import { MEMBER_WORKSPACE_PATTERN } from '../kinds/names.ts';
 import { excess, NO_USE, type Quotas, tooLongFor, total, type Use, useOfMachine } from '../kinds/quotas.ts';
+import { ttlOf } from './lifetime.ts';
 
 /**
  * Holds a workspace to its quotas. Every rental begins here, whoever wrote its contract: a member, an Infra, a
@@ -66,10 +67,9 @@ export class Ration {
 
   /** The contract, asking for no longer than it may. */
   shortened(contract: ComputeContract): ComputeContract {
-    const { spec, status } = contract;
     const ttlSeconds = this.#quotas?.lifetimeSeconds ?? Infinity;
-    if ((status.ttlSeconds ?? spec.ttlSeconds) <= ttlSeconds) return contract;
-    return { ...contract, status: { ...status, ttlSeconds } };
+    if (ttlOf(contract) <= ttlSeconds) return contract;
+    return { ...contract, status: { ...contract.status, ttlSeconds } };
   }
 }
 

@@ -4,7 +4,7 @@ import { delay, SECOND, timestamp } from '../host/clock.ts';
 import { messageOf } from '../host/errors.ts';
 import { shortHash } from '../host/hash.ts';
 import type { ComputeContract } from '../kinds/compute-contract.ts';
-import { isFinished, wantsRelease } from '../kinds/contract-phase.ts';
+import { isUnwanted } from '../kinds/contract-phase.ts';
 import { usesCalls } from '../kinds/delivery.ts';
 import type { Explanation } from '../kinds/fields.ts';
 import { LEAST_GRACE_BY_RECORD_SECONDS } from '../kinds/lease-terms.ts';
@@ -210,7 +210,7 @@ export class Renewals {
 function isLeased(contract: ComputeContract): boolean {
   const { spec, status } = contract;
   const isRenewed = Boolean(status.lease && (status.lease.graceSeconds || spec.renew));
-  return isRenewed && !status.release && !wantsRelease(contract) && !isFinished(contract);
+  return isRenewed && !status.release && !isUnwanted(contract);
 }
 
 function bidderOf(contract: ComputeContract): string {

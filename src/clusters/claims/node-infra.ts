@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { MOST_DENIED } from '../../infra/child.ts';
+import { deniedBy } from '../../infra/child.ts';
 import type { Cluster } from '../../kinds/cluster.ts';
 import { USUAL_READY_SECONDS } from '../../kinds/compute-contract.ts';
 import { Infra } from '../../kinds/infra.ts';
@@ -24,13 +24,9 @@ export function declareEntry(
   store: Store,
   claim: NodeClaim,
   place: Place,
-  { isolation, joinTimeoutSeconds, nodeTtlSeconds, bidderDids, denyBidderDids = [] }: Cluster['spec'],
+  { isolation, joinTimeoutSeconds, nodeTtlSeconds, bidderDids, denyBidderDids }: Cluster['spec'],
 ): Promise<boolean> {
   const { clusterRef, nodeName, size } = claim.spec;
-  const denied = [...new Set([...denyBidderDids, ...(claim.spec.denyBidderDids ?? [])])].slice(
-    0,
-    MOST_DENIED,
-  );
   const cluster = clusterKeyOf(claim);
   const { contract } = place;
   const entry = {
@@ -43,7 +39,7 @@ export function declareEntry(
     vmReadyTimeoutSec: joinTimeoutSeconds > USUAL_READY_SECONDS ? joinTimeoutSeconds : undefined,
     ttlSeconds: nodeTtlSeconds,
     bidderDids,
-    denyBidderDids: denied.length > 0 ? denied : undefined,
+    denyBidderDids: deniedBy(denyBidderDids, claim.spec.denyBidderDids),
     userData: NODE_USER_DATA,
   };
   const node = { contract, nodeClaimRef: refTo(claim), nodeJoin: { clusterRef } };

@@ -1,5 +1,5 @@
 import type { Exposed } from '../../kinds/address.ts';
-import { isFinished, wantsRelease } from '../../kinds/contract-phase.ts';
+import { isUnwanted } from '../../kinds/contract-phase.ts';
 import { isCluster, isContract, type Writable } from '../writable.ts';
 
 /** An object that has a `spec.expose`. */
@@ -8,7 +8,7 @@ export type Item = NonNullable<Holder['spec']['expose']>[number];
 
 /** Whether it will never have anything to reach again. */
 export function isOver(holder: Holder): boolean {
-  if (isContract(holder)) return isFinished(holder) || wantsRelease(holder);
+  if (isContract(holder)) return isUnwanted(holder);
   return !!holder.metadata.deletionTimestamp || 'endedAt' in holder.status;
 }
 

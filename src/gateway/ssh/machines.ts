@@ -5,7 +5,7 @@ import { SECOND, timestamp } from '../../host/clock.ts';
 import { Tally } from '../../host/tally.ts';
 import { Turns } from '../../host/turns.ts';
 import { ComputeContract } from '../../kinds/compute-contract.ts';
-import { expectMachine, isFinished, wantsRelease } from '../../kinds/contract-phase.ts';
+import { expectMachine, isFinished, isUnwanted } from '../../kinds/contract-phase.ts';
 import { keyText } from '../../kinds/kind.ts';
 import { GROUP } from '../../kinds/names.ts';
 import type { SshServer } from '../../kinds/ssh-server.ts';
@@ -48,7 +48,7 @@ export class Machines {
       workers: 4,
       selector: { ...UNARCHIVED, labels: `${SERVER_LABEL}=${server.metadata.namespace}` },
       reconcile: async (contract) =>
-        isOver(contract) || !this.answersFor(contract)
+        isUnwanted(contract) || !this.answersFor(contract)
           ? undefined
           : this.#turns.take(keyText(contract.metadata), () => this.#tend(contract)),
     });
@@ -83,7 +83,7 @@ export class Machines {
     const write = { manager: this.#controller.manager };
     return this.#turns.take(keyText(key), async () => {
       const found = await store.get(ComputeContract, key);
-      if (found && !isOver(found)) {
+      if (found && !isUnwanted(found)) {
         expectMachine(found);
         if (!this.answersFor(found)) return found;
         const keep = wish.keepSeconds && { [KEEP_SECONDS]: String(wish.keepSeconds) };
@@ -143,5 +143,3 @@ export class Machines {
     return { after: deadline - now };
   }
 }
-
-const isOver = (contract: ComputeContract) => isFinished(contract) || wantsRelease(contract);
