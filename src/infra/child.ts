@@ -59,7 +59,7 @@ export function driftOf(
   );
 }
 
-/** Two lists of bidders as one `denyBidderDids`. If that is too long, the first list is kept. */
+/** Two lists of bidders as one `denyBidderDids`. If they do not fit, the second gives way. */
 export function deniedBy(first: string[] = [], second: string[] = []): string[] | undefined {
   const denied = [...new Set([...first, ...second])].slice(0, MOST_DENIED);
   return denied.length > 0 ? denied : undefined;

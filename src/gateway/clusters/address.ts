@@ -45,9 +45,8 @@ export function kubeconfigFor(
   const [{ name }, server] = [cluster, serverOf(url, cluster)];
   const trust = ca && { 'certificate-authority-data': Buffer.from(ca).toString('base64') };
   // kubectl sends no credentials over http, so there the token is part of the address.
-  return kubeconfigOf(name, isPlain(url) ? { server: `${server}:${token}` } : { server, ...trust }, {
-    token,
-  });
+  const reach = isPlain(url) ? { server: `${server}:${token}` } : { server, ...trust };
+  return kubeconfigOf(name, reach, { token });
 }
 
 const isPlain = (origin: string) => origin.startsWith('http:');

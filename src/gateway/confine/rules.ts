@@ -6,7 +6,7 @@ import { type ComputeContract, USUAL_KEEP_SECONDS, USUAL_TTL_SECONDS } from '../
 import type { Explanation, SecretRef } from '../../kinds/fields.ts';
 import { type AnyInfra, Infra } from '../../kinds/infra.ts';
 import type { Metadata } from '../../kinds/kind.ts';
-import { GROUP } from '../../kinds/names.ts';
+import { GROUP, INFRA_CONTRACT_PATTERN } from '../../kinds/names.ts';
 import { usualPool } from '../../kinds/node-pool.ts';
 import { formatSeconds, formatSize } from '../../kinds/quantity.ts';
 import { excess, NO_USE, type Quotas, tooLongFor } from '../../kinds/quotas.ts';
@@ -18,7 +18,6 @@ const MAX_OBJECT_BYTES = 256 * 1024;
 
 const OWN_MARKS = [`tender.${GROUP}/`, `infra.${GROUP}/`];
 /** Squatting on a name that Tender derives would get a member the secrets that are stored under it. */
-const CHILD_NAME = /^e?infra-/;
 const NODE_INFRA_NAME = /^nodes-[0-9a-f]{20}$/;
 
 type Objection = Explanation | undefined | false;
@@ -93,7 +92,8 @@ function ofContract(
   const isDeposited = spec.secretsRef?.path.startsWith(`${RENTAL_BUNDLES}${metadata.name}/`);
   return [
     kept,
-    CHILD_NAME.test(metadata.name) && taken('that begin with "infra-" or "einfra-"', "an Infra's contracts"),
+    INFRA_CONTRACT_PATTERN.test(metadata.name) &&
+      taken('that begin with "infra-" or "einfra-"', "an Infra's contracts"),
     spec.nodeJoin && tenders('spec.nodeJoin'),
     spec.secretsRef && !isDeposited && ofSecret(spec.secretsRef),
     tooLongFor(quotas, spec),
