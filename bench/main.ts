@@ -1,3 +1,5 @@
+// `npm run bench -- NAME...` runs only those parts.
+
 import { mkdtempSync, rmSync } from 'node:fs';
 import { availableParallelism, cpus, tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -11,7 +13,6 @@ import { show } from './measure.ts';
 import { pods } from './pods.ts';
 import { renting } from './rent.ts';
 import { scaler } from './scaler.ts';
-// `npm run bench -- NAME...` runs only those parts.
 import { startup } from './startup.ts';
 import { streams } from './streams.ts';
 import { throughput } from './throughput.ts';

@@ -1,5 +1,6 @@
-import { SCENARIOS } from '../scenarios.ts';
 // The bundle's entry: plays each job that its parent sends.
+
+import { SCENARIOS } from '../scenarios.ts';
 import { realSetImmediate } from '../world/ambient.ts';
 import { World } from '../world/world.ts';
 

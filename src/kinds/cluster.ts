@@ -11,7 +11,10 @@ const scaler = z.strictObject({
     .int()
     .default(1)
     .describe('Node names are never used twice, since an old certificate would still fit.'),
-  failures: z.int().default(0).describe('Nodes that have failed or been lost since one last joined.'),
+  failures: z
+    .int()
+    .default(0)
+    .describe('Nodes that have failed or been lost since one last lived for two minutes.'),
   lastFailureAt: time.optional(),
   backoffUntil: time.optional(),
   counted: z.array(z.string()).default([]).describe('The ended nodes that the figures above have taken in.'),

@@ -1,8 +1,9 @@
+// The ssh keys that an account claims. The record is Tangled's, so a key that is there already needs no adding.
+
 import { newTid, parseAtUri } from '../atproto/records.ts';
 import { XrpcError } from '../atproto/xrpc.ts';
 import { timestamp } from '../host/clock.ts';
 import { TenderError } from '../host/errors.ts';
-// The ssh keys that an account claims. The record is Tangled's, so a key that is there already needs no adding.
 import * as z from '../host/zod.ts';
 import type { ClaimedKey } from '../kinds/console.ts';
 import { MAX_KEY_LINE, readLoginKey } from '../kinds/login-key.ts';

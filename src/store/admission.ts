@@ -1,5 +1,6 @@
-import { hasReason, messageOf } from '../host/errors.ts';
 // The defaults and checks that a CRD cannot hold, since they are written as code.
+
+import { hasReason, messageOf } from '../host/errors.ts';
 import type * as z from '../host/zod.ts';
 import type { Draft, Key, Kind, Resource } from '../kinds/kind.ts';
 import { API_VERSION, FAULT_ANNOTATION } from '../kinds/names.ts';

@@ -1,7 +1,8 @@
+// Rents under faults, lets things settle, and audits the hosts. docs/soak.md has the method.
+
 import { cpSync, mkdtempSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-// Rents under faults, lets things settle, and audits the hosts. docs/soak.md has the method.
 import { ARCHIVE_AFTER } from '../../src/control/retention.ts';
 import { sha256 } from '../../src/host/hash.ts';
 import { makeAudit } from './audit.ts';

@@ -1,6 +1,7 @@
-import { spawn } from 'node:child_process';
 // Stands in for a driver whose VM is behind a tap. Its VM is a network namespace with a tap of its own, and a loop
 // that copies frames between the two. It runs `spec.argv` there, and the start returns what that printed.
+
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
 import { shellWords } from '../../src/host/shell.ts';
