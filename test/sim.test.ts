@@ -43,6 +43,7 @@ test('a seed replays exactly: again, in another process, and after other seeds',
 const MENDED = {
   'bundle-of-an-unseen-contract': 467,
   'crash-after-a-failed-start': 186,
+  'entry-staged-while-abandoned': 706,
   'grant-that-arrives-after-its-revocation': 25,
   'orphan-that-resists-the-sweep': 1,
   'receipt-that-arrives-after-an-eviction': 1914,

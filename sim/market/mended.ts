@@ -3,12 +3,13 @@
 import { MINUTE, SECOND, timestamp } from '../../src/host/clock.ts';
 import { Bid } from '../../src/kinds/bid.ts';
 import { ComputeContract } from '../../src/kinds/compute-contract.ts';
+import { Infra } from '../../src/kinds/infra.ts';
 import { NamespaceVM } from '../../src/kinds/machine.ts';
 import { NSID } from '../../src/market/nsid.ts';
 import { LONGEST_DELAY } from '../world/network.ts';
 import { removeByForce, rent } from './commands.ts';
 import { createMarket, windDown } from './market.ts';
-import { keyOf } from './parties.ts';
+import { BY_USER, keyOf } from './parties.ts';
 
 const story = (tell) => async (world) => {
   const market = await createMarket(world);
@@ -67,6 +68,15 @@ export const MENDED = {
     await world.until(() => disk.all(Bid)[0]?.status.phase === 'Reserved', MINUTE);
     await world.sleep(SECOND);
     const release = { requestedAt: timestamp(world.now) };
-    await disk.store.patch(Bid, disk.all(Bid)[0].metadata, { spec: { release } }, { manager: 'user' });
+    await disk.store.patch(Bid, disk.all(Bid)[0].metadata, { spec: { release } }, BY_USER);
+  }),
+
+  'entry-staged-while-abandoned': story(async ({ world, requester: { disk }, bidders }) => {
+    const site = (state) => ({ metadata: keyOf('site'), spec: { contracts: [{ name: 'x', state }] } });
+    await disk.store.apply(Infra, site('Requested'), BY_USER);
+    await world.until(() => disk.all(Infra)[0].status.phase === 'Deployed', MINUTE);
+    bidders[0].freeze(MINUTE);
+    await disk.store.patch(ComputeContract, keyOf('infra-site-x'), { spec: { abandon: true } }, BY_USER);
+    await disk.store.apply(Infra, site('Staged'), BY_USER);
   }),
 };

@@ -128,8 +128,9 @@ function keep(
 
 function letGo({ name, state, releaseRequestedAt: stamp }: Entry, child: ComputeContract): EntryPlan {
   const status = observe(name, child);
+  // An abandoned machine may still run, which the entry says until a record has taken that over.
   if (state === 'Staged' && isOver(child))
-    return { status: { ...status, phase: 'Staged' }, action: deletion(child) };
+    return { status: isFinished(child) ? { ...status, phase: 'Staged' } : status, action: deletion(child) };
   const isNewStamp = stamp !== undefined && stamp !== child.spec.releaseRequestedAt;
   const asks = isFinished(child)
     ? isNewStamp && status.phase === 'Failed'

@@ -57,6 +57,7 @@ test.each([
   ['Released', undefined, 'Deployed', 'Held', released, undefined, 'Releasing'],
   ['Staged', undefined, 'Releasing', 'Released', released, 'delete', 'Staged'],
   ['Staged', undefined, 'Failed', 'Failed', {}, 'delete', 'Staged'],
+  ['Staged', undefined, 'Releasing', 'Abandoned', released, 'delete', 'Abandoned'],
   ['Released', STAMP, 'Failed', 'Failed', released, 'release', 'Failed'],
   ['Released', OLD_STAMP, 'Failed', 'Failed', released, undefined, 'Failed'],
   ['Released', STAMP, 'Releasing', 'Released', released, undefined, 'Released'],
