@@ -43,6 +43,7 @@ const MENDED = {
   'contract-deleted-while-bidding': 69,
   'token-revoked-during-an-attach': 27,
   'claim-lost-before-its-entry': 63,
+  'claim-lost-beside-a-living-node': 4640,
   'infra-deleted-while-a-node-boots': 1750,
 };
 

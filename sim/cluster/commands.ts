@@ -95,8 +95,8 @@ function removeAny({ world, disk, givenUp }, kind) {
 }
 
 /** The claim goes at once, and a node that has joined gets another. */
-export async function loseClaim({ world, disk, forced, givenUp }) {
-  const { metadata } = world.random.pick(disk.all(NodeClaim)) ?? {};
+export async function loseClaim({ world, disk, forced, givenUp }, claim) {
+  const { metadata } = claim ?? world.random.pick(disk.all(NodeClaim)) ?? {};
   if (!metadata) return false;
   for (const names of [forced, givenUp]) names.add(metadata.name);
   await disk.store.patch(NodeClaim, metadata, { metadata: { finalizers: null } }, BY_USER);

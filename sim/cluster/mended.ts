@@ -3,7 +3,7 @@ import { Secret } from '../../src/clusters/kubernetes.ts';
 import { MINUTE } from '../../src/host/clock.ts';
 import { ComputeContract } from '../../src/kinds/compute-contract.ts';
 import { Infra } from '../../src/kinds/infra.ts';
-import { Node } from '../../src/kinds/node.ts';
+import { Node, NodeClaim } from '../../src/kinds/node.ts';
 import { Violation } from '../world/world.ts';
 import { loseClaim } from './commands.ts';
 import { startClusters, windDownCluster } from './scenarios.ts';
@@ -51,6 +51,18 @@ export const MENDED_IN_CLUSTERS = {
     world.plan('crash', /after vault put contracts/);
     await reach(world, () => !market.requester.process);
     await loseClaim(clusters);
+  }),
+
+  'claim-lost-beside-a-living-node': story(async (clusters) => {
+    const { world, disk, market, kubernetes } = clusters;
+    await reach(world, () => disk.all(NodeClaim)[0]?.status.phase === 'Running');
+    world.plan('crash', /after vault put contracts/);
+    kubernetes.scale('large', 1);
+    await reach(world, () => !market.requester.process);
+    await loseClaim(
+      clusters,
+      disk.all(NodeClaim).find(({ status }) => status.phase === 'Pending'),
+    );
   }),
 
   'infra-deleted-while-a-node-boots': story(async ({ world, disk, market }) => {

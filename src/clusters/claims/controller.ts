@@ -1,5 +1,5 @@
 import { AGAIN, Controller, type Result, WAIT } from '../../control/controller.ts';
-import { TenderError } from '../../host/errors.ts';
+import { hasReason, TenderError } from '../../host/errors.ts';
 import { contractNameOf } from '../../infra/names.ts';
 import { Cluster } from '../../kinds/cluster.ts';
 import { ComputeContract } from '../../kinds/compute-contract.ts';
@@ -75,7 +75,11 @@ export function claimController({ runtime, vault }: NodeContext): Controller<Nod
         );
       const bundle = nodeBundle({ name: spec.nodeName, slot: spec.slot, ca, token });
       await secrets.put(bundleRef(place.computeContract), JSON.stringify(bundle));
-      latest = await report(claim, { ...bidding, reason: DECLARING });
+      latest = await report(claim, { ...bidding, reason: DECLARING }).catch(async (error: unknown) => {
+        // Its finalizer was taken off, and the sweep may have looked before the bundle was there.
+        if (hasReason(error, 'NotFound')) await removeBundle(claim, place);
+        throw error;
+      });
     }
     if (await declareEntry(store, claim, place, cluster.spec))
       await report(latest, { ...bidding, reason: 'Requesting' });

@@ -3,7 +3,7 @@ import { MINUTE } from '../../host/clock.ts';
 import { CLUSTER_LABEL, contractNameOf } from '../../infra/names.ts';
 import { Cluster } from '../../kinds/cluster.ts';
 import { Infra } from '../../kinds/infra.ts';
-import type { Key } from '../../kinds/kind.ts';
+import { type Key, keyText } from '../../kinds/kind.ts';
 import { Node, NodeClaim } from '../../kinds/node.ts';
 import { isInService, type NodeContext } from '../context.ts';
 import { bundleRef, entryName } from '../names.ts';
@@ -16,7 +16,9 @@ const INTERVAL = 5 * MINUTE;
  * It also gives the Infra a record for as long as its cluster wants one.
  */
 export function entrySweeper({ runtime, vault }: NodeContext): Controller<Infra> {
-  const { store } = runtime;
+  const { store, clock } = runtime;
+  /** When each Infra's bundles were last looked through, which is too slow to do in every pass. */
+  const sweptAt = new Map<string, number>();
 
   async function isOrphan(key: Key, uid: string): Promise<boolean> {
     const claim = await store.get(NodeClaim, key);
@@ -44,6 +46,10 @@ export function entrySweeper({ runtime, vault }: NodeContext): Controller<Infra>
     if (orphans.length > 0) await dropEntries(store, infra, orphans);
     const cluster = await store.get(Cluster, { namespace, name: spec.clusterRef.name });
     if (cluster) await setPublished(store, infra, cluster.spec.publishInfra ?? false);
+    if (Math.abs(clock.now() - (sweptAt.get(keyText(metadata)) ?? 0)) >= INTERVAL) {
+      await removeBundles(metadata);
+      sweptAt.set(keyText(metadata), clock.now());
+    }
     return { after: INTERVAL };
   }
 
@@ -65,6 +71,9 @@ export function entrySweeper({ runtime, vault }: NodeContext): Controller<Infra>
     name: 'nodesweep',
     selector: { labels: CLUSTER_LABEL },
     reconcile,
-    removed: removeBundles,
+    removed(key) {
+      sweptAt.delete(keyText(key));
+      return removeBundles(key);
+    },
   });
 }
