@@ -11,32 +11,26 @@ import { type Figure, medians } from './measure.ts';
 import { roomyMarket, wholeRental } from './roomy.ts';
 import { residentMiB, SETTLE_SECONDS } from './usage.ts';
 
-const SIZES = [
-  { finished: 1000, held: 100 },
-  { finished: 10_000, held: 1000 },
-];
+const TENTH = { finished: 1000, held: 100 };
+const WHOLE = { finished: 10_000, held: 1000 };
 const IN_FLIGHT = 32;
 /** Long enough to hold a heartbeat. */
 const IDLE_SECONDS = 60;
 
-export async function growth(dir: string): Promise<Figure[]> {
+export const growth = (dir: string) => growTo(TENTH, dir);
+export const longGrowth = (dir: string) => growTo(WHOLE, dir);
+
+async function growTo({ finished, held }: typeof TENTH, dir: string): Promise<Figure[]> {
   const command = await hollowPackage(dir);
-  const figures: Figure[] = [];
-  async function grow(home: BenchHome): Promise<void> {
-    await roomyMarket(home);
-    let has = { finished: 0, held: 0 };
-    for (const size of SIZES) {
-      await rateOf(size.finished - has.finished, IN_FLIGHT, () => wholeRental(home.home));
-      await rateOf(size.held - has.held, IN_FLIGHT, () => rent({ home: home.home, hold: true }));
-      has = size;
-      const found = await withHome(dir, (empty) => compare(home, empty), command);
-      figures.push(
-        ...found.map((each) => ({ ...each, what: `${size.finished} + ${size.held}: ${each.what}` })),
-      );
-    }
+  async function grow(bench: BenchHome): Promise<Figure[]> {
+    const { home } = bench;
+    await roomyMarket(bench);
+    await rateOf(finished, IN_FLIGHT, () => wholeRental(home));
+    await rateOf(held, IN_FLIGHT, () => rent({ home, hold: true }));
+    return withHome(dir, (empty) => compare(bench, empty), command);
   }
-  await withHome(dir, grow, command);
-  return figures;
+  const figures = await withHome(dir, grow, command);
+  return figures.map((each) => ({ ...each, what: `${finished} + ${held}: ${each.what}` }));
 }
 
 async function compare(grown: BenchHome, empty: BenchHome): Promise<Figure[]> {

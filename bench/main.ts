@@ -8,7 +8,7 @@ import { breadth } from './breadth.ts';
 import { clusters } from './clusters.ts';
 import { webConsole } from './console.ts';
 import { gateway } from './gateway.ts';
-import { growth } from './growth.ts';
+import { growth, longGrowth } from './growth.ts';
 import { show } from './measure.ts';
 import { pods } from './pods.ts';
 import { renting } from './rent.ts';
@@ -32,6 +32,7 @@ const PARTS = {
   throughput,
   breadth,
   growth,
+  'long-growth': longGrowth,
   console: webConsole,
   gateway,
 };

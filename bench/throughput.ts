@@ -6,7 +6,7 @@ import { type Figure, medians } from './measure.ts';
 import { roomyMarket, wholeRental } from './roomy.ts';
 import { cpuMs } from './usage.ts';
 
-const [ROUNDS, RENTALS, IN_FLIGHT] = [5, 200, 32];
+const [ROUNDS, RENTALS, IN_FLIGHT] = [3, 200, 32];
 
 /** Whole rentals, side by side, of guests that cost nothing. One daemon is both sides and their servers. */
 export async function throughput(dir: string): Promise<Figure[]> {
