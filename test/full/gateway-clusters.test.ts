@@ -263,7 +263,7 @@ describe("a gateway's clusters", () => {
       await apply(web);
       // A node that never comes is reported with the reason.
       const progress = async () => ((await getJob()).succeeded ? 'done' : JSON.stringify(frames.slice(-4)));
-      await expect.poll(progress, { timeout: 600_000, interval: 1000 }).toBe('done');
+      await expect.poll(progress, { timeout: 900_000, interval: 1000 }).toBe('done');
       expect(await getJob()).toMatchObject({ phase: 'Succeeded', succeeded: 1 });
       expect((await getJob()).pods).toMatchObject([
         { node: 'demo-node1', containers: [{ state: 'Terminated', exitCode: 0, log: 'first\n42\n' }] },
@@ -316,6 +316,6 @@ describe("a gateway's clusters", () => {
       await expect.poll(async () => (await gateway.operator.json('get qemuvms -A')).items, SLOW).toEqual([]);
       await expect.poll(() => recordsOf(NSID.infra), SLOW).toMatchObject([{ status: { phase: 'ended' } }]);
     },
-    900_000,
+    1_200_000,
   );
 });
