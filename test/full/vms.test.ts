@@ -111,12 +111,13 @@ describe.runIf(await canRun(qemuDriver))('a VM', () => {
     expect(stdout).toMatch(/^ada\nCES?T\nstatus: done\n$/);
   });
 
-  test('is a node, whose pod has logs, exec, DNS and Services', async () => {
+  // Emulated, and with half a core, it can take longer to join than a cluster waits by default.
+  test('is a node, whose pod has logs, exec, DNS and Services', { timeout: 1_200_000 }, async () => {
     const demo = await clusterUser();
-    await demo.create('--idle-hold 1s --vm');
+    await demo.create('--idle-hold 1s --vm --join-timeout 15m');
     await demo.apply(service('web'));
     await demo.apply(deployment('web', { script: `echo ready; ${SERVE_NAME}` }));
-    await expect.poll(demo.running, { ...SLOW, timeout: 400_000 }).toEqual(['demo-node1']);
+    await expect.poll(demo.running, { ...SLOW, timeout: 900_000 }).toEqual(['demo-node1']);
     await demo.eventually(() => demo.kubectl('logs deploy/web')).toBe('ready\n');
     expect(await demo.kubectl('exec deploy/web -- uname -r')).toMatch(/-cloud-amd64\n$/);
     expect(await demo.kubectl('exec deploy/web -- wget -qO- web')).toMatch(/^web-/);

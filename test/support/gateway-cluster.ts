@@ -101,7 +101,7 @@ export async function aGatewayCluster() {
   await operator.change('gatewayapi gateway', { preload: [join(operator.cwd, 'busybox.tar')] });
   const alice = await gateway.member('alice');
   const client = clusterClient(gateway, alice);
-  await client.call('createCluster', { name: 'demo', spec: { idleHoldSeconds: 5, joinTimeoutSeconds: 500 } });
+  await client.call('createCluster', { name: 'demo', spec: { idleHoldSeconds: 5, joinTimeoutSeconds: 900 } });
   await expect.poll(client.phases, SLOW).toEqual(['Ready']);
   const apply = (manifest) => client.call('kubectlApplyServerSide', { cluster: 'demo', manifest });
   return { gateway, alice, ...client, apply };
