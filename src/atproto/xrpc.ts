@@ -7,6 +7,8 @@ import { type Http, type HttpReply, MAX_BODY_BYTES } from '../net/http.ts';
 import { limitBody } from '../net/limit-body.ts';
 import { parseJson } from './json.ts';
 
+const MAX_MESSAGE = 300;
+
 /** A refusal, ours or a peer's. `reason` is the XRPC error name, such as `RecordNotFound`. */
 export class XrpcError extends TenderError {
   override name = 'XrpcError';
@@ -90,7 +92,7 @@ const Refusal = z.object({
 export function bodyOf({ status, body }: HttpReply): Buffer {
   if (status >= 200 && status < 300) return body;
   const { error = 'HttpError', message } = Refusal.safeParse(parseJson(body.toString())).data ?? {};
-  throw new XrpcError(status, error, peerText(message || `${error} (HTTP ${status})`));
+  throw new XrpcError(status, error, peerText(message || `${error} (HTTP ${status})`, MAX_MESSAGE));
 }
 
 export function jsonOf(reply: HttpReply): unknown {
@@ -154,5 +156,5 @@ function parseInput<T>(schema: z.ZodType<T>, input: unknown): T {
 }
 
 function firstIssue({ issues: [issue] }: z.ZodError): string {
-  return peerText([issue?.path.join('.'), issue?.message].filter(Boolean).join(': '));
+  return peerText([issue?.path.join('.'), issue?.message].filter(Boolean).join(': '), MAX_MESSAGE);
 }

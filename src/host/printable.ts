@@ -3,11 +3,9 @@ export function printable(text: string): string {
   return text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, ' ');
 }
 
-const MAX_PEER_TEXT = 500;
-
 /** A peer's words, cut short and made safe to print. Undefined for what is not text. */
-export function peerText(text: string): string;
+export function peerText(text: string, most?: number): string;
 export function peerText(text: unknown): string | undefined;
-export function peerText(text: unknown): string | undefined {
-  return typeof text === 'string' ? printable(text.slice(0, MAX_PEER_TEXT)) : undefined;
+export function peerText(text: unknown, most = 500): string | undefined {
+  return typeof text === 'string' ? printable(text.slice(0, most)) : undefined;
 }
