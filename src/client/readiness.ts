@@ -70,7 +70,11 @@ function infraArrival(infra: AnyInfra): Arrival {
     .find(Boolean);
   if (obstacle) return obstacle;
   const isMoving = (entry: EntryStatus) =>
-    entry.phase === 'Requesting' || entry.phase === 'Releasing' || entry.restart?.pending;
+    entry.phase === 'Requesting' ||
+    entry.phase === 'Releasing' ||
+    // Its status is of its contract, which has yet to hear of the release.
+    (entry.phase === 'Deployed' && !requested.has(entry.name)) ||
+    entry.restart?.pending;
   if (!endReason && contracts.some(isMoving)) return undefined;
   // Only now, so that one program's failure does not hide another's output.
   const failures = contracts.map(
