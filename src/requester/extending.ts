@@ -64,6 +64,9 @@ export class Extending {
     if (gistOf(latest.status) !== gistOf(contract.status))
       return { status: latest.status, after: isFailing ? SECOND : 0 };
     const outcome = await watch(latest);
+    // The host may have slept meanwhile, and `watch` would then give back a machine that is due a renewal.
+    const wish = outcome.status.phase === 'Releasing' && this.#begin(latest);
+    if (wish) return { status: wish };
     // It may have been extended, so only the bidder's word ends it.
     if (doubt && !hasReason(doubt, 'InvalidRecord') && !outcome.status.finishedAt) throw doubt;
     return { ...outcome, after: Math.min(outcome.after ?? 0, this.#wait(latest)) };

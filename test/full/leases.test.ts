@@ -1,5 +1,6 @@
 import { setTimeout as turn } from 'node:timers/promises';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { Repos } from '../../src/atproto/repos.ts';
 import { expiryController } from '../../src/bidder/expiry.ts';
 import { HOUR, MINUTE, SECOND, timestamp } from '../../src/host/clock.ts';
 import { Bid } from '../../src/kinds/bid.ts';
@@ -210,6 +211,24 @@ test('a rolling lease is renewed on waking, in one record a side, and usage foll
   await market.pass(2 * MINUTE, 4 * SECOND);
   await expect.poll(bidder.terminations).toMatchObject([{ value: { reason: 'expired' } }]);
   expect(await market.hours()).toBeCloseTo(100, 1);
+});
+
+test('a rolling lease outlasts a sleep that begins in the middle of a pass', async () => {
+  const market = await start();
+  const { requester, clock } = market;
+  await market.rent({ renew: true });
+  const woke = clock.now() + 40 * HOUR;
+  const reads = vi.spyOn(Repos.prototype, 'get').mockImplementationOnce(function (...args) {
+    clock.sleep(40 * HOUR);
+    return this.get(...args);
+  });
+  onTestFinished(() => reads.mockRestore());
+  await requester.store.patch(ComputeContract, keyOf('a'), { spec: { extendTo: timestamp(0) } }, BY_TEST);
+  await expect.poll(() => clock.now()).toBe(woke);
+  await market
+    .eventually(async () => Date.parse((await market.status()).expiresAt))
+    .toBeGreaterThanOrEqual(woke + DAY);
+  expect([(await market.status()).phase, market.running()]).toEqual(['Held', 1]);
 });
 
 test("the bidder's longest lifetime bounds a rolling lease", async () => {
