@@ -98,7 +98,7 @@ export async function startKubeApiServer() {
       `--etcd-servers=${etcd} --bind-address=${LOOPBACK} --secure-port=${ports.api} --advertise-address=${LOOPBACK}
        --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/24 --tls-cert-file=cert.pem
        --tls-private-key-file=key.pem --client-ca-file=ca.pem --authorization-mode=RBAC --service-account-issuer=test
-       --enable-admission-plugins=OwnerReferencesPermissionEnforcement
+       --enable-admission-plugins=OwnerReferencesPermissionEnforcement --feature-gates=WatchList=false
        --service-account-key-file=cert.pem --service-account-signing-key-file=key.pem`,
     );
     await until(async () => {
@@ -133,8 +133,8 @@ export async function startKubeApiServer() {
   try {
     await run(
       'etcd',
-      `--listen-client-urls=${etcd} --advertise-client-urls=${etcd} --heartbeat-interval=10 --election-timeout=100
-       --listen-peer-urls=http://${LOOPBACK}:${ports.etcdPeer} --experimental-watch-progress-notify-interval=200ms`,
+      `--listen-client-urls=${etcd} --advertise-client-urls=${etcd} --heartbeat-interval=50 --election-timeout=250
+       --listen-peer-urls=http://${LOOPBACK}:${ports.etcdPeer} --experimental-watch-progress-notify-interval=5s`,
     );
     await resume();
   } catch (error) {

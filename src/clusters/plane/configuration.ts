@@ -48,11 +48,10 @@ const FLAGS: Record<PlaneProgram, (ports: Ports, isMembers: boolean) => Flags> =
     ...etcdTls(''),
     ...etcdTls('peer-'),
     'enable-grpc-gateway': false,
-    // A lone member has nobody to wait for in an election.
-    'heartbeat-interval': 10,
-    'election-timeout': 100,
-    // Without it, etcd 3.4 fails a watch on a quiet resource that names no version.
-    'experimental-watch-progress-notify-interval': '200ms',
+    // A lone member has nobody to wait for in an election. Faster ticks would cost more CPU than they save time.
+    'heartbeat-interval': 50,
+    'election-timeout': 250,
+    'experimental-watch-progress-notify-interval': '5s',
   }),
 
   'kube-apiserver': ({ api, etcd }) => ({
@@ -85,6 +84,9 @@ const FLAGS: Record<PlaneProgram, (ports: Ports, isMembers: boolean) => Flags> =
     // It then dials a Service's pods, which a link reaches, and not its cluster IP.
     'enable-aggregator-routing': true,
     profiling: false,
+    // A streamed list waits for etcd's word on its progress, which etcd 3.4.16 cannot be asked for. To have it
+    // sent unasked, often enough, keeps a quarter of a core busy.
+    'feature-gates': 'WatchList=false',
   }),
 
   'kube-controller-manager': (_, isMembers) => ({
