@@ -1,4 +1,5 @@
 import { defineConfig } from 'vitest/config';
+import { BaseSequencer } from 'vitest/node';
 
 const limits = {
   testTimeout: 30_000,
@@ -6,10 +7,22 @@ const limits = {
   expect: { poll: { timeout: 15_000, interval: 10 } },
 };
 
+const LONG =
+  /\/(vms|cluster|replicas|gateway-clusters|images|install|reference-guest|floods|qemu|run|hold|sim|sim-cluster)\.test/;
+
+/** A long file that started last would run on alone, with the other cores idle. */
+class LongFirst extends BaseSequencer {
+  async sort(files) {
+    const rank = ({ moduleId }) => (LONG.test(moduleId) ? 0 : 1);
+    return (await super.sort(files)).toSorted((a, b) => rank(a) - rank(b));
+  }
+}
+
 export default defineConfig({
   test: {
     // Most tests wait on other processes for much of their time.
     maxWorkers: 3,
+    sequence: { sequencer: LongFirst },
     projects: [
       { test: { ...limits, name: 'quick', include: ['{src,web}/**/*.test.ts', 'test/*.test.ts'] } },
       { test: { ...limits, name: 'full', include: ['test/full/*.test.ts'], testTimeout: 600_000 } },

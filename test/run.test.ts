@@ -242,9 +242,14 @@ runcmd:
 
 test('a daemon that started by itself stays for a held machine, and leaves once idle', async () => {
   const user = newUser({ env: { TENDER_IDLE_SECONDS: '1' } });
-  await user.ok('run --hold --name a --ttl 3s');
+  // The guest outlasts the idle time, and then shuts itself down.
+  const outlast = 'setsid sh -c "sleep 3; kill -9 -1" </dev/null >/dev/null 2>&1 &';
+  await user.ok(['run', '--hold', '--name', 'a', '--', 'sh', '-c', outlast]);
   const { pid } = await user.json('status');
   await expect.poll(() => isRunning(pid)).toBe(false);
   expect(user.remains()).toEqual([]);
-  expect((await user.json('get contract a')).status).toMatchObject({ phase: 'Released', reason: 'Expired' });
+  expect((await user.json('get contract a')).status).toMatchObject({
+    phase: 'Released',
+    reason: 'GuestPoweroff',
+  });
 });

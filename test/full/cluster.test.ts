@@ -84,8 +84,8 @@ describe.runIf(canRunNodes)('a cluster', () => {
     await demo.eventually(demo.running).toEqual(['demo-node1']);
 
     await demo.killGuest('demo-node1');
-    // Well before Kubernetes would have noticed by itself.
-    await expect.poll(demo.running, { timeout: 40_000, interval: 200 }).toEqual(['demo-node2']);
+    // By itself, Kubernetes would move the pod only after six minutes.
+    await demo.eventually(demo.running).toEqual(['demo-node2']);
     const [lost, replacement] = (await demo.ours('nodeclaims')).map(({ status }) => status);
     expect(lost).toMatchObject({
       phase: 'Lost',

@@ -117,7 +117,7 @@ describe.runIf(await canRun(qemuDriver))('a VM', () => {
     await demo.create('--idle-hold 1s --vm --join-timeout 15m');
     await demo.apply(service('web'));
     await demo.apply(deployment('web', { script: `echo ready; ${SERVE_NAME}` }));
-    await expect.poll(demo.running, { ...SLOW, timeout: 900_000 }).toEqual(['demo-node1']);
+    await expect.poll(demo.running, { timeout: 900_000, interval: 2000 }).toEqual(['demo-node1']);
     await demo.eventually(() => demo.kubectl('logs deploy/web')).toBe('ready\n');
     expect(await demo.kubectl('exec deploy/web -- uname -r')).toMatch(/-cloud-amd64\n$/);
     expect(await demo.kubectl('exec deploy/web -- wget -qO- web')).toMatch(/^web-/);

@@ -9,7 +9,7 @@ import { checkout, newUser, start as startProgram } from './tender.ts';
 
 export const canRunNodes = canTest(process.getuid() === 0 ? [] : ['root, for node guests']);
 
-const SLOW = { timeout: 120_000, interval: 200 };
+const SLOW = { timeout: 120_000, interval: 400 };
 
 export function deployment(
   name,
