@@ -2,6 +2,7 @@ import { isIP, isIPv6 } from 'node:net';
 import { networkInterfaces } from 'node:os';
 import { TenderError } from '../host/errors.ts';
 import { type MarketSettings, placeSettings, type ServiceName } from '../kinds/settings.ts';
+import { bareHost } from '../net/guard.ts';
 import type { BoundPlace } from './market-file.ts';
 
 type Interfaces = ReturnType<typeof networkInterfaces>;
@@ -40,7 +41,7 @@ export function changedPlace(
 /** As a URL spells it, but with no brackets. */
 function hostOf(address: string): string {
   const url = `https://${isIPv6(address) ? `[${address}]` : address}`;
-  if (URL.canParse(url)) return new URL(url).hostname.replace(/^\[|\]$/g, '');
+  if (URL.canParse(url)) return bareHost(new URL(url));
   throw new TenderError('Invalid', `"${address}" is neither a host name nor an IP address`);
 }
 

@@ -7,9 +7,10 @@ import { join } from 'node:path';
 import { vi } from 'vitest';
 import { cacheDir } from '../../src/host/install/ensure.ts';
 import { install } from '../../src/host/install/install.ts';
-import { findProgram, isProgram } from '../../src/host/programs.ts';
+import { isProgram } from '../../src/host/programs.ts';
 import { exchange } from '../../src/net/http.ts';
 import { vaultPolicy } from '../../src/vault/policy.ts';
+import { conda } from './conda.ts';
 
 const BUNDLE = { name: 'vault-2', programs: ['vault'], conda: ['vault>=2,<3'], release: () => [] };
 const folder = join(cacheDir(), 'test-peers', `${process.platform}-${process.arch}`, BUNDLE.name);
@@ -20,10 +21,7 @@ const program = process.env.TENDER_TEST_VAULT || join(folder, 'vault');
 const NO_BUS = { DBUS_SESSION_BUS_ADDRESS: 'unix:path=/dev/null' };
 
 /** For `skipIf`. In CI nothing is skipped. */
-export const noVault =
-  !process.env.CI &&
-  !isProgram(program) &&
-  !['micromamba', 'mamba', 'conda'].some((name) => findProgram(name));
+export const noVault = !process.env.CI && !isProgram(program) && !conda;
 
 /**
  * A real Vault on loopback, unsealed, with KV v2 at `secret`, AppRole, and Tender's policy under the name `tender`.

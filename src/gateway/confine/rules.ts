@@ -127,7 +127,7 @@ function ofCluster(before: Cluster | undefined, { spec }: Cluster, quotas: Quota
     !isolation &&
       forbidden("a member's nodes must have a kernel of their own", 'Set spec.isolation to "vm".'),
     !isDeepStrictEqual(preload, before?.spec.preload ?? []) &&
-      forbidden("spec.preload names the operator's archives", 'Leave it out, and pull from a registry.'),
+      forbidden("spec.preload names the operator's archives", 'Leave it as it is, and pull from a registry.'),
     grows('minNodes') && nodes(minNodes),
     grows('maxNodes') && maxNodes > most && nodes(maxNodes),
     spec.nodeTtlSeconds !== before?.spec.nodeTtlSeconds && tooLongFor(quotas, { ttlSeconds: nodeTtlSeconds }),

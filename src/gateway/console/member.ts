@@ -1,5 +1,6 @@
 import type { Identity } from '../../kinds/console.ts';
 import { SshServer } from '../../kinds/ssh-server.ts';
+import { bareHost } from '../../net/guard.ts';
 import { MemberKubeconfigs } from '../clusters/kubeconfigs.ts';
 import type { Gateway, Member } from '../context.ts';
 import type { SignedInAs } from '../sign-in/routes.ts';
@@ -38,6 +39,6 @@ async function sshAddressOf({ runtime, object }: Gateway, { handle, did }: Membe
   const { items } = await runtime.store.list(SshServer, { namespace });
   const server = items.find(({ spec, status }) => spec.gatewayRef.name === name && status.ready);
   if (!server?.status.endpoint) return undefined;
-  const { hostname, port } = new URL(server.status.endpoint);
-  return { user: handle ?? did, host: hostname.replace(/^\[|\]$/g, ''), port: Number(port || 22) };
+  const url = new URL(server.status.endpoint);
+  return { user: handle ?? did, host: bareHost(url), port: Number(url.port || 22) };
 }

@@ -10,14 +10,15 @@ import { findProgram } from '../../../src/host/programs.ts';
 import { tryLock } from '../../../src/store/lock.ts';
 import { issue, newKey } from '../../../src/vault/certificates.ts';
 import { selfSign } from '../../../src/vault/x509.ts';
+import { conda, installNode } from '../../support/conda.ts';
 import { canTest } from '../../support/guests.ts';
 import { scratch } from '../../support/scratch.ts';
 
-const NODE = 'nodejs=22';
+const NODE = 22;
 const here = (name) => join(import.meta.dirname, name);
-const folder = join(cacheDir(), 'peers', shortHash(NODE + readFileSync(here('package-lock.json')), 12));
+const recipe = `nodejs=${NODE}${readFileSync(here('package-lock.json'))}`;
+const folder = join(cacheDir(), 'peers', shortHash(recipe, 12));
 const isInstalled = () => existsSync(join(folder, 'installed'));
-const conda = findProgram('micromamba') ?? findProgram('mamba') ?? findProgram('conda');
 
 export function canRunBluesky() {
   return canTest([
@@ -35,20 +36,10 @@ export async function installBluesky() {
   rmSync(folder, { recursive: true, force: true });
   makeCacheFolder(folder);
   const node = join(folder, 'node');
-  const env = { ...process.env, PATH: `${node}/bin:${process.env.PATH}`, CONDA_REGISTER_ENVS: 'false' };
+  const env = { ...process.env, PATH: `${node}/bin:${process.env.PATH}` };
   const run = (program, args, cwd = folder) =>
     execFileSync(program, args, { cwd, env, stdio: ['ignore', 2, 2] });
-  run(conda, [
-    'create',
-    '--yes',
-    '--quiet',
-    '--prefix',
-    node,
-    '--override-channels',
-    '--channel',
-    'conda-forge',
-    NODE,
-  ]);
+  installNode(NODE, node);
   for (const name of ['package.json', 'package-lock.json']) copyFileSync(here(name), join(folder, name));
   run('npm', ['ci', '--prefix', folder, '--ignore-scripts', '--no-audit', '--no-fund']);
   // Optimising SQLite would take minutes.
