@@ -3,7 +3,8 @@ import * as z from 'zod';
 import { log } from '../../test/support/log.ts';
 import { loopbackHttp, serve } from '../../test/support/network.ts';
 import { MAX_BODY_BYTES } from '../net/http.ts';
-import { procedure, query, readBody, XrpcError, xrpcApp } from './xrpc.ts';
+import { readBody, xrpcApp } from './xrpc-server.ts';
+import { procedure, query, XrpcError } from './xrpc.ts';
 
 async function start() {
   const app = xrpcApp(log)

@@ -1,5 +1,5 @@
 import type { Hono } from 'hono';
-import { xrpcApp } from '../atproto/xrpc.ts';
+import { xrpcApp } from '../atproto/xrpc-server.ts';
 import type { Controller } from '../control/controller.ts';
 import { SECOND } from '../host/clock.ts';
 import type { Bid } from '../kinds/bid.ts';

@@ -1,7 +1,8 @@
 import type { Context, Hono } from 'hono';
 import type { StrongRef } from '../atproto/records.ts';
 import { verifyServiceToken } from '../atproto/service-auth.ts';
-import { invalidRequest, readBody, XrpcError } from '../atproto/xrpc.ts';
+import { readBody } from '../atproto/xrpc-server.ts';
+import { invalidRequest, XrpcError } from '../atproto/xrpc.ts';
 import { hasReason } from '../host/errors.ts';
 import * as z from '../host/zod.ts';
 import { NSID } from './nsid.ts';

@@ -1,5 +1,6 @@
 import type { Context, Hono } from 'hono';
-import { readBody, xrpcApp, XrpcError } from '../atproto/xrpc.ts';
+import { readBody, xrpcApp } from '../atproto/xrpc-server.ts';
+import { XrpcError } from '../atproto/xrpc.ts';
 import type { Controller } from '../control/controller.ts';
 import { timestamp } from '../host/clock.ts';
 import * as z from '../host/zod.ts';

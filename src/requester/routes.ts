@@ -1,5 +1,5 @@
 import type { Hono } from 'hono';
-import { xrpcApp } from '../atproto/xrpc.ts';
+import { xrpcApp } from '../atproto/xrpc-server.ts';
 import { usesCalls } from '../kinds/delivery.ts';
 import { NSID } from '../market/nsid.ts';
 import { serveProcedure } from '../market/serve.ts';

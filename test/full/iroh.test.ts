@@ -7,7 +7,7 @@ import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
 import { parse } from 'yaml';
-import { xrpcApp } from '../../src/atproto/xrpc.ts';
+import { xrpcApp } from '../../src/atproto/xrpc-server.ts';
 import { timestamp } from '../../src/host/clock.ts';
 import { publishBid } from '../../src/market/bid.ts';
 import { findEvent, publishEvent } from '../../src/market/events.ts';

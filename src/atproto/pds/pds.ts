@@ -7,7 +7,7 @@ import { EVENT_TABLES, EventLog } from '../firehose/event-log.ts';
 import { Firehose } from '../firehose/firehose.ts';
 import { importKey } from '../keys.ts';
 import { openDatabase, type Server } from '../server.ts';
-import { xrpcApp } from '../xrpc.ts';
+import { xrpcApp } from '../xrpc-server.ts';
 import { serveAccounts } from './account-methods.ts';
 import { ACCOUNT_TABLES, Accounts } from './accounts.ts';
 import { Committer } from './committer.ts';

@@ -4,7 +4,8 @@ import * as z from '../../host/zod.ts';
 import type { Directory } from '../directory.ts';
 import { atUri, type Block, type StoredRecord } from '../records.ts';
 import { Nsid, pageSize, RecordKey } from '../syntax.ts';
-import { readParams, XrpcError } from '../xrpc.ts';
+import { readParams } from '../xrpc-server.ts';
+import { XrpcError } from '../xrpc.ts';
 import type { Accounts } from './accounts.ts';
 import type { RepoStore } from './repo-store.ts';
 

@@ -9,7 +9,7 @@ import { EVENT_TABLES, EventLog } from '../firehose/event-log.ts';
 import { Firehose } from '../firehose/firehose.ts';
 import { openDatabase, type Server } from '../server.ts';
 import { Nsid, pageSize } from '../syntax.ts';
-import { readParams, xrpcApp } from '../xrpc.ts';
+import { readParams, xrpcApp } from '../xrpc-server.ts';
 import { Catalog, CATALOG_TABLES } from './catalog.ts';
 import { Follower } from './follower.ts';
 

@@ -1,5 +1,6 @@
 import type { Context, Hono } from 'hono';
-import { readBody, readParams, xrpcApp, XrpcError } from '../../atproto/xrpc.ts';
+import { readBody, readParams, xrpcApp } from '../../atproto/xrpc-server.ts';
+import { XrpcError } from '../../atproto/xrpc.ts';
 import { hasReason } from '../../host/errors.ts';
 import * as z from '../../host/zod.ts';
 import { exposed } from '../../kinds/address.ts';
