@@ -129,10 +129,13 @@ test('an Infra and an EphemeralInfra of one name share no contract, and a releas
   const contracts = () => world.requester.list(ComputeContract);
   await expect.poll(contracts).toMatchObject([{ status: { phase: 'Held' } }, { status: { phase: 'Held' } }]);
   const [other, { metadata, spec }] = await contracts();
-  await world.declare('shop', { contracts: [requested('a', { state: 'Released', cpus: 2 })] });
+  const releaseRequestedAt = '2026-01-02T03:04:05.000Z';
+  await world.declare('shop', {
+    contracts: [requested('a', { state: 'Released', cpus: 2, releaseRequestedAt })],
+  });
   await expect.poll(world.entries).toMatchObject([{ phase: 'Released' }]);
   const [kept, released] = await contracts();
-  expect([kept, released.spec]).toEqual([other, { ...spec, release: true }]);
+  expect([kept, released.spec]).toEqual([other, { ...spec, release: true, releaseRequestedAt }]);
   expect(released.metadata).toMatchObject({
     labels: metadata.labels,
     ownerReferences: metadata.ownerReferences,

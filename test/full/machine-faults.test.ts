@@ -207,6 +207,32 @@ test('a termination cites the request and its time, and outlives the ComputeVM u
   ]);
 });
 
+test('the termination of a ComputeVM that was deleted has the time of the deletion', async () => {
+  const market = await startMarket();
+  const { bidder, clock } = market;
+  await market.rent();
+  const fault = failWrites(bidder, (kind) => kind === StateSync);
+  const going = await bidder.store.delete(ComputeVM, (await only(bidder, ComputeVM)).metadata);
+  await clock.advance(10 * SECOND);
+  fault.end();
+  await market.eventually(market.status).toMatchObject({ phase: 'Released' });
+  expect(await bidder.terminations()).toMatchObject([
+    { value: { observedAt: going.metadata.deletionTimestamp } },
+  ]);
+});
+
+test("a driver's long complaint keeps both of its ends", async () => {
+  const { bidder } = await startMarket();
+  bidder.driver.failNext('start', `first ${'x'.repeat(10_000)} last`);
+  await handMade(bidder, 'wordy');
+  await expect
+    .poll(async () => (await only(bidder, ComputeVM)).status)
+    .toMatchObject({
+      phase: 'Failed',
+      message: expect.stringMatching(/first x{1,2000} \[\.{3}] x{1,2000} last/),
+    });
+});
+
 test("a guest's secrets stay for as long as it does, and their removal is retried", async () => {
   const market = await startMarket();
   const { bidder } = market;

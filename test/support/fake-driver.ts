@@ -17,8 +17,8 @@ export class FakeDriver {
   #next = new Map();
   #hanging = new Set<() => void>();
 
-  failNext(call) {
-    this.#next.set(call, () => Promise.reject(new Error(`${call} failed`)));
+  failNext(call, message = `${call} failed`) {
+    this.#next.set(call, () => Promise.reject(new Error(message)));
   }
 
   /** Returns a function that lets the call go on. */
