@@ -86,6 +86,17 @@ test('the finalizer comes before the first pass, stays through waits and errors,
   expect(await finalizers()).toEqual(['x.test/other']);
 });
 
+test("an object that is going without the controller's finalizer gets no pass", async () => {
+  const { store, controller, patch, reconcile } = await control(() => WAIT, { finalizer: 'x.test/mine' });
+  await patch({ metadata: { finalizers: ['x.test/mine', 'x.test/other'] } });
+  await store.delete(Widget, a).then(quiet);
+  reconcile.mockClear();
+  await patch({ metadata: { finalizers: ['x.test/other'] } });
+  controller.wake(a);
+  await quiet();
+  expect(reconcile).not.toHaveBeenCalled();
+});
+
 test('a stale status write starts the pass again, with no warning', async () => {
   const { store } = await control(async (object, controller, store) => {
     await store.patch(Widget, a, { metadata: { labels: { x: 'y' } } }, ME);

@@ -7,7 +7,7 @@ import { Cluster } from '../../src/kinds/cluster.ts';
 import { ComputeContract } from '../../src/kinds/compute-contract.ts';
 import { Infra } from '../../src/kinds/infra.ts';
 import { ClusterLink, Node, NodeClaim } from '../../src/kinds/node.ts';
-import { eventually as expectSoon, nodeWorld, OFFER } from '../support/nodes.ts';
+import { eventually as expectSoon, nodeWorld, OFFER, STATUS } from '../support/nodes.ts';
 import { key, ME, quiet } from '../support/runtime.ts';
 
 const NODE = 'demo-node1';
@@ -292,22 +292,76 @@ test('a join is recorded on the node before the claim, and the claim keeps its t
 });
 
 test.each([
-  ['its machine is lost', (world) => world.market.lose(NODE), 'GuestLost', OFFER.did],
-  ['its claim is deleted', (world) => world.store.delete(NodeClaim, world.key(NODE)), 'ClaimGone', undefined],
+  ['its machine is lost', (world) => world.market.lose(NODE), 'GuestLost', 'the guest ended', OFFER.did],
+  [
+    'its claim is deleted',
+    (world) => world.store.delete(NodeClaim, world.key(NODE)),
+    'ClaimGone',
+    'its claim was deleted',
+    undefined,
+  ],
 ])(
   'a node that ends because %s says so, and blames its bidder only if it may',
-  async (_, end, reason, bidder) => {
+  async (_, end, reason, words, bidder) => {
     const world = await nodeWorld({ idleHoldSeconds: 60 });
     await world.addPod();
     await expectSoon(() => world.record(NODE)).toMatchObject({ status: { claimed: true } });
     await expectSoon(() => first(world, NodeClaim)).toMatchObject({ status: { phase: 'Joining' } });
     await end(world);
     await expectSoon(() => world.record(NODE)).toMatchObject({
-      status: { phase: 'Ended', ending: { reason, message: expect.stringMatching(/\w/) } },
+      status: { phase: 'Ended', ending: { reason, message: expect.stringContaining(words) } },
     });
     expect((await world.record(NODE)).status.ending.bidder).toBe(bidder);
   },
 );
+
+test('a node that nobody bids for ends with that reason, blames nobody, and is not asked for again at once', async () => {
+  const world = await nodeWorld({ idleHoldSeconds: 60 });
+  world.market.stopAt = 'bidding';
+  await world.addPod();
+  await expectSoon(() => first(world, ComputeContract)).toMatchObject({ status: { phase: 'Requesting' } });
+  const status = { phase: 'Failed', reason: 'NoBids', message: 'nobody bid' };
+  await world.store.patch(
+    ComputeContract,
+    (await first(world, ComputeContract)).metadata,
+    { status },
+    STATUS,
+  );
+  await expectSoon(() => world.record(NODE)).toMatchObject({
+    status: { phase: 'Ended', ending: { reason: 'NoBids', message: expect.stringContaining('nobody bid') } },
+  });
+  await quiet();
+  expect([(await world.record(NODE)).status.ending.bidder, await world.record('demo-node2')]).toEqual([
+    undefined,
+    undefined,
+  ]);
+  await expectInTime(world, () => world.record('demo-node2')).toBeDefined();
+});
+
+test("a running node's claim is not written again", async () => {
+  const world = await nodeWorld();
+  await world.run();
+  await world.crash();
+  const calls = [];
+  world.intercept = (call) => calls.push(call);
+  await world.start();
+  await expectSoon(() => calls.some(readOf(ComputeContract))).toBe(true);
+  await quiet();
+  expect(calls.some(writeOf(NodeClaim))).toBe(false);
+});
+
+test("a node's token is revoked although neither its record can be written nor its release confirmed", async () => {
+  const world = await nodeWorld({ idleHoldSeconds: 60 });
+  await world.addPod();
+  await expectSoon(() => first(world, NodeClaim)).toMatchObject({ status: { phase: 'Joining' } });
+  await quiet();
+  expect(await kinds(world)).toContain('Secret');
+  world.market.stalled = true;
+  const fault = fail(world, writeOf(Node));
+  await world.store.delete(Node, world.key(NODE));
+  await fault.retried();
+  await expectSoon(() => kinds(world)).not.toContain('Secret');
+});
 
 // What is left while the call fails, of a node that had yet to join.
 test.each([

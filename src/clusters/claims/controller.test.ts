@@ -21,7 +21,8 @@ async function setUp() {
   const vault = new LocalVault(join(runtime.dir, 'vault'));
   const secrets = vault.workspace('default');
   const contracts = new Cache(runtime, ComputeContract);
-  const parts = [contracts, new Infras(runtime, contracts), new Nodes({ runtime, vault, contracts })];
+  const newNodes = () => new Nodes({ runtime, vault, contracts });
+  const parts = [contracts, new Infras(runtime, contracts), newNodes()];
   for (const part of parts) await part.start();
   onTestFinished(() => Promise.all(parts.map((part) => part.stop())).then(() => vault.close()));
   await store.create(Cluster, { metadata: key('demo'), spec: { running: true } }, ME);
@@ -45,6 +46,13 @@ async function setUp() {
     },
     setStatus: ({ metadata }, status) =>
       store.patch(ComputeContract, metadata, { status }, { ...ME, subresource: 'status' }),
+    /** Does `work` while no claim's controller runs. */
+    async restart(work) {
+      await parts.pop().stop();
+      await work();
+      parts.push(newNodes());
+      await parts.at(-1).start();
+    },
     async remove(kind, { metadata }) {
       await store.delete(kind, metadata);
       await store.patch(kind, metadata, { metadata: { finalizers: null } }, ME);
@@ -90,6 +98,7 @@ test('a claim whose contract is abandoned is lost, and its deletion waits for no
   await expect.poll(phase).toBe('Joining');
   await setStatus(rental, { phase: 'Abandoned' });
   await expect.poll(phase).toBe('Lost');
+  await expect.poll(async () => (await all(Infra))[0].spec.contracts).toMatchObject([{ state: 'Released' }]);
   await store.delete(NodeClaim, key('n1'));
   await expect.poll(async () => [await all(NodeClaim), await bundles()]).toEqual([[], []]);
   await expect.poll(async () => (await contract()).metadata.deletionTimestamp).toBeDefined();
@@ -124,6 +133,26 @@ test('a claim with nothing to adopt fails, and rents nothing', async () => {
   await claim('n1', { adoptJoinedNode: receipt });
   await expect.poll(phase).toBe('Failed');
   expect(await all(Infra)).toEqual([]);
+});
+
+test.each([
+  ['is held under its receipt', 'Running', HELD, receipt],
+  ['has another receipt', 'Failed', HELD, { ...receipt, cid: 'other' }],
+  ['is not held', 'Failed', { ...HELD, phase: 'Requesting' }, receipt],
+  ['is to be released', 'Failed', HELD, receipt, { release: true }],
+])('a claim that adopts a rental which %s is %s', async (_, outcome, status, adoptJoinedNode, spec = {}) => {
+  const { claim, contract, setStatus, store, phase, restart } = await setUp();
+  const lost = await claim();
+  const rental = await setStatus(await contract(), HELD);
+  await expect.poll(phase).toBe('Joining');
+  await restart(async () => {
+    await store.patch(NodeClaim, lost.metadata, { metadata: { finalizers: null } }, ME);
+    await store.delete(NodeClaim, lost.metadata);
+    await store.patch(ComputeContract, key(rental.metadata.name), { spec }, ME);
+    await setStatus({ metadata: key(rental.metadata.name) }, status);
+    await claim('n1', { adoptJoinedNode });
+  });
+  await expect.poll(phase).toBe(outcome);
 });
 
 test('a claim waits out a missing secret instead of failing', async () => {

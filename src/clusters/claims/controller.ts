@@ -148,9 +148,12 @@ export function claimController({ runtime, vault }: NodeContext): Controller<Nod
     return vault.workspace(metadata.namespace).remove(bundleRef(place.computeContract).path);
   }
 
-  /** `joinedAt` is the node host's to write. */
-  function report(claim: NodeClaim, status: NodeClaim['status']): Promise<NodeClaim> {
-    return controller.setStatus(claim, { ...status, joinedAt: undefined });
+  /** `joinedAt` is the node host's: not ours to write, nor to compare. */
+  async function report(claim: NodeClaim, status: NodeClaim['status']): Promise<NodeClaim> {
+    const { joinedAt: _, ...ours } = claim.status;
+    const before = { ...claim, status: ours };
+    const after = await controller.setStatus(before, { ...status, joinedAt: undefined });
+    return after === before ? claim : after;
   }
 
   return controller;

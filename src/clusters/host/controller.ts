@@ -240,9 +240,12 @@ export function nodeHost(context: NodeContext): Controller<Node> {
     const words = rental?.status ?? { message: 'giving the machine back' };
     // The change also tells the scaler that the node no longer counts.
     const reason = left > 0 ? 'Releasing' : 'Expired';
-    if (claim || rental)
-      await controller.setStatus(node, { ...saying(node.status, { ...words, reason }), phase: 'Draining' });
-    await shutOut(node, view);
+    try {
+      if (claim || rental)
+        await controller.setStatus(node, { ...saying(node.status, { ...words, reason }), phase: 'Draining' });
+    } finally {
+      await shutOut(node, view);
+    }
     if (claim || rental) return left > 0 && left < Infinity ? { after: left } : WAIT;
   }
 
