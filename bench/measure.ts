@@ -59,7 +59,8 @@ export function show(figures: Figure[]): void {
     const meets = (bound: number) => (moreIsBetter ? value >= bound : value <= bound);
     const verdict =
       target === undefined ? '' : `target ${amount(target)}: ${meets(target) ? 'met' : 'MISSED'}`;
-    const ratio = floor ? `${(value / floor.value).toFixed(2)} x ${amount(floor.value)} (${floor.of})` : '';
+    const times = floor?.value ? `${(value / floor.value).toFixed(2)} x` : 'beside';
+    const ratio = floor ? `${times} ${amount(floor.value)} (${floor.of})` : '';
     console.log(`${what.padEnd(40)}${amount(value).padStart(10)}   ${verdict.padEnd(26)}${ratio}`.trimEnd());
   }
 }
