@@ -1,5 +1,6 @@
 import { connect, type Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
+import { codeOf } from './errors.ts';
 import { shortSocketPath } from './socket-path.ts';
 
 /** Connects to the unix socket at `path`, however long the path is. */
@@ -13,6 +14,11 @@ export async function connectUnix(path: string): Promise<Socket> {
   } finally {
     short.release();
   }
+}
+
+/** Whether connecting to a unix socket failed for want of a listener. One that leaves in the middle resets the connection. */
+export function nobodyListens(error: unknown): boolean {
+  return ['ENOENT', 'ECONNREFUSED', 'ECONNRESET'].includes(codeOf(error) ?? '');
 }
 
 /** Resolves once the other end of the unix socket at `path` has closed it, is not there, or has been silent for `timeoutMs`. */

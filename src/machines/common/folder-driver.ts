@@ -2,6 +2,7 @@ import { readdir } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import type { Duplex } from 'node:stream';
 import { codeOf, messageOf, TenderError } from '../../host/errors.ts';
+import { nobodyListens } from '../../host/streams.ts';
 import { Turns } from '../../host/turns.ts';
 import type { Driver, MachineSpec, MachineState } from '../driver.ts';
 import { Folder } from './folder.ts';
@@ -45,7 +46,7 @@ export function folderDriver(
       const guest = machine(id);
       if (guest.inspect().state !== 'Running') throw notRunning();
       return guest.connect().catch((error: unknown) => {
-        throw codeOf(error) === 'ECONNREFUSED' || codeOf(error) === 'ENOENT' ? notRunning(error) : error;
+        throw nobodyListens(error) ? notRunning(error) : error;
       });
     },
 

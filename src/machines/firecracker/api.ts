@@ -3,8 +3,8 @@ import { type IncomingMessage, request } from 'node:http';
 import type { Socket } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { backoff, delay, MINUTE, systemClock } from '../../host/clock.ts';
-import { codeOf, messageOf } from '../../host/errors.ts';
-import { connectUnix } from '../../host/streams.ts';
+import { messageOf } from '../../host/errors.ts';
+import { connectUnix, nobodyListens } from '../../host/streams.ts';
 
 const START_DEADLINE = MINUTE;
 /** A snapshot writes and syncs the whole of the guest's memory. */
@@ -54,7 +54,7 @@ export class Api {
       try {
         return await connectUnix(this.#path);
       } catch (error) {
-        if (codeOf(error) !== 'ENOENT' && codeOf(error) !== 'ECONNREFUSED') throw error;
+        if (!nobodyListens(error)) throw error;
       }
       if (!this.#isRunning()) throw new Error('Firecracker is not running');
       await delay(systemClock, backoff(look / 8, 1, 100));
