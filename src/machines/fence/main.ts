@@ -1,7 +1,8 @@
 // The filter that runs beside QEMU, in the machine's folder. Arguments: the control socket's descriptor, allowed ranges.
 import { once } from 'node:events';
 import { connect, createServer, type Socket } from 'node:net';
-import { codeOf, messageOf } from '../../host/errors.ts';
+import { messageOf } from '../../host/errors.ts';
+import { nobodyListens } from '../../host/streams.ts';
 import { filterFrames, GREETING, SOCKETS } from './filter.ts';
 import { parseRange } from './ranges.ts';
 import { fenceRules } from './rules.ts';
@@ -35,7 +36,7 @@ async function attach(name: string): Promise<Socket> {
   const leave = () => process.exit(0);
   const wire = connect(name);
   await once(wire, 'connect').catch((error: unknown) => {
-    if (codeOf(error) === 'ECONNREFUSED') leave();
+    if (nobodyListens(error)) leave();
     throw error;
   });
   return wire.on('error', leave).on('close', leave);
