@@ -1,5 +1,6 @@
 import { type IncomingMessage, request } from 'node:http';
 import type { Socket } from 'node:net';
+import { setTimeout as pause } from 'node:timers/promises';
 import { codeOf, hasReason, TenderError } from '../host/errors.ts';
 import { Home } from '../host/home.ts';
 import { connectUnix } from '../host/streams.ts';
@@ -29,6 +30,7 @@ interface Reply {
 }
 
 const ATTEMPTS = 4;
+const BUSY_PAUSE_MS = 20;
 
 /** HTTP to the daemon, which is started when it is needed, and again if it dies under a call. */
 export class Api {
@@ -88,14 +90,26 @@ export class Api {
     }
   }
 
+  async #connect(signal?: AbortSignal): Promise<Socket> {
+    for (;;) {
+      try {
+        return await connectUnix(this.home.path('daemon.sock'));
+      } catch (error) {
+        if (codeOf(error) === 'EACCES') this.home.prepare();
+        if (codeOf(error) !== 'EAGAIN') {
+          throw new TenderError('NoDaemon', 'the daemon is not running', {
+            next: 'Start it with: tender up',
+            cause: error,
+          });
+        }
+      }
+      // The daemon is there, and its queue of connections is full.
+      await pause(BUSY_PAUSE_MS, undefined, { signal });
+    }
+  }
+
   async #send(path: string, { method, body, headers, signal }: Call): Promise<Reply> {
-    const socket = await connectUnix(this.home.path('daemon.sock')).catch((error: unknown) => {
-      if (codeOf(error) === 'EACCES') this.home.prepare();
-      throw new TenderError('NoDaemon', 'the daemon is not running', {
-        next: 'Start it with: tender up',
-        cause: error,
-      });
-    });
+    const socket = await this.#connect(signal);
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       const text = body === undefined ? '' : JSON.stringify(body);
       const all = {
